@@ -1,0 +1,34 @@
+"""How far a prediction may be off, going by the published runs that are most like it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Ints
+from ..catalog import resource_table
+from ..units import plural
+from ..workload.shards import Shards
+
+_FAMILIES = {"blackwell-ultra": "blackwell"}
+
+
+class ErrorBand(NamedTuple):
+    share: float | None  # nine in ten like runs came within this; None if none was measured
+    text: str
+
+
+def kind_of_run(shards: Shards, architecture: str) -> str:
+    experts = "mixture-of-experts " if shards.shape.experts else "dense "
+    return f"{experts}{shards.job.kind} on {_FAMILIES.get(architecture, architecture).capitalize()}"
+
+
+def error_band(shards: Shards, placement: Ints) -> ErrorBand:
+    cluster = shards.cluster
+    gpus = [cluster.gpu_kinds[kind] for kind in np.flatnonzero(np.bincount(cluster.kind_of[placement]))]
+    kinds = {kind_of_run(shards, gpu.architecture) for gpu in gpus}
+    bands = resource_table("measurements", "accuracy.toml")["bands"]
+    if unmeasured := sorted(kinds - set(bands)):
+        return ErrorBand(None, f"No measurement is near this run ({unmeasured[0]}), so its error is unknown.")
+    kind = max(sorted(kinds), key=lambda name: bands[name]["share"])
+    share, runs = bands[kind]["share"], plural(bands[kind]["runs"], "published run")
+    return ErrorBand(share, f"Of {runs} of {kind}, nine in ten came within {share:.0%} when left out of the fit.")

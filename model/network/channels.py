@@ -1,0 +1,84 @@
+"""Channels in words, and the channels of a named part or link."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Ints
+from ..units import rate_text
+from .cluster import Cluster
+from .parts import Element, element_name
+from .unit import FABRIC, PART_NOUNS
+from .wiring import ClusterWiring
+
+
+class ChannelInfo(NamedTuple):
+    kind: str  # nic, nvlink, host, leaf or core
+    where: str  # the name of a part or link
+    text: str  # to follow "crosses"
+
+
+def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
+    wiring, fabric = cluster.wiring, cluster.fabric
+    rate = rate_text(cluster.nominal_bytes_per_s[channel])
+    if channel >= wiring.first_core_channel:
+        spine = (channel - wiring.first_core_channel) // 2 * fabric.planes * fabric.spines_per_set
+        return ChannelInfo("core", f"spine{spine}", f"the {rate} from its spines to the core")
+    if channel >= wiring.first_leaf_channel:
+        leaf = (channel - wiring.first_leaf_channel) // 2 * fabric.planes
+        return ChannelInfo("leaf", f"leaf{leaf}", f"one leaf's {rate} of uplinks")
+    owner = int(np.searchsorted(wiring.first_channel, channel, side="right")) - 1
+    unit, local = wiring.unit(owner), channel - int(wiring.first_channel[owner])
+    index = unit.channel_links[local][0]
+    link = unit.links[index]
+    if link.kind == "network":
+        return ChannelInfo("nic", element_name(wiring, Element("part", link.first, owner)), f"one {rate} NIC")
+    ends = sorted(unit.channel_ends[local])
+    if ends[0] < unit.gpus and ends[1] in unit.boards:
+        return ChannelInfo("nvlink", element_name(wiring, Element("part", ends[0], owner)), f"one GPU's {rate} of {link.technology}")
+    return ChannelInfo(link.kind, element_name(wiring, Element("link", index, owner)), f"one {rate} {link.technology} link")
+
+
+def element_channels(wiring: ClusterWiring, element: Element) -> Ints:
+    """Those that lead away from a part, or along a link as it is named. Each one's reverse is `channel ^ 1`."""
+    kind, index, owner = element
+    fabric = wiring.fabric
+    match kind:
+        case "part" | "link":
+            unit = wiring.unit(owner)
+            links = unit.links_of_part[index] if kind == "part" else [index]
+            local = [unit.link_channel[i] ^ (kind == "part" and unit.links[i].first != index) for i in links]
+            return wiring.first_channel[owner] + np.unique(np.array(local, dtype=np.intp))
+        case "leaf" | "leaf uplinks" | "uplink":
+            return np.array([wiring.leaf_channel(owner if kind == "uplink" else index)])
+        case "spine":
+            return np.unique(wiring.leaf_channel(fabric.leaves_under(index))) + 1
+        case "spine uplinks":
+            return np.array([wiring.core_channel(index)])
+        case _:
+            return np.arange(wiring.first_core_channel + 1, wiring.channels, 2)
+
+
+def part_title(wiring: ClusterWiring, owner: int, part: int) -> str:
+    """GPUs go by their number in the cluster, other parts by their number in the unit."""
+    if part == FABRIC:
+        return "its peer" if wiring.fabric.is_cable else "leaf"
+    unit = wiring.unit(owner)
+    if part < unit.gpus:
+        return f"GPU {wiring.first_gpu[owner] + part}"
+    return f"{PART_NOUNS[unit.part_kinds[part]]} {unit.index_in_kind(part)}"
+
+
+def element_title(wiring: ClusterWiring, element: Element) -> str:
+    kind, index, owner = element
+    match kind:
+        case "part":
+            return part_title(wiring, owner, index)
+        case "link":
+            return " – ".join(part_title(wiring, owner, end) for end in wiring.unit(owner).links[index][:2])
+        case "uplink":
+            return f"Leaf {owner} – spine {index}"
+        case "leaf uplinks" | "spine uplinks":
+            return f"Uplinks of {kind.split()[0]} {index}"
+        case _:
+            return f"{kind.capitalize()} {index}"

@@ -1,0 +1,139 @@
+"""A system with its faults and MIG splits, as the arrays that routing works on.
+
+A *device* is what a shard can stand on: a GPU, or a MIG instance. Devices have their GPUs' numbers. The first instance
+of a split GPU keeps that number, and the others are numbered after the last GPU.
+"""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..arrays import Flags, Floats, Ints, scrambled, starts_of
+from ..errors import ShardscopeError, quoted
+from ..hardware.gpu import Gpu, MigProfile
+from ..hardware.mig import instance_of, split_profiles
+from ..hardware.system import Faults, System
+from .health import Health
+from .parts import Element, find_element
+from .paths import UnitPaths, unit_paths
+from .wiring import ClusterWiring, wired_cluster
+
+_DEAD_BYTES_PER_S = 1e-9  # keeps 0 / 0 out of the arithmetic; anything routed here takes "for ever"
+_MOST_ENDPOINTS = 2**12  # in one unit
+
+
+class Cluster:
+    def __init__(self, system: System, faults: Faults) -> None:
+        self.wiring: ClusterWiring = wired_cluster(replace(system, mig=()))
+        self.fabric = self.wiring.fabric
+        self.health = Health(self.wiring, faults)
+        self.splits = self._read_splits(system)
+        self.bytes_per_s = self.health.channel_rates(usable=True)
+        self.s_per_byte = 1 / np.maximum(self.bytes_per_s, _DEAD_BYTES_PER_S)
+        self._find_variants()
+        self._number_devices()
+        self.stencils: dict[tuple[str, int], Any] = {}
+
+    def _read_splits(self, system: System) -> dict[int, tuple[MigProfile, ...]]:
+        splits = {}
+        for name, profiles in system.mig:
+            kind, part, owner = find_element(self.wiring, name)
+            if kind != "part" or part >= self.wiring.unit(owner).gpus:
+                raise ShardscopeError(f"system.mig names {quoted(name)}, which is not a GPU.")
+            splits[int(self.wiring.first_gpu[owner]) + part] = split_profiles(self.wiring.unit(owner).gpu, profiles)
+        return dict(sorted(splits.items()))
+
+    def _find_variants(self) -> None:
+        """Units that have lost the same links route alike, so their routes are worked out once."""
+        wiring = self.wiring
+        dead = {owner: set(np.flatnonzero(links == 0).tolist()) for owner, links in self.health.links_of_unit.items()}
+        for gpu in self.splits:
+            _, part, owner = self.gpu_element(gpu)
+            unit = wiring.unit(owner)
+            dead.setdefault(owner, set()).update(i for i in unit.links_of_part[part] if unit.links[i].kind == "nvlink")
+        variants = {(kind, frozenset[int]()): kind for kind in range(len(wiring.kinds))}
+        self.variant_of_unit = wiring.kind_of_unit.copy()
+        for owner, links in sorted(dead.items()):
+            key = int(wiring.kind_of_unit[owner]), frozenset(links)
+            self.variant_of_unit[owner] = variants.setdefault(key, len(variants))
+        self.variants: list[UnitPaths] = [unit_paths(wiring.kinds[kind], links) for kind, links in variants]
+
+    def _number_devices(self) -> None:
+        wiring = self.wiring
+        extras = [(gpu, i) for gpu, profiles in self.splits.items() for i in range(1, len(profiles))]
+        extra_gpus, extra_instances = np.array(extras, dtype=np.intp).reshape(-1, 2).T
+        self.gpu_of = np.concatenate([np.arange(wiring.gpus), extra_gpus])
+        self.instance_of = np.concatenate([np.zeros(wiring.gpus, dtype=np.intp), extra_instances])
+        self.devices = len(self.gpu_of)
+        self.unit_of = wiring.unit_of_gpu[self.gpu_of]
+        self._local_gpu = self.gpu_of - wiring.first_gpu[self.unit_of]
+        self.endpoint_of = self._local_gpu + self.instance_of * wiring.gpus_of_unit[self.unit_of]
+        self.hash_of = scrambled(self.variant_of_unit[self.unit_of] * _MOST_ENDPOINTS + self.endpoint_of)
+        self.island_of = wiring.first_gpu[self.unit_of] + self._per_device([p.island_of for p in self.variants])
+        # Rings follow the topology, whatever the order of the ranks.
+        self.in_ring_order = np.lexsort((self.instance_of, self.gpu_of, self.island_of))
+        self.ring_position = np.argsort(self.in_ring_order)
+        self.speed = self.health.gpu_speed[self.gpu_of]
+        kinds = {unit.gpu: None for unit in wiring.kinds}
+        self.kind_of = wiring.per_unit([list(kinds).index(unit.gpu) for unit in wiring.kinds])[self.unit_of]
+        for device in np.flatnonzero(np.isin(self.gpu_of, list(self.splits))):
+            profile = self.splits[self.gpu_of[device]][self.instance_of[device]]
+            kinds[instance := instance_of(wiring.unit(self.unit_of[device]).gpu, profile)] = None
+            self.kind_of[device] = list(kinds).index(instance)
+        self.gpu_kinds: list[Gpu] = list(kinds)
+        self.memory_bytes = np.array([float(gpu.memory_bytes) for gpu in self.gpu_kinds])[self.kind_of]
+
+    def _per_device(self, by_variant: list[list[int]]) -> Ints:
+        starts = starts_of(np.array([len(values) for values in by_variant]))
+        return np.concatenate(by_variant)[starts[self.variant_of_unit[self.unit_of]] + self._local_gpu]
+
+    @cached_property
+    def rail_of(self) -> Ints:
+        """The rail on which each device receives, or -1 if it cannot reach the network."""
+        if not self.fabric.exists:
+            return np.full(self.devices, -1)
+        return self._per_device([[p.unit.rail_of(nics[0]) if nics else -1 for nics in p.nics_of] for p in self.variants])
+
+    @cached_property
+    def nominal_bytes_per_s(self) -> Floats:
+        return self.health.channel_rates(usable=False)
+
+    @cached_property
+    def is_dead(self) -> Flags:
+        return self.speed == 0
+
+    def paths(self, unit: int) -> UnitPaths:
+        return self.variants[self.variant_of_unit[unit]]
+
+    def gpu_element(self, gpu: int) -> Element:
+        owner = int(self.wiring.unit_of_gpu[gpu])
+        return Element("part", gpu - int(self.wiring.first_gpu[owner]), owner)
+
+    def device_name(self, device: int) -> str:
+        gpu = int(self.gpu_of[device])
+        if gpu not in self.splits:
+            return f"GPU {gpu}"
+        return f"GPU {gpu}.{self.instance_of[device]} ({self.splits[gpu][self.instance_of[device]].name})"
+
+    def check_device(self, device: int) -> None:
+        if not 0 <= device < self.devices:
+            raise ShardscopeError(f"GPU {device} does not exist: this system has GPUs 0 to {self.devices - 1}.")
+
+    def slots(self, gpus_per_unit: int | None) -> Ints:
+        """The devices that ranks fill by default, in order."""
+        order = np.lexsort((self.instance_of, self.gpu_of))
+        return order[self._local_gpu[order] < gpus_per_unit] if gpus_per_unit else order
+
+    def cut_off(self, devices: Ints) -> Flags:
+        """Which of a job's devices are dead, or have no way to the greater part of the others."""
+        dead = self.is_dead[devices]
+        if not self.health.of_element and not self.splits and (self.fabric.exists or self.wiring.units == 1):
+            if all(max(paths.island_of) == 0 for paths in self.variants):
+                return dead
+        component = np.where(self.rail_of[devices] >= 0, 0, self.island_of[devices] + 1)
+        return dead | (component != np.bincount(component, ~dead).argmax())
+
+
+build_cluster = lru_cache(maxsize=8)(Cluster)

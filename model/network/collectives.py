@@ -1,0 +1,100 @@
+"""One collective on chosen GPUs, as nccl-tests would time it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..constants import Constants, fitted_constants
+from ..errors import ShardscopeError
+from ..units import GB, ranges_text
+from .algorithms import Algorithm, Operation, algorithm_costs, bus_factor, cost_time_s, is_available, library_for, pattern_of
+from .channels import describe_channel
+from .cluster import Cluster
+from .contention import Phase, Reach
+from .flows import islands_of, side_of
+from .rings import ring_hops, rings_of
+
+Hop = tuple[int, int]  # from one device to another
+
+
+class CollectiveResult(NamedTuple):
+    operation: Operation
+    gpus: int
+    size_bytes: int
+    algorithm: Algorithm
+    time_s: float
+    limit: str
+
+    def to_dict(self) -> dict[str, Any]:
+        algbw_GBps = self.size_bytes / self.time_s / GB
+        return {
+            "op": self.operation,
+            "gpus": self.gpus,
+            "bytes": self.size_bytes,
+            "algorithm": self.algorithm,
+            "time_s": self.time_s,
+            "algbw_GBps": algbw_GBps,
+            "busbw_GBps": algbw_GBps * bus_factor(self.operation, self.gpus),
+            "limit": self.limit,
+        }
+
+
+class Collective:
+    def __init__(self, cluster: Cluster, devices: Sequence[int], operation: Operation, constants: Constants | None = None) -> None:
+        for device in devices:
+            cluster.check_device(device)
+        self.cluster = cluster
+        self.devices = np.array(list(dict.fromkeys(devices)))
+        self.operation: Operation = operation
+        if len(self.devices) < 2:
+            raise ShardscopeError("A collective needs at least two GPUs.")
+        if (cut_off := cluster.cut_off(self.devices)).any():
+            raise ShardscopeError(f"These GPUs have failed or cannot be reached: {ranges_text(self.devices[cut_off].tolist())}.")
+        ranks = np.arange(len(self.devices))
+        # In sendrecv_perf every rank sends to the next, all at once.
+        members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
+        self.routed = Phase(cluster, pattern_of(operation), members, np.ones(len(members)), self.devices).at_base
+        self._reach = Reach(*(float(field.max()) for field in self.routed.reach))
+        if self._reach.is_cut:
+            raise ShardscopeError("The faults leave no route between some of these GPUs.")
+        self._library = library_for(cluster, constants or fitted_constants())
+        costs = algorithm_costs(operation, len(ranks), self._reach, self._library)
+        self._costs = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
+        self.algorithms: list[Algorithm] = list(self._costs)
+
+    def time_s(self, size_bytes: Any, algorithm: Algorithm) -> Any:
+        return cost_time_s("", self._costs[algorithm], size_bytes, self._reach, self._library)
+
+    def bus_GBps(self, sizes_bytes: Floats, algorithm: Algorithm) -> Floats:
+        return sizes_bytes / self.time_s(sizes_bytes, algorithm) * bus_factor(self.operation, len(self.devices)) / GB
+
+    def run(self, size_bytes: int, algorithm: Algorithm | None = None) -> CollectiveResult:
+        if algorithm is not None and algorithm not in self._costs:
+            needs = " It needs an all_reduce on Hopper or later, spread evenly over NVSwitches." if algorithm == "nvls" else ""
+            raise ShardscopeError(f"{algorithm} cannot run this {self.operation}; {' or '.join(self._costs)} can.{needs}")
+        chosen = algorithm or min(self.algorithms, key=lambda name: self.time_s(size_bytes, name))
+        link = describe_channel(self.cluster, int(self.routed.busy_s.argmax()))
+        time_s = float(self.time_s(size_bytes, chosen))
+        return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, f"{link.text} ({link.where})")
+
+    def _island_orders(self) -> list[list[Ints]]:
+        """For each island, its devices in the order of each of its rings."""
+        orders = []
+        for devices in islands_of(self.cluster, self.devices):
+            side = side_of(self.cluster, devices)
+            rings = rings_of(side.paths, side.endpoints)
+            orders.append([devices[[side.endpoints.index(endpoint) for endpoint in order]] for order, _ in rings])
+        return orders
+
+    def rings(self) -> list[list[Hop]]:
+        islands = self._island_orders()
+        orders = ([island[i % len(island)] for island in islands] for i in range(max(map(len, islands))))
+        return [ring_hops(tuple(np.concatenate(order).tolist())) for order in orders]
+
+    def tree(self) -> list[Hop]:
+        """Child to parent: a chain inside each island, and a binary tree over the islands."""
+        chains = [island[0].tolist() for island in self._island_orders()]
+        hops = [(child, parent) for chain in chains for parent, child in zip(chain, chain[1:], strict=False)]
+        return hops + [(chain[0], chains[(i - 1) // 2][0]) for i, chain in enumerate(chains) if i]

@@ -1,0 +1,111 @@
+"""How fast each of a set of concurrent groups moves its bytes when they share links."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints
+from .cluster import Cluster
+from .flows import Flows, Pattern, route
+
+# Beyond this share of changed groups, routing them twice costs more than routing everything once.
+_MOST_CHANGED_SHARE = 0.4
+_DEAD_S_PER_BYTE = 1.0
+
+
+class Reach(NamedTuple):
+    """What a collective's time depends on. Each field is one figure, or an array with one for each group."""
+
+    devices: Any
+    islands: Any
+    leaves_nvlink: Any
+    on_switches: Any
+    has_no_route: Any
+    nvlink_s_per_byte: Any  # on the busiest NVLink channel that the group uses, other groups' bytes included
+    other_s_per_byte: Any  # the same for PCIe and the network
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether any group lacks a route, or has one over a dead channel."""
+        return bool(np.any(self.has_no_route) or np.max(self.other_s_per_byte) > _DEAD_S_PER_BYTE)
+
+    def of_group(self, group: int) -> "Reach":
+        return Reach(*(float(field[group]) for field in self))
+
+
+class Routed(NamedTuple):
+    """The groups of one phase on one placement."""
+
+    reach: Reach
+    busy_s: Floats  # of each channel, for the groups' weights
+    base: Flows
+    changed: Ints  # the groups whose entries in `base` are void, and stand in `patch` instead
+    patch: Flows | None
+
+    def entries(self) -> tuple[Ints, Ints, Floats]:
+        """Channel, group and share."""
+        if self.patch is None:
+            return self.base[:3]
+        kept = ~np.isin(self.base.group, self.changed)
+        return (
+            np.concatenate([self.base.channel[kept], self.patch.channel]),
+            np.concatenate([self.base.group[kept], self.patch.group]),
+            np.concatenate([self.base.share[kept], self.patch.share]),
+        )
+
+    def channels_of(self, group: int) -> Ints:
+        flows = self.patch if self.patch is not None and group in self.changed else self.base
+        first, last = np.searchsorted(flows.group, (group, group + 1))
+        return flows.channel[first:last]
+
+
+class Phase:
+    """Groups that communicate at the same time, routed once for a base placement and patched for the ranks that move.
+
+    The base is the same whatever edits came before, so a result never depends on history.
+    """
+
+    def __init__(self, cluster: Cluster, pattern: Pattern, members: Ints, weights: Floats, placement: Ints) -> None:
+        self._cluster = cluster
+        self._pattern: Pattern = pattern
+        self._members = members
+        self._weights = weights
+        self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)[:, None]
+        self._placement = placement
+        self._flows = flows = route(cluster, pattern, placement[members])
+        self._busy_s = np.bincount(flows.channel, flows.share * weights[flows.group], cluster.wiring.channels)
+        self._busy_s = self._busy_s * cluster.s_per_byte
+        buckets = self._buckets(flows)
+        order = np.argsort(buckets, kind="stable")
+        self._sorted_channels = flows.channel[order]
+        self._used_buckets, self._bucket_starts = np.unique(buckets[order], return_index=True)
+        self.at_base = self._finish(self._busy_s, flows.traits, np.empty(0, dtype=np.intp), None)
+
+    def _buckets(self, flows: Flows) -> Ints:
+        return 2 * flows.group + ~self._cluster.wiring.channel_is_nvlink[flows.channel]
+
+    def on(self, placement: Ints, has_moved: Flags) -> Routed:
+        changed = np.unique(has_moved[self._members].ravel().nonzero()[0] // self._members.shape[1])
+        if not len(changed):
+            return self.at_base
+        members = self._members[changed]
+        if len(changed) > _MOST_CHANGED_SHARE * len(self._members) and members.size > 512:
+            return Phase(self._cluster, self._pattern, self._members, self._weights, placement).at_base
+        both = route(self._cluster, self._pattern, np.concatenate([placement[members], self._placement[members]]))
+        weights = self._weights[changed]
+        busy_s = self._busy_s.copy()
+        change = both.share * np.concatenate([weights, -weights])[both.group] * self._cluster.s_per_byte[both.channel]
+        np.add.at(busy_s, both.channel, change)
+        new = slice(np.searchsorted(both.group, len(changed)))
+        traits = self._flows.traits.copy()
+        traits[:, changed] = both.traits[:, : len(changed)]
+        return self._finish(busy_s, traits, changed, Flows(both.channel[new], changed[both.group[new]], both.share[new], traits))
+
+    def _finish(self, busy_s: Floats, traits: Floats, changed: Ints, patch: Flows | None) -> Routed:
+        worst = np.zeros((len(self._weights), 2))
+        if len(self._sorted_channels):
+            worst.ravel()[self._used_buckets] = np.maximum.reduceat(busy_s[self._sorted_channels], self._bucket_starts)
+        if patch is not None:
+            worst[changed] = 0
+            np.maximum.at(worst.ravel(), self._buckets(patch), busy_s[patch.channel])
+        return Routed(Reach(*traits, *(worst * self._per_weight).T), busy_s, self._flows, changed, patch)

@@ -1,0 +1,89 @@
+"""A system as built: its units, its fabric, and the numbering of all their GPUs and channels."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..arrays import Ints, expand_ranges, starts_of
+from ..errors import ShardscopeError
+from ..hardware.gpu import find_gpu
+from ..hardware.machine import Machine, find_machine
+from ..hardware.system import System
+from ..units import plural
+from .fabric import Fabric
+from .unit import Unit, wired_unit
+
+MOST_GPUS = 131_072
+# After its own channels, a unit sees these four on each rail, shared with its neighbours.
+LEAF_UP, LEAF_DOWN, CORE_UP, CORE_DOWN = range(4)
+FABRIC_CHANNELS_PER_RAIL = 4
+
+
+class ClusterWiring:
+    def __init__(self, system: System) -> None:
+        self.machine = machine = find_machine(system.preset)
+        kind = system.fabric.kind or machine.fabric.kind
+        design = machine.ethernet_fabric if kind != "infiniband" and machine.ethernet_fabric else machine.fabric
+        runs = [(machine, system.count * (design.units_per_scalable_unit if machine.superpod else 1))]
+        self.gpus = sum(box.parts.gpu * count for box, count in runs)
+        if self.gpus > MOST_GPUS:
+            raise ShardscopeError(f"This system would have {self.gpus:,} GPUs; the limit is {MOST_GPUS:,}.")
+
+        def wire(box: Machine) -> Unit:
+            nics = system.fabric.nics * box.hosts if system.fabric.nics else box.parts.nic
+            return wired_unit(box, find_gpu(box.gpu), kind, system.fabric.nic_gbps or box.nic_gbps, nics)
+
+        self.kinds = [wire(box) for box, _ in runs]
+        self.kind_of_unit = np.repeat(np.arange(len(runs)), [count for _, count in runs])
+        self.units = len(self.kind_of_unit)
+        self.fabric = Fabric(design, kind, self.kinds, self.units, system.fabric.oversubscription)
+        self.gpus_of_unit = self.per_unit([unit.gpus for unit in self.kinds])
+        self.first_gpu = starts_of(self.gpus_of_unit)
+        self.unit_of_gpu = np.repeat(np.arange(self.units), self.gpus_of_unit)
+        self.title = machine.title if system.count == 1 else f"{system.count} × {machine.title}"
+        if machine.superpod:
+            self.title = f"{machine.title}, {plural(system.count, 'scalable unit')}"
+        self._number_channels()
+
+    def unit(self, index: int) -> Unit:
+        return self.kinds[self.kind_of_unit[index]]
+
+    def per_unit(self, values_by_kind: list[int]) -> Ints:
+        return np.array(values_by_kind, dtype=np.intp)[self.kind_of_unit]
+
+    def gpus_in(self, units: range) -> range:
+        return range(self.first_gpu[units[0]], self.first_gpu[units[-1]] + self.gpus_of_unit[units[-1]])
+
+    def leaf_channel(self, leaf: Ints | int) -> Ints | int:
+        """The upward channel of a leaf's pooled uplinks."""
+        return self.first_leaf_channel + 2 * (leaf // self.fabric.planes)
+
+    def core_channel(self, spine: Ints | int) -> Ints | int:
+        """The upward channel from the spines of one pod and rail."""
+        return self.first_core_channel + 2 * (spine // self.fabric.spines_per_set // self.fabric.planes)
+
+    def _number_channels(self) -> None:
+        """`channel_table[table_start[unit] + local]` turns a unit's own numbering into the cluster's."""
+        fabric = self.fabric
+        own = self.per_unit([unit.channels for unit in self.kinds])
+        self.first_channel = starts_of(own)
+        self.first_leaf_channel = int(own.sum())
+        self.first_core_channel = self.first_leaf_channel + 2 * fabric.leaf_groups * fabric.rails
+        self.channels = self.first_core_channel + 2 * fabric.pods * fabric.rails
+        self.channel_is_nvlink = np.zeros(self.channels, dtype=bool)
+        self.channel_is_nvlink[: self.first_leaf_channel] = np.concatenate(
+            [self.kinds[kind].channel_is_nvlink for kind in self.kind_of_unit]
+        )
+        shared = FABRIC_CHANNELS_PER_RAIL * fabric.rails
+        self.table_start = starts_of(own + shared)
+        self.channel_table = np.empty(self.first_leaf_channel + shared * self.units, dtype=np.intp)
+        self.channel_table[expand_ranges(self.table_start, own)] = np.arange(self.first_leaf_channel)
+        group = (np.arange(self.units) // fabric.design.units_per_leaf)[:, None]
+        rail = np.arange(fabric.rails)
+        leaf_up = self.first_leaf_channel + 2 * (group * fabric.rails + rail)
+        core_up = self.first_core_channel + 2 * (group // fabric.groups_per_pod * fabric.rails + rail)
+        slots = (self.table_start + own)[:, None] + np.arange(shared)
+        self.channel_table[slots] = np.stack([leaf_up, leaf_up + 1, core_up, core_up + 1], axis=2).reshape(slots.shape)
+
+
+wired_cluster = lru_cache(maxsize=8)(ClusterWiring)

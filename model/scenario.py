@@ -1,0 +1,152 @@
+"""The frozen inputs of an evaluation, and the pure edits on them."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from .arrays import Ints
+from .constants import Stack
+from .errors import ShardscopeError, quoted
+from .files.migrations import FORMAT, migrated
+from .hardware.machine import machine_id
+from .hardware.system import Faults, System
+from .network.cluster import Cluster, build_cluster
+from .network.parts import element_name, find_element
+from .records import Record, merged, read_record, write_record
+from .workload.job import Job, Placement, axis_order
+from .workload.shape import Shape, read_shape, write_shape
+from .workload.shards import Shards, cut_into_shards
+
+# A change to any of these gives the rank numbers another meaning.
+_GRID_KEYS = {"kind", "tp", "pp", "cp", "dp", "rank_order"}
+
+
+class Scenario(Record, frozen=True):
+    """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`."""
+
+    system: System
+    title: str = ""
+    model: Shape | None = None
+    job: Job = Job()
+    stack: Stack = Stack()
+    placement: Placement = Placement()
+    faults: Faults = Faults()
+
+    @classmethod
+    def from_dict(cls, tables: Mapping[str, Any]) -> Self:
+        """Reads the tables of a scenario file. Raises ShardscopeError if they are malformed."""
+        if not isinstance(tables, Mapping):
+            raise ShardscopeError(f"A scenario must be a table, not {quoted(tables)}.")
+        keys = migrated(tables)
+        model = keys.pop("model", None)
+        scenario = read_record(cls, keys)
+        system = replace(scenario.system, preset=machine_id(scenario.system.preset))
+        return _normalised(replace(scenario, system=system, model=None if model is None else read_shape(model)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables that `from_dict` reads, without the keys that stand at their default."""
+        tables = write_record(self)
+        if self.model:
+            tables["model"] = write_shape(self.model)
+        return {"format": FORMAT} | tables
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """With some keys changed, as in `changed({"job": {"tp": 4}})`. None restores a key's default.
+
+        Moves are dropped when the ranks are renumbered, and hand-set stages when their number changes.
+        """
+        before = self.to_dict()
+        job_changes = changes.get("job")
+        if isinstance(job_changes, Mapping):
+            altered = {key for key in _GRID_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}
+            if altered:
+                before = merged(before, {"placement": {"moves": None, "pinned": None}})
+            if "pp" in altered:
+                before = merged(before, {"job": {"layers_per_stage": None}})
+        return self.from_dict(merged(before, changes))
+
+    def move(self, rank: int, gpu: int) -> Self:
+        """Puts a rank on a GPU, beside whatever is there already."""
+        placement = _editable_placement(self, rank)
+        if isinstance(gpu, bool) or not isinstance(gpu, Integral):
+            raise ShardscopeError(f"A GPU is given by its number, not {quoted(gpu)}.")
+        cluster_of(self).check_device(gpu)
+        placement[rank] = gpu
+        return with_placement(self, placement)
+
+    def swap(self, rank: int, other_rank: int) -> Self:
+        """Two ranks change places."""
+        placement = _editable_placement(self, rank, other_rank)
+        placement[rank], placement[other_rank] = placement[other_rank], placement[rank]
+        return with_placement(self, placement)
+
+
+def cluster_of(scenario: Scenario) -> Cluster:
+    return build_cluster(scenario.system, scenario.faults)
+
+
+def shards_of(scenario: Scenario) -> Shards | None:
+    if scenario.model is None:
+        return None
+    return cut_into_shards(cluster_of(scenario), scenario.model, scenario.job, scenario.placement.gpus_per_unit)
+
+
+def placed_shards(scenario: Scenario) -> Shards:
+    """The shards, for an edit that needs them to stand somewhere."""
+    shards = shards_of(scenario)
+    if shards is None or shards.problems:
+        raise ShardscopeError(f"There are no shards to move. {shards.problems[0] if shards else 'The scenario has no model.'}")
+    return shards
+
+
+def with_placement(scenario: Any, placement: Ints) -> Any:
+    return replace(scenario, placement=replace(scenario.placement, moves=placed_shards(scenario).moves(placement)))
+
+
+def _check_rank(rank: object, ranks: int) -> None:
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or not 0 <= int(rank) < ranks:
+        raise ShardscopeError(f"Rank {quoted(rank)} does not exist: the job has ranks 0 to {ranks - 1}.")
+
+
+def _editable_placement(scenario: Scenario, *ranks: int) -> Ints:
+    shards = placed_shards(scenario)
+    for rank in ranks:
+        _check_rank(rank, shards.ranks)
+    return shards.placement(scenario.placement.moves).copy()
+
+
+def _normalised(scenario: Any) -> Any:
+    """Checks what one table says of another, and gives equal scenarios equal spellings."""
+    cluster, job = cluster_of(scenario), scenario.job
+    axis_order(job.rank_order)
+    if job.layers_per_stage and len(job.layers_per_stage) != job.pp:
+        raise ShardscopeError(f"job.layers_per_stage lists {len(job.layers_per_stage)} stages, but job.pp is {job.pp}.")
+    if job.layers_per_stage and scenario.model and sum(job.layers_per_stage) != scenario.model.layers:
+        raise ShardscopeError(
+            f"job.layers_per_stage adds up to {sum(job.layers_per_stage)}, but the model has {scenario.model.layers} layers."
+        )
+    moves: dict[int, int] = {}
+    for rank, gpu in scenario.placement.moves:
+        _check_rank(rank, job.ranks)
+        cluster.check_device(gpu)
+        if moves.setdefault(rank, gpu) != gpu:
+            raise ShardscopeError(f"placement.moves puts rank {rank} on both GPU {moves[rank]} and GPU {gpu}.")
+    for rank in scenario.placement.pinned:
+        _check_rank(rank, job.ranks)
+    shards = shards_of(scenario)
+    ordered = tuple(sorted(moves.items()))
+    if shards and not shards.problems:
+        ordered = shards.moves(shards.placement(ordered))
+    placement = replace(scenario.placement, moves=ordered, pinned=tuple(sorted(set(scenario.placement.pinned))))
+
+    def spelt(name: str) -> str:
+        return element_name(cluster.wiring, find_element(cluster.wiring, name))
+
+    faults = Faults(
+        tuple(sorted({spelt(name) for name in scenario.faults.failed})),
+        tuple(sorted({spelt(name): speed for name, speed in scenario.faults.slowed if speed < 1}.items())),
+    )
+    system = replace(scenario.system, mig=tuple(sorted({spelt(name): split for name, split in scenario.system.mig}.items())))
+    return replace(scenario, system=system, placement=placement, faults=faults)

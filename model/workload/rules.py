@@ -1,0 +1,76 @@
+"""Why a job cannot run on a model, and what is merely unwise."""
+
+from collections.abc import Iterator
+
+from ..units import plural
+from .job import Job, Layout
+from .shape import Shape
+
+
+def divisors(number: int) -> list[int]:
+    small = [size for size in range(1, int(number**0.5) + 1) if number % size == 0]
+    return sorted({*small, *(number // size for size in small)})
+
+
+def _instead(value: int, valid: list[int]) -> str:
+    near = [*[size for size in valid if size < value][-1:], *[size for size in valid if size > value][:1]]
+    return f"{' or '.join(map(str, near))} {'do' if len(near) > 1 else 'does'}"
+
+
+def valid_tensor_degrees(shape: Shape) -> list[int]:
+    return [tp for tp in divisors(shape.heads) if shape.kv_heads % tp == 0 or tp % shape.kv_heads == 0]
+
+
+def grid_problems(shape: Shape, layout: Layout) -> Iterator[str]:
+    """Those that leave the ranks without well-defined shards or groups."""
+    per_stage = layout.tp * layout.cp * layout.dp
+    if per_stage % (layout.ep * layout.expert_tp):
+        yield (
+            f"The {plural(per_stage, 'rank')} of a stage (TP × CP × DP) do not divide by "
+            f"EP {layout.ep} × expert TP {layout.expert_tp}."
+        )
+    if (layout.dp * layout.cp) % layout.zero_group:
+        yield f"DP × CP = {layout.dp * layout.cp} does not divide into ZeRO groups of {layout.zero_group}."
+    if layout.pp > shape.layers:
+        yield f"{plural(shape.layers, 'layer')} cannot fill {layout.pp} pipeline stages."
+
+
+def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
+    tensor_degrees = valid_tensor_degrees(shape)
+    if layout.tp not in tensor_degrees:
+        heads = f"{shape.heads} heads" if shape.heads % layout.tp else f"{shape.kv_heads} KV heads"
+        yield f"{heads} do not divide by TP {layout.tp}; {_instead(layout.tp, tensor_degrees)}."
+    if shape.experts % layout.ep:
+        yield f"{shape.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(shape.experts))}."
+    if layout.vpp > -(-shape.layers // layout.pp):
+        yield f"{plural(shape.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
+    if job.is_serving:
+        return
+    step = layout.dp * layout.micro_batch
+    if layout.global_batch % step:
+        near = _instead(layout.global_batch, [step * n for n in (layout.micro_batches, layout.micro_batches + 1) if n])
+        yield f"A global batch of {layout.global_batch} does not divide by DP {layout.dp} × micro-batch {layout.micro_batch}; {near}."
+    if layout.seq_len % layout.cp:
+        yield f"A sequence of {layout.seq_len} tokens does not divide by CP {layout.cp}."
+    if job.precision in ("int8", "int4"):
+        yield f"{job.precision} is for serving; train in fp32, tf32, fp16, bf16, fp8 or fp4."
+
+
+def job_warnings(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
+    if shape.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
+        parts = f"{layout.pp} stages" + (f" × {layout.vpp} chunks" if layout.vpp > 1 else "")
+        yield f"{shape.layers} layers do not divide evenly over {parts}; the fullest stage sets the pace."
+    tokens = layout.input_len + layout.output_len if job.is_serving else layout.seq_len
+    context = shape.context or shape.learned_positions
+    if context and tokens > context:
+        yield f"A sequence of {tokens:,} tokens is beyond the model's context of {context:,}."
+    if job.ep > 1 and not shape.experts:
+        yield f"EP {job.ep} has no effect: the model has no experts."
+    if job.vpp > 1 and job.pp == 1 and not job.is_serving:
+        yield "Interleaving has no effect without a pipeline."
+    if layout.vpp > 1 and layout.micro_batches % layout.pp:
+        yield f"Interleaving wants the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}; the bubble grows."
+    if job.sparsity and not job.is_serving:
+        yield "2:4 sparsity applies to serving only."
+    if job.is_serving and job.cp > 1:
+        yield "Context parallelism applies to training only."

@@ -1,0 +1,1 @@
+"""The catalogs, examples and published measurements, read through importlib.resources."""
