@@ -39,6 +39,7 @@ class Stack(Record, frozen=True):
     scatters_pipeline_sends: bool | None = None
     dropout: bool | None = None
     gradient_bytes: Factor | None = None
+    gradient_traffic_passes: Factor | None = None
     logit_bytes: Amount | None = None
     fsdp_logit_bytes: Amount | None = None
     runtime_gib: Amount | None = None
@@ -56,6 +57,7 @@ class Kernels(Record, frozen=True):
     optimizer_bytes: Positive
     narrow_efficiency: Positive
     per_operation_recompute: Share
+    replica_spread: Share
 
 
 class Serving(Record, frozen=True):

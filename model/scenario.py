@@ -23,6 +23,13 @@ from .workload.shards import Shards, cut_into_shards
 _GRID_KEYS = {"kind", "tp", "pp", "cp", "dp", "rank_order"}
 
 
+class Note(Record, frozen=True):
+    """A callout, pinned to a part or link."""
+
+    at: str
+    text: str
+
+
 class Scenario(Record, frozen=True):
     """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`."""
 
@@ -33,6 +40,7 @@ class Scenario(Record, frozen=True):
     stack: Stack = Stack()
     placement: Placement = Placement()
     faults: Faults = Faults()
+    notes: tuple[Note, ...] = ()
 
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> Self:
@@ -149,4 +157,5 @@ def _normalised(scenario: Any) -> Any:
         tuple(sorted({spelt(name): speed for name, speed in scenario.faults.slowed if speed < 1}.items())),
     )
     system = replace(scenario.system, mig=tuple(sorted({spelt(name): split for name, split in scenario.system.mig}.items())))
-    return replace(scenario, system=system, placement=placement, faults=faults)
+    notes = tuple(Note(spelt(note.at), note.text) for note in scenario.notes)
+    return replace(scenario, system=system, placement=placement, faults=faults, notes=notes)

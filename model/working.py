@@ -111,7 +111,7 @@ def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[.
 most = _function("max", np.maximum, max)
 least = _function("min", np.minimum, min)
 root = _function("√", np.sqrt, lambda value: value**0.5)
-ceil = _function("ceil", np.ceil, lambda value: float(np.ceil(value)))
+floor = _function("floor", np.floor, lambda value: float(np.floor(value)))
 log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
 
 
@@ -144,7 +144,7 @@ class Step(NamedTuple):
     result: str
 
 
-def _write(term: Num, leaf: Callable[[Term], str], floor: int = _SUM) -> str:
+def _write(term: Num, leaf: Callable[[Term], str], lowest_rank: int = _SUM) -> str:
     if not isinstance(term, Term):
         return f"{float(term):,.10g}"
     if term.name:
@@ -155,7 +155,7 @@ def _write(term: Num, leaf: Callable[[Term], str], floor: int = _SUM) -> str:
     left = _write(term.operands[0], leaf, rank + (term.symbol == "^"))
     right = _write(term.operands[1], leaf, rank + (term.symbol not in "+×"))
     text = f"{left}^{right}" if term.symbol == "^" else f"{left} {term.symbol} {right}"
-    return f"({text})" if rank < floor else text
+    return f"({text})" if rank < lowest_rank else text
 
 
 def _named_terms(term: Num, seen: set[int]) -> Iterator[Term]:

@@ -11,6 +11,7 @@ from ..network.cluster import Cluster
 from ..scenario import Scenario, cluster_of, shards_of
 from ..units import gib_text, plural, ranges_text
 from ..workload.shards import Shards
+from . import serving, training
 from .accuracy import ErrorBand, error_band
 from .bottleneck import Bottleneck, find_bottleneck
 from .costing import Costing, PhaseCache, costing_of
@@ -72,8 +73,7 @@ class Report:
         timing = self.detail.timing
         if timing is None or timing.costing.is_serving:
             return self._latency("tokens_per_s")
-        layout = timing.costing.shards.layout
-        return layout.global_batch * layout.seq_len / timing.step_s
+        return training.tokens_per_s(timing.costing.shards.layout, timing.step_s)
 
     @property
     def mfu(self) -> float | None:
@@ -86,10 +86,7 @@ class Report:
         detail = self.detail
         if not (detail.shards and detail.shards.job.is_serving and len(detail.placement)):
             return None
-        cache_bytes = detail.part_bytes("kv_cache_bytes")
-        used = cache_bytes > 0
-        room_bytes = (detail.cluster.memory_bytes - detail.device_bytes + cache_bytes)[used]
-        return max(int((room_bytes / cache_bytes[used] * detail.shards.layout.batch).min()), 0)
+        return int(detail.batch_limits().min())
 
     @cached_property
     def memory(self) -> dict[str, Any] | None:
@@ -159,6 +156,15 @@ class Detail:
             return np.zeros(self.cluster.devices)
         by_rank = self.costing.memory[Memory._fields.index(part), self.costing.shards.grid.stage_of]
         return np.bincount(self.placement, by_rank, self.cluster.devices)
+
+    def batch_limits(self) -> Floats:
+        """The requests that each device has room for; no limit where it holds no shard."""
+        assert self.shards
+        cache_bytes, limits = self.part_bytes("kv_cache_bytes"), np.full(self.cluster.devices, np.inf)
+        used = cache_bytes > 0
+        room_bytes = self.cluster.memory_bytes - self.device_bytes + cache_bytes
+        limits[used] = serving.requests_that_fit(room_bytes[used], cache_bytes[used] / self.shards.layout.batch)
+        return limits
 
     def placement_problems(self) -> list[str]:
         if not self.is_blocked.any():

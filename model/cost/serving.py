@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..working import Num, least, let
+from ..working import Num, floor, least, let, most
 from ..workload.parameters import Matrix, attention_matrices, mlp_matrices
 from .kernels import (
     Kernel,
@@ -117,6 +117,10 @@ def decode_times(job: Any, slowest: Times, other_stages_s: Num) -> Times:
     times = {cause: count * time_s for cause, time_s in slowest.items()}
     busy_s = (count - 1) * sum(slowest.values())
     return times | {"bubble": let("bubble", other_stages_s - least(other_stages_s, busy_s), "s")}
+
+
+def requests_that_fit(room_bytes: Num, request_bytes: Num) -> Num:
+    return most(floor(room_bytes / request_bytes), 0)
 
 
 def latency(job: Any, step_s: Num, slowest_prefill_s: Num, other_prefill_s: Num) -> Latency:

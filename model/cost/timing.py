@@ -44,7 +44,7 @@ class Timing:
         if costing.is_serving:
             times = serving.decode_times(self._layout, slowest, others_s)
         else:
-            once = {cause: float(time_s.max()) for cause, time_s in self._cell_communication("step").items()}
+            once = {cause: float(time_s.max()) for cause, time_s in self.cell_communication("step").items()}
             times = training.step_times(inputs, slowest, others_s, once, float(self.rank_second_pass_s.max()))
         self.time_s = {cause: float(times.get(cause, 0.0)) for cause in CAUSES}
         self.overrun = self._link_overrun()
@@ -67,7 +67,7 @@ class Timing:
         pairs = zip(self.costing.traffic, self.group_s, strict=True)
         return (pair for pair in pairs if pair[0].exchange.when == when)
 
-    def _cell_communication(self, when: When) -> Times:
+    def cell_communication(self, when: When) -> Times:
         times: Times = {}
         for traffic, group_s in self.exchanges(when):
             cause = CAUSE_OF_GROUPS[traffic.exchange.groups]
@@ -80,7 +80,7 @@ class Timing:
             members = grid.groups("ep").members
             rank_s = rank_s.copy()
             rank_s[members] = rank_s[members].max(axis=1, keepdims=True)
-        compute_s, communication = rank_s[grid.ranks_of_cell].max(axis=0), self._cell_communication(when)
+        compute_s, communication = rank_s[grid.ranks_of_cell].max(axis=0), self.cell_communication(when)
         if self.costing.is_serving:
             times = {"compute": compute_s} | communication
         else:
@@ -145,8 +145,8 @@ class Timing:
         return loads
 
     def slowest_group(self, traffic: Traffic, group_s: Floats, cell: int | None = None) -> int | None:
-        """Among those that a cell waits for. Traffic that comes once a step counts wherever it is slowest."""
-        if traffic.exchange.when == "step":
+        """Among those that a cell waits for; by default the critical cell, or any for once-a-step traffic."""
+        if cell is None and traffic.exchange.when == "step":
             return int(group_s[:-1].argmax())
         groups = traffic.groups.of_cell[:, self.pace.cell if cell is None else cell]
         group = int(groups[group_s[groups].argmax()])

@@ -62,7 +62,7 @@ def _expert_exchanges(inputs: Inputs, tokens: Num, passes: Num, when: When) -> l
 
 def _gradient_exchanges(inputs: Inputs, name: str, groups: str, ranks: Num, held: Num, layers: Num) -> list[Exchange]:
     zero = inputs.job.zero
-    weights, gradients = held * inputs.gpu.bytes_per_activation, held * gradient_bytes(inputs)
+    weights, gradients = held * inputs.gpu.bytes_per_activation, held * gradient_bytes(inputs) * inputs.stack.gradient_traffic_passes
     layer_share, present = 1 / pick(layers > 0, layers, 1), layers > 0
     return [
         _exchange(f"{name} all-reduce", groups, "all_reduce", ranks, gradients, (zero == 0) * present, "step"),

@@ -45,6 +45,10 @@ def optimizer_s(inputs: Inputs) -> Num:
     return let("optimizer step", inputs.kernels.optimizer_bytes * owned / inputs.gpu.memory_bytes_per_s, "s")
 
 
+def tokens_per_s(job: Any, step_s: Num) -> Num:
+    return job.global_batch * job.seq_len / step_s
+
+
 def step_times(inputs: Inputs, slowest: Times, other_stages_s: Num, once: Times, update_s: Num) -> Times:
     """The step by cause, from the slowest stage of the slowest pipeline and the traffic that comes once a step."""
     job = inputs.job

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..working import Num, let, pick
+from ..working import Num, let, log2, pick, root
 from ..workload import parameters
 from ..workload.parameters import Matrix, attention_matrices, mlp_matrices
 from .kernels import (
@@ -23,6 +23,7 @@ _PASSES = 3  # forward, and a backward that costs twice as much
 _FLASH_PASSES = 3.5  # its backward computes the scores again
 _NORM_AND_RESIDUAL_PASSES = 10
 _LOSS_PASSES = 2
+_TWO_LN_2 = 1.386
 
 
 class StageCompute(NamedTuple):
@@ -128,8 +129,11 @@ def stage_compute(inputs: Inputs) -> StageCompute:
     logits = training_matmul(inputs, vocabulary, tokens, wide_flops_per_s(inputs.gpu))
     loss = memory_pass(inputs, "loss", _LOSS_PASSES * logit_bytes(inputs) * tokens * vocabulary.columns)
     head_s = let("logits and loss", _PASSES * logits.time_s + loss.time_s, "s")
+    # The expected maximum of n normal draws lies about √(2 ln n) deviations above their mean.
+    note = "Replicas never run at quite the same speed, and a step waits for the slowest."
+    jitter = let("slowest replica", 1 + inputs.kernels.replica_spread * root(_TWO_LN_2 * log2(job.dp)), note=note)
     return StageCompute(
-        let("compute for a micro-batch", layers_s + stage.is_last * head_s, "s"),
+        let("compute for a micro-batch", (layers_s + stage.is_last * head_s) * jitter, "s"),
         let("matmul stretch", _PASSES * matmul_s, "s"),
         let("attention stretch", _PASSES * stage.layers_held * attention.time_s, "s"),
         let("expert stretch", _PASSES * expert_s, "s"),

@@ -126,14 +126,23 @@ class Cluster:
         order = np.lexsort((self.instance_of, self.gpu_of))
         return order[self._local_gpu[order] < gpus_per_unit] if gpus_per_unit else order
 
+    @cached_property
+    def _component_of(self) -> Ints:
+        """0 for the devices that reach the network, and a number for each island that does not."""
+        return np.where(self.rail_of >= 0, 0, self.island_of + 1)
+
+    def _main_component(self, devices: Ints) -> int:
+        alive = devices[~self.is_dead[devices]]
+        components = self._component_of[alive if len(alive) else ~self.is_dead]
+        return int(np.bincount(components, minlength=1).argmax())
+
+    def can_join(self, devices: Ints) -> Flags:
+        """Which of all the devices are alive and have a way to the greater part of these."""
+        return ~self.is_dead & (self._component_of == self._main_component(devices))
+
     def cut_off(self, devices: Ints) -> Flags:
-        """Which of a job's devices are dead, or have no way to the greater part of the others."""
-        dead = self.is_dead[devices]
-        if not self.health.of_element and not self.splits and (self.fabric.exists or self.wiring.units == 1):
-            if all(max(paths.island_of) == 0 for paths in self.variants):
-                return dead
-        component = np.where(self.rail_of[devices] >= 0, 0, self.island_of[devices] + 1)
-        return dead | (component != np.bincount(component, ~dead).argmax())
+        """Which of a job's devices cannot take part in it."""
+        return ~self.can_join(devices)[devices]
 
 
 build_cluster = lru_cache(maxsize=8)(Cluster)

@@ -67,11 +67,8 @@ class Health:
             has_way_up = self.uplinks.any(axis=1).reshape(shape).any(axis=2)
             rails[~has_way_up & has_way_up.any(axis=1, keepdims=True)] = 0
         for group, rail in np.argwhere(rails < 1):
-            size = fabric.design.units_per_leaf
-            for owner in range(group * size, min((group + 1) * size, wiring.units)):
-                unit = wiring.unit(owner)
-                cables = [i for i, link in enumerate(unit.links) if link.kind == "network" and unit.rail_of(link.first) == rail]
-                self._scale_links(owner, cables, rails[group, rail])
+            for owner in wiring.units_under(group):
+                self._scale_links(owner, wiring.unit(owner).cables_on_rail(rail), rails[group, rail])
 
     def channel_rates(self, usable: bool) -> Floats:
         """Bytes a second on every channel of the cluster."""

@@ -70,6 +70,10 @@ class Unit:
     def rail_of(self, nic: int) -> int:
         return self.index_in_kind(nic) % self.rails
 
+    def cables_on_rail(self, rail: int) -> list[int]:
+        """The links from NICs to the fabric, which come last."""
+        return list(range(len(self.links) - self.counts["nic"] + rail, len(self.links), self.rails)) if rail < self.rails else []
+
     def neighbours(self, part: int, kind: LinkKind) -> list[int]:
         links = (self.links[index] for index in self.links_of_part[part])
         return [link.first + link.second - part for link in links if link.kind == kind]

@@ -1,5 +1,6 @@
 """A system as built: its units, its fabric, and the numbering of all their GPUs and channels."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -61,6 +62,18 @@ class ClusterWiring:
     def core_channel(self, spine: Ints | int) -> Ints | int:
         """The upward channel from the spines of one pod and rail."""
         return self.first_core_channel + 2 * (spine // self.fabric.spines_per_set // self.fabric.planes)
+
+    def units_under(self, leaf_group: int) -> range:
+        size = self.fabric.design.units_per_leaf
+        return range(leaf_group * size, min((leaf_group + 1) * size, self.units))
+
+    def cable_channels(self, owners: Iterable[int], rail: int) -> Ints:
+        """From the NICs of these units on one rail, up to their leaf."""
+        return np.concatenate([self.first_channel[u] + self.unit(u).link_channel[self.unit(u).cables_on_rail(rail)] for u in owners])
+
+    def leaf_cables(self, leaf: int) -> Ints:
+        group, rail = divmod(leaf // self.fabric.planes, self.fabric.rails)
+        return self.cable_channels(self.units_under(group), rail)
 
     def _number_channels(self) -> None:
         """`channel_table[table_start[unit] + local]` turns a unit's own numbering into the cluster's."""

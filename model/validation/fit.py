@@ -93,6 +93,8 @@ STAGES = [
             Free("stacks.tuned.tp_hidden", 0.66, 0.3, 0.95),
             Free("stacks.tuned.ep_hidden", 0.3, 0, 0.9),
             Free("stacks.tuned.dp_hidden", 0.85, 0.4, 1),
+            Free("stacks.classic.gradient_traffic_passes", 1.5, 1, 4),
+            Free("kernels.replica_spread", 0.01, 0, 0.04),
             Free("kernels.operand_passes", 1.1, 0.5, 3),
             Free("kernels.score_bytes", 13, 6, 24),
             Free("kernels.expert_efficiency", 0.8, 0.5, 1),

@@ -1,0 +1,110 @@
+"""GPUs: as cells from afar, and with their chips and memory gauge from close by."""
+
+import numpy as np
+
+from ...model.arrays import Floats
+from ...model.cost.report import TIGHT_SHARE
+from ...model.diagram.diagram import Level, View
+from ...model.diagram.scene import Scene, chip_rects, interior_of
+from ...model.diagram.wires import overlapping
+from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
+
+_MOST_RINGS = 48
+_IDLE, _ALARM = -1, 99
+
+
+def chip_role(scene: Scene, colour: int) -> str:
+    return f"{'r' if scene.uses_ramp else 'c'}{colour}"
+
+
+def paint_cells(ink: Ink, scene: Scene, view: View, level: Level) -> None:
+    cluster = scene.diagram.cluster
+    colours = np.full(cluster.devices, _IDLE)
+    colours[scene.placement] = scene.colour_of_rank
+    alarmed = np.union1d(scene.overflowing, scene.stranded)
+    colours[alarmed] = _ALARM
+    in_view = np.zeros(cluster.wiring.units, dtype=bool)
+    in_view[level.units] = True
+    shown = np.flatnonzero(in_view[cluster.unit_of])
+    rects = view.rects_px(scene.diagram.far_device_rects[shown])
+    if len(rects) and not ink.is_export:  # whole pixels, or the gaps between cells shimmer
+        corners = np.rint(np.hstack([rects[:, :2], rects[:, :2] + rects[:, 2:]]))
+        rects = np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - corners[:, :2] - (rects[0, 2:] > 3.4), 1)])
+    elif len(rects):
+        rects[:, 2:] -= np.minimum(rects[0, 2:].min() * 0.16, 1)
+    for colour, batch in by_key(colours[shown], rects):
+        ink.cells(batch, "gpu" if colour == _IDLE else "danger" if colour == _ALARM else chip_role(scene, colour))
+    # A few red cells among thousands would be lost, so each gets a ring.
+    for devices, ring in ((np.flatnonzero(scene.count_on > 1), "warning"), (alarmed, "danger")):
+        if len(devices) <= _MOST_RINGS:
+            centres = centres_of(view.rects_px(scene.diagram.far_device_rects[devices]))
+            ink.discs(centres, 10, None, "canvas", 5)
+            ink.discs(centres, 10, None, ring, 2.5)
+    if len(alarmed) > _MOST_RINGS:
+        owners = np.intersect1d(cluster.unit_of[alarmed], level.units)
+        ink.hatch(view.rects_px(scene.diagram.hall.unit_rects[owners]), ink.theme.faded("canvas", 0.7), 9)
+
+
+def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
+    shown = overlapping(scene.diagram.device_rects, view.world)
+    if not len(shown):
+        return
+    detail, rects = scene.detail, view.rects_px(scene.diagram.device_rects[shown])
+    radius_px = min(6 * view.scale, 12)
+    inside, is_used = interior_of(rects), scene.count_on[shown] > 0
+    ink.boxes(rects, "gpu", None, radius_px)
+    _paint_gauges(ink, inside.gauge[is_used], detail.fill[shown][is_used])
+    is_over = is_used & (detail.fill[shown] > 1)
+    ink.hatch(rects[is_over], ink.theme.faded("danger", 0.55))
+    _paint_chips(ink, scene, shown, inside.chips, radius_px * 0.7)
+    is_alarmed = is_over | np.isin(shown, scene.stranded)
+    ink.boxes(rects[is_alarmed], None, "danger", radius_px, 2 if is_alarmed.sum() < 40 else 1)
+    for i in np.flatnonzero((inside.header[:, 3] > 0) | ~is_used).tolist():
+        _paint_caption(ink, scene, int(shown[i]), rects[i].tolist(), inside.header[i].tolist())
+    for i in np.flatnonzero(is_over & (inside.header[:, 3] == 0)).tolist()[:_MOST_RINGS]:
+        x, y, width, _ = rects[i].tolist()
+        badge = x + width - min(width, 30), y - 7, min(width, 30), 12
+        ink.boxes(badge, "danger", None, 3)
+        ink.label(scene.memory_texts(int(shown[i])), badge, 9, "on danger", bold=True)
+
+
+def _paint_gauges(ink: Ink, gauges: Floats, fill: Floats) -> None:
+    ink.cells(gauges, "canvas")
+    bars = gauges.copy()
+    bars[:, 2] *= np.minimum(fill, 1)
+    for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):
+        ink.cells(batch, ("good", "warning", "danger")[state])
+
+
+def _paint_chips(ink: Ink, scene: Scene, shown: Floats, areas: Floats, radius_px: float) -> None:
+    place = np.full(len(scene.count_on), -1)
+    place[shown] = np.arange(len(shown))
+    ranks = np.flatnonzero(place[scene.placement] >= 0)
+    if not len(ranks):
+        return
+    devices, colours = scene.placement[ranks], scene.colour_of_rank[ranks]
+    chips = chip_rects(areas[place[devices]], scene.slot_of_rank[ranks], scene.count_on[devices])
+    for colour, batch in by_key(colours, chips):
+        ink.boxes(batch, chip_role(scene, colour), None, radius_px if len(ranks) < 260 else 0)
+    ink.hatch(chips[scene.detail.is_blocked[ranks]], "danger", 5)
+    legible = np.flatnonzero((chips[:, 2] >= 11) & (chips[:, 3] >= 8.5))
+    legible = legible[np.argsort(colours[legible], kind="stable")]
+    for rank, colour, chip in zip(ranks[legible].tolist(), colours[legible].tolist(), chips[legible].tolist(), strict=True):
+        size_px = min(max(min(chip[2] * 0.17, chip[3] * 0.4), 10), 34)
+        ink.label(scene.chip_texts(rank), chip, size_px, f"on {chip_role(scene, colour)}")
+    pinned = chips[np.isin(ranks, scene.report.scenario.placement.pinned)]
+    ink.discs(grown(pinned, -1)[:, :2], 3, "text", "canvas")
+
+
+def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], header: list[float]) -> None:
+    cluster = scene.diagram.cluster
+    name = cluster.device_name(device)
+    names = [name, name.split()[-1].strip("()"), name.split()[1]]
+    size_px = min(max(rect[2] * 0.125, 9), 24)
+    if not scene.count_on[device]:
+        ink.label(names, rect, max(size_px, 10), "muted")
+        return
+    x, y, width, height = header
+    is_over = bool(scene.detail.fill[device] > 1)
+    taken = ink.label(names[is_over or width < 70 :], (x, y, width * 0.55, height), size_px, "text", LEFT) + 3
+    ink.label(scene.memory_texts(device), (x + taken, y, width - taken, height), size_px, "danger" if is_over else "muted", RIGHT, is_over)

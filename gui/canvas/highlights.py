@@ -1,0 +1,108 @@
+"""What is drawn over the scene for the selection: outlines, a route, rings or a tree; and the notes."""
+
+import numpy as np
+
+from ...model import ShardscopeError
+from ...model.arrays import Floats
+from ...model.diagram.diagram import View
+from ...model.diagram.scene import Scene
+from ...model.diagram.wires import overlapping
+from ...model.inspection.facts import selected_devices
+from ...model.inspection.sections import Selection
+from ...model.network.algorithms import Algorithm, Operation
+from ...model.network.collectives import Collective
+from ...model.network.pairs import find_route
+from ...model.network.parts import find_element
+from .ink import Ink, centres_of, grown, text_width, wrapped
+from .links import channel_segments, element_segments
+
+_MOST_RINGS_DRAWN = 8
+_MOST_BOLD_HOPS = 160
+_NOTE_WIDTH_PX, _NOTE_SIZE_PX = 190, 11
+
+
+def outline_devices(ink: Ink, scene: Scene, view: View, devices: Floats | list[int], colour: str = "accent", dashed: bool = False) -> None:
+    level = scene.diagram.level(view)
+    rects = view.rects_px(scene.diagram.rects_at(level)[devices])
+    if level.is_far and len(rects) > 40:  # the units instead, where cells are too small to outline
+        rects = view.rects_px(scene.diagram.hall.unit_rects[np.unique(scene.diagram.cluster.unit_of[devices])])
+    elif level.is_far and len(rects) < 9:
+        ink.discs(centres_of(rects), max(9, rects[:, 2:].max(initial=0) * 0.7), None, colour, 2)
+    rects = rects[overlapping(rects, (0, 0, view.width_px, view.height_px))]
+    ink.boxes(grown(rects, 1.5), None, colour, min(7 * view.scale, 12), 2 if len(rects) < 80 else 1, dashed)
+
+
+def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, shows_route: bool) -> None:
+    level, devices = scene.diagram.level(view), selected_devices(scene.report, selection)
+    if selection.elements:
+        segments = element_segments(scene, view, level, selection.elements)[0]
+        ink.lines(segments, "accent", 2.5 if len(segments) < 100 else 1)
+        parts = [scene.diagram.element_rect(each) for each in selection.elements if each.kind in ("part", "leaf", "spine", "core")]
+        ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "accent", 5, 2)
+    if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
+        segments = channel_segments(scene, view, level, route.channels)
+        ink.lines(segments, "accent", 2.5 if len(segments) < 60 else 1)
+    if len(selection.ranks) == 1 and scene.detail.shards:
+        grid = scene.detail.shards.grid
+        peers = scene.detail.placement[grid.ranks_of_cell[:, grid.cell_of[selection.ranks[0]]]]
+        outline_devices(ink, scene, view, peers[peers != devices[0]], dashed=True)
+    outline_devices(ink, scene, view, devices)
+
+
+def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> None:
+    """Curved, so that opposite and parallel hops stay apart."""
+    step = ends - starts
+    length = np.maximum(np.hypot(*step.T), 1e-6)[:, None]
+    along = np.linspace(0, 1, 13 if len(starts) <= _MOST_BOLD_HOPS else 3)[:, None, None]
+    points = starts + step * along + step[:, ::-1] * (1, -1) / length * bow * (0.35 + np.sqrt(length) / 14) * (0.3 + 4 * along * (1 - along))
+    middle, heading = points[len(points) // 2], step / length
+    barbs = [np.hstack([middle + 4 * heading, middle - 4 * heading + 4 * side * heading[:, ::-1] * (1, -1)]) for side in (1, -1)]
+    segments = np.vstack([np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4), *(barb[length[:, 0] > 14] for barb in barbs)])
+    if len(starts) <= _MOST_BOLD_HOPS:
+        ink.lines(segments, "canvas", 4.5)
+    ink.lines(segments, colour, 2 if len(starts) <= _MOST_BOLD_HOPS else 1)
+
+
+def paint_collective(ink: Ink, scene: Scene, view: View, devices: list[int], operation: Operation, algorithm: Algorithm | None) -> None:
+    cluster, level = scene.diagram.cluster, scene.diagram.level(view)
+    try:
+        collective = Collective(cluster, devices, operation)
+        chosen = collective.run(2**30, algorithm).algorithm
+    except ShardscopeError:
+        return  # the chart says why
+    if chosen in ("nvls", "direct"):
+        ink.lines(channel_segments(scene, view, level, collective.routed.base.channel), "accent")
+        return
+    centres = centres_of(view.rects_px(scene.diagram.rects_at(level)))
+    for i, hops in enumerate(collective.rings()[:_MOST_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):
+        sources, targets = np.array(hops).T
+        arrows(ink, centres[sources], centres[targets], f"c{(i + 1) % 8}", 16 + 7 * i)
+
+
+def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
+    """Each callout takes the place near its part that covers the least of the GPUs and of the other callouts."""
+    level, canvas = scene.diagram.level(view), (0, 0, view.width_px, view.height_px)
+    taken = view.rects_px(scene.diagram.rects_at(level)) if scene.report.scenario.notes else np.empty((0, 4))
+    weights = np.ones(len(taken))
+    for note in scene.report.scenario.notes:
+        element = find_element(scene.diagram.cluster.wiring, note.at)
+        rect = view.rects_px(scene.diagram.element_rect(element))
+        if element.kind not in ("part", "leaf", "spine", "core") and len(spots := element_segments(scene, view, level, (element,))[1]):
+            rect = np.append(spots[0], (0, 0))
+        if not len(overlapping(rect[None, :], canvas)):
+            continue
+        lines = wrapped(note.text, _NOTE_WIDTH_PX, _NOTE_SIZE_PX)
+        size = np.array([max(text_width(line, _NOTE_SIZE_PX) for line in lines) + 16, len(lines) * 15 + 10])
+        angles, reach = np.meshgrid(np.arange(12) * np.pi / 6 - np.pi / 3, (22, 60, 110, 170))
+        away = np.column_stack([np.cos(angles.ravel()), np.sin(angles.ravel())])
+        corners = centres_of(rect) + away * (reach.reshape(-1, 1) + size / 2 + rect[2:] / 2) - size / 2
+        corners = np.maximum(np.minimum(corners, np.array(canvas[2:]) - size - 2), 2)
+        covered = (np.minimum(corners[:, None] + size, taken[:, :2] + taken[:, 2:]) - np.maximum(corners[:, None], taken[:, :2])).clip(0).prod(axis=2)
+        box = np.append(corners[(covered @ weights + reach.ravel()).argmin()], size)
+        tip = np.clip(centres_of(box), rect[:2], rect[:2] + rect[2:])
+        ink.lines([(*tip, *np.clip(tip, box[:2], box[:2] + size))], "text", 1.2)
+        ink.discs(tip, 2.5, "text")
+        ink.boxes(box, "field", "text", 5)
+        for i, line in enumerate(lines):
+            ink.text(line, box[0] + 8, box[1] + 12.5 + 15 * i, _NOTE_SIZE_PX)
+        taken, weights = np.vstack([taken, box]), np.append(weights, 20)

@@ -1,0 +1,62 @@
+"""What floats over the canvas: the card by the pointer, the minimap and notices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...model.diagram.diagram import View
+from ...model.diagram.scene import Scene
+from ...model.diagram.wires import Rect
+from .ink import Ink, centres_of, text_width, wrapped
+
+CardLine = Sequence[tuple[str, str]]  # runs of text, each with its colour role
+
+_MINIMAP_PX = 150, 96
+_CARD_SIZE_PX, _CARD_LINE_PX = 12, 18
+
+
+def paint_card(ink: Ink, lines: Sequence[CardLine], x: float, y: float, view: View) -> None:
+    """Beside the pointer, on whichever side has room. The first line is the heading."""
+    width = max(sum(text_width(text, _CARD_SIZE_PX, i == 0) for text, _ in line) for i, line in enumerate(lines)) + 20
+    height = len(lines) * _CARD_LINE_PX + 12
+    left = max(x + 34 if x + 40 + width < view.width_px else x - 34 - width, 2)
+    upper = max(y + 26 if y + 30 + height < view.height_px else y - 26 - height, 2)
+    ink.boxes((left, upper, width, height), ink.theme.faded("field", 0.96), "border", 7)
+    for i, line in enumerate(lines):
+        cursor = left + 10
+        for text, colour in line:
+            cursor += ink.text(text, cursor, upper + 15 + i * _CARD_LINE_PX, _CARD_SIZE_PX, colour, bold=i == 0)
+
+
+def paint_notice(ink: Ink, text: str, colour: str, view: View) -> None:
+    lines = wrapped(text, min(view.width_px - 60, 640), _CARD_SIZE_PX)[:6]
+    width = max(text_width(line, _CARD_SIZE_PX) for line in lines) + 28
+    ink.boxes(((view.width_px - width) / 2, 8, width, len(lines) * _CARD_LINE_PX + 14), "field", colour, 7)
+    for i, line in enumerate(lines):
+        ink.text(line, view.width_px / 2, 24 + i * _CARD_LINE_PX, _CARD_SIZE_PX, "text", 0.5)
+
+
+def minimap_of(scene: Scene, view: View) -> tuple[Rect, View] | None:
+    """Its frame, and the view that draws the hall into it. There is none while the whole hall is in sight."""
+    whole = scene.diagram.hall.bounds
+    x, y, width, height = view.rects_px(whole)
+    if min(x, y) > -4 and x + width < view.width_px + 4 and y + height < view.height_px + 4:
+        return None
+    scale = min(_MINIMAP_PX[0] / whole[2], _MINIMAP_PX[1] / whole[3])
+    size = whole[2] * scale + 12, whole[3] * scale + 12
+    frame = (view.width_px - size[0] - 8, view.height_px - size[1] - 6, *size)
+    return frame, View(whole[0] - (frame[0] + 6) / scale, whole[1] - (frame[1] + 6) / scale, scale, view.width_px, view.height_px)
+
+
+def paint_minimap(ink: Ink, scene: Scene, view: View) -> None:
+    if minimap := minimap_of(scene, view):
+        frame, small = minimap
+        diagram, hall = scene.diagram, scene.diagram.hall
+        ink.boxes(frame, ink.theme.faded("window", 0.94), "border", 5)
+        outlines = hall.unit_rects if len(hall.unit_rects) <= 600 else np.array([r.rect for r in hall.regions if r.kind == "block"])
+        ink.cells(small.rects_px(diagram.device_rects if len(outlines) < 4 else outlines), ink.theme.faded("muted", 0.5))
+        ink.discs(centres_of(small.rects_px(diagram.device_rects[np.union1d(scene.overflowing, scene.stranded)[:12]])), 2, "danger")
+        x, y, width, height = small.rects_px(view.world)
+        low = np.clip((x, y), frame[:2], np.add(frame[:2], frame[2:]) - 3)
+        high = np.clip((x + width, y + height), low + 3, np.add(frame[:2], frame[2:]))
+        ink.boxes((*low, *(high - low)), ink.theme.faded("accent", 0.2), "accent")

@@ -1,0 +1,169 @@
+"""Draws a scene. The screen and every export go through here."""
+
+import numpy as np
+
+from ...model.arrays import Floats, Ints
+from ...model.diagram.diagram import View, layer_of_part
+from ...model.diagram.drawing import TITLE_HEIGHT
+from ...model.diagram.scene import Scene, load_steps
+from ...model.diagram.wires import NETWORK, overlapping
+from ...model.network.unit import PART_NOUNS
+from .devices import paint_cells, paint_devices
+from .ink import LEAST_TEXT_PX, LEFT, RIGHT, Ink, by_key, centres_of, grown
+from .links import paint_link_faults, paint_links
+
+_LEAST_PART_PX = 2.5
+_SHORT_NOUNS = {"nvswitch": ("Switch", "S"), "pcie": ("PCIe", "P"), "cpu": ("CPU", "C"), "nic": ("NIC", "N")}
+
+
+def paint_scene(ink: Ink, scene: Scene, view: View) -> None:
+    ScenePainter(ink, scene, view).paint()
+
+
+class ScenePainter:
+    def __init__(self, ink: Ink, scene: Scene, view: View) -> None:
+        self.ink = ink
+        self.scene = scene
+        self.view = view
+        self.diagram = scene.diagram
+        self.hall = scene.diagram.hall
+        self.wiring = scene.diagram.cluster.wiring
+        self.level = scene.diagram.level(view)
+        self.radius_px = min(7 * view.scale, 12)
+        kinds = self.wiring.kind_of_unit[self.level.units]
+        self.owners_by_kind = [(kind, self.level.units[kinds == kind]) for kind in np.unique(kinds).tolist()]
+
+    def paint(self) -> None:
+        self._paint_regions()
+        if self.level.is_far:
+            paint_links(self.ink, self.scene, self.view, self.level)
+            self._paint_bands()
+            paint_cells(self.ink, self.scene, self.view, self.level)
+        else:
+            self._paint_units()
+            paint_links(self.ink, self.scene, self.view, self.level)
+            self._paint_parts()
+            paint_devices(self.ink, self.scene, self.view)
+        if NETWORK in self.scene.look.layers:
+            self._paint_switches()
+        paint_link_faults(self.ink, self.scene, self.view, self.level)
+        self._paint_part_faults()
+
+    def _copies(self, rects: Floats, owners: Ints) -> Floats:
+        """[owner, rect] in pixels."""
+        copies = np.tile(np.asarray(rects, dtype=float).reshape(-1, 4), (len(owners), 1, 1))
+        copies[:, :, :2] += self.hall.unit_rects[owners, None, :2]
+        return self.view.rects_px(copies)
+
+    def _in_view(self, rects_px: Floats) -> Ints:
+        return overlapping(rects_px, (0, 0, self.view.width_px, self.view.height_px))
+
+    def _paint_regions(self) -> None:
+        for kind, fill in (("block", "region"), ("rack", None)):
+            regions = [region for region in self.hall.regions if region.kind == kind]
+            rects = self.view.rects_px(np.array([region.rect for region in regions]).reshape(-1, 4))
+            shown = self._in_view(rects)
+            if len(shown) and (kind == "block" or not self.level.is_far):
+                self.ink.boxes(rects[shown], fill, "border", self.radius_px)
+            for i in shown if kind == "block" else ():
+                x, y, width, _ = rects[i]
+                height = self.hall.title_height * self.view.scale
+                forms = regions[i].title, regions[i].title.replace("Scalable unit", "SU")
+                self.ink.label(forms, (x + 4, y, width - 8, max(height, 10)), np.clip(height * 0.6, 9, 18), "muted", LEFT, bold=True)
+
+    def _paint_units(self) -> None:
+        ink, scale = self.ink, self.view.scale
+        frames = self.view.rects_px(self.hall.unit_rects[self.level.units])
+        ink.boxes(frames, "unit", "border", 1.5 * self.radius_px)
+        for kind, owners in self.owners_by_kind:
+            panels = self.hall.drawings[kind].panels
+            for role in ("domain", "tray", "shelf"):
+                chosen = [panel for panel in panels if panel.role == role]
+                rects = self._copies(np.array([panel.rect for panel in chosen]), owners).reshape(-1, 4)
+                shown = self._in_view(rects)
+                if role == "domain":
+                    ink.boxes(rects[shown], None, ink.theme.faded("good", 0.5), self.radius_px, dashed=True)
+                else:
+                    ink.boxes(rects[shown], "tray", None, self.radius_px * 0.6)
+                handles = self._copies(np.array([p.handle if p.gpus else p.rect for p in chosen]), owners).reshape(-1, 4)
+                for i in shown if role != "domain" else ():
+                    ink.label([chosen[i % len(chosen)].label], handles[i], min(18 * scale, 18), "muted")
+        for owner, (x, y, width, _) in zip(self.level.units.tolist(), frames.tolist(), strict=True):
+            self._paint_title(owner, x, y, width)
+
+    def _paint_title(self, owner: int, x: float, y: float, width: float) -> None:
+        """In the widest gap between the cables that leave by the top edge."""
+        scale, title = self.view.scale, self.diagram.unit_title(owner)
+        exits = np.sort([0, *(scale * exit_x for _, exit_x in self.hall.drawings[self.wiring.kind_of_unit[owner]].exits), width])
+        exits = exits if self.wiring.fabric.exists and NETWORK in self.scene.look.layers else exits[[0, -1]]
+        gaps, size = np.diff(exits), np.clip(17 * scale, 9, 20)
+        gap = int(np.argmax(gaps >= min(gaps.max(), size * len(title) * 0.62 + 10)))
+        area = x + exits[gap] + max(8 * scale, 2), y + 1, gaps[gap] - max(10 * scale, 3), max(TITLE_HEIGHT * scale, 9)
+        self.ink.label([title, title.split()[-1]], area, size, "muted", LEFT, bold=True)
+
+    def _paint_bands(self) -> None:
+        """From afar, one band has the colour of the unit's busiest link."""
+        for kind, owners in self.owners_by_kind:
+            drawing = self.hall.drawings[kind]
+            if drawing.unit.channel_is_nvlink.any():
+                first_pairs = self.wiring.first_channel[owners] // 2
+                pairs = np.flatnonzero(drawing.unit.channel_is_nvlink[::2])
+                steps = load_steps(self.scene.pair_load[first_pairs[:, None] + pairs].max(axis=1))
+                for step, rects in by_key(steps, self._copies(np.array(drawing.far_band), owners)[:, 0]):
+                    self.ink.cells(rects, "faint" if step < 0 else f"r{step}")
+
+    def _paint_parts(self) -> None:
+        for kind, owners in self.owners_by_kind:
+            drawing = self.hall.drawings[kind]
+            for part_kind, (noun, letter) in _SHORT_NOUNS.items():
+                parts = drawing.unit.parts(part_kind)
+                if not parts or layer_of_part(part_kind) not in self.scene.look.layers:
+                    continue
+                height_px = drawing.rects[parts[0], 3] * self.view.scale
+                if height_px < _LEAST_PART_PX or (drawing.unit.hosts > 1 and part_kind != "nvswitch" and not self.level.is_fine):
+                    continue
+                rects = self._copies(drawing.rects[parts.start : parts.stop], owners).reshape(-1, 4)
+                shown = self._in_view(rects)
+                outline = self.ink.theme.faded("good", 0.7) if part_kind == "nvswitch" else "border"
+                self.ink.boxes(rects[shown], "part", outline, min(self.radius_px * 0.6, height_px / 4))
+                for i in shown.tolist() if height_px >= LEAST_TEXT_PX else ():
+                    index = i % len(parts)
+                    forms = f"{PART_NOUNS[part_kind]} {index}", f"{noun} {index}", f"{letter}{index}"
+                    forms = forms[part_kind == "pcie" :]
+                    self.ink.label(forms, rects[i], np.clip(height_px * 0.52, 9, 18), "text" if part_kind == "nvswitch" else "muted")
+
+    def _paint_switches(self) -> None:
+        for kind, world_rects in self.hall.switch_rects.items():
+            rects = self.view.rects_px(world_rects)
+            shown = self._in_view(rects)
+            if not len(shown):
+                continue
+            width_px, height_px = rects[0, 2:]
+            if width_px < 9:
+                self.ink.cells(rects[shown], self.ink.theme.faded("muted", 0.6))
+            else:
+                self.ink.boxes(rects[shown], "part", self.ink.theme.faded("accent", 0.6), min(height_px / 5, 6))
+            for i in shown.tolist() if width_px > 13 and height_px >= LEAST_TEXT_PX else ():
+                self.ink.label([f"{kind.capitalize()} {i}", f"{kind[0].upper()}{i}", str(i)], rects[i], np.clip(height_px * 0.42, 9, 18))
+            if width_px < 50 and np.ptp(rects[:, 1]) == 0 and rects[0, 0] > 60:
+                title = {"leaf": "Leaves", "spine": "Spines", "core": "Cores"}[kind]
+                self.ink.text(title, rects[0, 0] - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)
+
+    def _paint_part_faults(self) -> None:
+        ink = self.ink
+        for element, health in self.scene.faults.items():
+            is_gpu = element.kind == "part" and element.index < self.wiring.unit(element.owner).gpus
+            if element.kind not in ("part", "leaf", "spine", "core"):
+                continue
+            world = self.diagram.rects_at(self.level)[self.wiring.first_gpu[element.owner] + element.index] if is_gpu else self.diagram.element_rect(element)
+            rect = self.view.rects_px(np.array([world]))
+            colour = "warning" if health else "danger"
+            if rect[0, 2:].max() < 14:
+                ink.discs(centres_of(rect), 8, None, colour, 1.6)
+            ink.boxes(grown(rect, 1), None, colour, self.radius_px * 0.7, 1.6, dashed=True)
+            if not health:
+                ink.crosses(centres_of(rect), np.clip(rect[0, 2:].min() * 0.4, 3.5, 26))
+            elif rect[0, 2] > 34:
+                badge = rect[0, 0] + rect[0, 2] - 30, rect[0, 1] - 8, 32, 13
+                ink.boxes(badge, "warning", None, 4)
+                ink.label([f"{health:.0%}"], badge, 9, "on warning", bold=True)

@@ -1,0 +1,67 @@
+"""The charts under the canvas. Only the one on show is worked out."""
+
+from typing import get_args
+
+from PySide6.QtWidgets import QTabBar, QWidget
+
+from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.inspection.facts import selected_devices
+from ...model.network.algorithms import Operation
+from ..document import Document
+from ..panels.widgets import Choice, column, holding, row
+from ..view_state import ViewState
+from .plot import ChartView
+
+_ALGORITHMS = [(None, "As NCCL chooses"), ("ring", "Ring"), ("tree", "Tree"), ("nvls", "In-switch")]
+
+
+class ChartTabs(QWidget):
+    def __init__(self, document: Document, state: ViewState) -> None:
+        super().__init__()
+        self._document = document
+        self._state = state
+        self._names = list(CHART_TITLES)
+        self.tabs = QTabBar(accessibleName="Charts", drawBase=False, expanding=False)
+        for title in CHART_TITLES.values():
+            self.tabs.addTab(title)
+        self.operation = Choice("Collective", [(name, name.replace("_", "-")) for name in get_args(Operation)], self._choose)
+        self.algorithm = Choice("Algorithm", _ALGORITHMS, self._choose)
+        self._choices = holding(row(self.operation, self.algorithm))
+        self.view = ChartView(state.theme)
+        self.setLayout(column(row(self.tabs, None, self._choices, margins=(4, 0, 8, 0)), self.view, spacing=0))
+        self.tabs.currentChanged.connect(self._choose)
+        for signal in (document.shown_changed, state.theme_changed):
+            signal.connect(self._refresh)
+        state.selection_changed.connect(self._follow_selection)
+        self._choose()
+
+    @property
+    def name(self) -> str:
+        return self._names[self.tabs.currentIndex()]
+
+    def show_chart(self, name: str) -> None:
+        self.tabs.setCurrentIndex(self._names.index(name))
+
+    def request(self) -> ChartRequest:
+        document = self._document
+        before = document.report if document.is_previewing else document.baseline
+        devices = selected_devices(document.shown, self._state.selection)
+        return ChartRequest(document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value())
+
+    def showEvent(self, event: object) -> None:
+        self._refresh()
+
+    def _choose(self, *_: object) -> None:
+        is_collective = self.name == "collective"
+        self._choices.setVisible(is_collective)
+        self._state.show_collective((self.operation.value(), self.algorithm.value()) if is_collective else None)
+        self._refresh()
+
+    def _follow_selection(self) -> None:
+        if self.name == "collective":
+            self._refresh()
+
+    def _refresh(self) -> None:
+        if self.isVisible():
+            self.tabs.setTabVisible(self._names.index("latency"), self._document.scenario.job.is_serving)
+            self.view.show_chart(chart_of(self.name, self.request()), self._state.theme)

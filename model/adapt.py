@@ -1,0 +1,119 @@
+"""Keeps a job when the system or the model changes under it, altering as little as will make it run."""
+
+from typing import Any, NamedTuple
+
+from .cost.report import evaluate
+from .hardware.machine import find_machine
+from .scenario import Scenario, cluster_of, shards_of
+from .workload.job import Job
+from .workload.rules import divisors, job_problems, valid_tensor_degrees
+from .workload.shape import Shape, write_shape
+
+_KEY_NAMES = {"global_batch": "global batch", "expert_tp": "expert TP", "zero_group": "ZeRO group", "vpp": "interleaving"}
+_WIDEST_STARTING_TP = 8
+
+
+class Adapted(NamedTuple):
+    scenario: Scenario
+    notice: str  # empty if nothing had to change
+
+
+def _largest(options: list[int], limit: int) -> int:
+    return max(option for option in options if option <= max(limit, 1))
+
+
+def _slots(scenario: Scenario) -> int:
+    return len(cluster_of(scenario).slots(scenario.placement.gpus_per_unit))
+
+
+def _valid_job_keys(job: Job, shape: Shape, slots: int) -> dict[str, Any]:
+    """Replicas are given up first, then context and pipeline stages, and tensor parallelism last."""
+    tp = _largest(valid_tensor_degrees(shape), min(job.tp, slots))
+    pp = min(job.pp, shape.layers, slots // tp)
+    cp = 1 if job.is_serving else _largest(divisors(job.cp), slots // (tp * pp))
+    dp = min(job.dp, slots // (tp * pp * cp))
+    ep = _largest([size for size in divisors(shape.experts or 1) if tp * cp * dp % size == 0], job.ep)
+    step = dp * job.micro_batch
+    return {
+        "tp": tp,
+        "pp": pp,
+        "cp": cp,
+        "dp": dp,
+        "ep": ep,
+        "vpp": min(job.vpp, shape.layers // pp),
+        "expert_tp": job.expert_tp if tp * cp * dp % (ep * (job.expert_tp or 1)) == 0 else None,
+        "zero_group": job.zero_group if dp * cp % (job.zero_group or 1) == 0 else None,
+        "global_batch": job.global_batch and max(round(job.global_batch / step), 1) * step,
+    }
+
+
+def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
+    shards, notes = shards_of(scenario), []
+    if shards and (shards.problems or any(job_problems(shards.shape, shards.job, shards.layout)) or shards.layout.ep != shards.job.ep):
+        keys = _valid_job_keys(scenario.job, shards.shape, _slots(scenario))
+        changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
+        scenario = scenario.changed({"job": changes})
+        listed = (f"{_KEY_NAMES.get(key, key.upper())} {getattr(shards.job, key)} → {value or 'default'}" for key, value in changes.items())
+        notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
+    if (before.placement.moves and not scenario.placement.moves) or before.job.layers_per_stage != scenario.job.layers_per_stage:
+        notes.append("Shards went back to their default places.")
+    if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
+        notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")
+    return Adapted(scenario, " ".join(notes))
+
+
+def with_system(scenario: Scenario, system: dict[str, Any]) -> Adapted:
+    """`system` is a whole [system] table."""
+    tables = scenario.to_dict() | {"system": system}
+    try:
+        kept = Scenario.from_dict(tables)
+        if cluster_of(kept).wiring.kinds[0].counts == cluster_of(scenario).wiring.kinds[0].counts:
+            return _adapted(kept, scenario)
+    except ValueError:
+        pass  # the moves or faults name parts that are gone; if the system itself is at fault, the next reading says so
+    bare = {key: value for key, value in tables.items() if key not in ("placement", "faults", "notes")}
+    return _adapted(Scenario.from_dict(bare | {"system": {k: v for k, v in system.items() if k != "mig"}}), scenario)
+
+
+def with_system_preset(scenario: Scenario, preset: str) -> Adapted:
+    """The count carries over between systems that are counted alike."""
+    old, new = cluster_of(scenario).wiring.machine, find_machine(preset)
+    counted_alike = (old.parts.gpu, bool(old.superpod)) == (new.parts.gpu, bool(new.superpod))
+    return with_system(scenario, {"preset": preset, "count": scenario.system.count if counted_alike else 1})
+
+
+def with_model(scenario: Scenario, shape: Shape | None) -> Adapted:
+    tables = {key: value for key, value in scenario.to_dict().items() if key != "model"}
+    if shape is None:
+        return Adapted(Scenario.from_dict(tables), "")
+    if sum(scenario.job.layers_per_stage) != shape.layers:
+        tables.get("job", {}).pop("layers_per_stage", None)
+    changed = Scenario.from_dict(tables | {"model": write_shape(shape)})
+    if scenario.model is None and scenario.job == Job():
+        return Adapted(with_starting_job(changed), "")
+    return _adapted(changed, scenario)
+
+
+def with_starting_job(scenario: Scenario) -> Scenario:
+    """An ordinary layout over the whole system: the least model parallelism that fits, and replicas for the rest."""
+    shape, slots = scenario.model, _slots(scenario)
+    assert shape
+    widest = min(_WIDEST_STARTING_TP, slots, cluster_of(scenario).wiring.kinds[0].gpus)
+    degrees = [(tp, 1) for tp in valid_tensor_degrees(shape) if tp <= widest]
+    tp = degrees[-1][0]
+    degrees += [(tp, 2**power) for power in range(1, 8) if 2**power <= min(slots // tp, shape.layers)]
+    candidate = scenario
+    for tp, pp in degrees:
+        dp = slots // (tp * pp)
+        ep = _largest([size for size in divisors(shape.experts or 1) if tp * dp % size == 0], 64)
+        candidate = scenario.changed({"job": {"tp": tp, "pp": pp, "dp": dp, "ep": ep}})
+        if evaluate(candidate).fits:
+            break
+    return candidate
+
+
+def filling_the_system(scenario: Scenario) -> Adapted:
+    """As many replicas as there is room for."""
+    job = scenario.job
+    replicas = max(_slots(scenario) // (job.ranks // job.dp), 1)
+    return _adapted(scenario.changed({"job": {"dp": replicas}}), scenario)

@@ -1,0 +1,86 @@
+"""The few figures that head the window, a figure or a report, and how they change."""
+
+from typing import NamedTuple
+
+from ..cost.report import Report
+from ..units import GIB, gib_text, number_text, seconds_text, share_text
+
+_LEAST_NOTED_CHANGE = 5e-4
+
+
+class Figure(NamedTuple):
+    key: str  # as `explain` names it
+    label: str
+    value: float
+    text: str
+    more_is_better: bool
+    mood: str = ""  # "warning" or "danger"
+
+
+class Change(NamedTuple):
+    text: str
+    mood: str  # "good", "danger" or "muted"
+
+
+def key_figures(report: Report) -> list[Figure]:
+    figures = []
+    if report.step_time_s and report.tokens_per_s and report.mfu and report.error_band:
+        share = report.error_band.share
+        band = f" ±{share:.0%}" if share else " (unvalidated)"
+        if report.tpot_s and report.ttft_s:
+            figures += [
+                Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False),
+                Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
+                Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
+                Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
+            ]
+        else:
+            per_gpu = report.tokens_per_s / int((report.detail.device_bytes > 0).sum())
+            figures += [
+                Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False),
+                Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
+                Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True),
+            ]
+    if memory := report.memory:
+        text = f"{memory['total_bytes'] / GIB:,.1f} of {gib_text(memory['capacity_bytes'])}"
+        mood = {"tight": "warning", "does not fit": "danger"}.get(memory["verdict"], "")
+        figures.append(Figure("memory", f"fullest GPU: {memory['verdict']}", memory["total_bytes"], text, False, mood))
+    return figures
+
+
+def change_of(figure: Figure, before: Figure) -> Change:
+    ratio = figure.value / before.value - 1 if before.value else float(figure.value > 0)
+    if abs(ratio) < _LEAST_NOTED_CHANGE:
+        return Change("no change", "muted")
+    size = gib_text(abs(figure.value - before.value)) if figure.key == "memory" else share_text(abs(ratio))
+    return Change(("+" if ratio > 0 else "−") + size, "good" if (ratio > 0) == figure.more_is_better else "danger")
+
+
+def changes_between(report: Report, before: Report) -> dict[str, Change]:
+    earlier = {figure.key: figure for figure in key_figures(before)}
+    return {figure.key: change_of(figure, earlier[figure.key]) for figure in key_figures(report) if figure.key in earlier}
+
+
+def verdict_sentence(report: Report) -> tuple[str, str]:
+    """What most needs saying, and its mood."""
+    if report.problems:
+        return " ".join(report.problems), "danger" if report.scenario.model else "muted"
+    return (report.bottleneck.text, "") if report.fits else (f"{report.detail.overflow_text()} {report.bottleneck.text}", "danger")
+
+
+def job_summary(report: Report) -> str:
+    shards, costing = report.detail.shards, report.detail.costing
+    if shards is None or costing is None:
+        return ""
+    job, layout = shards.job, shards.layout
+    if job.is_serving:
+        sizes = f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out, {job.batching} batching"
+    else:
+        recompute = "" if job.recompute == "none" else f", {job.recompute} recomputation"
+        sizes = f"{layout.global_batch:,} × {layout.seq_len:,} tokens, ZeRO-{job.zero}{recompute}, {job.stack} stack"
+    return f"{job.kind.capitalize()} in {costing.formats[0].weights}, {shards.summary()}, {sizes}"
+
+
+def scenario_title(report: Report) -> str:
+    scenario, system = report.scenario, report.detail.cluster.wiring.title
+    return scenario.title or (f"{scenario.model.title} on {system}" if scenario.model else system)
