@@ -1,5 +1,6 @@
 """The open scenario: its report, its undo history, and the preview that a drag shows in its place."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,13 @@ from ..model import Report, Scenario, ShardscopeError, evaluate
 from ..model.adapt import Adapted
 
 _UNDO_STEPS = 500
+
+
+def _digest(path: Path | None) -> bytes | None:
+    try:
+        return path and hashlib.sha256(path.read_bytes()).digest()
+    except OSError:
+        return None
 
 
 class _Change(QUndoCommand):
@@ -29,11 +37,13 @@ class Document(QObject):
     shown_changed = Signal()  # the report on show, which may be a preview
     noticed = Signal(str)
     refused = Signal(str)
+    saved = Signal()  # or opened: the path has changed
 
     def __init__(self, scenario: Scenario, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.history = QUndoStack(self, undoLimit=_UNDO_STEPS)
         self.path: Path | None = None
+        self._on_disk: bytes | None = None
         self.report: Report = evaluate(scenario)
         self.shown: Report = self.report
         self.baseline: Report | None = None
@@ -75,9 +85,18 @@ class Document(QObject):
         return True
 
     def start_over(self, scenario: Scenario, path: Path | None) -> None:
-        self.path = path
         self._show(scenario)
         self.history.clear()
+        self.mark_saved(path)
+
+    def mark_saved(self, path: Path | None) -> None:
+        self.path, self._on_disk = path, _digest(path)
+        self.history.setClean()
+        self.saved.emit()
+
+    def has_changed_on_disk(self) -> bool:
+        """A file that is gone has nothing left to lose."""
+        return _digest(self.path) not in (self._on_disk, None)
 
     def pin_baseline(self, pinned: bool) -> None:
         self.baseline = self.report if pinned else None

@@ -44,7 +44,10 @@ class ViewState(QObject):
         """Adds to the selection, or takes away what is in it already. Links and GPUs are not mixed."""
         held = self.selection if bool(self.selection.elements) == bool(extra.elements) else Selection()
         is_held = all(set(new) <= set(old) for old, new in zip(held, extra, strict=True))
-        parts: Any = ([x for x in old if x not in new] if is_held else dict.fromkeys(old + new) for old, new in zip(held, extra, strict=True))
+        parts: Any = (
+            [x for x in old if x not in new] if is_held else dict.fromkeys(old + new)
+            for old, new in zip(held, extra, strict=True)
+        )
         self.select(Selection(*map(tuple, parts)))
 
     def show_collective(self, collective: tuple[Operation, Algorithm | None] | None) -> None:

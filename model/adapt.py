@@ -9,7 +9,12 @@ from .workload.job import Job
 from .workload.rules import divisors, job_problems, valid_tensor_degrees
 from .workload.shape import Shape, write_shape
 
-_KEY_NAMES = {"global_batch": "global batch", "expert_tp": "expert TP", "zero_group": "ZeRO group", "vpp": "interleaving"}
+_KEY_NAMES = {
+    "global_batch": "global batch",
+    "expert_tp": "expert TP",
+    "zero_group": "ZeRO group",
+    "vpp": "interleaving",
+}
 _WIDEST_STARTING_TP = 8
 
 
@@ -49,13 +54,22 @@ def _valid_job_keys(job: Job, shape: Shape, slots: int) -> dict[str, Any]:
 
 def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
     shards, notes = shards_of(scenario), []
-    if shards and (shards.problems or any(job_problems(shards.shape, shards.job, shards.layout)) or shards.layout.ep != shards.job.ep):
+    if shards and (
+        shards.problems
+        or any(job_problems(shards.shape, shards.job, shards.layout))
+        or shards.layout.ep != shards.job.ep
+    ):
         keys = _valid_job_keys(scenario.job, shards.shape, _slots(scenario))
         changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
         scenario = scenario.changed({"job": changes})
-        listed = (f"{_KEY_NAMES.get(key, key.upper())} {getattr(shards.job, key)} → {value or 'default'}" for key, value in changes.items())
+        listed = (
+            f"{_KEY_NAMES.get(key, key.upper())} {getattr(shards.job, key)} → {value or 'default'}"
+            for key, value in changes.items()
+        )
         notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
-    if (before.placement.moves and not scenario.placement.moves) or before.job.layers_per_stage != scenario.job.layers_per_stage:
+    if (
+        before.placement.moves and not scenario.placement.moves
+    ) or before.job.layers_per_stage != scenario.job.layers_per_stage:
         notes.append("Shards went back to their default places.")
     if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
         notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")

@@ -81,7 +81,9 @@ def with_boundary(scenario: Scenario, boundary: int, first_layer: int) -> Scenar
 
 
 def with_default_placement(scenario: Scenario) -> Scenario:
-    return replace(scenario, job=replace(scenario.job, layers_per_stage=()), placement=replace(scenario.placement, moves=()))
+    return replace(
+        scenario, job=replace(scenario.job, layers_per_stage=()), placement=replace(scenario.placement, moves=())
+    )
 
 
 def with_health(scenario: Scenario, elements: Iterable[Element], health: float) -> Scenario:
@@ -89,7 +91,9 @@ def with_health(scenario: Scenario, elements: Iterable[Element], health: float) 
     names = {element_name(cluster_of(scenario).wiring, element) for element in elements}
     failed = set(scenario.faults.failed)
     slowed = dict.fromkeys(names, health if 0 < health < 1 else None)
-    return scenario.changed({"faults": {"failed": sorted(failed | names if health == 0 else failed - names), "slowed": slowed}})
+    return scenario.changed(
+        {"faults": {"failed": sorted(failed | names if health == 0 else failed - names), "slowed": slowed}}
+    )
 
 
 def with_mig(scenario: Scenario, gpu: int, profiles: tuple[str, ...]) -> Scenario:

@@ -126,7 +126,9 @@ def _read_list(kind: kinds.VarTupleType | kinds.TupleType, items: Any, place: st
     entries = kind.item_types if isinstance(kind, kinds.TupleType) else (kind.item_type,) * len(items)
     if len(entries) != len(items):
         raise _refusal(place, f"a list of {len(entries)}", items)
-    return tuple(_read(entry, item, f"{place}[{i}]") for i, (entry, item) in enumerate(zip(entries, items, strict=True)))
+    return tuple(
+        _read(entry, item, f"{place}[{i}]") for i, (entry, item) in enumerate(zip(entries, items, strict=True))
+    )
 
 
 def _read_number(kind: kinds.IntType | kinds.FloatType, value: Any, place: str) -> float:

@@ -105,7 +105,9 @@ def placed_shards(scenario: Scenario) -> Shards:
     """The shards, for an edit that needs them to stand somewhere."""
     shards = shards_of(scenario)
     if shards is None or shards.problems:
-        raise ShardscopeError(f"There are no shards to move. {shards.problems[0] if shards else 'The scenario has no model.'}")
+        raise ShardscopeError(
+            f"There are no shards to move. {shards.problems[0] if shards else 'The scenario has no model.'}"
+        )
     return shards
 
 
@@ -156,6 +158,8 @@ def _normalised(scenario: Any) -> Any:
         tuple(sorted({spelt(name) for name in scenario.faults.failed})),
         tuple(sorted({spelt(name): speed for name, speed in scenario.faults.slowed if speed < 1}.items())),
     )
-    system = replace(scenario.system, mig=tuple(sorted({spelt(name): split for name, split in scenario.system.mig}.items())))
+    system = replace(
+        scenario.system, mig=tuple(sorted({spelt(name): split for name, split in scenario.system.mig}.items()))
+    )
     notes = tuple(Note(spelt(note.at), note.text) for note in scenario.notes)
     return replace(scenario, system=system, placement=placement, faults=faults, notes=notes)

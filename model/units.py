@@ -39,7 +39,11 @@ def seconds_text(time_s: float) -> str:
 
 
 def rate_text(bytes_per_s: float) -> str:
-    return f"{number_text(bytes_per_s / TERA)} TB/s" if bytes_per_s >= 10 * TERA else f"{number_text(bytes_per_s / GB)} GB/s"
+    return (
+        f"{number_text(bytes_per_s / TERA)} TB/s"
+        if bytes_per_s >= 10 * TERA
+        else f"{number_text(bytes_per_s / GB)} GB/s"
+    )
 
 
 def share_text(share: float) -> str:

@@ -29,10 +29,18 @@ _UNIT_TEXTS: dict[str, Callable[[float], str]] = {
     "bytes/s": rate_text,
     "s/byte": lambda value: f"1/({rate_text(1 / value)})" if value else "0",
     "share": share_text,
-    "FLOPs": lambda value: f"{number_text(value / 1e9)} GFLOP" if value < 1e13 else f"{number_text(value / 1e12)} TFLOP",
+    "FLOPs": lambda value: (
+        f"{number_text(value / 1e9)} GFLOP" if value < 1e13 else f"{number_text(value / 1e12)} TFLOP"
+    ),
     "FLOP/s": lambda value: f"{number_text(value / 1e12)} TFLOPS",
 }
-_UNIT_SUFFIXES = {"_bytes_per_s": "bytes/s", "_s_per_byte": "s/byte", "_flops_per_s": "FLOP/s", "_bytes": "bytes", "_s": "s"}
+_UNIT_SUFFIXES = {
+    "_bytes_per_s": "bytes/s",
+    "_s_per_byte": "s/byte",
+    "_flops_per_s": "FLOP/s",
+    "_bytes": "bytes",
+    "_s": "s",
+}
 
 
 def _binary(symbol: str, swapped: bool = False) -> Callable[["Term", Num], Num]:
@@ -57,7 +65,13 @@ class Term:
     __array_ufunc__ = None  # makes numpy's scalars leave the arithmetic to this class
 
     def __init__(
-        self, value: float, name: str = "", unit: str = "", symbol: str = "", operands: tuple[Num, ...] = (), note: str = ""
+        self,
+        value: float,
+        name: str = "",
+        unit: str = "",
+        symbol: str = "",
+        operands: tuple[Num, ...] = (),
+        note: str = "",
     ) -> None:
         self.value = value
         self.name = name

@@ -5,8 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QContextMenuEvent, QFocusEvent, QKeyEvent, QMouseEvent, QNativeGestureEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QFocusEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QNativeGestureEvent,
+    QPainter,
+    QPaintEvent,
+    QPixmap,
+    QResizeEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
 from ...model.arrays import Ints
 from ...model.diagram.diagram import Hit, View
@@ -36,9 +47,12 @@ class Canvas(QWidget):
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(accessibleName="Topology", mouseTracking=True, focusPolicy=Qt.FocusPolicy.StrongFocus)
-        self.setAccessibleDescription("Arrow keys choose a GPU, M moves its shard, and the menu key offers faults and notes.")
+        self.setAccessibleDescription(
+            "Arrow keys choose a GPU, M moves its shard, and the menu key offers faults and notes."
+        )
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMinimumSize(320, 200)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.document = document
         self.state = state
         self.scene = Scene(document.shown, state.look)
@@ -46,7 +60,7 @@ class Canvas(QWidget):
         self.magnification = 1.0  # of text and lines; the view counts pixels before it
         self.gesture: Gesture | None = None
         self.overlay: Callable[[Ink], None] | None = None  # an animation's layer
-        self._is_fitted = True
+        self.is_fitted = True
         self._picture = QPixmap()
         self._picture_view: View | None = None
         self._picture_s = 0.0
@@ -88,7 +102,7 @@ class Canvas(QWidget):
             x=float(np.clip(view.x, x - 0.85 * seen[2], x + width - 0.15 * seen[2])),
             y=float(np.clip(view.y, y - 0.85 * seen[3], y + height - 0.15 * seen[3])),
         )
-        self._is_fitted = is_fitted
+        self.is_fitted = is_fitted
         self.view_changed.emit()
         self.update()
 
@@ -125,7 +139,9 @@ class Canvas(QWidget):
             ink = Ink(painter, state.theme)
             paint_scene(ink, self.scene, self.view)
             if state.collective and self.gesture is None:
-                paint_collective(ink, self.scene, self.view, selected_devices(self.scene.report, state.selection), *state.collective)
+                paint_collective(
+                    ink, self.scene, self.view, selected_devices(self.scene.report, state.selection), *state.collective
+                )
             paint_selection(ink, self.scene, self.view, state.selection, shows_route=not state.collective)
             paint_notes(ink, self.scene, self.view)
         self._picture_view, self._picture_s = self.view, time.perf_counter() - started
@@ -161,7 +177,7 @@ class Canvas(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         width_px, height_px = self._size_px()
-        if self._is_fitted:
+        if self.is_fitted:
             self.fit()
         else:
             self.set_view(self.view._replace(width_px=width_px, height_px=height_px))
@@ -173,14 +189,19 @@ class Canvas(QWidget):
     def selection_of(self, devices: Ints) -> Selection:
         """The shards on these devices, and the idle ones themselves."""
         placement = self.document.report.detail.placement
-        return Selection(tuple(np.flatnonzero(np.isin(placement, devices)).tolist()), tuple(np.setdiff1d(devices, placement).tolist()))
+        return Selection(
+            tuple(np.flatnonzero(np.isin(placement, devices)).tolist()),
+            tuple(np.setdiff1d(devices, placement).tolist()),
+        )
 
     def _selection_at(self, hit: Hit, position: QPointF) -> Selection:
         if hit.device is None:
             devices = np.flatnonzero(np.isin(self.scene.diagram.cluster.gpu_of, hit.carries or ()))
             return self.selection_of(devices)._replace(elements=hit.elements)
         whole = self.selection_of(np.array([hit.device]))
-        x, _, width, _ = self.view.rects_px(self.scene.diagram.rects_at(self.scene.diagram.level(self.view))[hit.device])
+        x, _, width, _ = self.view.rects_px(
+            self.scene.diagram.rects_at(self.scene.diagram.level(self.view))[hit.device]
+        )
         slot = int(np.clip((position.x() - x) / width, 0, 0.999) * len(whole.ranks))
         return whole._replace(ranks=whole.ranks[slot : slot + 1])
 
@@ -215,7 +236,9 @@ class Canvas(QWidget):
         assert self.gesture
         position, size = np.array(self.gesture.position.toTuple()), np.array([self.view.width_px, self.view.height_px])
         hall = self.view.rects_px(self.scene.diagram.hall.bounds)
-        step = ((position < _EDGE_PX) & (hall[:2] < 0)).astype(int) - ((position > size - _EDGE_PX) & (hall[:2] + hall[2:] > size))
+        step = ((position < _EDGE_PX) & (hall[:2] < 0)).astype(int) - (
+            (position > size - _EDGE_PX) & (hall[:2] + hall[2:] > size)
+        )
         if step.any():
             self.set_view(self.view.panned(*(step * _EDGE_STEP_PX).tolist()))
             self.gesture.move(self.gesture.position, self._modifiers)
@@ -243,7 +266,9 @@ class Canvas(QWidget):
             hit = self._hit(position)
             holds = self.scene.count_on[hit.device if hit.device is not None else hit.carries or []].any()
             shapes = Qt.CursorShape
-            self.setCursor(shapes.OpenHandCursor if holds else shapes.PointingHandCursor if hit != Hit() else shapes.ArrowCursor)
+            self.setCursor(
+                shapes.OpenHandCursor if holds else shapes.PointingHandCursor if hit != Hit() else shapes.ArrowCursor
+            )
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         press = self._press
@@ -269,7 +294,10 @@ class Canvas(QWidget):
         if event.reason() == QContextMenuEvent.Reason.Mouse:
             position = QPointF(event.pos()) / self.magnification
             under = self._selection_at(self._hit(position), position)
-            if not all(set(part) <= set(held) for part, held in zip(under, self.state.selection, strict=True)) or not under:
+            if (
+                not all(set(part) <= set(held) for part, held in zip(under, self.state.selection, strict=True))
+                or not under
+            ):
                 self.state.select(under)
         self.menu_requested.emit(event.globalPos())
 
@@ -297,7 +325,9 @@ class Canvas(QWidget):
         if direction := _ARROWS.get(Qt.Key(event.key())):
             chosen = selected_devices(self.document.report, self.state.selection)
             device = self.scene.diagram.neighbour(chosen[-1], direction) if chosen else 0
-            (self.state.toggle if event.modifiers() & Modifiers.ShiftModifier else self.state.select)(self.selection_of(np.array([device])))
+            (self.state.toggle if event.modifiers() & Modifiers.ShiftModifier else self.state.select)(
+                self.selection_of(np.array([device]))
+            )
             rect = self.scene.diagram.device_rects[device]
             if not len(containing(np.array([self.view.world]), *rect[:2], -8 / self.view.scale)):
                 self.go_to(tuple(rect), self.view.scale)

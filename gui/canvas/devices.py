@@ -7,7 +7,7 @@ from ...model.cost.report import TIGHT_SHARE
 from ...model.diagram.diagram import Level, View
 from ...model.diagram.scene import Scene, chip_rects, interior_of
 from ...model.diagram.wires import overlapping
-from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
+from .ink import LEAST_TEXT_PX, LEFT, RIGHT, Ink, by_key, centres_of, fitting, grown
 
 _MOST_RINGS = 48
 _IDLE, _ALARM = -1, 99
@@ -73,7 +73,7 @@ def _paint_gauges(ink: Ink, gauges: Floats, fill: Floats) -> None:
     bars = gauges.copy()
     bars[:, 2] *= np.minimum(fill, 1)
     for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):
-        ink.cells(batch, ("good", "warning", "danger")[state])
+        ink.cells(batch, ("muted", "warning", "danger")[state])
 
 
 def _paint_chips(ink: Ink, scene: Scene, shown: Floats, areas: Floats, radius_px: float) -> None:
@@ -87,13 +87,28 @@ def _paint_chips(ink: Ink, scene: Scene, shown: Floats, areas: Floats, radius_px
     for colour, batch in by_key(colours, chips):
         ink.boxes(batch, chip_role(scene, colour), None, radius_px if len(ranks) < 260 else 0)
     ink.hatch(chips[scene.detail.is_blocked[ranks]], "danger", 5)
-    legible = np.flatnonzero((chips[:, 2] >= 11) & (chips[:, 3] >= 8.5))
-    legible = legible[np.argsort(colours[legible], kind="stable")]
-    for rank, colour, chip in zip(ranks[legible].tolist(), colours[legible].tolist(), chips[legible].tolist(), strict=True):
-        size_px = min(max(min(chip[2] * 0.17, chip[3] * 0.4), 10), 34)
-        ink.label(scene.chip_texts(rank), chip, size_px, f"on {chip_role(scene, colour)}")
+    order = np.argsort(colours, kind="stable")
+    for size in np.unique(chips[:, 2:].round(), axis=0).tolist():
+        alike = order[(chips[order, 2:].round() == size).all(axis=1)]
+        _label_chips(ink, scene, ranks[alike].tolist(), centres_of(chips[alike]).tolist(), *size)
     pinned = chips[np.isin(ranks, scene.report.scenario.placement.pinned)]
     ink.discs(grown(pinned, -1)[:, :2], 3, "text", "canvas")
+
+
+def _label_chips(
+    ink: Ink, scene: Scene, ranks: list[int], centres: list[list[float]], width: float, height: float
+) -> None:
+    """Chips of one size all get the fullest form that fits on every one of them."""
+    texts, size_px = [scene.chip_texts(rank) for rank in ranks], int(min(max(min(width * 0.17, height * 0.4), 10), 34))
+    fits = [fitting(forms, int(width - 1), int(height), size_px) for forms in texts]
+    if all(fits):
+        form = max(fit[0] for fit in fits if fit)
+        size_px = min(
+            (fitting(forms[form : form + 1], int(width - 1), int(height), size_px) or (0, LEAST_TEXT_PX))[1]
+            for forms in texts
+        )
+        for forms, (x, y), colour in zip(texts, centres, scene.colour_of_rank[ranks].tolist(), strict=True):
+            ink.paragraph(forms[form], x, y, size_px, f"on {chip_role(scene, colour)}")
 
 
 def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], header: list[float]) -> None:
@@ -107,4 +122,11 @@ def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], heade
     x, y, width, height = header
     is_over = bool(scene.detail.fill[device] > 1)
     taken = ink.label(names[is_over or width < 70 :], (x, y, width * 0.55, height), size_px, "text", LEFT) + 3
-    ink.label(scene.memory_texts(device), (x + taken, y, width - taken, height), size_px, "danger" if is_over else "muted", RIGHT, is_over)
+    ink.label(
+        scene.memory_texts(device),
+        (x + taken, y, width - taken, height),
+        size_px,
+        "danger" if is_over else "muted",
+        RIGHT,
+        is_over,
+    )

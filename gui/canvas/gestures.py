@@ -69,11 +69,18 @@ class RubberBand(Gesture):
     @property
     def _rect_px(self) -> tuple[float, float, float, float]:
         size = self.position - self.start
-        return min(self.start.x(), self.position.x()), min(self.start.y(), self.position.y()), abs(size.x()), abs(size.y())
+        return (
+            min(self.start.x(), self.position.x()),
+            min(self.start.y(), self.position.y()),
+            abs(size.x()),
+            abs(size.y()),
+        )
 
     def finish(self) -> None:
         diagram, view = self.canvas.scene.diagram, self.canvas.view
-        self.canvas.state.select(self.canvas.selection_of(overlapping(view.rects_px(diagram.rects_at(diagram.level(view))), self._rect_px)))
+        self.canvas.state.select(
+            self.canvas.selection_of(overlapping(view.rects_px(diagram.rects_at(diagram.level(view))), self._rect_px))
+        )
 
     def paint(self, ink: Ink) -> None:
         ink.boxes(self._rect_px, ink.theme.faded("accent", 0.14), "accent")
@@ -134,12 +141,24 @@ class ShardDrag(Gesture):
             return []
         before, after = self._document.report, self._document.shown
         fullest = int(self._targets[after.detail.fill[self._targets].argmax()])
-        place = after.detail.cluster.device_name(fullest) if len(self._ranks) == 1 else plural(len(set(self._targets.tolist())), "GPU")
-        lines: list[CardLine] = [[({"Move": "Move to ", "Share": "Share ", "Swap": "Swap with "}[self._verb] + place, "text")]]
+        place = (
+            after.detail.cluster.device_name(fullest)
+            if len(self._ranks) == 1
+            else plural(len(set(self._targets.tolist())), "GPU")
+        )
+        lines: list[CardLine] = [
+            [({"Move": "Move to ", "Share": "Share ", "Swap": "Swap with "}[self._verb] + place, "text")]
+        ]
         if after.runnable:
             pace, change = key_figures(after)[0], changes_between(after, before).get(key_figures(after)[0].key)
             earlier = f"{key_figures(before)[0].text} → " if change and change.mood != "muted" else ""
-            lines.append([("Token  " if after.tpot_s else "Step  ", "muted"), (f"{earlier}{pace.text}  ", "text"), *([change] if change else [])])
+            lines.append(
+                [
+                    ("Token  " if after.tpot_s else "Step  ", "muted"),
+                    (f"{earlier}{pace.text}  ", "text"),
+                    *([change] if change else []),
+                ]
+            )
         else:
             lines.append([("The job could not run", "danger")])
         used, over = after.detail.device_bytes[fullest], after.detail.fill[fullest] > 1
@@ -165,9 +184,10 @@ class ShardDrag(Gesture):
         assert scene.detail.shards
         text = scene.detail.shards.label(self._ranks[0]) if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
         width, role = text_width(text, 11) + 14, chip_role(scene, scene.colour_of_rank[self._ranks[0]])
-        ghost = x + 10, y - 30, width, 22
-        ink.boxes(grown(ghost, 1.5), "canvas", None, 6)
-        ink.boxes(ghost, role, None, 5)
-        ink.text(text, ghost[0] + width / 2, y - 19, 11, f"on {role}", 0.5)
+        if self._targets is None or len(self._ranks) > 1:  # a lone chip over a target is already drawn there
+            ghost = min(x + 10, view.width_px - width - 3), max(y - 30, 3), width, 22
+            ink.boxes(grown(ghost, 1.5), "canvas", None, 6)
+            ink.boxes(ghost, role, None, 5)
+            ink.text(text, ghost[0] + width / 2, ghost[1] + 11, 11, f"on {role}", 0.5)
         if self._card:
             paint_card(ink, self._card, x, y, view)

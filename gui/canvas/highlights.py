@@ -21,7 +21,9 @@ _MOST_BOLD_HOPS = 160
 _NOTE_WIDTH_PX, _NOTE_SIZE_PX = 190, 11
 
 
-def outline_devices(ink: Ink, scene: Scene, view: View, devices: Floats | list[int], colour: str = "accent", dashed: bool = False) -> None:
+def outline_devices(
+    ink: Ink, scene: Scene, view: View, devices: Floats | list[int], colour: str = "accent", dashed: bool = False
+) -> None:
     level = scene.diagram.level(view)
     rects = view.rects_px(scene.diagram.rects_at(level)[devices])
     if level.is_far and len(rects) > 40:  # the units instead, where cells are too small to outline
@@ -37,7 +39,11 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
     if selection.elements:
         segments = element_segments(scene, view, level, selection.elements)[0]
         ink.lines(segments, "accent", 2.5 if len(segments) < 100 else 1)
-        parts = [scene.diagram.element_rect(each) for each in selection.elements if each.kind in ("part", "leaf", "spine", "core")]
+        parts = [
+            scene.diagram.element_rect(each)
+            for each in selection.elements
+            if each.kind in ("part", "leaf", "spine", "core")
+        ]
         ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "accent", 5, 2)
     if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
         segments = channel_segments(scene, view, level, route.channels)
@@ -54,16 +60,27 @@ def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> N
     step = ends - starts
     length = np.maximum(np.hypot(*step.T), 1e-6)[:, None]
     along = np.linspace(0, 1, 13 if len(starts) <= _MOST_BOLD_HOPS else 3)[:, None, None]
-    points = starts + step * along + step[:, ::-1] * (1, -1) / length * bow * (0.35 + np.sqrt(length) / 14) * (0.3 + 4 * along * (1 - along))
+    points = (
+        starts
+        + step * along
+        + step[:, ::-1] * (1, -1) / length * bow * (0.35 + np.sqrt(length) / 14) * (0.3 + 4 * along * (1 - along))
+    )
     middle, heading = points[len(points) // 2], step / length
-    barbs = [np.hstack([middle + 4 * heading, middle - 4 * heading + 4 * side * heading[:, ::-1] * (1, -1)]) for side in (1, -1)]
-    segments = np.vstack([np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4), *(barb[length[:, 0] > 14] for barb in barbs)])
+    barbs = [
+        np.hstack([middle + 4 * heading, middle - 4 * heading + 4 * side * heading[:, ::-1] * (1, -1)])
+        for side in (1, -1)
+    ]
+    segments = np.vstack(
+        [np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4), *(barb[length[:, 0] > 14] for barb in barbs)]
+    )
     if len(starts) <= _MOST_BOLD_HOPS:
         ink.lines(segments, "canvas", 4.5)
     ink.lines(segments, colour, 2 if len(starts) <= _MOST_BOLD_HOPS else 1)
 
 
-def paint_collective(ink: Ink, scene: Scene, view: View, devices: list[int], operation: Operation, algorithm: Algorithm | None) -> None:
+def paint_collective(
+    ink: Ink, scene: Scene, view: View, devices: list[int], operation: Operation, algorithm: Algorithm | None
+) -> None:
     cluster, level = scene.diagram.cluster, scene.diagram.level(view)
     try:
         collective = Collective(cluster, devices, operation)
@@ -87,7 +104,9 @@ def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
     for note in scene.report.scenario.notes:
         element = find_element(scene.diagram.cluster.wiring, note.at)
         rect = view.rects_px(scene.diagram.element_rect(element))
-        if element.kind not in ("part", "leaf", "spine", "core") and len(spots := element_segments(scene, view, level, (element,))[1]):
+        if element.kind not in ("part", "leaf", "spine", "core") and len(
+            spots := element_segments(scene, view, level, (element,))[1]
+        ):
             rect = np.append(spots[0], (0, 0))
         if not len(overlapping(rect[None, :], canvas)):
             continue
@@ -97,7 +116,14 @@ def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
         away = np.column_stack([np.cos(angles.ravel()), np.sin(angles.ravel())])
         corners = centres_of(rect) + away * (reach.reshape(-1, 1) + size / 2 + rect[2:] / 2) - size / 2
         corners = np.maximum(np.minimum(corners, np.array(canvas[2:]) - size - 2), 2)
-        covered = (np.minimum(corners[:, None] + size, taken[:, :2] + taken[:, 2:]) - np.maximum(corners[:, None], taken[:, :2])).clip(0).prod(axis=2)
+        covered = (
+            (
+                np.minimum(corners[:, None] + size, taken[:, :2] + taken[:, 2:])
+                - np.maximum(corners[:, None], taken[:, :2])
+            )
+            .clip(0)
+            .prod(axis=2)
+        )
         box = np.append(corners[(covered @ weights + reach.ravel()).argmin()], size)
         tip = np.clip(centres_of(box), rect[:2], rect[:2] + rect[2:])
         ink.lines([(*tip, *np.clip(tip, box[:2], box[:2] + size))], "text", 1.2)

@@ -1,6 +1,7 @@
 """Batched drawing in pixel coordinates, for the screen and for every export."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen, QStaticText
 
 from ...model.arrays import Floats
+from ...model.files.tables import plain_line
 from ..theme import Theme
 
 Colour = str | QColor | None
@@ -58,19 +60,27 @@ def wrapped(text: str, width_px: float, size_px: int, bold: bool = False) -> lis
             if lines[-1] and text_width(f"{lines[-1]} {word}", size_px, bold) > width_px:
                 lines.append("")
             for letter in f" {word}" if lines[-1] else word:  # scripts without spaces break anywhere
-                if text_width(word, size_px, bold) > width_px and text_width(lines[-1] + letter, size_px, bold) > width_px:
+                if (
+                    text_width(word, size_px, bold) > width_px
+                    and text_width(lines[-1] + letter, size_px, bold) > width_px
+                ):
                     lines.append("")
                 lines[-1] += letter
     return lines
 
 
+Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first; each is one or more lines
+
+
 @lru_cache(maxsize=8192)
-def _fitting(forms: tuple[tuple[str, ...], ...], width_px: int, height_px: int, size_px: int, bold: bool) -> Any:
+def fitting(forms: Forms, width_px: int, height_px: int, size_px: int, bold: bool = False) -> tuple[int, int] | None:
     """The first form that fits at a readable size, and that size."""
-    for lines in forms:
+    for index, lines in enumerate(forms):
         for size in range(size_px, max(size_px * 2 // 3, LEAST_TEXT_PX) - 1, -1):
-            if len(lines) * size * _LINE_SPACING - 1 <= height_px and all(text_width(t, size, bold) <= width_px for t in lines):
-                return lines, size
+            if len(lines) * size * _LINE_SPACING - 1 <= height_px and all(
+                text_width(t, size, bold) <= width_px for t in lines
+            ):
+                return index, size
     return None
 
 
@@ -81,12 +91,24 @@ class Ink:
         self.painter = painter
         self.theme = theme
         self.is_export = is_export
+        self._text_style: tuple[Colour, int, bool] | None = None  # what the painter is set to, if it is set for text
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+
+    @contextmanager
+    def at(self, x: float, y: float, degrees: float = 0) -> Iterator[None]:
+        """Moves the origin for a while."""
+        self.painter.save()
+        self.painter.translate(x, y)
+        self.painter.rotate(degrees)
+        yield
+        self.painter.restore()
+        self._text_style = None
 
     def _colour(self, colour: str | QColor) -> QColor:
         return self.theme.colour(colour) if isinstance(colour, str) else colour
 
     def _set_pen(self, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        self._text_style = None
         if colour is None:
             self.painter.setPen(Qt.PenStyle.NoPen)
             return
@@ -103,6 +125,10 @@ class Ink:
             batch = _batch(QLineF, segments)  # Qt gets a bare pointer, so the batch must outlive the call
             self.painter.drawLines(*batch.drawargs())
 
+    def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        self._set_pen(colour, width_px, dashed)
+        self.painter.drawPolyline([QPointF(*point) for point in points.tolist()])
+
     def cells(self, rects: Any, fill: str | QColor) -> None:
         """Square-cornered and unoutlined: the fast way to fill thousands."""
         if len(rects):
@@ -113,7 +139,15 @@ class Ink:
             self.painter.drawRects(*batch.drawargs())
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
 
-    def boxes(self, rects: Any, fill: Colour, outline: Colour = None, radius_px: float = 0, width_px: float = 1, dashed: bool = False) -> None:
+    def boxes(
+        self,
+        rects: Any,
+        fill: Colour,
+        outline: Colour = None,
+        radius_px: float = 0,
+        width_px: float = 1,
+        dashed: bool = False,
+    ) -> None:
         rects = np.asarray(rects, dtype=float).reshape(-1, 4)
         if not len(rects):
             return
@@ -122,7 +156,9 @@ class Ink:
         if not self.is_export and rects[0, 2] * rects[0, 3] > 60_000:
             is_square = True
             device = self.painter.window()
-            corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]]).clip(-9, max(device.width(), device.height()) + 9)
+            corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]]).clip(
+                -9, max(device.width(), device.height()) + 9
+            )
             rects = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
         if is_square:
             if fill is not None:
@@ -142,7 +178,10 @@ class Ink:
             self.painter.drawEllipse(QPointF(x, y), radius_px, radius_px)
 
     def crosses(self, centres: Floats, radius_px: Any, colour: Colour = "danger", width_px: float = 2) -> None:
-        arms = [np.hstack([centres - np.multiply(radius_px, (1, sign)), centres + np.multiply(radius_px, (1, sign))]) for sign in (1, -1)]
+        arms = [
+            np.hstack([centres - np.multiply(radius_px, (1, sign)), centres + np.multiply(radius_px, (1, sign))])
+            for sign in (1, -1)
+        ]
         self.lines(np.vstack(arms), colour, width_px)
 
     def hatch(self, rects: Floats, colour: Colour, gap_px: float = 6) -> None:
@@ -151,14 +190,31 @@ class Ink:
             x, y, width, height = (column[:, None] for column in rects.T)
             gap = np.maximum(gap_px, (width + height) / 40)
             reach = gap * np.arange(1, int(((width + height) / gap).max()) + 1)
-            ends = x + np.maximum(reach - height, 0), y + np.minimum(reach, height), x + np.minimum(reach, width), y + np.maximum(reach - width, 0)
+            ends = (
+                x + np.maximum(reach - height, 0),
+                y + np.minimum(reach, height),
+                x + np.minimum(reach, width),
+                y + np.maximum(reach - width, 0),
+            )
             self.lines(np.stack(ends, axis=2)[reach < width + height], colour)
 
-    def text(self, text: str, x: float, y: float, size_px: int, colour: Colour = "text", align: float = LEFT, bold: bool = False) -> float:
+    def text(
+        self,
+        text: str,
+        x: float,
+        y: float,
+        size_px: int,
+        colour: Colour = "text",
+        align: float = LEFT,
+        bold: bool = False,
+    ) -> float:
         """Centred on y. Returns its width."""
+        text = text if text.isprintable() else plain_line(text)  # control characters are not valid in SVG
         width = text_width(text, size_px, bold)
-        self.painter.setPen(self._colour(colour or "text"))
-        self.painter.setFont(font_of(size_px, bold))
+        if self._text_style != (colour, size_px, bold):
+            self._text_style = colour, size_px, bold
+            self.painter.setPen(self._colour(colour or "text"))
+            self.painter.setFont(font_of(size_px, bold))
         left, upper = x - width * align, y - _text_height(size_px, bold) / 2
         if self.is_export:
             self.painter.drawText(QPointF(left, upper + QFontMetricsF(font_of(size_px, bold)).ascent()), text)
@@ -167,17 +223,39 @@ class Ink:
         return width
 
     def label(
-        self, forms: Sequence[str | tuple[str, ...]], rect: Any, size_px: float, colour: Colour = "text", align: float = CENTRE, bold: bool = False
+        self,
+        forms: Sequence[str | tuple[str, ...]],
+        rect: Any,
+        size_px: float,
+        colour: Colour = "text",
+        align: float = CENTRE,
+        bold: bool = False,
     ) -> float:
         """The first of the forms that fits in the rect, or nothing: a label is never cut. Returns its width."""
         x, y, width, height = rect
         shapes = tuple((form,) if isinstance(form, str) else form for form in forms)
-        fit = _fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), LEAST_TEXT_PX), bold)
-        if fit is None:
-            return 0.0
-        lines, size = fit
-        first_y = y + height / 2 - (len(lines) - 1) * size * _LINE_SPACING / 2
-        return max(self.text(line, x + width * align, first_y + i * size * _LINE_SPACING, size, colour, align, bold) for i, line in enumerate(lines))
+        fit = fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), LEAST_TEXT_PX), bold)
+        return (
+            self.paragraph(shapes[fit[0]], x + width * align, y + height / 2, fit[1], colour, align, bold)
+            if fit
+            else 0.0
+        )
+
+    def paragraph(
+        self,
+        lines: Sequence[str],
+        x: float,
+        y: float,
+        size_px: int,
+        colour: Colour,
+        align: float = CENTRE,
+        bold: bool = False,
+    ) -> float:
+        first_y = y - (len(lines) - 1) * size_px * _LINE_SPACING / 2
+        return max(
+            self.text(line, x, first_y + i * size_px * _LINE_SPACING, size_px, colour, align, bold)
+            for i, line in enumerate(lines)
+        )
 
 
 def _batch(kind: type, rows: Any) -> PrimitiveArray:

@@ -38,7 +38,9 @@ class WireSet(NamedTuple):
 
 def wire_sets(scene: Scene, level: Level) -> Iterator[WireSet]:
     hall, wiring, layers = scene.diagram.hall, scene.diagram.cluster.wiring, scene.look.layers
-    yield WireSet(hall.wires, None, np.zeros((1, 4)), np.zeros(1, dtype=np.intp), hall.wires.shown(level.is_hall_fine, layers))
+    yield WireSet(
+        hall.wires, None, np.zeros((1, 4)), np.zeros(1, dtype=np.intp), hall.wires.shown(level.is_hall_fine, layers)
+    )
     layers = tuple(layer for layer in layers if layer != NETWORK or wiring.fabric.exists)
     for kind, wires in enumerate(() if level.is_far else hall.unit_wires):
         owners = level.units[wiring.kind_of_unit[level.units] == kind]
@@ -78,8 +80,15 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     widths = {}
     batches = by_key(step, lines)
     for key, batch in reversed(batches):
-        room, room_px = room - len(batch) * (key != IDLE), room_px - np.abs(batch[:, 2:] - batch[:, :2]).sum() * (key != IDLE)
-        is_wide = min(room, room_px) >= 0 and key != IDLE and (len(batch) <= _MOST_WIDE_SEGMENTS or not level.is_fine and not is_crowded)
+        room, room_px = (
+            room - len(batch) * (key != IDLE),
+            room_px - np.abs(batch[:, 2:] - batch[:, :2]).sum() * (key != IDLE),
+        )
+        is_wide = (
+            min(room, room_px) >= 0
+            and key != IDLE
+            and (len(batch) <= _MOST_WIDE_SEGMENTS or (not level.is_fine and not is_crowded))
+        )
         widths[key] = width_px * (0.8 + 0.6 * max(key, 0) / RAMP_STEPS) if is_wide else 0.6 if is_crowded else 1
     for key, batch in batches:
         role = "faint" if key == IDLE else "good" if key < IDLE else f"r{key}"
@@ -126,4 +135,6 @@ def channel_segments(scene: Scene, view: View, level: Level, channels: Ints) -> 
     marks = np.zeros(len(scene.pair_load))
     marks[channels // 2] = 1
     sets = wire_sets(scene, level)
-    return np.concatenate([copies.segments_px(view, copies.wires.worst(marks, copies.first_pairs) > 0)[0] for copies in sets])
+    return np.concatenate(
+        [copies.segments_px(view, copies.wires.worst(marks, copies.first_pairs) > 0)[0] for copies in sets]
+    )

@@ -45,7 +45,9 @@ def minimap_of(scene: Scene, view: View) -> tuple[Rect, View] | None:
     scale = min(_MINIMAP_PX[0] / whole[2], _MINIMAP_PX[1] / whole[3])
     size = whole[2] * scale + 12, whole[3] * scale + 12
     frame = (view.width_px - size[0] - 8, view.height_px - size[1] - 6, *size)
-    return frame, View(whole[0] - (frame[0] + 6) / scale, whole[1] - (frame[1] + 6) / scale, scale, view.width_px, view.height_px)
+    return frame, View(
+        whole[0] - (frame[0] + 6) / scale, whole[1] - (frame[1] + 6) / scale, scale, view.width_px, view.height_px
+    )
 
 
 def paint_minimap(ink: Ink, scene: Scene, view: View) -> None:
@@ -53,9 +55,19 @@ def paint_minimap(ink: Ink, scene: Scene, view: View) -> None:
         frame, small = minimap
         diagram, hall = scene.diagram, scene.diagram.hall
         ink.boxes(frame, ink.theme.faded("window", 0.94), "border", 5)
-        outlines = hall.unit_rects if len(hall.unit_rects) <= 600 else np.array([r.rect for r in hall.regions if r.kind == "block"])
-        ink.cells(small.rects_px(diagram.device_rects if len(outlines) < 4 else outlines), ink.theme.faded("muted", 0.5))
-        ink.discs(centres_of(small.rects_px(diagram.device_rects[np.union1d(scene.overflowing, scene.stranded)[:12]])), 2, "danger")
+        outlines = (
+            hall.unit_rects
+            if len(hall.unit_rects) <= 600
+            else np.array([r.rect for r in hall.regions if r.kind == "block"])
+        )
+        ink.cells(
+            small.rects_px(diagram.device_rects if len(outlines) < 4 else outlines), ink.theme.faded("muted", 0.5)
+        )
+        ink.discs(
+            centres_of(small.rects_px(diagram.device_rects[np.union1d(scene.overflowing, scene.stranded)[:12]])),
+            2,
+            "danger",
+        )
         x, y, width, height = small.rects_px(view.world)
         low = np.clip((x, y), frame[:2], np.add(frame[:2], frame[2:]) - 3)
         high = np.clip((x + width, y + height), low + 3, np.add(frame[:2], frame[2:]))

@@ -69,7 +69,14 @@ class ScenePainter:
                 x, y, width, _ = rects[i]
                 height = self.hall.title_height * self.view.scale
                 forms = regions[i].title, regions[i].title.replace("Scalable unit", "SU")
-                self.ink.label(forms, (x + 4, y, width - 8, max(height, 10)), np.clip(height * 0.6, 9, 18), "muted", LEFT, bold=True)
+                self.ink.label(
+                    forms,
+                    (x + 4, y, width - 8, max(height, 10)),
+                    np.clip(height * 0.6, 9, 18),
+                    "muted",
+                    LEFT,
+                    bold=True,
+                )
 
     def _paint_units(self) -> None:
         ink, scale = self.ink, self.view.scale
@@ -85,7 +92,9 @@ class ScenePainter:
                     ink.boxes(rects[shown], None, ink.theme.faded("good", 0.5), self.radius_px, dashed=True)
                 else:
                     ink.boxes(rects[shown], "tray", None, self.radius_px * 0.6)
-                handles = self._copies(np.array([p.handle if p.gpus else p.rect for p in chosen]), owners).reshape(-1, 4)
+                handles = self._copies(np.array([p.handle if p.gpus else p.rect for p in chosen]), owners).reshape(
+                    -1, 4
+                )
                 for i in shown if role != "domain" else ():
                     ink.label([chosen[i % len(chosen)].label], handles[i], min(18 * scale, 18), "muted")
         for owner, (x, y, width, _) in zip(self.level.units.tolist(), frames.tolist(), strict=True):
@@ -94,7 +103,9 @@ class ScenePainter:
     def _paint_title(self, owner: int, x: float, y: float, width: float) -> None:
         """In the widest gap between the cables that leave by the top edge."""
         scale, title = self.view.scale, self.diagram.unit_title(owner)
-        exits = np.sort([0, *(scale * exit_x for _, exit_x in self.hall.drawings[self.wiring.kind_of_unit[owner]].exits), width])
+        exits = np.sort(
+            [0, *(scale * exit_x for _, exit_x in self.hall.drawings[self.wiring.kind_of_unit[owner]].exits), width]
+        )
         exits = exits if self.wiring.fabric.exists and NETWORK in self.scene.look.layers else exits[[0, -1]]
         gaps, size = np.diff(exits), np.clip(17 * scale, 9, 20)
         gap = int(np.argmax(gaps >= min(gaps.max(), size * len(title) * 0.62 + 10)))
@@ -120,7 +131,9 @@ class ScenePainter:
                 if not parts or layer_of_part(part_kind) not in self.scene.look.layers:
                     continue
                 height_px = drawing.rects[parts[0], 3] * self.view.scale
-                if height_px < _LEAST_PART_PX or (drawing.unit.hosts > 1 and part_kind != "nvswitch" and not self.level.is_fine):
+                if height_px < _LEAST_PART_PX or (
+                    drawing.unit.hosts > 1 and part_kind != "nvswitch" and not self.level.is_fine
+                ):
                     continue
                 rects = self._copies(drawing.rects[parts.start : parts.stop], owners).reshape(-1, 4)
                 shown = self._in_view(rects)
@@ -130,7 +143,12 @@ class ScenePainter:
                     index = i % len(parts)
                     forms = f"{PART_NOUNS[part_kind]} {index}", f"{noun} {index}", f"{letter}{index}"
                     forms = forms[part_kind == "pcie" :]
-                    self.ink.label(forms, rects[i], np.clip(height_px * 0.52, 9, 18), "text" if part_kind == "nvswitch" else "muted")
+                    self.ink.label(
+                        forms,
+                        rects[i],
+                        np.clip(height_px * 0.52, 9, 18),
+                        "text" if part_kind == "nvswitch" else "muted",
+                    )
 
     def _paint_switches(self) -> None:
         for kind, world_rects in self.hall.switch_rects.items():
@@ -144,7 +162,11 @@ class ScenePainter:
             else:
                 self.ink.boxes(rects[shown], "part", self.ink.theme.faded("accent", 0.6), min(height_px / 5, 6))
             for i in shown.tolist() if width_px > 13 and height_px >= LEAST_TEXT_PX else ():
-                self.ink.label([f"{kind.capitalize()} {i}", f"{kind[0].upper()}{i}", str(i)], rects[i], np.clip(height_px * 0.42, 9, 18))
+                self.ink.label(
+                    [f"{kind.capitalize()} {i}", f"{kind[0].upper()}{i}", str(i)],
+                    rects[i],
+                    np.clip(height_px * 0.42, 9, 18),
+                )
             if width_px < 50 and np.ptp(rects[:, 1]) == 0 and rects[0, 0] > 60:
                 title = {"leaf": "Leaves", "spine": "Spines", "core": "Cores"}[kind]
                 self.ink.text(title, rects[0, 0] - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)
@@ -155,7 +177,11 @@ class ScenePainter:
             is_gpu = element.kind == "part" and element.index < self.wiring.unit(element.owner).gpus
             if element.kind not in ("part", "leaf", "spine", "core"):
                 continue
-            world = self.diagram.rects_at(self.level)[self.wiring.first_gpu[element.owner] + element.index] if is_gpu else self.diagram.element_rect(element)
+            world = (
+                self.diagram.rects_at(self.level)[self.wiring.first_gpu[element.owner] + element.index]
+                if is_gpu
+                else self.diagram.element_rect(element)
+            )
             rect = self.view.rects_px(np.array([world]))
             colour = "warning" if health else "danger"
             if rect[0, 2:].max() < 14:

@@ -1,6 +1,9 @@
 """A chart's legend and caption, for the screen and for exports."""
 
+import numpy as np
+
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line
+from ...model.diagram.scene import RAMP_STEPS
 from ..canvas.ink import Ink, elided, text_width
 from ..canvas.legend import paint_ramp
 
@@ -30,3 +33,10 @@ def paint_key(ink: Ink, chart: Chart, left: float, y: float, width: float, rows:
         if left + width - x > 60:
             ink.text(elided(chart.caption, left + width - x, _SIZE), x, y, _SIZE, "muted")
     return y
+
+
+def heat_steps(heat: Heat) -> np.ndarray:
+    """A blank cell gets the step after the last."""
+    return np.where(
+        np.isnan(heat.shares), RAMP_STEPS, np.nan_to_num(heat.shares).clip(0, 1) * (RAMP_STEPS - 1) + 0.5
+    ).astype(int)

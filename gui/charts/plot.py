@@ -11,11 +11,10 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart
-from ...model.diagram.scene import RAMP_STEPS
 from ..canvas.ink import Ink, font_of
 from ..panels.widgets import column, label
 from ..theme import Theme
-from .key import KEY_ROW_PX, paint_key
+from .key import KEY_ROW_PX, heat_steps, paint_key
 
 _PICK_RADIUS_PX = 9
 
@@ -72,7 +71,13 @@ class ChartView(QWidget):
     def _show_mark(self, mark: Mark, index: int, depth: int) -> None:
         pool, theme = self._items[type(mark)], self._theme
         if index == len(pool):
-            makers = {Bars: lambda: pg.BarGraphItem(x0=[0], x1=[0], y0=[0], y1=[0]), Line: pg.PlotCurveItem, Dots: pg.ScatterPlotItem, Heat: pg.ImageItem, Note: pg.TextItem}
+            makers = {
+                Bars: lambda: pg.BarGraphItem(x0=[0], x1=[0], y0=[0], y1=[0]),
+                Line: pg.PlotCurveItem,
+                Dots: pg.ScatterPlotItem,
+                Heat: pg.ImageItem,
+                Note: pg.TextItem,
+            }
             pool.append(makers[type(mark)]())
             self.plot.addItem(pool[-1], ignoreBounds=True)
         item = pool[index]
@@ -80,13 +85,17 @@ class ChartView(QWidget):
         item.show()
         match mark:
             case Bars():
-                item.setOpts(x0=mark.x0, x1=mark.x1, y0=mark.y0, y1=mark.y1, brush=theme.colour(mark.colour), pen=pg.mkPen(None))
+                item.setOpts(
+                    x0=mark.x0, x1=mark.x1, y0=mark.y0, y1=mark.y1, brush=theme.colour(mark.colour), pen=pg.mkPen(None)
+                )
             case Line():
                 style = Qt.PenStyle.DashLine if mark.is_dashed else Qt.PenStyle.SolidLine
                 pen = pg.mkPen(theme.colour(mark.colour), width=2 if len(mark.x) < 60 else 1, style=style)
                 item.setData(np.asarray(mark.x), np.asarray(mark.y), pen=pen, antialias=len(mark.x) < 60)
             case Dots():
-                item.setData(np.asarray(mark.x), np.asarray(mark.y), size=mark.size_px, brush=theme.colour(mark.colour), pen=None)
+                item.setData(
+                    np.asarray(mark.x), np.asarray(mark.y), size=mark.size_px, brush=theme.colour(mark.colour), pen=None
+                )
             case Heat():
                 table = np.array([colour.getRgb() for colour in (*theme.ramp, theme.colour("window"))], dtype=np.uint8)
                 item.setImage(table[heat_steps(mark).T], autoLevels=False, levels=None)
@@ -121,13 +130,12 @@ class ChartView(QWidget):
         if isinstance(event, QMouseEvent) and event.type() in (QEvent.Type.MouseMove, QEvent.Type.MouseButtonPress):
             tip, subject = self.under(event.position())
             if event.type() == QEvent.Type.MouseMove:
-                QToolTip.showText(event.globalPosition().toPoint(), tip and f"<span style='white-space: pre'>{escape(tip)}</span>", self)
+                QToolTip.showText(
+                    event.globalPosition().toPoint(),
+                    tip and f"<span style='white-space: pre'>{escape(tip)}</span>",
+                    self,
+                )
             elif subject is not None:
                 self.clicked.emit(subject)
             return True
         return False
-
-
-def heat_steps(heat: Heat) -> np.ndarray:
-    """A blank cell gets the step after the last."""
-    return np.where(np.isnan(heat.shares), RAMP_STEPS, np.nan_to_num(heat.shares).clip(0, 1) * (RAMP_STEPS - 1) + 0.5).astype(int)

@@ -24,7 +24,9 @@ class ChartTabs(QWidget):
         self.tabs = QTabBar(accessibleName="Charts", drawBase=False, expanding=False)
         for title in CHART_TITLES.values():
             self.tabs.addTab(title)
-        self.operation = Choice("Collective", [(name, name.replace("_", "-")) for name in get_args(Operation)], self._choose)
+        self.operation = Choice(
+            "Collective", [(name, name.replace("_", "-")) for name in get_args(Operation)], self._choose
+        )
         self.algorithm = Choice("Algorithm", _ALGORITHMS, self._choose)
         self._choices = holding(row(self.operation, self.algorithm))
         self.view = ChartView(state.theme)
@@ -46,7 +48,9 @@ class ChartTabs(QWidget):
         document = self._document
         before = document.report if document.is_previewing else document.baseline
         devices = selected_devices(document.shown, self._state.selection)
-        return ChartRequest(document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value())
+        return ChartRequest(
+            document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value()
+        )
 
     def showEvent(self, event: object) -> None:
         self._refresh()

@@ -27,10 +27,21 @@ class CanvasBar(QWidget):
         self.breadcrumb.linkActivated.connect(self._go_to_place)
         self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))
         self.traffic = Choice("Traffic", _TRAFFIC, lambda cause: state.set_look(traffic=cause))
-        self.racks = Choice("Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation))
+        self.racks = Choice(
+            "Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation)
+        )
         self._rescue = action_button(actions["rescue"])
         buttons = (action_button(actions[name]) for name in ("reset", "fit"))
-        layout = row(self.breadcrumb, self._rescue, self.racks, self.colours, self.traffic, *buttons, margins=(12, 2, 8, 3), spacing=4)
+        layout = row(
+            self.breadcrumb,
+            self._rescue,
+            self.racks,
+            self.colours,
+            self.traffic,
+            *buttons,
+            margins=(12, 2, 8, 3),
+            spacing=4,
+        )
         layout.setStretch(0, 1)
         self.setLayout(layout)
         canvas.view_changed.connect(self._show_place)
@@ -55,8 +66,15 @@ class CanvasBar(QWidget):
         titles = [title for title, _ in self._places]
         for i in range(len(titles)):  # the outer places give way first
             spare = self.breadcrumb.width() - metrics.horizontalAdvance(" › ".join(titles)) - 4
-            titles[i] = metrics.elidedText(titles[i], Qt.TextElideMode.ElideRight, max(metrics.horizontalAdvance(titles[i]) + min(spare, 0) + 2, 34))
-        links = (f"<a href='{i}' style='color: {theme.muted}; text-decoration: none'>{escape(title)}</a>" for i, title in enumerate(titles))
+            titles[i] = metrics.elidedText(
+                titles[i],
+                Qt.TextElideMode.ElideRight,
+                max(metrics.horizontalAdvance(titles[i]) + min(spare, 0) + 2, 34),
+            )
+        links = (
+            f"<a href='{i}' style='color: {theme.muted}; text-decoration: none'>{escape(title)}</a>"
+            for i, title in enumerate(titles)
+        )
         self.breadcrumb.setText(" › ".join(links))
 
     def _go_to_place(self, index: str) -> None:

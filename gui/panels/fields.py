@@ -28,7 +28,9 @@ def named(*values: str) -> list[tuple[str, str]]:
 
 class NumberBox(QDoubleSpinBox):
     def __init__(self, field: Field) -> None:
-        super().__init__(accessibleName=field.title, decimals=field.decimals, keyboardTracking=False, suffix=field.suffix)
+        super().__init__(
+            accessibleName=field.title, decimals=field.decimals, keyboardTracking=False, suffix=field.suffix
+        )
         self.setRange(field.least, field.most)
         self.setLocale(QLocale.c())
         self.setSingleStep(0.1 if field.decimals else 1)
@@ -93,6 +95,12 @@ class Form(QWidget):
             self._layout.setRowVisible(editor, key in values)
             if key in values:
                 editor.blockSignals(True)
-                setter = editor.set_value if isinstance(editor, Choice) else editor.setChecked if isinstance(editor, QCheckBox) else editor.setValue
+                setter = (
+                    editor.set_value
+                    if isinstance(editor, Choice)
+                    else editor.setChecked
+                    if isinstance(editor, QCheckBox)
+                    else editor.setValue
+                )
                 setter(values[key])
                 editor.blockSignals(False)

@@ -18,7 +18,9 @@ FIGURES_HEIGHT = 44
 _HEIGHT = 68
 
 
-def paint_figures(ink: Ink, report: Report, before: Report | None, x: float, y: float, width: float) -> list[tuple[float, float, str]]:
+def paint_figures(
+    ink: Ink, report: Report, before: Report | None, x: float, y: float, width: float
+) -> list[tuple[float, float, str]]:
     """Returns each figure's left, right and key. Places are fixed, so that nothing shifts during a drag."""
     figures, changes = key_figures(report), changes_between(report, before) if before else {}
     shares = [1.5 if figure.key == "memory" else 1.15 if i == 0 else 1 for i, figure in enumerate(figures)]
@@ -29,7 +31,11 @@ def paint_figures(ink: Ink, report: Report, before: Report | None, x: float, y: 
         room = unit * share - 10
         used = ink.label([figure.text], (x, y + 2, room, 26), size, figure.mood, LEFT, bold=True) + 7
         change, caption = changes.get(figure.key), figure.label
-        if change and change.mood != "muted" and not ink.label([change.text], (x + used, y + 9, room - used + 8, 16), 13, change.mood, LEFT, bold=True):
+        if (
+            change
+            and change.mood != "muted"
+            and not ink.label([change.text], (x + used, y + 9, room - used + 8, 16), 13, change.mood, LEFT, bold=True)
+        ):
             caption = ""
             ink.label([change.text], (x, y + 27, room, 14), 11, change.mood, LEFT, bold=True)
         ink.label([caption, caption.split(":")[-1].strip()], (x, y + 27, room, 14), 11, figure.mood or "muted", LEFT)
@@ -43,7 +49,9 @@ class Headline(QWidget):
     bottleneck_requested = Signal()
 
     def __init__(self, document: Document, state: ViewState) -> None:
-        super().__init__(accessibleName="Key figures", focusPolicy=Qt.FocusPolicy.TabFocus, cursor=Qt.CursorShape.PointingHandCursor)
+        super().__init__(
+            accessibleName="Key figures", focusPolicy=Qt.FocusPolicy.TabFocus, cursor=Qt.CursorShape.PointingHandCursor
+        )
         self._document = document
         self._state = state
         self._places: list[tuple[float, float, str]] = []
@@ -58,7 +66,9 @@ class Headline(QWidget):
 
     def text(self) -> str:
         report = self._document.shown
-        return "; ".join([*(f"{figure.text} {figure.label}" for figure in key_figures(report)), verdict_sentence(report)[0]])
+        return "; ".join(
+            [*(f"{figure.text} {figure.label}" for figure in key_figures(report)), verdict_sentence(report)[0]]
+        )
 
     def _refresh(self) -> None:
         self.setAccessibleDescription(self.text())
@@ -69,7 +79,9 @@ class Headline(QWidget):
         with QPainter(self) as painter:
             painter.scale(self._magnification, self._magnification)
             ink = Ink(painter, self._state.theme)
-            self._places = paint_figures(ink, document.shown, document.report if document.is_previewing else document.baseline, 12, 2, width)
+            self._places = paint_figures(
+                ink, document.shown, document.report if document.is_previewing else document.baseline, 12, 2, width
+            )
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
             sentence, mood = verdict_sentence(document.shown)
@@ -99,8 +111,16 @@ class Headline(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             key, report = self._figure_at(event.x(), event.y()), self._document.shown
-            band = f"<br><br>{report.error_band.text}" if report.error_band and self._places and key == self._places[0][2] else ""
-            tip = f"{definition(key)}{band}<br><br>Click to see the working." if key else f"<p>{escape(verdict_sentence(report)[0])}</p>"
+            band = (
+                f"<br><br>{report.error_band.text}"
+                if report.error_band and self._places and key == self._places[0][2]
+                else ""
+            )
+            tip = (
+                f"{definition(key)}{band}<br><br>Click to see the working."
+                if key
+                else f"<p>{escape(verdict_sentence(report)[0])}</p>"
+            )
             QToolTip.showText(event.globalPos(), tip, self)
             return True
         return super().event(event)

@@ -69,14 +69,26 @@ class SetupPanel(QScrollArea):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._document = document
         self.system = Choice("System", on_choice=self._choose_system).shrinkable()
-        self.count = Form([Field("count", "Count", most=131072)], lambda _, count: self._change_system("Change the count", {"count": count}))
-        self.fabric = Form(_FABRIC_FIELDS, lambda field, value: self._change_system("Change the fabric", {"fabric": {field.key: value}}))
+        self.count = Form(
+            [Field("count", "Count", most=131072)],
+            lambda _, count: self._change_system("Change the count", {"count": count}),
+        )
+        self.fabric = Form(
+            _FABRIC_FIELDS,
+            lambda field, value: self._change_system("Change the fabric", {"fabric": {field.key: value}}),
+        )
         self.model = Choice("Model", on_choice=self._choose_model).shrinkable()
         self.job, self.more = Form(_JOB_FIELDS, self._change_job), Form(_MORE_FIELDS, self._change_job)
         self._model_line, self._usage = label(role="muted", wraps=True), label(role="muted")
         self._warnings = label(role="warning", wraps=True)
         self._job_part = holding(
-            column(label("JOB", "heading"), self.job, row(self._usage, None, action_button(actions["fill"])), folded("More settings", self.more), spacing=4)
+            column(
+                label("JOB", "heading"),
+                self.job,
+                row(self._usage, None, action_button(actions["fill"])),
+                folded("More settings", self.more),
+                spacing=4,
+            )
         )
         content = column(
             row(label("SYSTEM", "heading"), None, self._link(actions["spec_sheet"])),
@@ -110,11 +122,17 @@ class SetupPanel(QScrollArea):
         self.system.set_options(systems + [(_OWN, cluster.wiring.machine.title)] * (not scenario.system.preset))
         self.system.set_value(scenario.system.preset or _OWN)
         self.count.show_values({"count": scenario.system.count})
-        self.count.editors["count"].setSuffix(" " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1])
+        self.count.editors["count"].setSuffix(
+            " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
+        )
         self.fabric.show_values(fabric_settings(report))
         models = [(name, read_shape({"preset": name}).title) for name in model_ids() if is_popular(name)]
         is_listed = shape is None or (shape.preset in dict(models) and shape == read_shape({"preset": shape.preset}))
-        own = [] if shape is None or is_listed else [(_OWN, shape.title + (" (changed)" if shape.preset in dict(models) else ""))]
+        own = (
+            []
+            if shape is None or is_listed
+            else [(_OWN, shape.title + (" (changed)" if shape.preset in dict(models) else ""))]
+        )
         self.model.set_options([(None, "None: topology only"), *models, *own])
         self.model.set_value(shape and (shape.preset if is_listed else _OWN))
         self._model_line.setText(model_line(shape) if shape else "")
@@ -130,11 +148,16 @@ class SetupPanel(QScrollArea):
             self._document.edit("Change the system", lambda scenario: with_system_preset(scenario, preset))
 
     def _change_system(self, label_text: str, changes: dict[str, Any]) -> None:
-        self._document.edit(label_text, lambda scenario: with_system(scenario, merged(scenario.to_dict()["system"], changes)))
+        self._document.edit(
+            label_text, lambda scenario: with_system(scenario, merged(scenario.to_dict()["system"], changes))
+        )
 
     def _choose_model(self, preset: str | None) -> None:
         if preset != _OWN:
-            self._document.edit("Change the model", lambda scenario: with_model(scenario, read_shape({"preset": preset}) if preset else None))
+            self._document.edit(
+                "Change the model",
+                lambda scenario: with_model(scenario, read_shape({"preset": preset}) if preset else None),
+            )
 
     def _change_job(self, field: Field, value: Any) -> None:
         def change(scenario: Scenario) -> Scenario:

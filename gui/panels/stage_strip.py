@@ -19,7 +19,9 @@ _LEFT_PX, _RIGHT_PX, _HANDLE_PX = 58, 12, 6
 class StageStrip(QWidget):
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(accessibleName="Pipeline stages", mouseTracking=True, focusPolicy=Qt.FocusPolicy.StrongFocus)
-        self.setToolTip("Drag layers to the next stage, or click a stage to select it.\nKeys: Left and Right choose a boundary; with Shift they move it.")
+        self.setToolTip(
+            "Drag layers to the next stage, or click a stage to select it.\nKeys: Left and Right choose a boundary; with Shift they move it."
+        )
         self.setFixedHeight(28)
         self._document = document
         self._state = state
@@ -40,7 +42,9 @@ class StageStrip(QWidget):
 
     def _ends(self, shown: bool = False) -> np.ndarray:
         detail = (self._document.shown if shown else self._document.report).detail
-        return np.cumsum((0, *detail.shards.layers_per_stage)) if detail.shards and len(detail.placement) else np.zeros(1)
+        return (
+            np.cumsum((0, *detail.shards.layers_per_stage)) if detail.shards and len(detail.placement) else np.zeros(1)
+        )
 
     @property
     def _layer_px(self) -> float:
@@ -60,7 +64,12 @@ class StageStrip(QWidget):
                 ink.boxes(rect, role, None, 3)
                 ticks = _LEFT_PX + (ends[stage] + np.arange(1, count if layer_px > 4 else 0)) * layer_px
                 ink.lines([(x, 19, x, 23) for x in ticks], ink.theme.faded(f"on {role}", 0.5))
-                ink.label([f"Stage {stage + 1}: {plural(count, 'layer')}", f"{stage + 1}: {count}", str(count)], (rect[0], 3, rect[2], 17), 11, f"on {role}")
+                ink.label(
+                    [f"Stage {stage + 1}: {plural(count, 'layer')}", f"{stage + 1}: {count}", str(count)],
+                    (rect[0], 3, rect[2], 17),
+                    11,
+                    f"on {role}",
+                )
             for boundary, end in enumerate(ends[1:-1]):
                 is_chosen = self.hasFocus() and boundary == self._keyboard_boundary
                 ink.boxes((self.x_of(end) - 1.5, 1, 3, 24), "accent" if is_chosen else "text", None, 2)
@@ -79,7 +88,9 @@ class StageStrip(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         layer = self._layer_at(event)
         if self._pressed_at is None:
-            self.setCursor(Qt.CursorShape.OpenHandCursor if self._handle_at(layer) is None else Qt.CursorShape.SplitHCursor)
+            self.setCursor(
+                Qt.CursorShape.OpenHandCursor if self._handle_at(layer) is None else Qt.CursorShape.SplitHCursor
+            )
             return
         self._has_moved |= abs(layer - self._pressed_at) * self._layer_px > 3
         stage, over = (np.searchsorted(self._ends(), (self._pressed_at, layer), side="right") - 1).tolist()
@@ -89,7 +100,9 @@ class StageStrip(QWidget):
         elif over == stage:
             self._document.preview(None)
         else:  # the grabbed layer goes over, with those between it and the neighbour
-            self._document.preview(with_boundary(scenario, stage - (over < stage), int(self._pressed_at) + (over < stage)))
+            self._document.preview(
+                with_boundary(scenario, stage - (over < stage), int(self._pressed_at) + (over < stage))
+            )
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed_at, self._pressed_at, shards = self._pressed_at, None, self._document.report.detail.shards
@@ -112,7 +125,11 @@ class StageStrip(QWidget):
             super().keyPressEvent(event)
             return
         moves = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        boundary = self._keyboard_boundary = int(np.clip(self._keyboard_boundary + step * (not moves), 0, len(ends) - 3))
+        boundary = self._keyboard_boundary = int(
+            np.clip(self._keyboard_boundary + step * (not moves), 0, len(ends) - 3)
+        )
         if moves:
-            self._document.edit("Move layers", lambda scenario: with_boundary(scenario, boundary, ends[boundary + 1] + step))
+            self._document.edit(
+                "Move layers", lambda scenario: with_boundary(scenario, boundary, ends[boundary + 1] + step)
+            )
         self.update()

@@ -31,7 +31,9 @@ def action_button(action: QAction) -> QToolButton:
 class Choice(QComboBox):
     """A drop-down of values with titles."""
 
-    def __init__(self, name: str, options: Iterable[tuple[Any, str]] = (), on_choice: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, name: str, options: Iterable[tuple[Any, str]] = (), on_choice: Callable[[Any], Any] | None = None
+    ) -> None:
         super().__init__(accessibleName=name, maxVisibleItems=32, focusPolicy=Qt.FocusPolicy.StrongFocus)
         self._values: list[Any] = []
         self.set_options(options)
@@ -62,7 +64,9 @@ class Choice(QComboBox):
         super().wheelEvent(e) if self.hasFocus() else e.ignore()
 
 
-def _filled(layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margins: tuple[int, ...], spacing: int) -> Any:
+def _filled(
+    layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margins: tuple[int, ...], spacing: int
+) -> Any:
     layout.setContentsMargins(*margins)
     layout.setSpacing(spacing)
     for item in items:

@@ -6,13 +6,15 @@ import numpy as np
 
 from ..network.channels import describe_channel
 from ..network.parts import element_name
-from ..units import number_text, plural, share_text
+from ..units import plural, share_text
 from ..workload.grid import GROUP_NOUNS
 from .timing import Timing
 from .traffic import CAUSE_OF_GROUPS
 
 # Below this share of the step, a cost is not worth naming ahead of the compute itself.
-_NOTABLE_SHARE = 0.12
+_NOTABLE_SHARE = 0.2
+_LEAST_MENTIONED_SHARE = 0.02
+_NOUNS = {"bubble": "the pipeline bubble", "optimizer": "the optimizer"}
 
 
 class Bottleneck(NamedTuple):
@@ -23,55 +25,66 @@ class Bottleneck(NamedTuple):
 
 def find_bottleneck(timing: Timing) -> Bottleneck:
     costing, pace = timing.costing, timing.pace
-    shards, cluster = costing.shards, costing.shards.cluster
-    ranks = shards.grid.ranks_of_cell[:, pace.cell]
-    if "ep" in timing.routed:
-        experts = shards.grid.groups("ep")
-        ranks = experts.members[[g for g in experts.of_cell[:, pace.cell] if g < len(experts.members)]].ravel()
-    rank = int(ranks[timing.rank_compute_s[ranks].argmax()])
-    device, stage = int(timing.placement[rank]), pace.cell // shards.layout.dp
-    gpu, where = cluster.device_name(device), element_name(cluster.wiring, cluster.gpu_element(cluster.gpu_of[device]))
-    unhindered_s = costing.compute_s[np.bincount(cluster.kind_of[timing.placement]) .nonzero()[0], stage].min()
+    cluster, stage = costing.shards.cluster, pace.cell // costing.shards.layout.dp
+    device = _slowest_device(timing)
+    where = element_name(cluster.wiring, cluster.gpu_element(cluster.gpu_of[device]))
     shares = {cause: time_s / timing.step_s for cause, time_s in timing.time_s.items()}
     compute_share = shares.pop("compute")
+    unhindered_s = costing.compute_s[np.flatnonzero(np.bincount(cluster.kind_of[timing.placement])), stage].min()
     shares["straggler"] = compute_share * (1 - unhindered_s / pace.slowest["compute"])
     cause = max(shares, key=shares.__getitem__)
     cost = f"{share_text(shares[cause])} of the step"
-    if shares[cause] < _NOTABLE_SHARE:
-        return _compute_bound(timing, where, stage, compute_share)
-    if cause == "straggler":
-        sharers = int((timing.placement == device).sum())
-        if sharers > 1:
-            return Bottleneck("shared_gpu", where, f"{gpu} runs {sharers} shards in turn, and waiting for it takes {cost}.")
-        speed = cluster.speed[device]
-        reason = f"runs at {share_text(speed)} of its speed" if speed < 1 else f"is a slower {cluster.gpu_kinds[cluster.kind_of[device]].name}"
-        return Bottleneck("straggler", where, f"{gpu} {reason}, and waiting for it takes {cost}.")
+    found = _straggler(timing, device, where, cost) if cause == "straggler" else _overhead(timing, cause, where, cost)
+    if found and shares[cause] >= (_LEAST_MENTIONED_SHARE if cause == "straggler" else _NOTABLE_SHARE):
+        return found
+    text = f"{'Reading weights and KV cache' if _is_memory_bound(timing) else 'Compute'} takes {share_text(compute_share)} of the step"
+    if found and shares[cause] >= _LEAST_MENTIONED_SHARE:
+        text += f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic through {found.where}'}, at {share_text(shares[cause])}"
+    return Bottleneck("compute", where, f"{text}.")
+
+
+def _slowest_device(timing: Timing) -> int:
+    grid, cell = timing.costing.shards.grid, timing.pace.cell
+    ranks = grid.ranks_of_cell[:, cell]
+    if "ep" in timing.routed:
+        experts = grid.groups("ep")
+        ranks = experts.members[[group for group in experts.of_cell[:, cell] if group < len(experts.members)]].ravel()
+    return int(timing.placement[ranks[timing.rank_compute_s[ranks].argmax()]])
+
+
+def _is_memory_bound(timing: Timing) -> bool:
+    kernels, rates = timing.costing.compute[0].kernels, timing.costing.inputs[0].gpu
+    if not timing.costing.is_serving:
+        return False
+    flops, moved_bytes = np.sum([(np.max(kernel.flops), np.max(kernel.moved_bytes)) for kernel in kernels[:-1]], axis=0)
+    return flops / (rates.linear_peak_flops_per_s * rates.matmul_efficiency) < moved_bytes / rates.memory_bytes_per_s
+
+
+def _straggler(timing: Timing, device: int, where: str, cost: str) -> Bottleneck:
+    cluster, sharers = timing.costing.shards.cluster, int((timing.placement == device).sum())
+    if sharers > 1:
+        kind, reason = "shared_gpu", f"runs {sharers} shards in turn"
+    elif cluster.speed[device] < 1:
+        kind, reason = "straggler", f"runs at {share_text(cluster.speed[device])} of its speed"
+    else:
+        kind, reason = "straggler", f"is a slower {cluster.gpu_kinds[cluster.kind_of[device]].name}"
+    return Bottleneck(kind, where, f"{cluster.device_name(device)} {reason}, and waiting for it takes {cost}.")
+
+
+def _overhead(timing: Timing, cause: str, where: str, cost: str) -> Bottleneck | None:
+    costing, layout = timing.costing, timing.costing.shards.layout
     if cause == "bubble":
-        layout = shards.layout
         fill = plural(min(layout.pp, layout.batch) if costing.is_serving else layout.micro_batches, "micro-batch")
-        return Bottleneck("bubble", where, f"The pipeline bubble takes {cost}: {layout.pp} stages have only {fill} to fill them.")
+        return Bottleneck(
+            cause, where, f"The pipeline bubble takes {cost}: {layout.pp} stages have only {fill} to fill them."
+        )
     if cause == "optimizer":
-        return Bottleneck("optimizer", where, f"The optimizer's update takes {cost}: the batch is small for so many weights.")
-    return _traffic_bound(timing, cause, cost) or _compute_bound(timing, where, stage, compute_share)
-
-
-def _compute_bound(timing: Timing, where: str, stage: int, share: float) -> Bottleneck:
-    costing = timing.costing
-    slowest = f"; stage {stage + 1} is the slowest" if costing.shards.layout.pp > 1 else ""
-    kernels, rates = costing.compute[0].kernels, costing.inputs[0].gpu
-    flops, moved = (sum(float(np.max(kernel[field])) for kernel in kernels[:-1]) for field in (1, 2))
-    if costing.is_serving and flops / moved < rates.linear_peak_flops_per_s / rates.memory_bytes_per_s:
-        reading = f"reading weights and KV cache at {number_text(rates.memory_bytes_per_s / 1e9)} GB/s"
-        return Bottleneck("compute", where, f"The GPUs spend {share_text(share)} of the step on their own work, mostly {reading}{slowest}.")
-    return Bottleneck("compute", where, f"The GPUs' own compute takes {share_text(share)} of the step{slowest}.")
-
-
-def _traffic_bound(timing: Timing, cause: str, cost: str) -> Bottleneck | None:
-    costing = timing.costing
+        return Bottleneck(cause, where, f"The optimizer's update takes {cost}: the batch is small for so many weights.")
     candidates = [
         (costing.repeats(traffic.exchange) * group_s[group], traffic.exchange.groups, group)
         for traffic, group_s in zip(costing.traffic, timing.group_s, strict=True)
-        if CAUSE_OF_GROUPS[traffic.exchange.groups] == cause and (group := timing.slowest_group(traffic, group_s)) is not None
+        if CAUSE_OF_GROUPS[traffic.exchange.groups] == cause
+        and (group := timing.slowest_group(traffic, group_s)) is not None
     ]
     if not candidates:
         return None

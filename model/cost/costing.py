@@ -40,7 +40,9 @@ def inputs_by_gpu_kind(
 ) -> list[Inputs]:
     stack = constants.stack(job.stack, changes)
     return [
-        Inputs(shape, layout, stages, rates_for(gpu, job, stack, constants), stack, constants.kernels, constants.serving)
+        Inputs(
+            shape, layout, stages, rates_for(gpu, job, stack, constants), stack, constants.kernels, constants.serving
+        )
         for gpu in cluster.gpu_kinds
     ]
 
@@ -55,7 +57,9 @@ def exchanges_of(inputs: Inputs, is_serving: bool) -> list[Exchange]:
 class Costing:
     """Tables are [GPU kind, stage] unless they say otherwise."""
 
-    def __init__(self, shards: Shards, changes: Stack, constants: Constants, phase_cache: PhaseCache | None = None) -> None:
+    def __init__(
+        self, shards: Shards, changes: Stack, constants: Constants, phase_cache: PhaseCache | None = None
+    ) -> None:
         self.shards = shards
         self.is_serving = shards.job.is_serving
         self._phase_cache = {} if phase_cache is None else phase_cache
@@ -63,7 +67,9 @@ class Costing:
         self.problems = [*shards.problems, *job_problems(shape, job, layout)]
         self.warnings = list(job_warnings(shape, job, layout))
         if job.flash_attention and not layout.flash_attention:
-            self.warnings.append(f"Flash attention needs Ampere or later, so the {cluster.gpu_kinds[0].name} runs unfused attention.")
+            self.warnings.append(
+                f"Flash attention needs Ampere or later, so the {cluster.gpu_kinds[0].name} runs unfused attention."
+            )
         self.formats = [formats_for(gpu, job) for gpu in cluster.gpu_kinds]
         self.library = library_for(cluster, constants, self.is_serving)
         if not shards.problems:
@@ -133,7 +139,14 @@ class Costing:
     def _phase(self, kind: str, pattern: Any, volume: Floats) -> Phase:
         shards, weights = self.shards, (volume / volume.max()).round(12)
         members = shards.grid.groups(kind).members
-        key = shards.cluster, pattern, members.shape, shards.default_placement[members].tobytes(), members.tobytes(), weights.tobytes()
+        key = (
+            shards.cluster,
+            pattern,
+            members.shape,
+            shards.default_placement[members].tobytes(),
+            members.tobytes(),
+            weights.tobytes(),
+        )
         if key not in self._phase_cache:
             self._phase_cache[key] = Phase(shards.cluster, pattern, members, weights, shards.default_placement)
         return self._phase_cache[key]

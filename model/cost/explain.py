@@ -32,7 +32,9 @@ CAUSE_TITLES = {
     "bubble": "Bubble",
     "optimizer": "Optimizer",
 }
-PART_TITLES = dict(zip(Memory._fields, ("Weights", "Gradients", "Optimizer", "Activations", "KV cache", "Reserve"), strict=True))
+PART_TITLES = dict(
+    zip(Memory._fields, ("Weights", "Gradients", "Optimizer", "Activations", "KV cache", "Reserve"), strict=True)
+)
 
 
 class Explanation(NamedTuple):
@@ -102,7 +104,11 @@ class _Tracer:
     def _communication(self, when: When, cell: int) -> training.Times:
         times: training.Times = {}
         library = self._costing.library
-        library = Library(given("latency scale", library.latency_scale), given("network hop", library.network_hop_s, "s"), *library[2:])
+        library = Library(
+            given("latency scale", library.latency_scale),
+            given("network hop", library.network_hop_s, "s"),
+            *library[2:],
+        )
         once_cells = {cause: int(s.argmax()) for cause, s in self._timing.cell_communication("step").items()}
         for traffic, group_s in self._timing.exchanges(when):
             kind = traffic.exchange.groups
@@ -112,9 +118,18 @@ class _Tracer:
                 continue
             exchanges = exchanges_of(self._inputs(traffic.groups.stage[group]), self._costing.is_serving)
             exchange = next(e for e in exchanges if (e.name, e.when) == (traffic.exchange.name, when))
-            each_s = collective_time_s(exchange.name, exchange.operation, exchange.size_bytes, exchange.ranks, self._reach(kind, group), library)
+            each_s = collective_time_s(
+                exchange.name,
+                exchange.operation,
+                exchange.size_bytes,
+                exchange.ranks,
+                self._reach(kind, group),
+                library,
+            )
             times[cause] = times.get(cause, 0) + exchange.times * each_s
-        return {cause: let(f"{CAUSE_TITLES[cause].lower()} before overlap", time_s, "s") for cause, time_s in times.items()}
+        return {
+            cause: let(f"{CAUSE_TITLES[cause].lower()} before overlap", time_s, "s") for cause, time_s in times.items()
+        }
 
     def _reach(self, kind: str, group: int) -> Reach:
         reach, channel = self._timing.routed[kind].reach.of_group(group), self._timing.busiest_channel(kind, group)
@@ -123,15 +138,23 @@ class _Tracer:
         return reach._replace(
             devices=given("GPUs in the group", reach.devices, note=note),
             islands=given("boxes or racks spanned", reach.islands),
-            nvlink_s_per_byte=reach.nvlink_s_per_byte and given("NVLink time per byte", reach.nvlink_s_per_byte, "s/byte"),
-            other_s_per_byte=reach.other_s_per_byte and given("PCIe or network time per byte", reach.other_s_per_byte, "s/byte"),
+            nvlink_s_per_byte=reach.nvlink_s_per_byte
+            and given("NVLink time per byte", reach.nvlink_s_per_byte, "s/byte"),
+            other_s_per_byte=reach.other_s_per_byte
+            and given("PCIe or network time per byte", reach.other_s_per_byte, "s/byte"),
         )
 
     def _slowest_stage(self, pace: Pace, when: When) -> training.Times:
         grid = self._costing.shards.grid
         stage = pace.cell // grid.dp
         inputs = self._inputs(stage, int(grid.ranks_of_cell[0, pace.cell]))
-        formula = serving.prefill_compute if when == "prefill" else serving.decode_compute if self._costing.is_serving else stage_compute
+        formula = (
+            serving.prefill_compute
+            if when == "prefill"
+            else serving.decode_compute
+            if self._costing.is_serving
+            else stage_compute
+        )
         compute = formula(inputs)
         note = f"The figures are those of stage {stage + 1} of {grid.pp}, the slowest." if grid.pp > 1 else ""
         total_s = let("compute on the slowest stage", self._slowed(compute.total_s, pace.slowest["compute"]), "s", note)
@@ -139,7 +162,9 @@ class _Tracer:
         if self._costing.is_serving:
             return {"compute": total_s} | communication
         actual = self._costing.stretch_shares[:, pace.cell] * pace.slowest["compute"]
-        stretches = (stretch and self._slowed(stretch, actual_s) for stretch, actual_s in zip(compute[1:4], actual, strict=True))
+        stretches = (
+            stretch and self._slowed(stretch, actual_s) for stretch, actual_s in zip(compute[1:4], actual, strict=True)
+        )
         return training.micro_batch_times(inputs, StageCompute(total_s, *stretches, kernels=[]), communication)
 
     @cached_property
@@ -157,7 +182,11 @@ class _Tracer:
         if timing.overrun:
             cause, wait_s = timing.overrun
             times[cause] = times.get(cause, 0) + given("wait for a link that is busy all the time", wait_s, "s")
-        return {cause: let(f"{CAUSE_TITLES[cause].lower()} in the step", times[cause], "s") for cause in CAUSES if times.get(cause)}
+        return {
+            cause: let(f"{CAUSE_TITLES[cause].lower()} in the step", times[cause], "s")
+            for cause in CAUSES
+            if times.get(cause)
+        }
 
     @cached_property
     def step_time_s(self) -> Num:
@@ -182,25 +211,43 @@ class _Tracer:
     def tokens_per_s(self) -> Num:
         if self._costing.is_serving:
             return self._latency.tokens_per_s
-        return let("throughput", training.tokens_per_s(self._job, given("step time", self._timing.step_s, "s")), "tokens/s")
+        return let(
+            "throughput", training.tokens_per_s(self._job, given("step time", self._timing.step_s, "s")), "tokens/s"
+        )
 
     @property
     def mfu(self) -> Num:
         rate = given("throughput", self._report.tokens_per_s, "tokens/s")
         work = given("model work for a token", self._detail.flops_per_token, "FLOPs")
-        return let("MFU", rate * work / given("peak of the GPUs in use", self._detail.peak_flops_per_s, "FLOP/s"), "share", MFU_CONVENTION)
+        return let(
+            "MFU",
+            rate * work / given("peak of the GPUs in use", self._detail.peak_flops_per_s, "FLOP/s"),
+            "share",
+            MFU_CONVENTION,
+        )
 
     @cached_property
     def memory_parts(self) -> dict[str, Num]:
         formula = serving_memory if self._costing.is_serving else training_memory
-        shards = [formula(self._inputs(stage)) for stage in self._costing.shards.grid.stage_of[self._detail.ranks_on(self._device)]]
+        shards = [
+            formula(self._inputs(stage))
+            for stage in self._costing.shards.grid.stage_of[self._detail.ranks_on(self._device)]
+        ]
         parts = {part: [getattr(shard, part) for shard in shards] for part in Memory._fields}
-        return {p: sizes[0] if len(sizes) == 1 else let(f"{PART_TITLES[p].lower()} of all its shards", sum(sizes), "bytes") for p, sizes in parts.items()}
+        return {
+            p: sizes[0] if len(sizes) == 1 else let(f"{PART_TITLES[p].lower()} of all its shards", sum(sizes), "bytes")
+            for p, sizes in parts.items()
+        }
 
     @property
     def memory(self) -> Num:
         note = f"A GPU that is more than {TIGHT_SHARE:.0%} full is called tight."
-        return let(f"memory on {self._detail.cluster.device_name(self._device)}", sum(self.memory_parts.values()), "bytes", note)
+        return let(
+            f"memory on {self._detail.cluster.device_name(self._device)}",
+            sum(self.memory_parts.values()),
+            "bytes",
+            note,
+        )
 
     @property
     def max_batch(self) -> Num:

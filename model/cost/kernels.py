@@ -32,7 +32,9 @@ def misalignment(gpu: Any, *widths: Num) -> Num:
 
 
 def linear_flops_per_s(gpu: Any) -> Num:
-    return let("matmul rate", gpu.linear_peak_flops_per_s * gpu.matmul_efficiency * gpu.narrow_format_efficiency, "FLOP/s")
+    return let(
+        "matmul rate", gpu.linear_peak_flops_per_s * gpu.matmul_efficiency * gpu.narrow_format_efficiency, "FLOP/s"
+    )
 
 
 def wide_flops_per_s(gpu: Any) -> Num:
@@ -43,17 +45,23 @@ def training_matmul(inputs: Inputs, matrix: Matrix, tokens: Num, flops_per_s: Nu
     """`tokens` are shared among `copies` matrices of this shape. Operands count as wide whatever the arithmetic."""
     gpu, (name, rows, columns, _) = inputs.gpu, matrix
     flops = let(f"{name} work", 2 * tokens * rows * columns, "FLOPs")
-    moved = let(f"{name} operands", gpu.bytes_per_activation * (tokens * (rows + columns) + copies * rows * columns), "bytes")
+    moved = let(
+        f"{name} operands", gpu.bytes_per_activation * (tokens * (rows + columns) + copies * rows * columns), "bytes"
+    )
     time_s = gpu.kernel_s + flops / flops_per_s + inputs.kernels.operand_passes * moved / gpu.memory_bytes_per_s
     return Kernel(name, flops, moved, let(f"{name} time", time_s, "s"))
 
 
-def serving_matmul(inputs: Inputs, matrix: Matrix, tokens: Num, flops_per_s: Num, weight_bytes: Num, copies: Num = 1) -> Kernel:
+def serving_matmul(
+    inputs: Inputs, matrix: Matrix, tokens: Num, flops_per_s: Num, weight_bytes: Num, copies: Num = 1
+) -> Kernel:
     gpu, (name, rows, columns, _) = inputs.gpu, matrix
     flops = let(f"{name} work", 2 * tokens * rows * columns, "FLOPs")
     moved = copies * rows * columns * weight_bytes + gpu.bytes_per_activation * tokens * (rows + columns)
     moved = let(f"{name} bytes read", moved, "bytes")
-    return Kernel(name, flops, moved, let(f"{name} time", smooth_max(flops / flops_per_s, moved / gpu.memory_bytes_per_s, 2), "s"))
+    return Kernel(
+        name, flops, moved, let(f"{name} time", smooth_max(flops / flops_per_s, moved / gpu.memory_bytes_per_s, 2), "s")
+    )
 
 
 def memory_pass(inputs: Inputs, name: str, moved_bytes: Num) -> Kernel:
@@ -81,7 +89,9 @@ def flash_attention(inputs: Inputs, tokens: Num, seq_len: Num) -> Kernel:
     flops = attention_flops(model, tokens, keys, tp)
     filling = 2 * keys / (2 * keys + gpu.attention_half_rate_tokens)
     rate = let("attention rate", gpu.wide_peak_flops_per_s * gpu.attention_efficiency * filling, "FLOP/s")
-    moved = gpu.bytes_per_activation * tokens * (2 * model.heads / tp * model.head_dim + kv_elements_per_token(model, tp))
+    moved = (
+        gpu.bytes_per_activation * tokens * (2 * model.heads / tp * model.head_dim + kv_elements_per_token(model, tp))
+    )
     return Kernel("attention", flops, moved, let("attention time", gpu.kernel_s + flops / rate, "s"))
 
 

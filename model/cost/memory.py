@@ -43,7 +43,9 @@ def parameters_held(inputs: Inputs) -> Held:
     at_ends = stage.is_first * parameters.input_parameters(model, job.tp)
     at_ends = at_ends + stage.is_last * parameters.output_parameters(model, job.tp, has_own_copy=job.pp > 1)
     in_experts = stage.expert_layers * model.experts / job.ep * parameters.expert_parameters(model, job.expert_tp)
-    return Held(let("layer parameters", in_layers), let("end parameters", at_ends), let("expert parameters", in_experts))
+    return Held(
+        let("layer parameters", in_layers), let("end parameters", at_ends), let("expert parameters", in_experts)
+    )
 
 
 def parameters_owned(inputs: Inputs, held: Held, from_zero_stage: int) -> Num:
@@ -80,9 +82,13 @@ def _saved_by_layer(inputs: Inputs, is_moe: bool) -> tuple[Num, Num, Num]:
 def _micro_batches_in_flight(inputs: Inputs) -> Num:
     job, stage = inputs.job, inputs.stage
     if job.is_gpipe:
-        return let("micro-batches in flight", job.micro_batches, note="GPipe holds every micro-batch until the backward pass.")
+        return let(
+            "micro-batches in flight", job.micro_batches, note="GPipe holds every micro-batch until the backward pass."
+        )
     interleaved = job.pp + (job.pp - 1 - 2 * stage.stage) / job.vpp
-    return let("micro-batches in flight", least(job.micro_batches, pick(job.vpp > 1, interleaved, job.pp - stage.stage)))
+    return let(
+        "micro-batches in flight", least(job.micro_batches, pick(job.vpp > 1, interleaved, job.pp - stage.stage))
+    )
 
 
 def _activations(inputs: Inputs) -> Num:
@@ -108,22 +114,30 @@ def training_memory(inputs: Inputs) -> Memory:
     job, stack, width = inputs.job, inputs.stack, inputs.gpu.bytes_per_activation
     held = parameters_held(inputs)
     layer = (held.in_layers + held.in_experts) / inputs.stage.layers_held
-    gathered = let("gathered parameters", (job.zero == 3) * (job.zero_group > 1) * (_GATHERED_LAYERS * layer + held.at_ends))
+    gathered = let(
+        "gathered parameters", (job.zero == 3) * (job.zero_group > 1) * (_GATHERED_LAYERS * layer + held.at_ends)
+    )
     weights = let("weights", width * (parameters_owned(inputs, held, 3) + gathered), "bytes")
     unreduced = let("gradients not yet reduced", (job.zero >= 2) * (job.zero_group > 1) * layer)
     gradients = let("gradients", gradient_bytes(inputs) * (parameters_owned(inputs, held, 2) + unreduced), "bytes")
     state_bytes = _ADAM_BYTES + _MASTER_WEIGHT_BYTES * (width < 4)
-    optimizer = let("optimizer", state_bytes * parameters_owned(inputs, held, 1), "bytes", "Adam, with FP32 master weights.")
+    optimizer = let(
+        "optimizer", state_bytes * parameters_owned(inputs, held, 1), "bytes", "Adam, with FP32 master weights."
+    )
     activations = _activations(inputs)
     runtime = (stack.runtime_gib + (job.pp > 1) * stack.pipeline_runtime_gib) * GIB
     note = "The reserve is the CUDA context, NCCL's and the framework's buffers, and fragmentation."
-    reserve = let("reserve", runtime + stack.fragmentation * (weights + gradients + optimizer + activations), "bytes", note)
+    reserve = let(
+        "reserve", runtime + stack.fragmentation * (weights + gradients + optimizer + activations), "bytes", note
+    )
     return Memory(weights, gradients, optimizer, activations, 0, reserve)
 
 
 def layer_weight_bytes(inputs: Inputs) -> Num:
     """Of the matrices outside the routed experts, when serving."""
-    return inputs.gpu.bytes_per_activation if inputs.model.quantized_layers == "experts" else inputs.gpu.bytes_per_weight
+    return (
+        inputs.gpu.bytes_per_activation if inputs.model.quantized_layers == "experts" else inputs.gpu.bytes_per_weight
+    )
 
 
 def cached_tokens(inputs: Inputs, context: Num) -> Num:
@@ -135,17 +149,25 @@ def cached_tokens(inputs: Inputs, context: Num) -> Num:
 
 def kv_bytes(inputs: Inputs, context: Num) -> Num:
     elements = kv_elements_per_token(inputs.model, inputs.job.tp)
-    return let("KV cache of one request", cached_tokens(inputs, context) * elements * inputs.gpu.bytes_per_cached_element, "bytes")
+    return let(
+        "KV cache of one request",
+        cached_tokens(inputs, context) * elements * inputs.gpu.bytes_per_cached_element,
+        "bytes",
+    )
 
 
 def serving_memory(inputs: Inputs) -> Memory:
     model, job, gpu = inputs.model, inputs.job, inputs.gpu
     held = parameters_held(inputs)
     weights = held.in_layers * layer_weight_bytes(inputs) + held.in_experts * gpu.bytes_per_weight
-    weights = let("weights", weights + held.at_ends * gpu.bytes_per_activation, "bytes", "Embeddings and the head stay wide.")
+    weights = let(
+        "weights", weights + held.at_ends * gpu.bytes_per_activation, "bytes", "Embeddings and the head stay wide."
+    )
     note = "Room is kept for every request at its full length."
     kv_cache = let("KV cache", job.batch * kv_bytes(inputs, job.input_len + job.output_len), "bytes", note)
     mlp_width = most(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp
     workspace = gpu.bytes_per_activation * _PREFILL_CHUNK_TOKENS * (4 * model.hidden + 3 * mlp_width)
-    activations = let("activations", workspace, "bytes", f"Prefill works on {_PREFILL_CHUNK_TOKENS:,} tokens at a time.")
+    activations = let(
+        "activations", workspace, "bytes", f"Prefill works on {_PREFILL_CHUNK_TOKENS:,} tokens at a time."
+    )
     return Memory(weights, 0, 0, activations, kv_cache, let("reserve", inputs.serving.runtime_gib * GIB, "bytes"))

@@ -74,7 +74,11 @@ def formats_for(gpu: Gpu, job: Job) -> Formats:
     else:
         linear = "fp8" if wanted == "fp4" and peak("fp8") else wide
     if linear != wanted and wanted != "int4":
-        lack = f"runs {wanted} at only {number_text(peak(wanted))} TFLOPS" if peak(wanted) else f"has no {wanted} arithmetic"
+        lack = (
+            f"runs {wanted} at only {number_text(peak(wanted))} TFLOPS"
+            if peak(wanted)
+            else f"has no {wanted} arithmetic"
+        )
         warnings.append(f"The {gpu.name} {lack}, so it computes in {linear}.")
     is_sparse = job.is_serving and job.sparsity and getattr(gpu.sparse_tflops, linear) > 0
     if job.is_serving and job.sparsity and not is_sparse:
@@ -97,7 +101,9 @@ def rates_for(gpu: Gpu, job: Job, stack: Stack, constants: Constants) -> Rates:
         memory_bytes_per_s=gpu.memory_GBps * GB * tuning.memory_efficiency,
         matmul_efficiency=min(architecture.matmul_efficiency * speedup, 1.0),
         narrow_format_efficiency=constants.kernels.narrow_efficiency ** _HALVINGS.get(formats.linear, 0),
-        attention_efficiency=architecture.attention_efficiency if vendor_attention else architecture.portable_attention_efficiency,
+        attention_efficiency=architecture.attention_efficiency
+        if vendor_attention
+        else architecture.portable_attention_efficiency,
         attention_half_rate_tokens=architecture.attention_half_rate_tokens,
         kernel_s=architecture.kernel_us * MICROSECOND,
         misaligned_slowdown=architecture.misaligned_slowdown,

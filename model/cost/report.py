@@ -110,7 +110,9 @@ class Report:
         return error_band(shards, self.detail.placement) if shards and self.runnable else None
 
     def to_dict(self) -> dict[str, Any]:
-        plain = "gpus runnable fits step_time_s tokens_per_s mfu time_s memory ttft_s tpot_s max_batch problems warnings"
+        plain = (
+            "gpus runnable fits step_time_s tokens_per_s mfu time_s memory ttft_s tpot_s max_batch problems warnings"
+        )
         figures = {key: getattr(self, key) for key in plain.split()}
         band = self.error_band
         copies = {key: value.copy() if isinstance(value, dict | list) else value for key, value in figures.items()}
@@ -148,7 +150,9 @@ class Detail:
     def memory_of(self, device: int) -> Memory:
         if not (self.costing and len(self.placement)):
             return Memory(*[0.0] * len(Memory._fields))
-        return Memory(*self.costing.memory[:, self.costing.shards.grid.stage_of[self.ranks_on(device)]].sum(axis=1).tolist())
+        return Memory(
+            *self.costing.memory[:, self.costing.shards.grid.stage_of[self.ranks_on(device)]].sum(axis=1).tolist()
+        )
 
     def part_bytes(self, part: str) -> Floats:
         """One part of the memory, on every device."""
@@ -171,7 +175,10 @@ class Detail:
             return []
         dead = self.cluster.is_dead[self.placement]
         problems = []
-        for ranks, one, many in ((dead, "has failed", "have failed"), (self.is_blocked & ~dead, "is unreachable", "are unreachable")):
+        for ranks, one, many in (
+            (dead, "has failed", "have failed"),
+            (self.is_blocked & ~dead, "is unreachable", "are unreachable"),
+        ):
             if ranks.any():
                 devices = set(self.placement[ranks].tolist())
                 subject = f"GPU {min(devices)} {one}" if len(devices) == 1 else f"GPUs {ranges_text(devices)} {many}"
@@ -193,7 +200,9 @@ class Detail:
         shares = np.zeros(self.cluster.devices)
         if self.timing:
             pace = self.timing.pace
-            shares[self.placement] = self.timing.rank_compute_s / pace.slowest["compute"] * self.timing.time_s["compute"]
+            shares[self.placement] = (
+                self.timing.rank_compute_s / pace.slowest["compute"] * self.timing.time_s["compute"]
+            )
             shares /= self.timing.step_s
         return shares
 
@@ -212,7 +221,10 @@ class Detail:
     def peak_flops_per_s(self) -> float:
         """Dense, of all the devices in use."""
         assert self.costing
-        peaks = [getattr(gpu.tflops, formats.linear) for gpu, formats in zip(self.cluster.gpu_kinds, self.costing.formats, strict=True)]
+        peaks = [
+            getattr(gpu.tflops, formats.linear)
+            for gpu, formats in zip(self.cluster.gpu_kinds, self.costing.formats, strict=True)
+        ]
         return float(np.array(peaks)[self.cluster.kind_of[self.device_bytes > 0]].sum()) * 1e12
 
 

@@ -57,7 +57,9 @@ def _decode_attention(inputs: Inputs, requests: Num) -> Kernel:
 def _routed_experts(inputs: Inputs, tokens: Num) -> list[Kernel]:
     model, job = inputs.model, inputs.job
     choosers = tokens / job.tp * job.expert_tp * job.ep
-    touched = let("experts read", model.experts / job.ep * (1 - (1 - model.experts_per_token / model.experts) ** choosers))
+    touched = let(
+        "experts read", model.experts / job.ep * (1 - (1 - model.experts_per_token / model.experts) ** choosers)
+    )
     rate = linear_flops_per_s(inputs.gpu) * inputs.kernels.expert_efficiency
     return [
         serving_matmul(inputs, matrix, routed_tokens(inputs, tokens), rate, inputs.gpu.bytes_per_weight, touched)
@@ -76,7 +78,9 @@ def _forward(inputs: Inputs, name: str, requests: Num, tokens: Num, attention: K
         gpu_s = total_s(f"{kind} layer's kernels", [*common, *kernels]) + count * gpu.kernel_s
         return let(f"{kind} layer", smooth_max(gpu_s, launch_s * count / serving.kernels_per_layer), "s")
 
-    norms = memory_pass(inputs, "norms and residuals", _ELEMENTWISE_PASSES * gpu.bytes_per_activation * tokens * model.hidden)
+    norms = memory_pass(
+        inputs, "norms and residuals", _ELEMENTWISE_PASSES * gpu.bytes_per_activation * tokens * model.hidden
+    )
     common = [*linear(attention_matrices(model, job.tp)), attention, norms]
     mlp = linear(mlp_matrices(model, "MLP", model.ffn / job.tp))
     layers_s = stage.dense_layers * layer_s("dense", mlp, serving.kernels_per_layer)
@@ -108,7 +112,9 @@ def prefill_compute(inputs: Inputs) -> StageCompute:
     job = inputs.job
     tokens = prefill_tokens(job)
     attention = (flash_attention if job.flash_attention else unfused_attention)(inputs, tokens, job.input_len)
-    return _forward(inputs, "prefill", tokens / job.input_len, tokens, attention, inputs.serving.prefill_launch_ms / 1000)
+    return _forward(
+        inputs, "prefill", tokens / job.input_len, tokens, attention, inputs.serving.prefill_launch_ms / 1000
+    )
 
 
 def decode_times(job: Any, slowest: Times, other_stages_s: Num) -> Times:
@@ -125,7 +131,9 @@ def requests_that_fit(room_bytes: Num, request_bytes: Num) -> Num:
 
 def latency(job: Any, step_s: Num, slowest_prefill_s: Num, other_prefill_s: Num) -> Latency:
     note = "The first token's time is an unloaded prefill, with no queueing."
-    ttft_s = let("time to first token", waves(job, prefill_requests(job)) * slowest_prefill_s + other_prefill_s, "s", note)
+    ttft_s = let(
+        "time to first token", waves(job, prefill_requests(job)) * slowest_prefill_s + other_prefill_s, "s", note
+    )
     note = "With continuous batching each new request's prefill shares the GPUs, and delays the others' tokens."
     stalls_s = let("stalls for others' prefills", (job.batch - 1) * slowest_prefill_s / job.output_len, "s", note)
     tpot_s = let("time per output token", step_s + job.is_continuous * stalls_s, "s")

@@ -28,7 +28,12 @@ class Timeline(NamedTuple):
 def _stage_order(stage: int, stages: int, chunks: int, count: int, warm_up_all: bool) -> list[tuple[int, int, int]]:
     """(is backward, micro-batch, chunk) in the order of Megatron's 1F1B schedules."""
     rounds = -(-count // stages)
-    forward = [(0, r * stages + i, c) for r in range(rounds) for c in range(chunks) for i in range(stages if chunks > 1 else min(stages, count - r * stages))]
+    forward = [
+        (0, r * stages + i, c)
+        for r in range(rounds)
+        for c in range(chunks)
+        for i in range(stages if chunks > 1 else min(stages, count - r * stages))
+    ]
     backward = [(1, micro_batch, chunks - 1 - chunk) for _, micro_batch, chunk in forward]
     warm_up = (stages - stage - 1) * (2 if chunks > 1 else 1) + (chunks - 1) * stages
     warm_up = len(forward) if warm_up_all else min(warm_up, len(forward))
@@ -55,7 +60,11 @@ def timeline_of(timing: Timing) -> Timeline:
         while queues[stage]:
             is_backward, micro_batch, chunk = queues[stage][-1]
             depth = chunk * stages + stage
-            before = (0, micro_batch, depth - 1) if not is_backward else (int(depth < last), micro_batch, min(depth + 1, last))
+            before = (
+                (0, micro_batch, depth - 1)
+                if not is_backward
+                else (int(depth < last), micro_batch, min(depth + 1, last))
+            )
             if before[2] >= 0 and before not in done_s:
                 break
             start_s = max(free_s[stage], done_s.get(before, 0.0))

@@ -34,7 +34,9 @@ class Timing:
         shards = costing.shards
         self._cluster, self._grid, self._layout = shards.cluster, shards.grid, shards.layout
         has_moved = placement != shards.default_placement
-        self.routed: dict[str, Routed] = {kind: phase.on(placement, has_moved) for kind, phase in costing.phases.items()}
+        self.routed: dict[str, Routed] = {
+            kind: phase.on(placement, has_moved) for kind, phase in costing.phases.items()
+        }
         self.group_s = [self._group_times(traffic) for traffic in costing.traffic]
         self._kind_of_rank = self._cluster.kind_of[placement] if len(self._cluster.gpu_kinds) > 1 else 0
         self.rank_compute_s = self._on_devices(costing.compute_s)
@@ -55,7 +57,9 @@ class Timing:
     def _group_times(self, traffic: Traffic) -> Floats:
         """With a zero at the end, for the gaps in `Groups.of_cell`."""
         name, groups, operation, ranks = traffic.exchange[:4]
-        each_s = collective_time_s(name, operation, traffic.size_bytes, ranks, self.routed[groups].reach, self.costing.library)
+        each_s = collective_time_s(
+            name, operation, traffic.size_bytes, ranks, self.routed[groups].reach, self.costing.library
+        )
         return np.append(traffic.times * each_s, 0.0)
 
     def _on_devices(self, table: Floats) -> Floats:
@@ -128,8 +132,12 @@ class Timing:
         reach, count = self.routed[exchange.groups].reach, len(traffic.times)
         costs = list(algorithm_costs(exchange.operation, exchange.ranks, reach, library).values())
         chosen = np.argmin([cost_time_s("", cost, traffic.size_bytes, reach, library) for cost in costs], axis=0)
-        factors = np.array([[np.zeros(count) + cost.nvlink_bytes, np.zeros(count) + cost.other_bytes] for cost in costs])
-        return factors[chosen, :, np.arange(count)].T * traffic.size_bytes * traffic.times * self.costing.repeats(exchange)
+        factors = np.array(
+            [[np.zeros(count) + cost.nvlink_bytes, np.zeros(count) + cost.other_bytes] for cost in costs]
+        )
+        return (
+            factors[chosen, :, np.arange(count)].T * traffic.size_bytes * traffic.times * self.costing.repeats(exchange)
+        )
 
     @cached_property
     def channel_bytes(self) -> dict[str, Floats]:
@@ -141,7 +149,9 @@ class Timing:
             channel, group, share = routed.entries()
             slot = group + hop_bytes.shape[1] * ~wiring.channel_is_nvlink[channel]
             cause = CAUSE_OF_GROUPS[kind]
-            loads[cause] = loads.get(cause, 0.0) + np.bincount(channel, share * hop_bytes.ravel()[slot], wiring.channels)
+            loads[cause] = loads.get(cause, 0.0) + np.bincount(
+                channel, share * hop_bytes.ravel()[slot], wiring.channels
+            )
         return loads
 
     def slowest_group(self, traffic: Traffic, group_s: Floats, cell: int | None = None) -> int | None:

@@ -35,7 +35,9 @@ class Exchange(NamedTuple):
     when: When
 
 
-def _exchange(name: str, groups: str, operation: Operation, ranks: Num, size_bytes: Num, times: Num, when: When) -> Exchange:
+def _exchange(
+    name: str, groups: str, operation: Operation, ranks: Num, size_bytes: Num, times: Num, when: When
+) -> Exchange:
     size_bytes, times = let(f"{name} size", size_bytes, "bytes"), let(f"{name} count", times * (ranks > 1))
     return Exchange(name, groups, operation, ranks, size_bytes, times, when)
 
@@ -62,14 +64,35 @@ def _expert_exchanges(inputs: Inputs, tokens: Num, passes: Num, when: When) -> l
 
 def _gradient_exchanges(inputs: Inputs, name: str, groups: str, ranks: Num, held: Num, layers: Num) -> list[Exchange]:
     zero = inputs.job.zero
-    weights, gradients = held * inputs.gpu.bytes_per_activation, held * gradient_bytes(inputs) * inputs.stack.gradient_traffic_passes
+    weights, gradients = (
+        held * inputs.gpu.bytes_per_activation,
+        held * gradient_bytes(inputs) * inputs.stack.gradient_traffic_passes,
+    )
     layer_share, present = 1 / pick(layers > 0, layers, 1), layers > 0
     return [
         _exchange(f"{name} all-reduce", groups, "all_reduce", ranks, gradients, (zero == 0) * present, "step"),
         _exchange(f"{name} reduce-scatter", groups, "reduce_scatter", ranks, gradients, (zero == 1) * present, "step"),
-        _exchange(f"{name} weight gather", groups, "all_gather", ranks, weights, (zero > 0) * (zero < 3) * present, "step"),
-        _exchange(f"{name} layer scatter", groups, "reduce_scatter", ranks, gradients * layer_share, (zero >= 2) * layers, "micro_batch"),
-        _exchange(f"{name} layer gather", groups, "all_gather", ranks, weights * layer_share, (zero == 3) * 2 * layers, "micro_batch"),
+        _exchange(
+            f"{name} weight gather", groups, "all_gather", ranks, weights, (zero > 0) * (zero < 3) * present, "step"
+        ),
+        _exchange(
+            f"{name} layer scatter",
+            groups,
+            "reduce_scatter",
+            ranks,
+            gradients * layer_share,
+            (zero >= 2) * layers,
+            "micro_batch",
+        ),
+        _exchange(
+            f"{name} layer gather",
+            groups,
+            "all_gather",
+            ranks,
+            weights * layer_share,
+            (zero == 3) * 2 * layers,
+            "micro_batch",
+        ),
     ]
 
 
@@ -87,17 +110,49 @@ def training_exchanges(inputs: Inputs) -> list[Exchange]:
     tied_bytes = vocabulary_parameters(model, job.tp) * gradient_bytes(inputs)
     split = job.sequence_parallel
     exchanges = [
-        _exchange("tensor all-reduce", "tp", "all_reduce", job.tp, hidden_bytes, pick(split, 0, reductions), "micro_batch"),
-        _exchange("tensor gather or scatter", "tp", "all_gather", job.tp, hidden_bytes, split * 2 * reductions, "micro_batch"),
-        _exchange("context KV exchange", "cp", "all_gather", job.cp, keys_bytes, (passes + 1) * stage.layers_held, "micro_batch"),
+        _exchange(
+            "tensor all-reduce", "tp", "all_reduce", job.tp, hidden_bytes, pick(split, 0, reductions), "micro_batch"
+        ),
+        _exchange(
+            "tensor gather or scatter", "tp", "all_gather", job.tp, hidden_bytes, split * 2 * reductions, "micro_batch"
+        ),
+        _exchange(
+            "context KV exchange",
+            "cp",
+            "all_gather",
+            job.cp,
+            keys_bytes,
+            (passes + 1) * stage.layers_held,
+            "micro_batch",
+        ),
         *_expert_exchanges(inputs, tokens, passes, "micro_batch"),
-        _exchange("pipeline send", "pp", "send_recv", least(job.pp, 2), sent_bytes, job.vpp - stage.is_last, "micro_batch"),
-        _exchange("tied embedding all-reduce", "tied", "all_reduce", least(job.pp, 2), tied_bytes, stage.is_first * model.tied_embeddings, "step"),
+        _exchange(
+            "pipeline send", "pp", "send_recv", least(job.pp, 2), sent_bytes, job.vpp - stage.is_last, "micro_batch"
+        ),
+        _exchange(
+            "tied embedding all-reduce",
+            "tied",
+            "all_reduce",
+            least(job.pp, 2),
+            tied_bytes,
+            stage.is_first * model.tied_embeddings,
+            "step",
+        ),
         *_gradient_exchanges(inputs, "gradient", "dp", job.zero_group, held.dense, stage.layers_held),
-        _exchange("replica all-reduce", "replica", "all_reduce", replicas, held.dense * gradient_bytes(inputs) / job.zero_group, 1, "step"),
+        _exchange(
+            "replica all-reduce",
+            "replica",
+            "all_reduce",
+            replicas,
+            held.dense * gradient_bytes(inputs) / job.zero_group,
+            1,
+            "step",
+        ),
     ]
     if model.experts:
-        exchanges += _gradient_exchanges(inputs, "expert gradient", "expert_dp", job.expert_dp, held.in_experts, stage.expert_layers)
+        exchanges += _gradient_exchanges(
+            inputs, "expert gradient", "expert_dp", job.expert_dp, held.in_experts, stage.expert_layers
+        )
     return exchanges
 
 

@@ -56,7 +56,9 @@ def step_times(inputs: Inputs, slowest: Times, other_stages_s: Num, once: Times,
     times["bubble"] = bubble_s(job, let("slowest stage", sum(slowest.values()), "s"), other_stages_s)
     if "dp" in once:
         # Gradients are final only in the last micro-batch of each chunk, and weights are needed in the first.
-        overlapping = pick(job.vpp > 1, least(job.pp, job.micro_batches), 1) / (job.micro_batches + (job.pp - 1) / job.vpp)
+        overlapping = pick(job.vpp > 1, least(job.pp, job.micro_batches), 1) / (
+            job.micro_batches + (job.pp - 1) / job.vpp
+        )
         window_s = let("time that can hide gradients", overlapping * sum(times.values()), "s")
         times["dp"] = times.get("dp", 0) + _exposed("gradient traffic", once["dp"], window_s, inputs.stack.dp_hidden)
     if "pp" in once:

@@ -76,7 +76,9 @@ def _routed_experts(inputs: Inputs, tokens: Num) -> list[Kernel]:
     model, job = inputs.model, inputs.job
     routed, width = routed_tokens(inputs, tokens), model.expert_ffn / job.expert_tp
     rate = linear_flops_per_s(inputs.gpu) * inputs.kernels.expert_efficiency
-    matmuls = [training_matmul(inputs, m, routed, rate, model.experts / job.ep) for m in mlp_matrices(model, "experts", width)]
+    matmuls = [
+        training_matmul(inputs, m, routed, rate, model.experts / job.ep) for m in mlp_matrices(model, "experts", width)
+    ]
     return [
         *matmuls,
         _elementwise(inputs, "expert activation", _activation_passes(model) * routed * width),
@@ -95,14 +97,18 @@ def _layer_s(inputs: Inputs, name: str, forward_s: Num, attention_s: Num, held: 
     accumulate_s = (job.zero < 2) * stack.gradient_bytes * held / inputs.gpu.memory_bytes_per_s
     gpu_s = let(f"{name} on the GPU", passes * forward_s + attention_passes * attention_s + accumulate_s, "s")
     launch_s = let(f"{name} launches", stack.launch_ms / 1000 * launches * passes / _PASSES, "s")
-    return let(name, smooth_max(gpu_s, launch_s), "s", "A layer takes a smooth maximum of GPU time and CPU launch time.")
+    return let(
+        name, smooth_max(gpu_s, launch_s), "s", "A layer takes a smooth maximum of GPU time and CPU launch time."
+    )
 
 
 def stage_compute(inputs: Inputs) -> StageCompute:
     model, job, stage = inputs.model, inputs.job, inputs.stage
     tokens = local_tokens(job)
     attention = (flash_attention if job.flash_attention else unfused_attention)(inputs, tokens, job.seq_len)
-    norms = _elementwise(inputs, "norms and residuals", _NORM_AND_RESIDUAL_PASSES * tokens * model.hidden / sequence_shards(job))
+    norms = _elementwise(
+        inputs, "norms and residuals", _NORM_AND_RESIDUAL_PASSES * tokens * model.hidden / sequence_shards(job)
+    )
     projections = _linear(inputs, attention_matrices(model, job.tp), tokens)
 
     def mlp(name: str, width: Num) -> list[Kernel]:
@@ -121,7 +127,9 @@ def stage_compute(inputs: Inputs) -> StageCompute:
         routed_s = total_s("routed experts forward", routed)
         held = parameters.moe_layer_parameters(model, job.tp)
         held += model.experts / job.ep * parameters.expert_parameters(model, job.expert_tp)
-        layer_s = _layer_s(inputs, "expert layer", common_s + routed_s, attention.time_s, held, inputs.kernels.expert_launches)
+        layer_s = _layer_s(
+            inputs, "expert layer", common_s + routed_s, attention.time_s, held, inputs.kernels.expert_launches
+        )
         layers_s = layers_s + stage.expert_layers * layer_s
         matmul_s, expert_s = matmul_s + stage.expert_layers * common_s, stage.expert_layers * routed_s
         kernels = [*shared, *routed]

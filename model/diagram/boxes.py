@@ -87,7 +87,11 @@ def _place_host(drawing: Drawing, x_of: dict[int, float], roots: set[int]) -> fl
     for level in sorted(set(depth.values())):
         row = sorted((part for part in parts if depth[part] == level), key=wanted_x)
         width = min(_SMALL_WIDTHS[unit.part_kinds[row[0]]], (drawing.width - 2 * _MARGIN) / len(row) - 6)
-        for part, x in zip(row, _spread([wanted_x(p) for p in row], width + 6, _MARGIN + width / 2, drawing.width - _MARGIN - width / 2), strict=True):
+        for part, x in zip(
+            row,
+            _spread([wanted_x(p) for p in row], width + 6, _MARGIN + width / 2, drawing.width - _MARGIN - width / 2),
+            strict=True,
+        ):
             drawing.rects[part] = x - width / 2, y, width, _SMALL_HEIGHT
         y += _HOST_ROW
     return y + 6
@@ -122,7 +126,13 @@ def _draw_cables(drawing: Drawing) -> None:
 
 def _arc(start: Point, end: Point, depth: float) -> list[Point]:
     angles = np.linspace(np.pi, 0, 21)
-    return list(zip((start[0] + end[0]) / 2 + (end[0] - start[0]) / 2 * np.cos(angles), start[1] + depth * np.sin(angles), strict=True))
+    return list(
+        zip(
+            (start[0] + end[0]) / 2 + (end[0] - start[0]) / 2 * np.cos(angles),
+            start[1] + depth * np.sin(angles),
+            strict=True,
+        )
+    )
 
 
 def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
@@ -141,7 +151,17 @@ def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
         for i, switch in enumerate(switches):
             centre = drawing.width / 2 + (i - (len(switches) - 1) / 2) * pitch
             rects[switch] = centre - pitch * 0.4, y + _GPU_HEIGHT + _FAN_HEIGHT, pitch * 0.8, _SWITCH_HEIGHT
-        halves.append([*gpus, *switches, *(p for p in range(unit.gpus, len(rects)) if _chain(above, p)[0] in roots and p not in unit.parts("nvswitch"))])
+        halves.append(
+            [
+                *gpus,
+                *switches,
+                *(
+                    p
+                    for p in range(unit.gpus, len(rects))
+                    if _chain(above, p)[0] in roots and p not in unit.parts("nvswitch")
+                ),
+            ]
+        )
         lowest = max(lowest, bottom(bounds(rects[halves[-1]]))[1])
     if len(rows) > 1:
         drawing.height = 2 * lowest + 56
@@ -153,13 +173,30 @@ def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
     for link, first, second in drawing.links("host"):
         points = _facing_points(rects[first], rects[second])
         if len(rows) > 1 and (first in halves[0]) != (second in halves[0]):
-            points = [(rects[first][0], middle(rects[first])[1]), (8, middle(rects[first])[1]), (8, middle(rects[second])[1]), (rects[second][0], middle(rects[second])[1])]
+            points = [
+                (rects[first][0], middle(rects[first])[1]),
+                (8, middle(rects[first])[1]),
+                (8, middle(rects[second])[1]),
+                (rects[second][0], middle(rects[second])[1]),
+            ]
         drawing.wire(link, points)
     _draw_cables(drawing)
     for domain in unit_paths(unit, frozenset()).nvlink_domains:
         places = sorted(np.concatenate(rows).tolist().index(gpu) for gpu in domain)
         if len(domain) > 1 and places[-1] - places[0] == len(domain) - 1:
-            x, y, width, height = bounds(rects[[*domain, *(s for s in unit.parts("nvswitch") if domain[0] in unit.boards[unit.node_of_part[s]] or len(rows) > 1)]], 5)
+            x, y, width, height = bounds(
+                rects[
+                    [
+                        *domain,
+                        *(
+                            s
+                            for s in unit.parts("nvswitch")
+                            if domain[0] in unit.boards[unit.node_of_part[s]] or len(rows) > 1
+                        ),
+                    ]
+                ],
+                5,
+            )
             drawing.panels.append(Panel("domain", (x, y, width, height if unit.boards else lowest + 8 - y)))
 
 
@@ -185,12 +222,16 @@ def _draw_switch_links(drawing: Drawing) -> None:
 
     def port(part: int, other: int) -> Point:
         is_below = rects[other][1] > rects[part][1]
-        peers = sorted((p for p in unit.neighbours(part, "nvlink") if (rects[p][1] > rects[part][1]) == is_below), key=lambda p: rects[p][0])
+        peers = sorted(
+            (p for p in unit.neighbours(part, "nvlink") if (rects[p][1] > rects[part][1]) == is_below),
+            key=lambda p: rects[p][0],
+        )
         return (bottom if is_below else top)(rects[part], 0.06 + 0.88 * (peers.index(other) + 0.5) / len(peers))
 
     for link, first, second in drawing.links("nvlink"):
         if max(first, second) >= unit.gpus:
-            drawing.wire(link, [port(first, second), port(second, first)], lane_gap=1.5 if min(first, second) < unit.gpus else 8)
+            drawing.wire(
+                link, [port(first, second), port(second, first)], lane_gap=min(1.5, 8 / unit.links[link].lanes) if min(first, second) < unit.gpus else 8)
 
 
 def cube_mesh_places(unit: Unit) -> list[int] | None:
@@ -199,9 +240,16 @@ def cube_mesh_places(unit: Unit) -> list[int] | None:
     if unit.gpus != 8 or mesh.number_of_edges() != 16:
         return None
     template = nx.Graph([*combinations(range(4), 2), *combinations(range(4, 8), 2), *((i, i + 4) for i in range(4))])
-    matches = ([match[place] for place in range(8)] for match in nx.isomorphism.GraphMatcher(template, mesh).isomorphisms_iter())
+    matches = (
+        [match[place] for place in range(8)]
+        for match in nx.isomorphism.GraphMatcher(template, mesh).isomorphisms_iter()
+    )
     above = _host_tree(unit)
-    return min(matches, key=lambda gpus: (sum(above.get(gpus[i]) != above.get(gpus[i + 1]) for i in range(0, 8, 2)), gpus), default=None)
+    return min(
+        matches,
+        key=lambda gpus: (sum(above.get(gpus[i]) != above.get(gpus[i + 1]) for i in range(0, 8, 2)), gpus),
+        default=None,
+    )
 
 
 def _draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
@@ -210,7 +258,10 @@ def _draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
     drawing.width = columns[-1] + _GPU_WIDTH + columns[0]
     # Each column's host links come down a lane beside it.
     lanes = (columns[0] - 40, columns[1] + _GPU_WIDTH + 34, columns[2] - 34, columns[3] + _GPU_WIDTH + 40)
-    y = _place_host(drawing, {gpu: lanes[column_of[place]] for place, gpu in enumerate(places)}, set(range(len(rects)))) + 34
+    y = (
+        _place_host(drawing, {gpu: lanes[column_of[place]] for place, gpu in enumerate(places)}, set(range(len(rects))))
+        + 34
+    )
     for place, gpu in enumerate(places):
         rects[gpu] = columns[column_of[place]], y + row_of[place] * 190, _GPU_WIDTH, _GPU_HEIGHT
     drawing.height = y + 190 + _GPU_HEIGHT + 66
@@ -220,10 +271,20 @@ def _draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
         if right[0] - left[0] > 500:
             edge, away = (top, -34) if left[1] == y else (bottom, 34)
             (x0, y0), (x1, _) = edge(left), edge(right)
-            points = [(x0, y0), (x0, y0 + away * 0.6), (x0 + 14, y0 + away), (x1 - 14, y0 + away), (x1, y0 + away * 0.6), (x1, y0)]
+            points = [
+                (x0, y0),
+                (x0, y0 + away * 0.6),
+                (x0 + 14, y0 + away),
+                (x1 - 14, y0 + away),
+                (x1, y0 + away * 0.6),
+                (x1, y0),
+            ]
         elif left[0] != right[0] and left[1] != right[1]:
             down = left[1] < right[1]
-            points = [(left[0] + left[2] - 4, left[1] + (left[3] - 4 if down else 4)), (right[0] + 4, right[1] + (4 if down else right[3] - 4))]
+            points = [
+                (left[0] + left[2] - 4, left[1] + (left[3] - 4 if down else 4)),
+                (right[0] + 4, right[1] + (4 if down else right[3] - 4)),
+            ]
         drawing.wire(link, points)
     for link, first, second in drawing.links("host"):
         gpu, other = sorted((first, second))
@@ -233,7 +294,10 @@ def _draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
             from_left = column_of[place] % 2 == 0
             lane = lanes[column_of[place]] + (6 if from_left != bool(row_of[place]) else -6)
             entry = rect[0] + (0 if from_left else rect[2]), rect[1] + 18
-            start = float(np.clip(lane, rects[other][0] + 4, rects[other][0] + rects[other][2] - 4)), bottom(rects[other])[1]
+            start = (
+                float(np.clip(lane, rects[other][0] + 4, rects[other][0] + rects[other][2] - 4)),
+                bottom(rects[other])[1],
+            )
             points = [start, *([(lane, y - 42)] if start[0] != lane else []), (lane, entry[1]), entry]
         drawing.wire(link, points)
     _draw_cables(drawing)

@@ -33,9 +33,13 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
     match name:
         case "time":
             titles = ("Now", "If dropped") if request.is_preview else ("Baseline", "Now")
-            return report_charts.step_time_chart(list(zip(titles, (before, report), strict=True)) if before else [("Step", report)])
+            return report_charts.step_time_chart(
+                list(zip(titles, (before, report), strict=True)) if before else [("Step", report)]
+            )
         case "latency":
-            return report_charts.latency_chart(report, before.scenario if before and before.runnable and request.is_preview else None)
+            return report_charts.latency_chart(
+                report, before.scenario if before and before.runnable and request.is_preview else None
+            )
         case "collective":
             return report_charts.collective_chart(report, request.devices, request.operation, request.algorithm)
         case _:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..units import seconds_text
 
 
 class Axis(NamedTuple):
@@ -78,11 +79,19 @@ def empty_chart(title: str, caption: str) -> Chart:
     return Chart(title, Axis("", 0, 1, ()), Axis("", 0, 1, ()), [], caption)
 
 
-def linear_axis(title: str, high: float, low: float = 0.0, ticks: int = 5, text: Callable[[float], str] = "{:,g}".format) -> Axis:
+def linear_axis(
+    title: str, high: float, low: float = 0.0, ticks: int = 5, text: Callable[[float], str] = "{:,g}".format
+) -> Axis:
     rough = max(high - low, 1e-12) / ticks
-    step = min(s * 10 ** math.floor(math.log10(rough)) for s in (1, 2, 5, 10) if s * 10 ** math.floor(math.log10(rough)) >= rough)
+    step = min(
+        s * 10 ** math.floor(math.log10(rough))
+        for s in (1, 2, 5, 10)
+        if s * 10 ** math.floor(math.log10(rough)) >= rough
+    )
     values = np.arange(math.ceil(low / step), math.floor(high / step + 1e-9) + 1) * step
-    return Axis(title, low, max(high, low + step / 100), tuple((float(value), text(float(f"{value:.6g}"))) for value in values))
+    return Axis(
+        title, low, max(high, low + step / 100), tuple((float(value), text(float(f"{value:.6g}"))) for value in values)
+    )
 
 
 def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], str] = "{:,g}".format) -> Axis:
@@ -90,8 +99,15 @@ def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], st
     margin = max(high - low, 0.5) * 0.06
     low, high = low - margin, high + margin
     steps = (1, 2, 5) if high - low < ticks / 3 else (1,)
-    marks = [s * 10.0**p for p in range(math.floor(low), math.ceil(high) + 1) for s in steps if low <= math.log10(s * 10.0**p) <= high]
-    return Axis(title, low, high, tuple((math.log10(mark), text(mark)) for mark in marks[:: len(marks) // (ticks + 1) + 1]))
+    marks = [
+        s * 10.0**p
+        for p in range(math.floor(low), math.ceil(high) + 1)
+        for s in steps
+        if low <= math.log10(s * 10.0**p) <= high
+    ]
+    return Axis(
+        title, low, high, tuple((math.log10(mark), text(mark)) for mark in marks[:: len(marks) // (ticks + 1) + 1])
+    )
 
 
 def rows_axis(labels: Sequence[str], title: str = "", most_ticks: int = 8) -> Axis:
@@ -100,5 +116,6 @@ def rows_axis(labels: Sequence[str], title: str = "", most_ticks: int = 8) -> Ax
     return Axis(title, len(labels) - 0.5, -0.5, tuple((float(row), labels[row]) for row in range(0, len(labels), step)))
 
 
-def time_unit(longest_s: float) -> tuple[str, float]:
-    return ("s", 1.0) if longest_s >= 1 else ("ms", 1e3) if longest_s >= 1e-3 else ("µs", 1e6)
+def time_axis(longest_s: float) -> Axis:
+    """The ticks carry the unit, which saves a short chart the row of a title."""
+    return linear_axis("", longest_s * 1.02, ticks=8, text=seconds_text)

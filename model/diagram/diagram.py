@@ -16,7 +16,6 @@ from .wires import HOST, NETWORK, NVLINK, Rect, bounds, containing, middle, over
 _LEAST_NEAR_GPU_PX = 17
 _MOST_NEAR_DEVICES = 620
 _MOST_FINE_SEGMENTS = 3600
-_LEAST_FINE_SCALE = 0.42
 _LEAST_GRABBED_CELL_PX = 9
 _LEAST_GRABBED_BOX_PX = 16
 _PICK_RADIUS_PX = 5
@@ -32,10 +31,14 @@ class View(NamedTuple):
     height_px: float
 
     @classmethod
-    def fitting(cls, rect: Rect, width_px: float, height_px: float, margin_px: float = 14, most_scale: float = 1.6) -> "View":
+    def fitting(
+        cls, rect: Rect, width_px: float, height_px: float, margin_px: float = 14, most_scale: float = 1.6
+    ) -> "View":
         room = max(width_px - 2 * margin_px, 10), max(height_px - 2 * margin_px, 10)
         scale = min(room[0] / max(rect[2], 1), room[1] / max(rect[3], 1), most_scale)
-        return cls(middle(rect)[0] - width_px / 2 / scale, middle(rect)[1] - height_px / 2 / scale, scale, width_px, height_px)
+        return cls(
+            middle(rect)[0] - width_px / 2 / scale, middle(rect)[1] - height_px / 2 / scale, scale, width_px, height_px
+        )
 
     @property
     def world(self) -> Rect:
@@ -93,13 +96,23 @@ class Diagram:
             for device, profile in sorted(zip(devices, profiles, strict=True), key=lambda pair: -pair[1].memory_slices):
                 rows, (row, column) = MEMORY_SLICES // 2, divmod(start, 2)
                 size = width * min(profile.memory_slices, 2) / 2, height * max(profile.memory_slices // 2, 1) / rows
-                rects[device] = x + column * width / 2 + 0.6, y + row * height / rows + 0.6, size[0] - 1.2, size[1] - 1.2
+                rects[device] = (
+                    x + column * width / 2 + 0.6,
+                    y + row * height / rows + 0.6,
+                    size[0] - 1.2,
+                    size[1] - 1.2,
+                )
                 start += profile.memory_slices
         return rects
 
     @cached_property
     def _fine_segments(self) -> Ints:
-        return self.cluster.wiring.per_unit([int(wires.shown(True, (NVLINK, HOST, NETWORK))[wires.wire_of_segment].sum()) for wires in self.hall.unit_wires])
+        return self.cluster.wiring.per_unit(
+            [
+                int(wires.shown(True, (NVLINK, HOST, NETWORK))[wires.wire_of_segment].sum())
+                for wires in self.hall.unit_wires
+            ]
+        )
 
     def level(self, view: View) -> Level:
         hall = self.hall
@@ -110,8 +123,17 @@ class Diagram:
         shares = seen.prod(axis=1) / rects[:, 2:].prod(axis=1)
         gpu_px = hall.drawings[0].rects[0, 2] * view.scale
         is_far = gpu_px < _LEAST_NEAR_GPU_PX or shares @ self.cluster.wiring.gpus_of_unit[units] > _MOST_NEAR_DEVICES
-        is_fine = not is_far and view.scale >= _LEAST_FINE_SCALE and shares @ self._fine_segments[units] <= _MOST_FINE_SEGMENTS
-        return Level(units, bool(is_far), bool(is_fine), len(units) <= 3 * max(self.cluster.fabric.design.units_per_scalable_unit, 1))
+        is_fine = (
+            not is_far
+            and view.scale >= hall.drawings[0].fine_scale
+            and shares @ self._fine_segments[units] <= _MOST_FINE_SEGMENTS
+        )
+        return Level(
+            units,
+            bool(is_far),
+            bool(is_fine),
+            len(units) <= 3 * max(self.cluster.fabric.design.units_per_scalable_unit, 1),
+        )
 
     def rects_at(self, level: Level) -> Floats:
         return self.far_device_rects if level.is_far else self.device_rects
@@ -126,7 +148,11 @@ class Diagram:
             drawing = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]]
             parts = [index] if kind == "part" else [end for end in drawing.unit.links[index][:2] if end >= 0]
             return bounds(drawing.rects[parts] + (*self.hall.unit_rects[owner, :2], 0, 0))
-        return bounds(self.hall.switch_rects["leaf"][owner] if kind == "uplink" else self.hall.switch_rects[kind.split()[0]][index])
+        return bounds(
+            self.hall.switch_rects["leaf"][owner]
+            if kind == "uplink"
+            else self.hall.switch_rects[kind.split()[0]][index]
+        )
 
     def nearest_device(self, view: View, x_px: float, y_px: float) -> int | None:
         """The device under a point, or the nearest one of the unit under it."""
@@ -161,9 +187,15 @@ class Diagram:
             if is_on_device and (not level.is_far or rect[2:].min() * view.scale >= _LEAST_GRABBED_CELL_PX):
                 return Hit(device)
             if level.is_far:
-                rack = self._rack_of(owner) if self.hall.unit_rects[owner, 3] * view.scale < _LEAST_GRABBED_BOX_PX else None
+                rack = (
+                    self._rack_of(owner)
+                    if self.hall.unit_rects[owner, 3] * view.scale < _LEAST_GRABBED_BOX_PX
+                    else None
+                )
                 return Hit(carries=wiring.gpus_in(rack.units if rack else range(owner, owner + 1)))
-            return self._hit_in_unit(owner, x - self.hall.unit_rects[owner, 0], y - self.hall.unit_rects[owner, 1], view, level, layers)
+            return self._hit_in_unit(
+                owner, x - self.hall.unit_rects[owner, 0], y - self.hall.unit_rects[owner, 1], view, level, layers
+            )
         wire, distance = self.hall.wires.nearest(x, y, self.hall.wires.shown(level.is_hall_fine, layers))
         if distance * view.scale <= _PICK_RADIUS_PX:
             return Hit(elements=self.hall.subject_elements(wire))
@@ -196,11 +228,17 @@ class Diagram:
             places += [(self.unit_title(owner), bounds(self.hall.unit_rects[owner]))] * (self.cluster.wiring.units > 1)
             panels = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]].panels
             places += [(f"Tray {panel.label}", bounds(np.add(panel.rect, corner))) for panel in panels if panel.gpus]
-        places += [(self.cluster.device_name(d), bounds(self.device_rects[d])) for d in containing(self.device_rects, x, y).tolist()]
+        places += [
+            (self.cluster.device_name(d), bounds(self.device_rects[d]))
+            for d in containing(self.device_rects, x, y).tolist()
+        ]
         rects = np.array([rect for _, rect in places]).reshape(-1, 4)
         large = (rects[:, 2:] / view.world[2:]).max(axis=1) > 0.55
         is_whole = view.scale <= View.fitting(self.hall.bounds, view.width_px, view.height_px).scale * 1.05
-        return [(self.cluster.wiring.title, self.hall.bounds), *(places[i] for i in containing(rects, x, y) if large[i] and not is_whole)]
+        return [
+            (self.cluster.wiring.title, self.hall.bounds),
+            *(places[i] for i in containing(rects, x, y) if large[i] and not is_whole),
+        ]
 
 
 def layer_of_part(kind: str) -> int:
@@ -213,4 +251,6 @@ _cached_diagram = lru_cache(maxsize=3)(Diagram)
 def diagram_of(cluster: Cluster, elevation: bool | None = None) -> Diagram:
     """`elevation` chooses how racks are drawn; by default a rack or two show their wiring."""
     wiring = cluster.wiring
-    return _cached_diagram(cluster, has_elevation(wiring) and (prefers_elevation(wiring) if elevation is None else elevation))
+    return _cached_diagram(
+        cluster, has_elevation(wiring) and (prefers_elevation(wiring) if elevation is None else elevation)
+    )

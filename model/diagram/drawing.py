@@ -28,6 +28,7 @@ class Drawing:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.width = self.height = 0.0
+        self.fine_scale = 1.1  # the zoom from which single links can be told apart
         self.rects = np.zeros((len(unit.part_names), 4))
         self.panels: list[Panel] = []
         self.wire_list = WireList()

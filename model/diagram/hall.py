@@ -47,7 +47,9 @@ def _best_columns(count: int, width: float, height: float, header: float = 0.0) 
 
     def extent(columns: int) -> float:
         rows = math.ceil(count / columns)
-        return max(columns * width / _CANVAS_ASPECT, rows * height + header) * (1 + 0.1 * (columns * rows - count) / count)
+        return max(columns * width / _CANVAS_ASPECT, rows * height + header) * (
+            1 + 0.1 * (columns * rows - count) / count
+        )
 
     return min(range(1, count + 1), key=extent)
 
@@ -61,7 +63,10 @@ class Hall:
         self.regions: list[Region] = []
         sizes = np.array([(drawing.width, drawing.height) for drawing in self.drawings])
         self.unit_rects = np.column_stack([np.zeros((wiring.units, 2)), sizes[wiring.kind_of_unit]])
-        self.switch_rects = {kind: np.zeros((count, 4)) for kind, count in (("leaf", fabric.leaves), ("spine", fabric.spines), ("core", fabric.cores))}
+        self.switch_rects = {
+            kind: np.zeros((count, 4))
+            for kind, count in (("leaf", fabric.leaves), ("spine", fabric.spines), ("core", fabric.cores))
+        }
         self._unit_size = sizes.max(axis=0)
         # Switches grow with the hall, so that they can be seen and clicked when all of it is in view.
         extent = math.sqrt(wiring.units * self._unit_size.prod())
@@ -71,7 +76,9 @@ class Hall:
         self.unit_wires = [drawing.wire_list.finished() for drawing in self.drawings]
         self.wires = self._wire_list.finished()
         corners = np.column_stack([self.wires.segments.reshape(-1, 2), np.zeros((2 * len(self.wires.segments), 2))])
-        self.bounds = bounds(np.vstack([self.unit_rects, *self.switch_rects.values(), corners, *([r.rect] for r in self.regions)]))
+        self.bounds = bounds(
+            np.vstack([self.unit_rects, *self.switch_rects.values(), corners, *([r.rect] for r in self.regions)])
+        )
 
     def _lay_out(self) -> None:
         wiring, fabric, design, tall = self.wiring, self._fabric, self._fabric.design, self.switch_height
@@ -80,14 +87,16 @@ class Hall:
         groups_per_block = min(per_block // design.units_per_leaf, fabric.leaf_groups)
         blocks = math.ceil(fabric.leaf_groups / groups_per_block)
         self._is_racked = design.units_per_rack > 1 and per_group > 16
-        self._gap = 0.045 * self._unit_size[0] + 10
+        self._gap = 0.055 * self._unit_size.max()
         lanes = (fabric.rails + 2) * _LANE
         if self._is_racked:
             self._rows = 4
         elif self._unit_size[1] > 2 * self._unit_size[0] or fabric.is_cable:
             self._rows = 1
         else:
-            self._rows = math.ceil(per_group / _best_columns(per_group, self._unit_size[0], self._unit_size[1] + lanes, 5 * tall))
+            self._rows = math.ceil(
+                per_group / _best_columns(per_group, self._unit_size[0], self._unit_size[1] + lanes, 5 * tall)
+            )
         self._columns = math.ceil(per_group / self._rows)
         self._fans = self._rows == 1 and (per_group <= _MOST_FANNED_UNITS or wiring.kinds[0].hosts > 1)
         self._gutter = lanes * (self._rows > 1)
@@ -95,20 +104,36 @@ class Hall:
         self._pitch = self._unit_size + (self._gap, self._above_row + self._gap / 2)
         group_width = self._gutter + self._columns * self._pitch[0]
         own_spines = design.spines_by_rail and fabric.spines > 0
-        header = (3.2 * tall * own_spines + 1.3 * tall * (fabric.leaves > 0))
-        block_size = np.array([groups_per_block * group_width - self._gap, header + self._rows * self._pitch[1] - self._gap / 2])
+        header = 3.2 * tall * own_spines + 1.3 * tall * (fabric.leaves > 0)
+        block_size = np.array(
+            [groups_per_block * group_width - self._gap, header + self._rows * self._pitch[1] - self._gap / 2]
+        )
         pitch = block_size + (3 * tall, self.title_height + 2.2 * tall)
         columns = _best_columns(blocks, *pitch, header=5 * tall)
         above = self.title_height + 0.8 * tall
         corners = np.column_stack([np.arange(blocks) % columns, np.arange(blocks) // columns]) * pitch
         for group in range(fabric.leaf_groups):
             block, place = divmod(group, groups_per_block)
-            self._place_group(group, corners[block, 0] + place * group_width, corners[block, 1] + 3.2 * tall * own_spines)
+            self._place_group(
+                group, corners[block, 0] + place * group_width, corners[block, 1] + 3.2 * tall * own_spines
+            )
         if wiring.machine.superpod or blocks > 1:
             for block, corner in enumerate(corners):
-                rect = (corner[0] - 0.5 * tall, corner[1] - above, block_size[0] + tall, block_size[1] + above + 0.5 * tall)
+                rect = (
+                    corner[0] - 0.5 * tall,
+                    corner[1] - above,
+                    block_size[0] + tall,
+                    block_size[1] + above + 0.5 * tall,
+                )
                 noun = "Scalable unit" if design.units_per_scalable_unit else "Leaf group"
-                self.regions.append(Region("block", f"{noun} {block}", rect, range(block * per_block, min((block + 1) * per_block, wiring.units))))
+                self.regions.append(
+                    Region(
+                        "block",
+                        f"{noun} {block}",
+                        rect,
+                        range(block * per_block, min((block + 1) * per_block, wiring.units)),
+                    )
+                )
         if fabric.is_cable:
             self._draw_cable()
         if not self._fans and fabric.leaves:
@@ -136,7 +161,9 @@ class Hall:
             for first in range(0, len(units), size):
                 number = group * math.ceil(fabric.design.units_per_leaf / size) + first // size
                 boxes = units[first : first + size]
-                self.regions.append(Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes))
+                self.regions.append(
+                    Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes)
+                )
         if not fabric.leaves:
             return
         count = fabric.rails * fabric.planes
@@ -147,11 +174,21 @@ class Hall:
             if self._fans:
                 self._draw_fan(units, rail, own)
             else:
-                self._draw_lanes([np.array(units)[row == r] for r in range(int(row.max()) + 1)], rail, own, x, group * count + rail * fabric.planes)
+                self._draw_lanes(
+                    [np.array(units)[row == r] for r in range(int(row.max()) + 1)],
+                    rail,
+                    own,
+                    x,
+                    group * count + rail * fabric.planes,
+                )
 
     def _exits(self, owner: int, rail: int) -> list[Point]:
         x, y = self.unit_rects[owner, :2]
-        return [(x + exit_x, y) for on_rail, exit_x in self.drawings[self.wiring.kind_of_unit[owner]].exits if on_rail == rail]
+        return [
+            (x + exit_x, y)
+            for on_rail, exit_x in self.drawings[self.wiring.kind_of_unit[owner]].exits
+            if on_rail == rail
+        ]
 
     def _add_cables(self, lines: list[list[Point]], owners: list[int], rail: int) -> None:
         pairs = self.wiring.cable_channels(owners, rail) // 2
@@ -161,7 +198,9 @@ class Hall:
     def _draw_fan(self, units: range, rail: int, leaves: Floats) -> None:
         for i, owner in enumerate(units):
             along = 0.15 + 0.7 * (i + 0.5) / len(units)
-            self._add_cables([[start, bottom(leaf, along)] for start in self._exits(owner, rail) for leaf in leaves], [owner], rail)
+            self._add_cables(
+                [[start, bottom(leaf, along)] for start in self._exits(owner, rail) for leaf in leaves], [owner], rail
+            )
 
     def _lane_rise(self, rail: int) -> float:
         return _LANE * (self._fabric.rails - rail + 0.5)
@@ -176,7 +215,9 @@ class Hall:
             stops += [trunk_x] * (len(rows) > 1) + [feed[1][0] for feed in feeds] * (row is rows[0])
             self._add_cables([[(min(stops), y), (max(stops), y)]] if stops else [], row.tolist(), rail)
         trunk = [[(trunk_x, lanes_y[0]), (trunk_x, lanes_y[-1])]] * (len(rows) > 1)
-        self._wire_list.add([*feeds, *trunk], self.wiring.leaf_cables(first_leaf) // 2, Element("leaf", first_leaf), NETWORK)
+        self._wire_list.add(
+            [*feeds, *trunk], self.wiring.leaf_cables(first_leaf) // 2, Element("leaf", first_leaf), NETWORK
+        )
 
     def _extend_cables_to_lanes(self) -> None:
         for drawing in self.drawings:
@@ -193,7 +234,11 @@ class Hall:
         leaves, spines, cores = self.switch_rects.values()
         if not fabric.spines:
             return
-        per_block = len(leaves) // fabric.leaf_groups * max(fabric.design.units_per_scalable_unit // fabric.design.units_per_leaf, 1)
+        per_block = (
+            len(leaves)
+            // fabric.leaf_groups
+            * max(fabric.design.units_per_scalable_unit // fabric.design.units_per_leaf, 1)
+        )
         leaf_blocks = [range(first, min(first + per_block, len(leaves))) for first in range(0, len(leaves), per_block)]
         y = -3.2 * tall - self.title_height if self.regions else -2.6 * tall
         if own_spines:
@@ -214,15 +259,21 @@ class Hall:
                 self._draw_bus("leaf", leaf_blocks, range(fabric.spines), (corners[:, 0] - 1.1 * tall).tolist())
         if fabric.cores:
             self._row(cores, 0, width, y)
-            self._draw_bus("spine", spine_blocks, range(fabric.cores), (corners[:, 0] - 1.1 * tall).tolist() if own_spines else [])
+            self._draw_bus(
+                "spine", spine_blocks, range(fabric.cores), (corners[:, 0] - 1.1 * tall).tolist() if own_spines else []
+            )
 
     def _draw_uplinks(self, leaves: range, detail: int) -> None:
         for leaf in leaves:
             for spine in self._fabric.spines_of(leaf):
                 line = [top(self.switch_rects["leaf"][leaf]), bottom(self.switch_rects["spine"][spine])]
-                self._wire_list.add([line], [self.wiring.leaf_channel(leaf) // 2], Element("uplink", spine, leaf), NETWORK, detail)
+                self._wire_list.add(
+                    [line], [self.wiring.leaf_channel(leaf) // 2], Element("uplink", spine, leaf), NETWORK, detail
+                )
 
-    def _draw_bus(self, kind: str, blocks: list[range], uppers: range, trunks_x: list[float], detail: int = ALWAYS) -> None:
+    def _draw_bus(
+        self, kind: str, blocks: list[range], uppers: range, trunks_x: list[float], detail: int = ALWAYS
+    ) -> None:
         """Too many links to draw: each switch has one stub, to a bar that shows the worst load on any of them."""
         wiring, tall, add = self.wiring, self.switch_height, self._wire_list.add
         upper_kind = "spine" if kind == "leaf" else "core"
@@ -245,7 +296,13 @@ class Hall:
                 ends = (trunk_x,)
             stops += ends
         pairs = np.unique(np.concatenate(everything))
-        add([[(min(stops), top_y), (max(stops), top_y)]], pairs, ("elements", tuple(Element(upper_kind, i) for i in uppers)), NETWORK, detail)
+        add(
+            [[(min(stops), top_y), (max(stops), top_y)]],
+            pairs,
+            ("elements", tuple(Element(upper_kind, i) for i in uppers)),
+            NETWORK,
+            detail,
+        )
         for upper in uppers:
             x, y = bottom(upper_rects[upper])
             own = np.unique(wiring.leaf_channel(self._fabric.leaves_under(upper))) // 2 if kind == "leaf" else pairs
@@ -257,7 +314,11 @@ class Hall:
             case Element() as element:
                 return (element,)
             case ("cables", owners, rail):
-                return tuple(Element("link", link, owner) for owner in owners for link in self.wiring.unit(owner).cables_on_rail(rail))
+                return tuple(
+                    Element("link", link, owner)
+                    for owner in owners
+                    for link in self.wiring.unit(owner).cables_on_rail(rail)
+                )
             case (_, elements):
                 return elements
         return ()

@@ -31,7 +31,11 @@ class _Trays:
         return range(host * self.per_tray, (host + 1) * self.per_tray)
 
     def links(self, gpus: range | list[int], switches: range | list[int]) -> list[int]:
-        return [self.nvlinks[pair] for pair in ((gpu, switch) for gpu in gpus for switch in switches) if pair in self.nvlinks]
+        return [
+            self.nvlinks[pair]
+            for pair in ((gpu, switch) for gpu in gpus for switch in switches)
+            if pair in self.nvlinks
+        ]
 
     def place(self, host: int, x: float, y: float, faces_right: bool) -> None:
         drawing, unit, rects = self.drawing, self.unit, self.drawing.rects
@@ -58,7 +62,10 @@ class _Trays:
     def _cable(self, link: int, nic: int, edge_x: float, outward: int) -> None:
         rail, (x, y) = self.unit.rail_of(nic), top(self.drawing.rects[nic])
         rank = rail if outward < 0 else self.unit.rails - 1 - rail
-        lane_y, rail_x = y - _LANE * (1 + rank * 3 / max(self.unit.rails - 1, 1)), edge_x + outward * _RAIL_GAP * (rank + 1)
+        lane_y, rail_x = (
+            y - _LANE * (1 + rank * 3 / max(self.unit.rails - 1, 1)),
+            edge_x + outward * _RAIL_GAP * (rank + 1),
+        )
         self.drawing.bundle([[(x, y), (x, lane_y), (rail_x, lane_y)]], [link], FINE)
         lowest, links = self._lowest_cable.get((rail, rail_x), (0.0, []))
         self._lowest_cable[rail, rail_x] = max(lowest, lane_y), [*links, link]
@@ -84,12 +91,15 @@ class _Trays:
 
 def _switch_trays(unit: Unit) -> list[list[int]]:
     switches = np.array(unit.parts("nvswitch"))
-    return [tray.tolist() for tray in np.array_split(switches, min(_SWITCH_TRAYS, len(switches)))] if len(switches) else []
+    return (
+        [tray.tolist() for tray in np.array_split(switches, min(_SWITCH_TRAYS, len(switches)))] if len(switches) else []
+    )
 
 
 def draw_rack_wiring(unit: Unit) -> Drawing:
     """The switches between two columns of trays, with every NVLink drawn."""
     drawing = Drawing(unit)
+    drawing.fine_scale = 0.42
     trays, rows, centre_width = _Trays(drawing), -(-unit.hosts // 2), 600
     drawing.width = 2 * (trays.rails_width + trays.width) + centre_width
     drawing.height = TITLE_HEIGHT + rows * _TRAY_PITCH + 14
@@ -103,10 +113,19 @@ def draw_rack_wiring(unit: Unit) -> Drawing:
         frame: Rect = (drawing.width / 2 - 70, TITLE_HEIGHT + 10 + index * pitch, 140, pitch - 13)
         drawing.panels.append(Panel("tray", frame))
         for i, switch in enumerate(switches):
-            drawing.rects[switch] = frame[0], frame[1] + i * frame[3] / len(switches) + 2, frame[2], frame[3] / len(switches) - 4
+            drawing.rects[switch] = (
+                frame[0],
+                frame[1] + i * frame[3] / len(switches) + 2,
+                frame[2],
+                frame[3] / len(switches) - 4,
+            )
         for host in range(unit.hosts):
             x, y = frame[0] + frame[2] * (host >= rows), middle(frame)[1]
-            drawing.bundle([[trays.port[trays.gpus(host)[trays.per_tray // 2]], (x, y)]], trays.links(trays.gpus(host), switches), COARSE)
+            drawing.bundle(
+                [[trays.port[trays.gpus(host)[trays.per_tray // 2]], (x, y)]],
+                trays.links(trays.gpus(host), switches),
+                COARSE,
+            )
     for (gpu, switch), link in trays.nvlinks.items():
         x, y, width, height = drawing.rects[switch]
         along = (gpu % (rows * trays.per_tray) + 0.5) / (rows * trays.per_tray)
@@ -121,6 +140,7 @@ def draw_rack_wiring(unit: Unit) -> Drawing:
 def draw_rack_elevation(unit: Unit) -> Drawing:
     """The rack from the front. Its backplane is a crossbar: each GPU's line has a tick for its link to each switch."""
     drawing = Drawing(unit)
+    drawing.fine_scale = 0.7
     trays, switch_trays, switches = _Trays(drawing), _switch_trays(unit), unit.parts("nvswitch")
     left, upper = trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
     crossbar_x, bar_gap = left + trays.width + 10, 126 / max(len(switches), 1)
@@ -148,7 +168,10 @@ def draw_rack_elevation(unit: Unit) -> Drawing:
             drawing.rects[switch] = left + _HANDLE + i * pitch, frame[1] + 3, pitch - 10, 24
             x, y = bottom(drawing.rects[switch], 0.9)
             lane_y = y + (len(chips) - i) * 8 / len(chips)
-            lines = [[(x, y), (x, lane_y), (bar_x[switch], lane_y)], [(bar_x[switch], ends_y[0]), (bar_x[switch], ends_y[1])]]
+            lines = [
+                [(x, y), (x, lane_y), (bar_x[switch], lane_y)],
+                [(bar_x[switch], ends_y[0]), (bar_x[switch], ends_y[1])],
+            ]
             drawing.bundle(lines, trays.links(range(unit.gpus), [switch]))
     for gpu in range(unit.gpus if switches else 0):
         drawing.bundle([[trays.port[gpu], (bar_x[switches[-1]], trays.port[gpu][1])]], trays.links([gpu], switches))

@@ -21,7 +21,21 @@ from ..network.collectives import Collective
 from ..network.pairs import bandwidth_matrix
 from ..scenario import Scenario
 from ..units import GB, GIB, TERA, bytes_text, number_text, plural, ranges_text, rate_text, seconds_text
-from .charts import Axis, Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart, linear_axis, log_axis, rows_axis, time_unit
+from .charts import (
+    Axis,
+    Bars,
+    Chart,
+    Dots,
+    Heat,
+    Line,
+    Mark,
+    Note,
+    empty_chart,
+    linear_axis,
+    log_axis,
+    rows_axis,
+    time_axis,
+)
 
 CAUSE_COLOURS = dict(zip(CAUSES, ("c0", "c1", "c3", "c4", "c2", "c5", "muted", "c6"), strict=True))
 PART_COLOURS = dict(zip(PART_TITLES, ("c0", "c1", "c2", "c4", "c3", "muted"), strict=True))
@@ -36,16 +50,30 @@ def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
     if not times.any():
         return empty_chart("Step time by cause", rows[0][1].problems[0])
     longest_s = times.sum(axis=1).max()
-    unit, scale = time_unit(longest_s)
-    ends, y = times.cumsum(axis=1) * scale, np.arange(len(rows))
+    ends, y = times.cumsum(axis=1), np.arange(len(rows))
     marks: list[Mark] = []
     for i, cause in enumerate(CAUSES):
         if times[:, i].any():
-            starts = ends[:, i] - times[:, i] * scale
-            marks.append(Bars(CAUSE_TITLES[cause], CAUSE_COLOURS[cause], starts, ends[:, i], y - 0.36, y + 0.36, Explain(f"time_s.{cause}")))
+            starts = ends[:, i] - times[:, i]
+            marks.append(
+                Bars(
+                    CAUSE_TITLES[cause],
+                    CAUSE_COLOURS[cause],
+                    starts,
+                    ends[:, i],
+                    y - 0.36,
+                    y + 0.36,
+                    Explain(f"time_s.{cause}"),
+                )
+            )
             wide = np.flatnonzero(times[:, i] > _LEAST_LABELLED_SHARE * longest_s)
-            marks += [Note(seconds_text(times[row, i]), (starts[row] + ends[row, i]) / 2, row, f"on {CAUSE_COLOURS[cause]}") for row in wide]
-    return Chart("Step time by cause", linear_axis(unit, longest_s * scale * 1.02, ticks=8), rows_axis([name for name, _ in rows], most_ticks=24), marks)
+            marks += [
+                Note(seconds_text(times[row, i]), (starts[row] + ends[row, i]) / 2, row, f"on {CAUSE_COLOURS[cause]}")
+                for row in wide
+            ]
+    return Chart(
+        "Step time by cause", time_axis(longest_s), rows_axis([name for name, _ in rows], most_ticks=24), marks
+    )
 
 
 def memory_chart(report: Report) -> Chart:
@@ -62,14 +90,22 @@ def memory_chart(report: Report) -> Chart:
     for part, colour in PART_COLOURS.items():
         sizes = detail.part_bytes(part)[shown] / GIB
         if sizes.any():
-            marks.append(Bars(PART_TITLES[part], colour, x - 0.4, x + 0.4, base, base + sizes, Explain(f"memory.{part}")))
+            marks.append(
+                Bars(PART_TITLES[part], colour, x - 0.4, x + 0.4, base, base + sizes, Explain(f"memory.{part}"))
+            )
             base = base + sizes
     capacity = detail.cluster.memory_bytes[shown] / GIB
     marks.append(Line("Capacity", "danger", (x[:, None] + (-0.5, 0.5)).ravel(), np.repeat(capacity, 2), is_dashed=True))
-    labelled = x[:: max(2 ** int(np.ceil(np.log2(len(x) / 18))), 1)]
-    ticks = tuple((float(i), str(detail.cluster.gpu_of[runs[i, 0]])) for i in labelled)
+    labelled = x[:: 2 ** max(int(np.ceil(np.log2(len(x) / 12))), 0)]
+    ticks = tuple((float(i), f"GPU {detail.cluster.gpu_of[runs[i, 0]]}") for i in labelled)
     caption = f"Each bar is the fullest of {run} GPUs." if run > 1 else ""
-    return Chart(title, Axis("GPU", -0.6, len(x) - 0.4, ticks), linear_axis("GiB", 1.08 * max(base.max(), capacity.max()), ticks=4), marks, caption)
+    return Chart(
+        title,
+        Axis("", -0.6, len(x) - 0.4, ticks),
+        linear_axis("GiB", 1.08 * max(base.max(), capacity.max()), ticks=4),
+        marks,
+        caption,
+    )
 
 
 def bandwidth_chart(report: Report) -> Chart:
@@ -88,13 +124,24 @@ def bandwidth_chart(report: Report) -> Chart:
         place = np.full(cluster.devices, -1)
         place[devices] = np.arange(len(devices))
         groups = [place[timing.placement[report.detail.shards.grid.groups(kind).members]] for kind in timing.routed]
-        pairs = np.concatenate([np.stack([members, np.roll(members, -1, axis=1)], axis=2).reshape(-1, 2) for members in groups] or [np.empty((0, 2), int)])
+        pairs = np.concatenate(
+            [np.stack([members, np.roll(members, -1, axis=1)], axis=2).reshape(-1, 2) for members in groups]
+            or [np.empty((0, 2), int)]
+        )
         pairs = pairs[pairs.min(axis=1) >= 0]
         marks.append(Dots("Neighbours in this job", "c2", pairs[:, 1], pairs[:, 0], 6 if len(devices) <= 16 else 3))
     labels = [str(gpu) for gpu in cluster.gpu_of[devices]]
-    columns = rows_axis(labels, "to GPU", 24)
-    caption = "Usable, each way, with nothing else on the links" + (", for a sample of the GPUs." if len(devices) < cluster.devices else ".")
-    return Chart("GPU-to-GPU bandwidth", columns._replace(low=columns.high, high=columns.low), rows_axis(labels, "from GPU", 4), marks, caption)
+    columns = rows_axis(labels, "", 24)
+    caption = "Usable, each way, with nothing else on the links" + (
+        ", for a sample of the GPUs." if len(devices) < cluster.devices else "."
+    )
+    return Chart(
+        "GPU-to-GPU bandwidth",
+        columns._replace(low=columns.high, high=columns.low),
+        rows_axis(labels, "GPU", 4),
+        marks,
+        caption,
+    )
 
 
 def timeline_chart(report: Report) -> Chart:
@@ -103,18 +150,29 @@ def timeline_chart(report: Report) -> Chart:
         return empty_chart(title, report.problems[0])
     line = timeline_of(timing)
     stages, end_s = int(line.stage.max()) + 1, float(line.end_s.max())
-    tail_s = max(timing.step_s - end_s, 0.0) if line.micro_batches_shown == line.micro_batches else timing.time_s["optimizer"]
-    unit, scale = time_unit(end_s + tail_s)
+    tail_s = (
+        max(timing.step_s - end_s, 0.0)
+        if line.micro_batches_shown == line.micro_batches
+        else timing.time_s["optimizer"]
+    )
     y, gap = np.arange(stages), 0.06 * (line.end_s - line.start_s)
-    marks: list[Mark] = [Bars("Bubble", "faint", 0 * y, 0 * y + end_s * scale, y - 0.4, y + 0.4, Explain("time_s.bubble") if stages > 1 else None)]
+    marks: list[Mark] = [
+        Bars(
+            "Bubble", "faint", 0 * y, 0 * y + end_s, y - 0.4, y + 0.4, Explain("time_s.bubble") if stages > 1 else None
+        )
+    ]
     for is_backward, name, colour in ((0, "Forward", "c0"), (1, "Backward", "c2")):
         if (chosen := line.is_backward == is_backward).any():
             rows = line.stage[chosen]
-            marks.append(Bars(name, colour, line.start_s[chosen] * scale, (line.end_s - gap)[chosen] * scale, rows - 0.4, rows + 0.4))
+            marks.append(Bars(name, colour, line.start_s[chosen], (line.end_s - gap)[chosen], rows - 0.4, rows + 0.4))
     if not timing.costing.is_serving:
-        marks.append(Bars("Gradients and update", "c1", 0 * y + end_s * scale, 0 * y + (end_s + tail_s) * scale, y - 0.4, y + 0.4))
-    caption = f"Shortened to {line.micro_batches_shown} of {line.micro_batches:,} micro-batches." if line.micro_batches_shown < line.micro_batches else ""
-    return Chart(title, linear_axis(unit, (end_s + tail_s) * scale * 1.01, ticks=8), rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
+        marks.append(Bars("Gradients and update", "c1", 0 * y + end_s, 0 * y + (end_s + tail_s), y - 0.4, y + 0.4))
+    caption = (
+        f"Shortened to {line.micro_batches_shown} of {line.micro_batches:,} micro-batches."
+        if line.micro_batches_shown < line.micro_batches
+        else ""
+    )
+    return Chart(title, time_axis(end_s + tail_s), rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
 
 
 def roofline_chart(report: Report) -> Chart:
@@ -132,22 +190,42 @@ def roofline_chart(report: Report) -> Chart:
     for name, colour, kernels in passes:
         work = [(k.name, *(float(np.max(v)) for v in k[1:])) for k in kernels if np.any(k.flops)]
         x, y = np.array([(flops / moved, flops / time_s) for _, flops, moved, time_s in work]).T
-        tips = [f"{k[0]}: {number_text(a)} FLOPs/byte, {number_text(b / TERA)} TFLOPS, {seconds_text(k[3])}" for k, a, b in zip(work, x, y, strict=True)]
+        tips = [
+            f"{k[0]}: {number_text(a)} FLOPs/byte, {number_text(b / TERA)} TFLOPS, {seconds_text(k[3])}"
+            for k, a, b in zip(work, x, y, strict=True)
+        ]
         marks.append(Dots(name, colour, np.log10(x), np.log10(y / TERA), 9, tips))
         lowest = int(y.argmin())
         marks.append(Note(f"  {work[lowest][0]}", np.log10(x[lowest]), np.log10(y[lowest] / TERA), "muted", (0, 0.3)))
         intensities, rates = [*intensities, *x], [*rates, *y]
     x = np.array([min(intensities), peak / memory_rate, 2 * max(intensities)])
     roof = np.minimum(x * memory_rate, peak) / TERA
-    marks.insert(0, Line(f"{number_text(peak / TERA)} TFLOPS {costing.formats[kind].linear}, {rate_text(memory_rate)}", "text", np.log10(x), np.log10(roof)))
-    return Chart(title, log_axis("FLOPs per byte", x), log_axis("TFLOPS", [*roof, *(np.array(rates) / TERA)], 3), marks, "One layer's kernels; point at a dot for its name.")
+    marks.insert(
+        0,
+        Line(
+            f"{number_text(peak / TERA)} TFLOPS {costing.formats[kind].linear}, {rate_text(memory_rate)}",
+            "text",
+            np.log10(x),
+            np.log10(roof),
+        ),
+    )
+    return Chart(
+        title,
+        log_axis("FLOPs per byte", x),
+        log_axis("TFLOPS", [*roof, *(np.array(rates) / TERA)], 3),
+        marks,
+        "One layer's kernels; point at a dot for its name.",
+    )
 
 
 @lru_cache(maxsize=2)
 def _batch_sweep(scenario: Scenario, batches: tuple[int, ...]) -> Floats:
     """Rows of throughput, milliseconds a token, and whether it fits."""
     phases: PhaseCache = {}
-    reports = (evaluate_with(replace(scenario, job=replace(scenario.job, batch=size)), fitted_constants(), phases) for size in batches)
+    reports = (
+        evaluate_with(replace(scenario, job=replace(scenario.job, batch=size)), fitted_constants(), phases)
+        for size in batches
+    )
     return np.array([(report.tokens_per_s, (report.tpot_s or 0) * 1e3, report.fits) for report in reports]).T
 
 
@@ -157,15 +235,28 @@ def latency_chart(report: Report, swept: Scenario | None = None) -> Chart:
     if report.tpot_s is None or report.tokens_per_s is None:
         return empty_chart(title, report.problems[0] if report.problems else "This chart is for serving jobs.")
     batch, most = report.scenario.job.batch, (evaluate(swept) if swept else report).max_batch or 0
-    batches = sorted({2**power for power in range(min(max(most, batch), 2**16).bit_length() + 1)} | {batch, max(most, 1)})
+    batches = sorted(
+        {2**power for power in range(min(max(most, batch), 2**16).bit_length() + 1)} | {batch, max(most, 1)}
+    )
     rate, tpot_ms, fits = _batch_sweep(swept or report.scenario, tuple(batches))
     x, y, fits = np.log10(rate), np.log10(tpot_ms), fits > 0
-    tips = np.array([f"Batch {size:,}: {number_text(a)} tokens/s, {number_text(b)} ms a token" for size, a, b in zip(batches, rate, tpot_ms, strict=True)])
+    tips = np.array(
+        [
+            f"Batch {size:,}: {number_text(a)} tokens/s, {number_text(b)} ms a token"
+            for size, a, b in zip(batches, rate, tpot_ms, strict=True)
+        ]
+    )
     marks: list[Mark] = [Line("", "muted", x, y)]
     for name, colour, chosen in (("Fits", "c0", fits), ("Does not fit", "danger", ~fits)):
         marks += [Dots(name, colour, x[chosen], y[chosen], 8, tips[chosen].tolist())] * bool(chosen.any())
     marks.append(Dots(f"Batch {batch:,}", "c1", [np.log10(report.tokens_per_s)], [np.log10(report.tpot_s * 1e3)], 13))
-    return Chart(title, log_axis("tokens/s", rate), log_axis("ms a token", tpot_ms, 4), marks, f"Batch sizes from 1 to {batches[-1]:,}; up to {most:,} fit.")
+    return Chart(
+        title,
+        log_axis("tokens/s", rate),
+        log_axis("ms a token", tpot_ms, 4),
+        marks,
+        f"Batch sizes from 1 to {batches[-1]:,}; up to {most:,} fit.",
+    )
 
 
 def collective_chart(report: Report, devices: Sequence[int], operation: Operation, forced: Algorithm | None) -> Chart:
@@ -174,7 +265,12 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
         collective = Collective(report.detail.cluster, devices, operation)
         large = collective.run(GIB, forced)
     except ShardscopeError as error:
-        return empty_chart(title, str(error) if len(devices) > 1 else "Select two or more GPUs: Ctrl-click them, or Shift-drag a box around them.")
+        return empty_chart(
+            title,
+            str(error)
+            if len(devices) > 1
+            else "Select two or more GPUs: Ctrl-click them, or Shift-drag a box around them.",
+        )
     powers = np.arange(10, 34.1, 0.5)
     curves = {algorithm: collective.bus_GBps(2**powers, algorithm) for algorithm in collective.algorithms}
     marks: list[Mark] = [
@@ -182,9 +278,18 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
         for i, (algorithm, curve) in enumerate(curves.items())
     ]
     best = curves[forced] if forced else np.max(list(curves.values()), axis=0)
-    tips = [f"{bytes_text(2**p)}: {number_text(rate)} GB/s by {collective.run(int(2**p), forced).algorithm}" for p, rate in zip(powers[::4], best[::4], strict=True)]
+    tips = [
+        f"{bytes_text(2**p)}: {number_text(rate)} GB/s by {collective.run(int(2**p), forced).algorithm}"
+        for p, rate in zip(powers[::4], best[::4], strict=True)
+    ]
     marks.append(Dots("Forced" if forced else "NCCL's choice", "text", powers[::4], best[::4], 5, tips))
     ticks = tuple((float(power), bytes_text(2**power)) for power in range(10, 35, 4))
     where = f"GPUs {ranges_text(devices, 3)}" if len(devices) <= 16 else plural(len(devices), "GPU")
     caption = f"{where}: 1 GiB in {seconds_text(large.time_s)}, limited by {large.limit}."
-    return Chart(title, Axis("message size", 9.6, 34.4, ticks), linear_axis("bus GB/s", 1.08 * max(c.max() for c in curves.values()), ticks=4), marks, caption)
+    return Chart(
+        title,
+        Axis("", 9.6, 34.4, ticks),
+        linear_axis("bus GB/s", 1.08 * max(c.max() for c in curves.values()), ticks=4),
+        marks,
+        caption,
+    )

@@ -7,18 +7,28 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..cost.report import Report
+from ..inspection.facts import selected_devices
+from ..inspection.sections import Selection
 from ..network.parts import Element
 from ..units import gib_text
+from ..workload.shards import Shards
 from .diagram import Diagram, diagram_of
-from .wires import HOST, NETWORK, NVLINK
+from .wires import HOST, NETWORK, NVLINK, Rect, bounds
 
 ColourBy = Literal["stage", "group", "replica", "memory", "time"]
 CATEGORIES = 8
 RAMP_STEPS = 16
 IDLE = -1
 _LEAST_LOAD = 1e-9
+_AROUND_SELECTION = 70
 _LEAST_TALL_GPU_PX = 44
-_LEGEND_TITLES = {"stage": "Stage", "group": "Group", "replica": "Replica", "memory": "Memory used", "time": "GPU computing"}
+_LEGEND_TITLES = {
+    "stage": "Stage",
+    "group": "Group",
+    "replica": "Replica",
+    "memory": "Memory used",
+    "time": "GPU computing",
+}
 
 
 class Look(NamedTuple):
@@ -47,7 +57,9 @@ class Interior(NamedTuple):
 
 def load_steps(load: Floats) -> Ints:
     """Most links are busy for a small share of a step, so the ramp follows the square root."""
-    return np.where(load > _LEAST_LOAD, np.minimum(np.sqrt(np.abs(load)) * RAMP_STEPS, RAMP_STEPS - 1).astype(np.intp), IDLE)
+    return np.where(
+        load > _LEAST_LOAD, np.minimum(np.sqrt(np.abs(load)) * RAMP_STEPS, RAMP_STEPS - 1).astype(np.intp), IDLE
+    )
 
 
 def interior_of(rects_px: Floats) -> Interior:
@@ -137,16 +149,8 @@ class Scene:
         """The devices whose shards cannot run."""
         return np.unique(self.placement[self.detail.is_blocked[: len(self.placement)]])
 
-    def chip_texts(self, rank: int) -> list[tuple[str, ...]]:
-        """The lines of a chip's label, from the fullest form to the briefest."""
-        shards = self.detail.shards
-        assert shards
-        layers, slices = shards.layers_label(shards.grid.stage_of[rank]), shards.slice_labels(rank)
-        brief = [label.split("/")[0] for label in slices]
-        if not slices:
-            return [(layers,), (layers.split("-")[0],)]
-        forms = [(layers, " ".join(slices)), (layers, " ".join(brief)), (layers, slices[0]), (f"{layers} {slices[0]}",)]
-        return [*forms, (layers, brief[0]), (f"{layers} {brief[0]}",), (brief[0],), (brief[0].split("-")[0],)]
+    def chip_texts(self, rank: int) -> tuple[tuple[str, ...], ...]:
+        return _chip_texts(self.detail.shards, rank)
 
     def memory_texts(self, device: int) -> list[str]:
         used, capacity = self.detail.device_bytes[device], self.detail.cluster.memory_bytes[device]
@@ -159,6 +163,14 @@ class Scene:
     def faults(self) -> dict[Element, float]:
         return self.detail.cluster.health.of_element
 
+    def area_of(self, selection: Selection) -> Rect | None:
+        """The selection, with enough around it to tell where it is."""
+        rects = [
+            *self.diagram.device_rects[selected_devices(self.report, selection)],
+            *map(self.diagram.element_rect, selection.elements),
+        ]
+        return bounds(rects, _AROUND_SELECTION) if rects else None
+
     @property
     def hall_wire_health(self) -> Floats:
         return _hall_wire_health(self.diagram)
@@ -169,5 +181,20 @@ def _hall_wire_health(diagram: Diagram) -> Floats:
     """0 for the wires that nothing can cross."""
     hall, cluster = diagram.hall, diagram.cluster
     is_alive = hall.wires.worst(cluster.bytes_per_s[::2], np.zeros(1, dtype=np.intp))[0] > 0
-    dead = (Element("uplink", cluster.fabric.spines_of(leaf)[i], leaf) for leaf, i in np.argwhere(cluster.health.uplinks == 0).tolist() if cluster.fabric.spines)
+    dead = (
+        Element("uplink", cluster.fabric.spines_of(leaf)[i], leaf)
+        for leaf, i in np.argwhere(cluster.health.uplinks == 0).tolist()
+        if cluster.fabric.spines
+    )
     return (is_alive & ~hall.wires_of(tuple(dead))).astype(float)
+
+
+@lru_cache(maxsize=2048)
+def _chip_texts(shards: Shards, rank: int) -> tuple[tuple[str, ...], ...]:
+    """The lines of a chip's label, from the fullest form to the briefest."""
+    layers, slices = shards.layers_label(shards.grid.stage_of[rank]), shards.slice_labels(rank)
+    if not slices:
+        return (layers,), (layers.split("-")[0],)
+    brief = [label.split("/")[0] for label in slices]
+    forms = (layers, " ".join(slices)), (layers, " ".join(brief)), (layers, slices[0]), (f"{layers} {slices[0]}",)
+    return *forms, (layers, brief[0]), (f"{layers} {brief[0]}",), (brief[0],), (brief[0].split("-")[0],)

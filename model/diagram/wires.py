@@ -38,12 +38,19 @@ def bounds(rects: Any, margin: float = 0.0) -> Rect:
 
 def containing(rects: Floats, x: float, y: float, margin: float = 0.0) -> Ints:
     left, upper, width, height = rects.T
-    return np.flatnonzero((left - margin <= x) & (x <= left + width + margin) & (upper - margin <= y) & (y <= upper + height + margin))
+    return np.flatnonzero(
+        (left - margin <= x) & (x <= left + width + margin) & (upper - margin <= y) & (y <= upper + height + margin)
+    )
 
 
 def overlapping(rects: Floats, area: Rect) -> Ints:
     left, upper, width, height = rects.T
-    return np.flatnonzero((left <= area[0] + area[2]) & (area[0] <= left + width) & (upper <= area[1] + area[3]) & (area[1] <= upper + height))
+    return np.flatnonzero(
+        (left <= area[0] + area[2])
+        & (area[0] <= left + width)
+        & (upper <= area[1] + area[3])
+        & (area[1] <= upper + height)
+    )
 
 
 def parallel_lanes(points: Sequence[Point], lanes: int, gap: float = _LANE_GAP) -> list[Floats]:
@@ -76,7 +83,9 @@ class WireList:
 
 
 class Wires:
-    def __init__(self, segments: list[Any], rows: list[tuple[int, int, int]], pairs: list[Any], subjects: list[Any]) -> None:
+    def __init__(
+        self, segments: list[Any], rows: list[tuple[int, int, int]], pairs: list[Any], subjects: list[Any]
+    ) -> None:
         self.segments = np.array(segments, dtype=float).reshape(-1, 4)
         sizes, self.layer, self.detail = np.array(rows, dtype=np.intp).reshape(-1, 3).T
         self.wire_of_segment = np.repeat(np.arange(len(rows)), sizes)

@@ -28,7 +28,9 @@ def svg_with_scenario(svg: bytes, text: str) -> bytes:
 
 
 def _none_inside(kind: str) -> ShardscopeError:
-    return ShardscopeError(f"This {kind} carries no scenario: it was exported without one, or an editor has removed it.")
+    return ShardscopeError(
+        f"This {kind} carries no scenario: it was exported without one, or an editor has removed it."
+    )
 
 
 def scenario_in_png(png: bytes) -> str:
@@ -38,7 +40,9 @@ def scenario_in_png(png: bytes) -> str:
         if kind == b"iTXt" and png.startswith(_PNG_PREFIX, offset + 8):
             unpacker = zlib.decompressobj()
             try:
-                text = unpacker.decompress(png[offset + 8 + len(_PNG_PREFIX) : offset + 8 + size], MOST_FILE_BYTES).decode()
+                text = unpacker.decompress(
+                    png[offset + 8 + len(_PNG_PREFIX) : offset + 8 + size], MOST_FILE_BYTES
+                ).decode()
             except (zlib.error, UnicodeError) as error:
                 raise ShardscopeError(_DAMAGED) from error
             if not unpacker.eof:

@@ -6,7 +6,6 @@ from pathlib import Path
 from ..adapt import Adapted, with_model
 from ..errors import ShardscopeError
 from ..inspection.model_facts import model_counts, model_line, model_rows
-from ..inspection.spec_sheet import system_counts
 from ..scenario import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
 from .importers.hf_config import read_hf_config
@@ -19,8 +18,14 @@ _MOST_IMAGE_BYTES = 16 * MOST_FILE_BYTES
 
 def _scenario_reading(text: str, kind: str) -> Reading:
     scenario = scenario_from_text(text)
-    facts = system_counts(cluster_of(scenario)) | ({"model": model_counts(scenario.model)} if scenario.model else {})
-    return Reading(kind, f"A scenario on {facts['name']}", facts, lambda *_: Adapted(scenario, ""))
+    facts = {"model": model_counts(scenario.model)} if scenario.model else {}
+    return Reading(
+        kind,
+        f"A scenario on {cluster_of(scenario).wiring.title}",
+        facts,
+        lambda *_: Adapted(scenario, ""),
+        scenario=scenario,
+    )
 
 
 def _model_reading(text: str, name: str) -> Reading:
@@ -32,9 +37,24 @@ def _model_reading(text: str, name: str) -> Reading:
             return adapted._replace(scenario=adapted.scenario.changed({"job": {"precision": model.precision}}))
         return adapted
 
-    facts = model_counts(model.shape) | {"family": model.family, "quantization": model.quantization}
-    notes = [f"Its weights are {model.quantization}: a serving job takes them as {model.precision}."] if model.precision else []
-    return Reading("hf-config", f"{model.shape.title}: {model_line(model.shape)}", facts, apply, model_rows(model.shape), model.assumptions + notes)
+    facts = model_counts(model.shape) | {
+        "family": model.family,
+        "quantization": model.quantization,
+        "precision": model.precision,
+    }
+    notes = (
+        [f"Its weights are {model.quantization}: a serving job takes them as {model.precision}."]
+        if model.precision
+        else []
+    )
+    return Reading(
+        "hf-config",
+        f"{model.shape.title}: {model_line(model.shape)}",
+        facts,
+        apply,
+        model_rows(model.shape),
+        model.assumptions + notes,
+    )
 
 
 def recognise(data: bytes, name: str = "") -> Reading:
@@ -67,6 +87,6 @@ def blank_scenario() -> Scenario:
 def load(path: AnyPath) -> Scenario:
     """Reads a scenario file, or an exported image that carries one. Raises ShardscopeError if it cannot."""
     reading = read_file(path)
-    if not reading.is_whole_scenario:
+    if reading.scenario is None:
         raise ShardscopeError(f"{Path(path).name} is not a scenario. {reading.summary}.")
-    return reading.apply(blank_scenario(), {}).scenario
+    return reading.scenario

@@ -12,7 +12,12 @@ from ..units import MIB
 MOST_FILE_BYTES = 16 * MIB
 AnyPath = str | PathLike[str]
 
-_BOMS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
 
 
 def read_bytes(path: AnyPath, limit_bytes: int = MOST_FILE_BYTES) -> bytes:
@@ -59,7 +64,11 @@ def table_rows(text: str, known_column: str) -> list[tuple[int, dict[str, str]]]
         for index, (_, cells) in enumerate(lines):
             header = [cell.lower().replace(" ", "_").replace("-", "_") for cell in cells]
             if known_column in header and len(header) > 1:
-                rows = [(line, row) for line, row in lines[index + 1 :] if any(row) and row != cells and not row[0].startswith("#")]
+                rows = [
+                    (line, row)
+                    for line, row in lines[index + 1 :]
+                    if any(row) and row != cells and not row[0].startswith("#")
+                ]
                 for line, row in rows:
                     if any(row[len(header) :]):
                         raise ShardscopeError(f"Line {line} has {len(row)} cells, but the header has {len(header)}.")

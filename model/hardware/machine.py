@@ -7,7 +7,7 @@ from msgspec import field
 
 from ..catalog import resource, resource_table, with_base
 from ..records import Amount, Count, Index, Positive, Record, choose, read_record
-from .gpu import Sources
+from .gpu import Gpu, Sources, find_gpu
 
 FabricKind = Literal["infiniband", "spectrum-x", "tcp"]
 
@@ -73,6 +73,10 @@ class Machine(Record, frozen=True):
     @property
     def title(self) -> str:
         return (self.superpod or self.name) + (" (announced)" if self.announced else "")
+
+    @property
+    def gpu_spec(self) -> Gpu:
+        return find_gpu(self.gpu)
 
     @property
     def unit_noun(self) -> str:

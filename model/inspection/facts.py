@@ -51,7 +51,11 @@ def step_sections(report: Report) -> list[Section]:
     sections = []
     if report.time_s and report.step_time_s and report.error_band:
         rows = [
-            Row(CAUSE_TITLES[cause], f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})", Explain(f"time_s.{cause}"))
+            Row(
+                CAUSE_TITLES[cause],
+                f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})",
+                Explain(f"time_s.{cause}"),
+            )
             for cause, time_s in report.time_s.items()
             if time_s
         ]
@@ -64,10 +68,17 @@ def step_sections(report: Report) -> list[Section]:
 def _memory(report: Report, device: int, title: str) -> Section:
     detail = report.detail
     parts = detail.memory_of(device)._asdict()
-    rows = [Row(PART_TITLES[part], gib_text(size), Explain(f"memory.{part}", device)) for part, size in parts.items() if size]
+    rows = [
+        Row(PART_TITLES[part], gib_text(size), Explain(f"memory.{part}", device))
+        for part, size in parts.items()
+        if size
+    ]
     free_bytes = detail.cluster.memory_bytes[device] - detail.device_bytes[device]
     rows.append(Row("Free" if free_bytes >= 0 else "Over by", gib_text(abs(free_bytes))))
-    return Section(f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of {gib_text(detail.cluster.memory_bytes[device])}", rows)
+    return Section(
+        f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of {gib_text(detail.cluster.memory_bytes[device])}",
+        rows,
+    )
 
 
 def _health_row(health: float) -> list[Row]:
@@ -77,7 +88,10 @@ def _health_row(health: float) -> list[Row]:
 def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Section]:
     detail, cluster = report.detail, report.detail.cluster
     element, ranks = cluster.gpu_element(cluster.gpu_of[device]), detail.ranks_on(device).tolist()
-    rows = [Row("Kind", cluster.gpu_kinds[cluster.kind_of[device]].name), Row("Name", element_name(cluster.wiring, element))]
+    rows = [
+        Row("Kind", cluster.gpu_kinds[cluster.kind_of[device]].name),
+        Row("Name", element_name(cluster.wiring, element)),
+    ]
     rows += _health_row(float(cluster.speed[device]))
     if detail.timing and ranks:
         rows.append(Row("Computes for", f"{share_text(detail.device_busy_share()[device])} of the step"))
@@ -96,8 +110,16 @@ def _shard(report: Report, rank: int) -> Section:
     if shards.shape.experts:
         rows.append(Row("Experts", ranges_text(shards.experts_held(rank))))
     for title, ranks in groups_of_rank(report, rank).items():
-        rows.append(Row(title, f"GPUs {ranges_text(detail.placement[ranks].tolist(), 3)}", Selection(tuple(ranks.tolist()))))
-    remark = "It cannot run here." if detail.is_blocked[rank] else "Pinned." if rank in report.scenario.placement.pinned else ""
+        rows.append(
+            Row(title, f"GPUs {ranges_text(detail.placement[ranks].tolist(), 3)}", Selection(tuple(ranks.tolist())))
+        )
+    remark = (
+        "It cannot run here."
+        if detail.is_blocked[rank]
+        else "Pinned."
+        if rank in report.scenario.placement.pinned
+        else ""
+    )
     return Section(f"Rank {rank}: {shards.label(rank)}", rows, remark)
 
 
@@ -109,17 +131,28 @@ def _traffic(report: Report, channels: Ints, share: float = 1.0) -> Section:
     for cause, loads in timing.channel_bytes.items():
         out, back = share * loads[channels].sum(), share * loads[channels ^ 1].sum()
         if out or back:
-            both = f"{bytes_text(out)} each way" if np.isclose(out, back) else f"{bytes_text(out)} out, {bytes_text(back)} in"
+            both = (
+                f"{bytes_text(out)} each way"
+                if np.isclose(out, back)
+                else f"{bytes_text(out)} out, {bytes_text(back)} in"
+            )
             rows.append(Row(CAUSE_TITLES[cause], both))
     busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
-    return Section("Traffic in a step", [*rows, Row("Busiest link", f"busy for {share_text(busy)}")] if rows else [], "" if rows else "None.")
+    return Section(
+        "Traffic in a step",
+        [*rows, Row("Busiest link", f"busy for {share_text(busy)}")] if rows else [],
+        "" if rows else "None.",
+    )
 
 
 def _link_rows(report: Report, element: Element) -> tuple[list[Row], float]:
     """With the link's share of its channel."""
     cluster = report.detail.cluster
     unit, health = cluster.wiring.unit(element.owner), cluster.health.unit_links(element.owner)
-    link, channel = unit.links[element.index], cluster.wiring.first_channel[element.owner] + unit.link_channel[element.index]
+    link, channel = (
+        unit.links[element.index],
+        cluster.wiring.first_channel[element.owner] + unit.link_channel[element.index],
+    )
     rate = link.lanes * link.bytes_per_s
     usable = link.lanes * link.usable_bytes_per_s * health[element.index]
     rows = [
@@ -135,9 +168,13 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
     wiring, fabric = cluster.wiring, cluster.fabric
     channels = np.unique(np.concatenate([element_channels(wiring, each) for each in elements]))
     if len(elements) > 1:
-        rows = [Row(element_title(wiring, each), "", Selection(elements=(each,))) for each in elements[: 3 * _MOST_LISTED]]
+        rows = [
+            Row(element_title(wiring, each), "", Selection(elements=(each,))) for each in elements[: 3 * _MOST_LISTED]
+        ]
         busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
-        return [Section(f"{len(elements):,} links and parts", [Row("Busiest link", f"busy for {share_text(busy)}"), *rows])]
+        return [
+            Section(f"{len(elements):,} links and parts", [Row("Busiest link", f"busy for {share_text(busy)}"), *rows])
+        ]
     rows = [Row("Name", element_name(wiring, element)), *_health_row(cluster.health.of_element.get(element, 1.0))]
     # Traffic is striped, so one link or switch of a pool carries the pool's bytes in proportion to its rate.
     if element.kind == "link":
@@ -147,12 +184,26 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
         unit, health = wiring.unit(element.owner), cluster.health.unit_links(element.owner)
         links = unit.links_of_part[element.index]
         rates = [unit.links[link].lanes * unit.links[link].bytes_per_s for link in links]
-        rows += [Row("Ports", str(sum(unit.links[link].lanes for link in links))), Row("All ports", f"{rate_text(sum(rates))} each way")]
+        rows += [
+            Row("Ports", str(sum(unit.links[link].lanes for link in links))),
+            Row("All ports", f"{rate_text(sum(rates))} each way"),
+        ]
         share = float(np.dot(rates, health[links]) / max(cluster.nominal_bytes_per_s[channels].sum(), 1))
     else:
-        peers = {"spine": fabric.spines_per_set, "uplink": fabric.spines_per_set, "spine uplinks": fabric.spines_per_set, "core": fabric.cores}
+        peers = {
+            "spine": fabric.spines_per_set,
+            "uplink": fabric.spines_per_set,
+            "spine uplinks": fabric.spines_per_set,
+            "core": fabric.cores,
+        }
         share = cluster.health.of_element.get(element, 1.0) / peers.get(element.kind, 1) / fabric.planes
-        rows += [Row("Kind", fabric.name), Row("Uplinks" if element.kind == "leaf" else "Rate", f"{rate_text(share * cluster.nominal_bytes_per_s[channels].sum())} each way")]
+        rows += [
+            Row("Kind", fabric.name),
+            Row(
+                "Uplinks" if element.kind == "leaf" else "Rate",
+                f"{rate_text(share * cluster.nominal_bytes_per_s[channels].sum())} each way",
+            ),
+        ]
         if element.kind == "leaf":
             rows.append(Row("Rail", str(element.index // fabric.planes % fabric.rails)))
             channels = wiring.leaf_cables(element.index) ^ 1
@@ -167,7 +218,13 @@ def _users(report: Report, channels: Ints) -> Section:
         groups = np.unique(group[np.isin(channel // 2, channels // 2)])
         if len(groups):
             ranks = np.unique(report.detail.shards.grid.groups(kind).members[groups])
-            rows.append(Row(f"{GROUP_NOUNS[kind].capitalize()}s", ranges_text(groups.tolist(), 3), Selection(tuple(ranks.tolist()))))
+            rows.append(
+                Row(
+                    f"{GROUP_NOUNS[kind].capitalize()}s",
+                    ranges_text(groups.tolist(), 3),
+                    Selection(tuple(ranks.tolist())),
+                )
+            )
     return Section("Used by", rows, "" if rows else "No group.")
 
 
@@ -175,7 +232,11 @@ def _route(report: Report, source: int, target: int) -> Section:
     route = find_route(report.detail.cluster, source, target)
     if route is None:
         return Section("Route", [], "There is no route between these GPUs.")
-    return Section("Route", [Row("Bandwidth", f"{rate_text(route.bytes_per_s)} usable, each way"), Row("Limit", route.limit)], " → ".join(route.stops))
+    return Section(
+        "Route",
+        [Row("Bandwidth", f"{rate_text(route.bytes_per_s)} usable, each way"), Row("Limit", route.limit)],
+        " → ".join(route.stops),
+    )
 
 
 def _many(report: Report, devices: list[int], ranks: tuple[int, ...]) -> Section:
@@ -184,7 +245,11 @@ def _many(report: Report, devices: list[int], ranks: tuple[int, ...]) -> Section
     rows = [
         Row("GPUs", ranges_text(devices)),
         Row("Spread over", plural(len(set(cluster.unit_of[devices].tolist())), cluster.wiring.machine.unit_noun)),
-        Row("Fullest", f"{cluster.device_name(fullest)}, {share_text(detail.fill[fullest])}", Selection(devices=(fullest,))),
+        Row(
+            "Fullest",
+            f"{cluster.device_name(fullest)}, {share_text(detail.fill[fullest])}",
+            Selection(devices=(fullest,)),
+        ),
     ]
     title = plural(len(ranks), "shard") if ranks else plural(len(devices), "GPU")
     return Section(title, rows, "Drag any of them to move them all." if ranks else "")

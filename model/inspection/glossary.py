@@ -11,4 +11,7 @@ def definition(key: str) -> str:
 
 
 def glossary() -> Section:
-    return Section("Glossary", sorted((Row(*entry) for entry in resource_table("glossary.toml").values()), key=lambda row: row.label.lower()))
+    return Section(
+        "Glossary",
+        sorted((Row(*entry) for entry in resource_table("glossary.toml").values()), key=lambda row: row.label.lower()),
+    )

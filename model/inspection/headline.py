@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..cost.report import Report
-from ..units import GIB, gib_text, number_text, seconds_text, share_text
+from ..units import GIB, gib_text, number_text, plural, seconds_text, share_text
 
 _LEAST_NOTED_CHANGE = 5e-4
 
@@ -58,14 +58,20 @@ def change_of(figure: Figure, before: Figure) -> Change:
 
 def changes_between(report: Report, before: Report) -> dict[str, Change]:
     earlier = {figure.key: figure for figure in key_figures(before)}
-    return {figure.key: change_of(figure, earlier[figure.key]) for figure in key_figures(report) if figure.key in earlier}
+    return {
+        figure.key: change_of(figure, earlier[figure.key]) for figure in key_figures(report) if figure.key in earlier
+    }
 
 
 def verdict_sentence(report: Report) -> tuple[str, str]:
     """What most needs saying, and its mood."""
     if report.problems:
         return " ".join(report.problems), "danger" if report.scenario.model else "muted"
-    return (report.bottleneck.text, "") if report.fits else (f"{report.detail.overflow_text()} {report.bottleneck.text}", "danger")
+    return (
+        (report.bottleneck.text, "")
+        if report.fits
+        else (f"{report.detail.overflow_text()} {report.bottleneck.text}", "danger")
+    )
 
 
 def job_summary(report: Report) -> str:
@@ -84,3 +90,13 @@ def job_summary(report: Report) -> str:
 def scenario_title(report: Report) -> str:
     scenario, system = report.scenario, report.detail.cluster.wiring.title
     return scenario.title or (f"{scenario.model.title} on {system}" if scenario.model else system)
+
+
+def assumptions_line(report: Report) -> str:
+    faults, band = report.scenario.faults, report.error_band
+    sentences = [f"{job_summary(report)}."]
+    if moved := len(report.scenario.placement.moves):
+        sentences.append(f"{plural(moved, 'shard')} moved from the default placement.")
+    if names := [*faults.failed, *(f"{name} at {speed:.0%}" for name, speed in faults.slowed)]:
+        sentences.append(f"Faults: {', '.join(names[:4])}{f' and {len(names) - 4} more' if len(names) > 4 else ''}.")
+    return " ".join([*sentences, "Modelled by Shardscope, not measured.", *([band.text] if band else [])])

@@ -35,7 +35,12 @@ def model_rows(shape: Shape) -> list[Row]:
         Row("KV cache", f"{bytes_text(counts['kv_bytes_per_token'])} a token at 16 bits"),
     ]
     if shape.experts:
-        rows.append(Row("Experts", f"{shape.experts_per_token} of {shape.experts}; {counts['params_active']:,} parameters active"))
+        rows.append(
+            Row(
+                "Experts",
+                f"{shape.experts_per_token} of {shape.experts}; {counts['params_active']:,} parameters active",
+            )
+        )
     if counts["windowed_layers"]:
         rows.append(Row("Window", f"{shape.sliding_window:,} tokens on {counts['windowed_layers']} layers"))
     return rows

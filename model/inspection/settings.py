@@ -7,7 +7,18 @@ from msgspec.structs import asdict
 from ..cost.report import Report
 
 _SERVING_ONLY = {"batch", "input_len", "output_len", "batching", "kv_precision", "sparsity"}
-_SHARED = {"kind", "tp", "pp", "dp", "ep", "expert_tp", "expert_imbalance", "precision", "rank_order", "flash_attention"}
+_SHARED = {
+    "kind",
+    "tp",
+    "pp",
+    "dp",
+    "ep",
+    "expert_tp",
+    "expert_imbalance",
+    "precision",
+    "rank_order",
+    "flash_attention",
+}
 _EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance"}
 _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
 
@@ -26,4 +37,9 @@ def job_settings(report: Report) -> dict[str, Any]:
 
 def fabric_settings(report: Report) -> dict[str, Any]:
     fabric, unit = report.detail.cluster.fabric, report.detail.cluster.wiring.kinds[0]
-    return {"kind": fabric.kind, "nic_gbps": unit.nic_gbps, "nics": unit.rails, "oversubscription": fabric.oversubscription}
+    return {
+        "kind": fabric.kind,
+        "nic_gbps": unit.nic_gbps,
+        "nics": unit.rails,
+        "oversubscription": fabric.oversubscription,
+    }

@@ -78,13 +78,20 @@ def unit_bisection_bytes_per_s(unit: Unit) -> float:
 
     size = unit.gpus // 2
     searched = unit.gpus <= _LARGEST_SEARCHED_BISECTION and not unit.boards
-    return min(map(cut, ((0, *rest) for rest in combinations(range(1, unit.gpus), size - 1)) if searched else [tuple(range(size))]))
+    return min(
+        map(
+            cut,
+            ((0, *rest) for rest in combinations(range(1, unit.gpus), size - 1)) if searched else [tuple(range(size))],
+        )
+    )
 
 
 def fabric_bisection_bytes_per_s(cluster: Cluster) -> float:
     wiring, fabric = cluster.wiring, cluster.fabric
     nic_rates = np.array([unit.counts["nic"] * unit.nic_gbps * GB / 8 for unit in wiring.kinds])[wiring.kind_of_unit]
-    return float(np.sort(nic_rates)[: wiring.units // 2].sum()) / (fabric.oversubscription if fabric.leaf_groups > 1 else 1)
+    return float(np.sort(nic_rates)[: wiring.units // 2].sum()) / (
+        fabric.oversubscription if fabric.leaf_groups > 1 else 1
+    )
 
 
 def _both_ways(bytes_per_s: float) -> str:
@@ -103,9 +110,17 @@ def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
             sparse, unit_name = getattr(gpu.sparse_tflops, name), "TOPS" if name == "int8" else "TFLOPS"
             text = f"{dense:,g} {unit_name} dense{_mark(gpu, 'tflops', f'tflops.{name}')}"
             text += f", {sparse:,g} sparse{_mark(gpu, 'sparse_tflops')}" if sparse else ""
-            peaks.append(Row(name.replace("_", " ").upper().replace("TENSOR", "tensor"), f"{text}; {number_text(dense * gpus)} dense in all"))
+            peaks.append(
+                Row(
+                    name.replace("_", " ").upper().replace("TENSOR", "tensor"),
+                    f"{text}; {number_text(dense * gpus)} dense in all",
+                )
+            )
     rows = [
-        Row("Memory", f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; {bytes_text(gpu.memory_bytes * gpus)} in all"),
+        Row(
+            "Memory",
+            f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; {bytes_text(gpu.memory_bytes * gpus)} in all",
+        ),
         Row("Memory bandwidth", rate_text(gpu.memory_GBps * GB) + _mark(gpu, "memory_GBps")),
         Row("Power", f"{gpu.tdp_w:,g} W" if gpu.tdp_w else "not published"),
     ]
@@ -127,22 +142,40 @@ def _unit_section(unit: Unit) -> Section:
         rows.append(Row("NICs", f"{nics}; one is {_both_ways(unit.nic_gbps * GB / 8)}"))
     if unit.gpus > 1:
         rows.append(Row("Bisection", _both_ways(unit_bisection_bytes_per_s(unit)) + _mark(machine, "nvlinks")))
-    rows.append(Row("Power", f"{machine.power_kw:g} kW{_mark(machine, 'power_kw')}" if machine.power_kw else "not published"))
-    return Section(f"Each {machine.name}", rows, "Announced, not shipped: its figures may change." if machine.announced else "")
+    rows.append(
+        Row("Power", f"{machine.power_kw:g} kW{_mark(machine, 'power_kw')}" if machine.power_kw else "not published")
+    )
+    return Section(
+        f"Each {machine.name}", rows, "Announced, not shipped: its figures may change." if machine.announced else ""
+    )
 
 
 def overview(cluster: Cluster) -> Section:
     wiring, fabric, counts = cluster.wiring, cluster.fabric, system_counts(cluster)
     sizes, repeats = np.unique(counts["nvlink_domains"], return_counts=True)
     gpus = np.bincount(wiring.kind_of_unit) * [unit.gpus for unit in wiring.kinds]
-    rows = [Row("GPUs", " + ".join(f"{count:,} × {unit.gpu.name}" for count, unit in zip(gpus, wiring.kinds, strict=True)))]
+    rows = [
+        Row("GPUs", " + ".join(f"{count:,} × {unit.gpu.name}" for count, unit in zip(gpus, wiring.kinds, strict=True)))
+    ]
     if counts["nvlinks"]:
-        rows.append(Row("NVLink domains", ", ".join(f"{n:,} of {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True))))
+        rows.append(
+            Row(
+                "NVLink domains",
+                ", ".join(f"{n:,} of {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True)),
+            )
+        )
         rows.append(Row("Links, switches", f"{counts['nvlinks']:,}, {counts['nvswitches']:,}"))
     if fabric.exists:
         blocking = f", {fabric.oversubscription:g}:1" if fabric.oversubscription > 1 else ""
-        rows.append(Row("Fabric", f"{fabric.name}, {plural(fabric.rails, 'rail')}{blocking}{_mark(wiring.machine, 'fabric')}"))
-        rows.append(Row("Leaf, spine, core", "one direct cable" if fabric.is_cable else f"{fabric.leaves:,}, {fabric.spines:,}, {fabric.cores:,}"))
+        rows.append(
+            Row("Fabric", f"{fabric.name}, {plural(fabric.rails, 'rail')}{blocking}{_mark(wiring.machine, 'fabric')}")
+        )
+        rows.append(
+            Row(
+                "Leaf, spine, core",
+                "one direct cable" if fabric.is_cable else f"{fabric.leaves:,}, {fabric.spines:,}, {fabric.cores:,}",
+            )
+        )
     return Section(wiring.title, rows)
 
 
@@ -164,5 +197,9 @@ def spec_sheet(cluster: Cluster) -> list[Section]:
         if all(unit.machine.power_kw for unit in wiring.kinds):
             power_kw = sum(unit.machine.power_kw * count for unit, count in zip(wiring.kinds, counts, strict=True))
             summary.rows.append(Row("Power", f"{number_text(power_kw)} kW, switches aside"))
-    details = [s for unit, n in zip(wiring.kinds, counts, strict=True) for s in (*_gpu_sections(unit, n * unit.gpus), _unit_section(unit))]
+    details = [
+        s
+        for unit, n in zip(wiring.kinds, counts, strict=True)
+        for s in (*_gpu_sections(unit, n * unit.gpus), _unit_section(unit))
+    ]
     return [summary, *details, sources_section(cluster)]

@@ -50,7 +50,8 @@ def library_for(cluster: Cluster, constants: Constants, is_serving: bool = False
     kinds = [constants.architecture(gpu.architecture) for gpu in cluster.gpu_kinds]
     return Library(
         # Inference engines bring their own kernels for small messages.
-        max(kind.collective_latency_scale for kind in kinds) * (constants.serving.collective_latency_share if is_serving else 1),
+        max(kind.collective_latency_scale for kind in kinds)
+        * (constants.serving.collective_latency_share if is_serving else 1),
         cluster.fabric.hop_s,
         min(kind.in_switch_efficiency for kind in kinds),
         constants.collectives,
@@ -91,7 +92,9 @@ def algorithm_costs(operation: Operation, ranks: Num, reach: Reach, library: Lib
         port_bytes = ring_bytes * (channels + 1) / (2 * (channels - 1))
         ring_share = pick(islands > 1, 1 - 1 / most(per_island, 2), 1.0)  # of each byte that a ring keeps on NVLink
         latency_s = pick(reach.on_switches > 0, _IN_SWITCH_S / library.latency_scale + climb_s, _NEVER_S)
-        costs["nvls"] = Cost(latency_s, port_bytes / ring_share, bus_factor(operation, islands), library.in_switch_efficiency)
+        costs["nvls"] = Cost(
+            latency_s, port_bytes / ring_share, bus_factor(operation, islands), library.in_switch_efficiency
+        )
     return costs
 
 
@@ -101,13 +104,17 @@ def cost_time_s(name: str, cost: Cost, size_bytes: Num, reach: Reach, library: L
         reach.nvlink_s_per_byte * (cost.nvlink_bytes / cost.nvlink_efficiency),
         reach.other_s_per_byte * (cost.other_bytes / cost.other_efficiency),
     )
-    note = "A group moves its bytes at the pace of the busiest link it uses, with the bytes of concurrent groups counted."
+    note = (
+        "A group moves its bytes at the pace of the busiest link it uses, with the bytes of concurrent groups counted."
+    )
     transfer_s = let(f"{name} transfer", size_bytes * s_per_byte, "s", note)
     # A message goes in chunks; the best chunk size costs the geometric mean of latency and transfer on top of both.
     return latency_s + transfer_s + library.tuning.pipelining * root(latency_s * transfer_s)
 
 
-def collective_time_s(name: str, operation: Operation, size_bytes: Num, ranks: Num, reach: Reach, library: Library) -> Num:
+def collective_time_s(
+    name: str, operation: Operation, size_bytes: Num, ranks: Num, reach: Reach, library: Library
+) -> Num:
     """By the fastest algorithm, as NCCL chooses."""
     best_s = None
     for algorithm, cost in algorithm_costs(operation, ranks, reach, library).items():

@@ -35,8 +35,12 @@ def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
         return ChannelInfo("nic", element_name(wiring, Element("part", link.first, owner)), f"one {rate} NIC")
     ends = sorted(unit.channel_ends[local])
     if ends[0] < unit.gpus and ends[1] in unit.boards:
-        return ChannelInfo("nvlink", element_name(wiring, Element("part", ends[0], owner)), f"one GPU's {rate} of {link.technology}")
-    return ChannelInfo(link.kind, element_name(wiring, Element("link", index, owner)), f"one {rate} {link.technology} link")
+        return ChannelInfo(
+            "nvlink", element_name(wiring, Element("part", ends[0], owner)), f"one GPU's {rate} of {link.technology}"
+        )
+    return ChannelInfo(
+        link.kind, element_name(wiring, Element("link", index, owner)), f"one {rate} {link.technology} link"
+    )
 
 
 def element_channels(wiring: ClusterWiring, element: Element) -> Ints:

@@ -94,7 +94,9 @@ class Cluster:
         """The rail on which each device receives, or -1 if it cannot reach the network."""
         if not self.fabric.exists:
             return np.full(self.devices, -1)
-        return self._per_device([[p.unit.rail_of(nics[0]) if nics else -1 for nics in p.nics_of] for p in self.variants])
+        return self._per_device(
+            [[p.unit.rail_of(nics[0]) if nics else -1 for nics in p.nics_of] for p in self.variants]
+        )
 
     @cached_property
     def nominal_bytes_per_s(self) -> Floats:

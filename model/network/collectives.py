@@ -9,7 +9,16 @@ from ..arrays import Floats, Ints
 from ..constants import Constants, fitted_constants
 from ..errors import ShardscopeError
 from ..units import GB, ranges_text
-from .algorithms import Algorithm, Operation, algorithm_costs, bus_factor, cost_time_s, is_available, library_for, pattern_of
+from .algorithms import (
+    Algorithm,
+    Operation,
+    algorithm_costs,
+    bus_factor,
+    cost_time_s,
+    is_available,
+    library_for,
+    pattern_of,
+)
 from .channels import describe_channel
 from .cluster import Cluster
 from .contention import Phase, Reach
@@ -42,7 +51,9 @@ class CollectiveResult(NamedTuple):
 
 
 class Collective:
-    def __init__(self, cluster: Cluster, devices: Sequence[int], operation: Operation, constants: Constants | None = None) -> None:
+    def __init__(
+        self, cluster: Cluster, devices: Sequence[int], operation: Operation, constants: Constants | None = None
+    ) -> None:
         for device in devices:
             cluster.check_device(device)
         self.cluster = cluster
@@ -51,7 +62,9 @@ class Collective:
         if len(self.devices) < 2:
             raise ShardscopeError("A collective needs at least two GPUs.")
         if (cut_off := cluster.cut_off(self.devices)).any():
-            raise ShardscopeError(f"These GPUs have failed or cannot be reached: {ranges_text(self.devices[cut_off].tolist())}.")
+            raise ShardscopeError(
+                f"These GPUs have failed or cannot be reached: {ranges_text(self.devices[cut_off].tolist())}."
+            )
         ranks = np.arange(len(self.devices))
         # In sendrecv_perf every rank sends to the next, all at once.
         members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
@@ -72,12 +85,20 @@ class Collective:
 
     def run(self, size_bytes: int, algorithm: Algorithm | None = None) -> CollectiveResult:
         if algorithm is not None and algorithm not in self._costs:
-            needs = " It needs an all_reduce on Hopper or later, spread evenly over NVSwitches." if algorithm == "nvls" else ""
-            raise ShardscopeError(f"{algorithm} cannot run this {self.operation}; {' or '.join(self._costs)} can.{needs}")
+            needs = (
+                " It needs an all_reduce on Hopper or later, spread evenly over NVSwitches."
+                if algorithm == "nvls"
+                else ""
+            )
+            raise ShardscopeError(
+                f"{algorithm} cannot run this {self.operation}; {' or '.join(self._costs)} can.{needs}"
+            )
         chosen = algorithm or min(self.algorithms, key=lambda name: self.time_s(size_bytes, name))
         link = describe_channel(self.cluster, int(self.routed.busy_s.argmax()))
         time_s = float(self.time_s(size_bytes, chosen))
-        return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, f"{link.text} ({link.where})")
+        return CollectiveResult(
+            self.operation, len(self.devices), size_bytes, chosen, time_s, f"{link.text} ({link.where})"
+        )
 
     def _island_orders(self) -> list[list[Ints]]:
         """For each island, its devices in the order of each of its rings."""

@@ -67,9 +67,9 @@ class Phase:
 
     def __init__(self, cluster: Cluster, pattern: Pattern, members: Ints, weights: Floats, placement: Ints) -> None:
         self._cluster = cluster
-        self._pattern: Pattern = pattern
-        self._members = members
-        self._weights = weights
+        self.pattern: Pattern = pattern
+        self.members = members
+        self.weights = weights
         self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)[:, None]
         self._placement = placement
         self._flows = flows = route(cluster, pattern, placement[members])
@@ -85,24 +85,26 @@ class Phase:
         return 2 * flows.group + ~self._cluster.wiring.channel_is_nvlink[flows.channel]
 
     def on(self, placement: Ints, has_moved: Flags) -> Routed:
-        changed = np.unique(has_moved[self._members].ravel().nonzero()[0] // self._members.shape[1])
+        changed = np.unique(has_moved[self.members].ravel().nonzero()[0] // self.members.shape[1])
         if not len(changed):
             return self.at_base
-        members = self._members[changed]
-        if len(changed) > _MOST_CHANGED_SHARE * len(self._members) and members.size > 512:
-            return Phase(self._cluster, self._pattern, self._members, self._weights, placement).at_base
-        both = route(self._cluster, self._pattern, np.concatenate([placement[members], self._placement[members]]))
-        weights = self._weights[changed]
+        members = self.members[changed]
+        if len(changed) > _MOST_CHANGED_SHARE * len(self.members) and members.size > 512:
+            return Phase(self._cluster, self.pattern, self.members, self.weights, placement).at_base
+        both = route(self._cluster, self.pattern, np.concatenate([placement[members], self._placement[members]]))
+        weights = self.weights[changed]
         busy_s = self._busy_s.copy()
         change = both.share * np.concatenate([weights, -weights])[both.group] * self._cluster.s_per_byte[both.channel]
         np.add.at(busy_s, both.channel, change)
         new = slice(np.searchsorted(both.group, len(changed)))
         traits = self._flows.traits.copy()
         traits[:, changed] = both.traits[:, : len(changed)]
-        return self._finish(busy_s, traits, changed, Flows(both.channel[new], changed[both.group[new]], both.share[new], traits))
+        return self._finish(
+            busy_s, traits, changed, Flows(both.channel[new], changed[both.group[new]], both.share[new], traits)
+        )
 
     def _finish(self, busy_s: Floats, traits: Floats, changed: Ints, patch: Flows | None) -> Routed:
-        worst = np.zeros((len(self._weights), 2))
+        worst = np.zeros((len(self.weights), 2))
         if len(self._sorted_channels):
             worst.ravel()[self._used_buckets] = np.maximum.reduceat(busy_s[self._sorted_channels], self._bucket_starts)
         if patch is not None:

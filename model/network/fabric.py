@@ -77,4 +77,8 @@ class Fabric:
     def distance(self, units: Ints, others: Ints) -> Ints:
         """How high same-rail traffic between units climbs."""
         groups, other_groups = units // self.design.units_per_leaf, others // self.design.units_per_leaf
-        return SAME_LEAF + (groups != other_groups) + (groups // self.groups_per_pod != other_groups // self.groups_per_pod)
+        return (
+            SAME_LEAF
+            + (groups != other_groups)
+            + (groups // self.groups_per_pod != other_groups // self.groups_per_pod)
+        )

@@ -63,9 +63,15 @@ def find_route(cluster: Cluster, source: int, target: int) -> Route | None:
         stops = _stops(cluster, owner, sender.paths.path(sender.endpoints[0], receiver.endpoints[0]))
     else:
         (out, *_), (back, *_) = hop_stripes(sender, receiver, cluster.fabric)
-        climbs = (flows.channel >= cluster.wiring.first_leaf_channel).any() + (flows.channel >= cluster.wiring.first_core_channel).any() * 1
-        between = {VIA_SPINE - 1: ["spine", "leaf"], VIA_CORE - 1: ["spine", "core", "spine", "leaf"]}.get(int(climbs), [])
-        stops = _stops(cluster, owner, sender.paths.nic_path(out.gpu, out.nic))[: -1 if cluster.fabric.is_cable else None]
+        climbs = (flows.channel >= cluster.wiring.first_leaf_channel).any() + (
+            flows.channel >= cluster.wiring.first_core_channel
+        ).any() * 1
+        between = {VIA_SPINE - 1: ["spine", "leaf"], VIA_CORE - 1: ["spine", "core", "spine", "leaf"]}.get(
+            int(climbs), []
+        )
+        stops = _stops(cluster, owner, sender.paths.nic_path(out.gpu, out.nic))[
+            : -1 if cluster.fabric.is_cable else None
+        ]
         stops += between + _stops(cluster, far_owner, reversed_path(receiver.paths.nic_path(back.gpu, back.nic) or ()))
     slowest = describe_channel(cluster, int(flows.channel[(flows.share * cluster.s_per_byte[flows.channel]).argmax()]))
     return Route(flows.channel, [cluster.device_name(source), *stops], bytes_per_s, f"{slowest.text} ({slowest.where})")

@@ -45,7 +45,9 @@ def _nvlink_cycles(paths: UnitPaths, members: tuple[int, ...]) -> Iterator[tuple
             return
         walk = stack.pop()
         if len(walk) < len(members):
-            stack += [(*walk, gpu) for gpu in members[::-1] if gpu not in walk and (walk[-1], gpu) in paths.direct_lanes]
+            stack += [
+                (*walk, gpu) for gpu in members[::-1] if gpu not in walk and (walk[-1], gpu) in paths.direct_lanes
+            ]
         elif (walk[-1], walk[0]) in paths.direct_lanes:
             yield walk
 

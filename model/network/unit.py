@@ -72,7 +72,11 @@ class Unit:
 
     def cables_on_rail(self, rail: int) -> list[int]:
         """The links from NICs to the fabric, which come last."""
-        return list(range(len(self.links) - self.counts["nic"] + rail, len(self.links), self.rails)) if rail < self.rails else []
+        return (
+            list(range(len(self.links) - self.counts["nic"] + rail, len(self.links), self.rails))
+            if rail < self.rails
+            else []
+        )
 
     def neighbours(self, part: int, kind: LinkKind) -> list[int]:
         links = (self.links[index] for index in self.links_of_part[part])

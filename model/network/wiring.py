@@ -7,7 +7,6 @@ import numpy as np
 
 from ..arrays import Ints, expand_ranges, starts_of
 from ..errors import ShardscopeError
-from ..hardware.gpu import find_gpu
 from ..hardware.machine import Machine, find_machine
 from ..hardware.system import System
 from ..units import plural
@@ -32,7 +31,7 @@ class ClusterWiring:
 
         def wire(box: Machine) -> Unit:
             nics = system.fabric.nics * box.hosts if system.fabric.nics else box.parts.nic
-            return wired_unit(box, find_gpu(box.gpu), kind, system.fabric.nic_gbps or box.nic_gbps, nics)
+            return wired_unit(box, box.gpu_spec, kind, system.fabric.nic_gbps or box.nic_gbps, nics)
 
         self.kinds = [wire(box) for box, _ in runs]
         self.kind_of_unit = np.repeat(np.arange(len(runs)), [count for _, count in runs])
@@ -69,7 +68,9 @@ class ClusterWiring:
 
     def cable_channels(self, owners: Iterable[int], rail: int) -> Ints:
         """From the NICs of these units on one rail, up to their leaf."""
-        return np.concatenate([self.first_channel[u] + self.unit(u).link_channel[self.unit(u).cables_on_rail(rail)] for u in owners])
+        return np.concatenate(
+            [self.first_channel[u] + self.unit(u).link_channel[self.unit(u).cables_on_rail(rail)] for u in owners]
+        )
 
     def leaf_cables(self, leaf: int) -> Ints:
         group, rail = divmod(leaf // self.fabric.planes, self.fabric.rails)

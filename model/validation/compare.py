@@ -25,8 +25,18 @@ class Prediction(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         run = self.measurement
-        labels = {"id": run.id, "family": run.family, "source": run.source, "figure": run.figure, "asserted": run.is_asserted}
-        return labels | {"measured": run.measured, "predicted": self.predicted, "error": None if run.figure == "verdict" else self.error}
+        labels = {
+            "id": run.id,
+            "family": run.family,
+            "source": run.source,
+            "figure": run.figure,
+            "asserted": run.is_asserted,
+        }
+        return labels | {
+            "measured": run.measured,
+            "predicted": self.predicted,
+            "error": None if run.figure == "verdict" else self.error,
+        }
 
 
 class Score(NamedTuple):
@@ -63,24 +73,39 @@ def _figure(run: Measurement, report: Report) -> float:
             return total_bytes - report.memory["reserve_bytes"]
         case "reserved memory" | "device memory":
             return total_bytes
-    attribute = {"step time": "step_time_s", "time per token": "tpot_s", "time to first token": "ttft_s", "throughput": "tokens_per_s"}
+    attribute = {
+        "step time": "step_time_s",
+        "time per token": "tpot_s",
+        "time to first token": "ttft_s",
+        "throughput": "tokens_per_s",
+    }
     value = getattr(report, attribute[run.figure])
     if value is None:
-        raise ShardscopeError(f"Run {run.id} gives a {run.figure}, so it needs the serving columns, input_len among them.")
+        raise ShardscopeError(
+            f"Run {run.id} gives a {run.figure}, so it needs the serving columns, input_len among them."
+        )
     return value / run.scenario.job.dp if run.figure == "throughput" else value
 
 
-def predict(runs: Iterable[Measurement], constants: Constants | None = None, phase_cache: PhaseCache | None = None) -> list[Prediction]:
+def predict(
+    runs: Iterable[Measurement], constants: Constants | None = None, phase_cache: PhaseCache | None = None
+) -> list[Prediction]:
     constants = constants or fitted_constants()
     reports: dict[Scenario, Report] = {}
     predictions = []
     for run in runs:
         if run.collective:
             operation, gpus, size_bytes, algorithm = run.collective
-            value = Collective(cluster_of(run.scenario), range(gpus), operation, constants).run(size_bytes, algorithm).time_s
+            value = (
+                Collective(cluster_of(run.scenario), range(gpus), operation, constants)
+                .run(size_bytes, algorithm)
+                .time_s
+            )
         else:
             if run.scenario not in reports:
-                reports = {run.scenario: evaluate_with(run.scenario, constants, {} if phase_cache is None else phase_cache)}
+                reports = {
+                    run.scenario: evaluate_with(run.scenario, constants, {} if phase_cache is None else phase_cache)
+                }
             value = _figure(run, reports[run.scenario])
         predictions.append(Prediction(run, value))
     return predictions
@@ -92,7 +117,9 @@ def score(name: str, predictions: list[Prediction]) -> Score:
 
 
 def scores(predictions: list[Prediction]) -> list[Score]:
-    sets = {name: [p for p in predictions if p.measurement.is_asserted and has(p.measurement)] for name, has in SETS.items()}
+    sets = {
+        name: [p for p in predictions if p.measurement.is_asserted and has(p.measurement)] for name, has in SETS.items()
+    }
     return [score(name, members) for name, members in sets.items() if members]
 
 

@@ -28,7 +28,7 @@ from .runs import Measurement, published_measurements
 # Errors beyond this count linearly, so that one odd run cannot bend a constant.
 _TYPICAL_ERROR = 0.03
 # Moving a constant across its whole range costs as much as this error on one run.
-_PRIOR_PULL = 0.15
+_PRIOR_PULL = 0.3
 # Every setting of these runs is published, and they ran on the reference hardware.
 _TRUSTED_FAMILIES = ("korthikanti-2022", "megatron-sc21", "dgxc-h100", "bridge-dense", "simumax-b200")
 _TRUSTED_WEIGHT = 1.5
@@ -82,17 +82,17 @@ STAGES = [
             Free("architectures.blackwell.attention_efficiency", 0.42, 0.3, 0.7),
             Free("architectures.blackwell-ultra.attention_efficiency", 0.5, 0.3, 0.7),
             Free("architectures.hopper.attention_half_rate_tokens", 700, 100, 3000),
-            Free("stacks.classic.elementwise_passes", 1.4, 0.5, 3),
+            Free("stacks.classic.elementwise_passes", 1.3, 1, 2),
             Free("stacks.classic.launch_ms", 1.2, 0.2, 4),
-            Free("stacks.standard.elementwise_passes", 1.4, 0.5, 3),
-            Free("stacks.standard.launch_ms", 1.2, 0.2, 4),
-            Free("stacks.standard.fsdp_hidden", 0.85, 0.4, 1),
+            Free("stacks.standard.elementwise_passes", 1.3, 1, 2),
+            Free("stacks.standard.launch_ms", 1.2, 0.5, 2.5),
+            Free("stacks.standard.fsdp_hidden", 0.85, 0.6, 1),
             Free("stacks.tuned.matmul_speedup", 1.15, 1, 1.3),
-            Free("stacks.tuned.elementwise_passes", 0.8, 0.5, 2),
+            Free("stacks.tuned.elementwise_passes", 0.8, 0.5, 1),
             Free("stacks.tuned.launch_ms", 0.6, 0.1, 2),
             Free("stacks.tuned.tp_hidden", 0.66, 0.3, 0.95),
             Free("stacks.tuned.ep_hidden", 0.3, 0, 0.9),
-            Free("stacks.tuned.dp_hidden", 0.85, 0.4, 1),
+            Free("stacks.tuned.dp_hidden", 0.85, 0.6, 1),
             Free("stacks.classic.gradient_traffic_passes", 1.5, 1, 4),
             Free("kernels.replica_spread", 0.01, 0, 0.04),
             Free("kernels.operand_passes", 1.1, 0.5, 3),
@@ -149,7 +149,9 @@ def fit(table: dict[str, Any], free: list[Free], runs: list[Measurement], phase_
         return np.concatenate([weights * errors, _PRIOR_PULL * (steps - (prior - low) / (high - low))])
 
     start = (prior - low) / (high - low)
-    found = least_squares(residuals, start, bounds=(0, 1), loss="soft_l1", f_scale=_TYPICAL_ERROR, diff_step=1e-3, ftol=2e-3)
+    found = least_squares(
+        residuals, start, bounds=(0, 1), loss="soft_l1", f_scale=_TYPICAL_ERROR, diff_step=1e-3, ftol=2e-3
+    )
     return np.array([float(f"{value:.3g}") for value in low + found.x * (high - low)])
 
 
@@ -173,10 +175,17 @@ def _write_accuracy(held_out: list[Prediction]) -> None:
             by_kind[kind_of_run(shards, shards.cluster.gpu_kinds[0].architecture)].append(prediction)
     bands = {kind: score(kind, runs) for kind, runs in sorted(by_kind.items())}
     tables = {
-        "held_out": {s.name: {"mean": round(s.mean_error, 4), "ninth_decile": round(s.ninth_decile_error, 4)} for s in scores(held_out)},
-        "bands": {kind: {"runs": band.runs, "share": round(band.ninth_decile_error, 2)} for kind, band in bands.items()},
+        "held_out": {
+            s.name: {"mean": round(s.mean_error, 4), "ninth_decile": round(s.ninth_decile_error, 4)}
+            for s in scores(held_out)
+        },
+        "bands": {
+            kind: {"runs": band.runs, "share": round(band.ninth_decile_error, 2)} for kind, band in bands.items()
+        },
     }
-    header = "# Written by shardscope.model.validation.fit: each run's error with its whole family left out of the fit.\n"
+    header = (
+        "# Written by shardscope.model.validation.fit: each run's error with its whole family left out of the fit.\n"
+    )
     Path(str(resource("measurements", "accuracy.toml"))).write_text(header + toml_text(tables), encoding="utf-8")
 
 

@@ -16,9 +16,9 @@ from ..units import GIB
 
 KINDS = ("training", "memory", "serving", "collectives")
 _GPUS_USED_IN_A_RACK = 64  # training keeps its groups inside a rack by leaving 8 of the 72 idle
-_WHOLE_KEYS = "tp pp cp ep vpp zero micro_batch global_batch seq_len batch input_len output_len".split()
-_TEXT_KEYS = "precision kv_precision recompute stack batching".split()
-_FLAG_KEYS = "sequence_parallel flash_attention".split()
+_WHOLE_KEYS = ["tp", "pp", "cp", "ep", "vpp", "zero", "micro_batch", "global_batch", "seq_len", "batch", "input_len", "output_len"]
+_TEXT_KEYS = ["precision", "kv_precision", "recompute", "stack", "batching"]
+_FLAG_KEYS = ["sequence_parallel", "flash_attention"]
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 # Column: the figure that it gives, and its unit in seconds or bytes.
 _FIGURES = {
@@ -78,7 +78,9 @@ def _scenario(row: dict[str, Any]) -> Scenario:
     if gpus % per_replica:
         raise ShardscopeError(f"{gpus} GPUs do not divide by tp × pp × cp = {per_replica:g}.")
     job |= {"kind": "serving" if is_serving else "training", "dp": gpus // per_replica}
-    return Scenario.from_dict(tables | {"model": {"preset": row.get("model", "")}, "job": job, "placement": {"gpus_per_unit": per_unit}})
+    return Scenario.from_dict(
+        tables | {"model": {"preset": row.get("model", "")}, "job": job, "placement": {"gpus_per_unit": per_unit}}
+    )
 
 
 def _measurements(row: dict[str, Any]) -> Iterator[Measurement]:
@@ -87,8 +89,21 @@ def _measurements(row: dict[str, Any]) -> Iterator[Measurement]:
     collective = None
     if "op" in row:
         algorithm = choose(row["algorithm"], get_args(Algorithm), "algorithm") if row.get("algorithm") else None
-        collective = choose(row["op"], get_args(Operation), "op"), _needed(row, "gpus"), _needed(row, "bytes"), algorithm
-    base = Measurement(*labels, "", 0.0, scenario, not row.get("reported_only"), (_number(row, "device_memory_gb") or 0) * GIB, collective)  # pyright: ignore[reportArgumentType]
+        collective = (
+            choose(row["op"], get_args(Operation), "op"),
+            _needed(row, "gpus"),
+            _needed(row, "bytes"),
+            algorithm,
+        )
+    base = Measurement(
+        *labels,
+        "",
+        0.0,
+        scenario,
+        not row.get("reported_only"),
+        (_number(row, "device_memory_gb") or 0) * GIB,
+        collective,
+    )  # pyright: ignore[reportArgumentType]
     for column, (figure, scale) in _FIGURES.items():
         value = _number(row, column)
         if value and figure == "memory" and row.get("memory_kind"):
@@ -98,7 +113,9 @@ def _measurements(row: dict[str, Any]) -> Iterator[Measurement]:
             is_queued = column == "ttft_ms" and scenario.job.batching == "continuous" and scenario.job.batch > 1
             yield base._replace(figure=figure, measured=value * scale, is_asserted=base.is_asserted and not is_queued)
     if row.get("verdict"):
-        yield base._replace(figure="verdict", measured=float(choose(row["verdict"], ("fits", "oom"), "verdict") == "fits"))
+        yield base._replace(
+            figure="verdict", measured=float(choose(row["verdict"], ("fits", "oom"), "verdict") == "fits")
+        )
 
 
 @cache
@@ -115,13 +132,17 @@ def published_measurements() -> list[Measurement]:
 def measurements_from_csv(text: str) -> list[Measurement]:
     found = []
     for line, cells in table_rows(text, "system"):
-        row: dict[str, Any] = {key: cell for key, cell in cells.items() if cell} | {"id": cells.get("id") or f"line {line}"}
+        row: dict[str, Any] = {key: cell for key, cell in cells.items() if cell} | {
+            "id": cells.get("id") or f"line {line}"
+        }
         if "batching" not in row and "input_len" in row:
             row["batching"] = "continuous" if "tpot_ms" in row else "static"
         try:
             figures = list(_measurements(row))
             if not figures:
-                raise ShardscopeError(f"It has no measured figure: fill one of {', '.join(_FIGURES)} (with memory_kind) or verdict.")
+                raise ShardscopeError(
+                    f"It has no measured figure: fill one of {', '.join(_FIGURES)} (with memory_kind) or verdict."
+                )
         except ShardscopeError as error:
             raise ShardscopeError(f"Line {line}: {error}") from error
         found += figures

@@ -87,7 +87,9 @@ class RankGrid:
             stage = self.stage_of[members[:, 0]]
             if kind == "pp" and self._sends_back:
                 stage = np.tile(stage[: len(stage) // 2], 2)
-            self._groups[kind] = Groups(members, stage, self._groups_of_cells(members[:, :1] if kind == "pp" else members))
+            self._groups[kind] = Groups(
+                members, stage, self._groups_of_cells(members[:, :1] if kind == "pp" else members)
+            )
         return self._groups[kind]
 
     def _groups_of_cells(self, waiting: Ints) -> Ints:

@@ -16,7 +16,9 @@ class Matrix(NamedTuple):
 
 
 def kv_heads_held(model: Any, tp: Num) -> Num:
-    return let("KV heads held", most(model.kv_heads / tp, 1), note="KV heads are replicated once TP exceeds their number.")
+    return let(
+        "KV heads held", most(model.kv_heads / tp, 1), note="KV heads are replicated once TP exceeds their number."
+    )
 
 
 def value_dim(model: Any) -> Num:
@@ -37,7 +39,10 @@ def attention_matrices(model: Any, tp: Num) -> list[Matrix]:
 
 
 def mlp_matrices(model: Any, name: str, width: Num) -> list[Matrix]:
-    return [Matrix(f"{name} up", model.hidden, (2 if model.gated_mlp else 1) * width), Matrix(f"{name} down", width, model.hidden)]
+    return [
+        Matrix(f"{name} up", model.hidden, (2 if model.gated_mlp else 1) * width),
+        Matrix(f"{name} down", width, model.hidden),
+    ]
 
 
 def _size(matrices: list[Matrix]) -> Num:

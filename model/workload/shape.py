@@ -101,7 +101,9 @@ def read_shape(table: Any) -> Shape:
     # A first reading checks the keys, from which the ones left out then follow.
     shape = read_record(Shape, {"ffn": 1, "kv_heads": 1, "head_dim": 1, "gated_mlp": True} | keys, "model")
     if "head_dim" not in keys and not shape.is_latent and shape.hidden % shape.heads:
-        raise ShardscopeError(f"model.hidden ({shape.hidden}) does not divide by {shape.heads} heads: give model.head_dim.")
+        raise ShardscopeError(
+            f"model.hidden ({shape.hidden}) does not divide by {shape.heads} heads: give model.head_dim."
+        )
     implied = {
         "ffn": 4 * shape.hidden,
         "gated_mlp": "ffn" in keys,

@@ -40,7 +40,12 @@ class _Config:
                 raise ShardscopeError(f"The config has no {names[0]}, so the model's size is unknown.")
             return default
         value = self.keys[name]
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**31 or value != int(value):
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not 0 <= value < 2**31
+            or value != int(value)
+        ):
             raise self.refusal(name, f"{name} must be a whole number, not {quoted(value)}.")
         return int(value)
 
@@ -65,7 +70,9 @@ class _Config:
 
 def _common(config: _Config, tied: bool = False, **usual: int) -> Keys:
     def size(*names: str, otherwise: Any = _MISSING) -> int:
-        return config.usual(names[0], usual[names[0]]) if names[0] in usual else config.number(*names, default=otherwise)
+        return (
+            config.usual(names[0], usual[names[0]]) if names[0] in usual else config.number(*names, default=otherwise)
+        )
 
     hidden, heads = size("hidden_size", "n_embd", "n_embed"), size("num_attention_heads", "n_head")
     return {
@@ -110,29 +117,56 @@ def _qwen(config: _Config, **usual: int) -> Keys:
 
 
 def _qwen3_moe(config: _Config) -> Keys:
-    layers = {"moe_every": config.number("decoder_sparse_step", default=1), "dense_layer_ids": config.items("mlp_only_layers") or []}
+    layers = {
+        "moe_every": config.number("decoder_sparse_step", default=1),
+        "dense_layer_ids": config.items("mlp_only_layers") or [],
+    }
     return _qwen(config, num_key_value_heads=4) | _experts(config) | layers | {"qk_norm": True}
 
 
 def _gemma(config: _Config, vocab: int, context: int, full_every: int) -> Keys:
-    keys = _gated(config, True, num_attention_heads=8, num_key_value_heads=4, head_dim=256, vocab_size=vocab, max_position_embeddings=context)
+    keys = _gated(
+        config,
+        True,
+        num_attention_heads=8,
+        num_key_value_heads=4,
+        head_dim=256,
+        vocab_size=vocab,
+        max_position_embeddings=context,
+    )
     window = {"sliding_window": config.usual("sliding_window", 4096)}
-    return keys | window | {"norms_per_layer": 4, "full_attention_every": config.number("sliding_window_pattern", default=full_every)}
+    return (
+        keys
+        | window
+        | {"norms_per_layer": 4, "full_attention_every": config.number("sliding_window_pattern", default=full_every)}
+    )
 
 
 def _gpt_oss(config: _Config) -> Keys:
-    extras = {"biases": "all", "attention_sinks": True, "sliding_window": config.usual("sliding_window", 128), "full_attention_every": 2}
+    extras = {
+        "biases": "all",
+        "attention_sinks": True,
+        "sliding_window": config.usual("sliding_window", 128),
+        "full_attention_every": 2,
+    }
     return _gated(config, head_dim=64, num_key_value_heads=8) | _experts(config) | extras
 
 
 def _llama4(config: _Config) -> Keys:
     keys = _gated(config, head_dim=128, num_key_value_heads=8) | _experts(config)
     keys |= {"ffn": config.usual("intermediate_size_mlp", 16384), "shared_experts": 1}
-    keys |= {"sliding_window": config.number("attention_chunk_size", default=0 if "attention_chunk_size" in config.keys else 8192)}
+    keys |= {
+        "sliding_window": config.number(
+            "attention_chunk_size", default=0 if "attention_chunk_size" in config.keys else 8192
+        )
+    }
     listed = config.items("moe_layers")
     if listed:
         keys["dense_layer_ids"] = [layer for layer in range(min(keys["layers"], MOST_LAYERS)) if layer not in listed]
-    return keys | {"moe_every": 1 if listed else config.usual("interleave_moe_layer_step", 1), "full_attention_every": 4}
+    return keys | {
+        "moe_every": 1 if listed else config.usual("interleave_moe_layer_step", 1),
+        "full_attention_every": 4,
+    }
 
 
 def _deepseek(config: _Config) -> Keys:
@@ -173,7 +207,13 @@ def _opt(config: _Config) -> Keys:
 def _falcon(config: _Config) -> Keys:
     keys = _two_matrix(config)
     is_new = config.flag("new_decoder_architecture", "n_head_kv" in config.keys)
-    kv_heads = config.number("num_kv_heads", "n_head_kv", default=keys["heads"]) if is_new else 1 if config.flag("multi_query", True) else keys["heads"]
+    kv_heads = (
+        config.number("num_kv_heads", "n_head_kv", default=keys["heads"])
+        if is_new
+        else 1
+        if config.flag("multi_query", True)
+        else keys["heads"]
+    )
     parallel_norms = config.number("num_ln_in_parallel_attn", default=2 if is_new else 1)
     norms = parallel_norms if config.flag("parallel_attn", True) else 2
     return keys | {"kv_heads": kv_heads, "norms_per_layer": norms, "biases": "all" if config.flag("bias") else "none"}
@@ -189,12 +229,23 @@ _FAMILIES: dict[str, tuple[str, Callable[[_Config], Keys]]] = {
     "qwen3": ("Qwen3ForCausalLM", lambda config: _qwen(config, head_dim=128) | {"qk_norm": True}),
     "qwen3_moe": ("Qwen3MoeForCausalLM", _qwen3_moe),
     "gemma2": ("Gemma2ForCausalLM", lambda config: _gemma(config, 256000, 8192, 2)),
-    "gemma3_text": ("Gemma3ForCausalLM Gemma3ForConditionalGeneration", lambda config: _gemma(config, 262208, 131072, 6) | {"qk_norm": True}),
+    "gemma3_text": (
+        "Gemma3ForCausalLM Gemma3ForConditionalGeneration",
+        lambda config: _gemma(config, 262208, 131072, 6) | {"qk_norm": True},
+    ),
     "gpt_oss": ("GptOssForCausalLM", _gpt_oss),
     "llama4_text": ("Llama4ForCausalLM Llama4ForConditionalGeneration", _llama4),
     "deepseek_v3": ("DeepseekV3ForCausalLM", _deepseek),
-    "gpt2": ("GPT2LMHeadModel", lambda config: _two_matrix(config) | {"learned_positions": config.usual("n_positions", 1024)}),
-    "gpt_neox": ("GPTNeoXForCausalLM", lambda config: _two_matrix(config, tied=False) | {"biases": "all" if config.flag("attention_bias", True) else "mlp"}),
+    "gpt2": (
+        "GPT2LMHeadModel",
+        lambda config: _two_matrix(config) | {"learned_positions": config.usual("n_positions", 1024)},
+    ),
+    "gpt_neox": (
+        "GPTNeoXForCausalLM",
+        lambda config: (
+            _two_matrix(config, tied=False) | {"biases": "all" if config.flag("attention_bias", True) else "mlp"}
+        ),
+    ),
     "bloom": ("BloomForCausalLM BloomModel", lambda config: _two_matrix(config) | {"embedding_norm": True}),
     "opt": ("OPTForCausalLM", _opt),
     "falcon": ("FalconForCausalLM RWForCausalLM", _falcon),
@@ -206,12 +257,22 @@ _UNEVEN_KEYS = ("block_configs", "global_head_dim", "attention_k_eq_v", "top_k_e
 def _refuse_unsupported(config: _Config, name: str) -> None:
     keys = {key: value for key, value in config.keys.items() if value is not None}
     if keys.get("is_encoder_decoder") is True:
-        raise config.refusal("is_encoder_decoder", f"{name} is an encoder-decoder model; only decoder-only transformers are supported.")
+        raise config.refusal(
+            "is_encoder_decoder", f"{name} is an encoder-decoder model; only decoder-only transformers are supported."
+        )
     if name.endswith("bert") or any(str(each).endswith("ForMaskedLM") for each in config.items("architectures") or ()):
-        raise config.refusal("model_type", f"{name} is an encoder-only model; only decoder-only transformers are supported.")
-    kinds = set(map(str, config.items("layer_types") or ())) - {"full_attention", "sliding_attention", "chunked_attention"}
+        raise config.refusal(
+            "model_type", f"{name} is an encoder-only model; only decoder-only transformers are supported."
+        )
+    kinds = set(map(str, config.items("layer_types") or ())) - {
+        "full_attention",
+        "sliding_attention",
+        "chunked_attention",
+    }
     if hybrid := next(filter(_HYBRID_KEY.fullmatch, keys), "layer_types" if kinds else None):
-        raise config.refusal(hybrid, f"{name} is a hybrid with Mamba or linear-attention layers ({hybrid}), which are not modelled.")
+        raise config.refusal(
+            hybrid, f"{name} is a hybrid with Mamba or linear-attention layers ({hybrid}), which are not modelled."
+        )
     if uneven := next((key for key in _UNEVEN_KEYS if key in keys), None):
         raise config.refusal(uneven, f"The layers of {name} differ from one another ({uneven}), which is not modelled.")
 
@@ -221,11 +282,31 @@ def _quantization(*levels: Keys) -> tuple[str | None, str | None]:
     table = next((table for table in tables if isinstance(table, dict)), None)
     if table is None:
         return None, None
-    method = str(table.get("quant_method") or ("bitsandbytes" if "load_in_4bit" in table else "mlx" if "bits" in table else "unknown"))
+    method = str(
+        table.get("quant_method")
+        or ("bitsandbytes" if "load_in_4bit" in table else "mlx" if "bits" in table else "unknown")
+    )
     groups = table.get("config_groups")
-    weights = next((g["weights"] for g in (groups.values() if isinstance(groups, dict) else ()) if isinstance(g, dict) and isinstance(g.get("weights"), dict)), {})
+    weights = next(
+        (
+            g["weights"]
+            for g in (groups.values() if isinstance(groups, dict) else ())
+            if isinstance(g, dict) and isinstance(g.get("weights"), dict)
+        ),
+        {},
+    )
     spelt = f"{method} {table.get('quant_algo', '')}".lower()
-    bits = table.get("bits") or weights.get("num_bits") or (4 if table.get("load_in_4bit") or "fp4" in spelt else 8 if table.get("load_in_8bit") or "fp8" in spelt else None)
+    bits = (
+        table.get("bits")
+        or weights.get("num_bits")
+        or (
+            4
+            if table.get("load_in_4bit") or "fp4" in spelt
+            else 8
+            if table.get("load_in_8bit") or "fp8" in spelt
+            else None
+        )
+    )
     is_float = "fp" in spelt or weights.get("type") == "float"
     return method, f"{'fp' if is_float else 'int'}{int(bits)}" if bits in (4, 8) else None
 
@@ -244,21 +325,36 @@ def parse_json(text: str) -> Any:
 def read_hf_config(text: str, name: str = "") -> HfModel:
     outer = parse_json(text)
     if not isinstance(outer, dict) or not {"model_type", "architectures"} & set(outer):
-        raise ShardscopeError("This JSON is not a Hugging Face config.json: it has neither model_type nor architectures.")
+        raise ShardscopeError(
+            "This JSON is not a Hugging Face config.json: it has neither model_type nor architectures."
+        )
     nested = outer.get("text_config")
-    inner = {key: outer.get(key) for key in ("tie_word_embeddings", "architectures")} | {k: v for k, v in nested.items() if v is not None or k == "sliding_window"} if isinstance(nested, dict) else outer
+    inner = (
+        {key: outer.get(key) for key in ("tie_word_embeddings", "architectures")}
+        | {k: v for k, v in nested.items() if v is not None or k == "sliding_window"}
+        if isinstance(nested, dict)
+        else outer
+    )
     config = _Config(inner, text)
     classes = config.items("architectures") or [""]
     kind = str(inner.get("model_type") or outer.get("model_type") or classes[0])
     for level in (_Config(outer, text), config):
         _refuse_unsupported(level, kind)
-    family = kind if kind in _FAMILIES else next((key for key, (names, _) in _FAMILIES.items() if classes[0] in names.split()), None)
+    family = (
+        kind
+        if kind in _FAMILIES
+        else next((key for key, (names, _) in _FAMILIES.items() if classes[0] in names.split()), None)
+    )
     if family is None:
-        raise config.refusal("model_type", f"The model family {quoted(kind)} is not supported. These are: {', '.join(_FAMILIES)}.")
+        raise config.refusal(
+            "model_type", f"The model family {quoted(kind)} is not supported. These are: {', '.join(_FAMILIES)}."
+        )
     keys = _FAMILIES[family][1](config)
     if layer_types := config.items("layer_types"):
         if len(layer_types) != keys["layers"]:
-            raise config.refusal("layer_types", f"layer_types lists {len(layer_types)} layers, but the model has {keys['layers']}.")
+            raise config.refusal(
+                "layer_types", f"layer_types lists {len(layer_types)} layers, but the model has {keys['layers']}."
+            )
         full = [layer for layer, kind in enumerate(layer_types) if kind == "full_attention"]
         every = full[0] + 1 if full else 0
         regular = full == list(range(every - 1, keys["layers"], every)) if full else True
@@ -266,8 +362,14 @@ def read_hf_config(text: str, name: str = "") -> HfModel:
     method, precision = _quantization(inner, outer)
     if method == "mxfp4":
         keys["quantized_layers"] = "experts"
-    title = name or str(outer.get("_name_or_path") or "").rstrip("/").rsplit("/", 1)[-1] or f"{family.removesuffix('_text')} model"
-    assumptions = [f"The family's defaults stand in for {', '.join(config.defaults_taken)}."] if config.defaults_taken else []
+    title = (
+        name
+        or str(outer.get("_name_or_path") or "").rstrip("/").rsplit("/", 1)[-1]
+        or f"{family.removesuffix('_text')} model"
+    )
+    assumptions = (
+        [f"The family's defaults stand in for {', '.join(config.defaults_taken)}."] if config.defaults_taken else []
+    )
     if "vision_config" in outer:
         assumptions.append("Only the language model is counted, not the vision tower.")
     if config.number("num_nextn_predict_layers", default=0):

@@ -30,7 +30,4 @@ class Reading:
     assumptions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
-
-    @property
-    def is_whole_scenario(self) -> bool:
-        return self.format in ("scenario", "image")
+    scenario: Scenario | None = None  # where the file is a whole one

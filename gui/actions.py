@@ -1,0 +1,207 @@
+"""Every command in one table: the menus, the shortcuts and the buttons are made from it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from PySide6.QtGui import QAction, QKeySequence
+
+from ..model.adapt import filling_the_system
+from ..model.edits import moved_to_spares, with_default_placement
+from ..model.inspection.glossary import glossary
+from ..model.inspection.sections import Explain
+from ..model.inspection.spec_sheet import spec_sheet
+from .commands import editing, files, viewing
+from .dialogs.base import show_sections
+from .dialogs.shape import ShapeDialog
+from .dialogs.validation import ValidationDialog
+from .theme import DARK, LIGHT
+
+if TYPE_CHECKING:
+    from .window import MainWindow
+
+OfWindow = Callable[["MainWindow"], Any]
+
+
+class Command(NamedTuple):
+    name: str
+    text: str
+    run: OfWindow
+    keys: str = ""  # alternatives are separated by "; "
+    is_enabled: OfWindow | None = None
+    is_checked: OfWindow | None = None
+    button_text: str = ""
+
+
+def _has_shards(window: "MainWindow") -> bool:
+    return len(window.document.report.detail.placement) > 0
+
+
+def _has_selection(window: "MainWindow") -> bool:
+    return bool(window.state.selection)
+
+
+def _has_faults(window: "MainWindow") -> bool:
+    return bool(window.document.report.detail.cluster.health.of_element)
+
+
+def _layer(name: str, text: str) -> Command:
+    def is_on(window: "MainWindow") -> bool:
+        return getattr(window.state.look, name)
+
+    return Command(f"layer_{name}", text, lambda w: w.state.set_look(**{name: not is_on(w)}), is_checked=is_on)
+
+
+def _panel(name: str, text: str, keys: str) -> Command:
+    return Command(
+        f"show_{name}",
+        text,
+        lambda w: w.toggle_panel(getattr(w, name)),
+        keys,
+        is_checked=lambda w: not getattr(w, name).isHidden(),
+    )
+
+
+# None is a separator.
+MENUS: dict[str, list[Command | None]] = {
+    "&File": [
+        Command("open", "&Open…", files.open_file, "Ctrl+O"),
+        Command("paste", "Open from the clip&board", files.paste, "Ctrl+V"),
+        None,
+        Command("save", "&Save", files.save_scenario, "Ctrl+S"),
+        Command("save_as", "Save &as…", files.save_as, "Ctrl+Shift+S"),
+        None,
+        Command("export", "&Export a figure…", files.export_figure, "Ctrl+E"),
+        Command("copy_image", "&Copy as image", files.copy_image, "Ctrl+Shift+C"),
+        None,
+        Command("quit", "&Quit", lambda w: w.close(), "Ctrl+Q"),
+    ],
+    "&Edit": [
+        Command("undo", "&Undo", lambda w: w.document.history.undo(), "Ctrl+Z", lambda w: w.document.history.canUndo()),
+        Command(
+            "redo",
+            "&Redo",
+            lambda w: w.document.history.redo(),
+            "Ctrl+Shift+Z; Ctrl+Y",
+            lambda w: w.document.history.canRedo(),
+        ),
+        None,
+        Command("move_to", "&Move to…", editing.move_to, "M", editing.selected_ranks),
+        Command("pin", "&Pin or unpin", editing.toggle_pins, "P", editing.selected_ranks),
+        Command(
+            "reset",
+            "Reset the p&lacement",
+            lambda w: w.document.edit("Reset", with_default_placement),
+            "Ctrl+R",
+            _has_shards,
+            button_text="Reset",
+        ),
+        Command(
+            "fill",
+            "F&ill the system with replicas",
+            lambda w: w.document.edit("Fill", filling_the_system),
+            "",
+            lambda w: w.document.scenario.model,
+            button_text="Fill",
+        ),
+        None,
+        Command("fail", "&Fail", partial(editing.set_health, health=0), "X", _has_selection),
+        Command(
+            "repair",
+            "Rep&air",
+            partial(editing.set_health, health=1),
+            "Shift+X",
+            lambda w: _has_selection(w) and _has_faults(w),
+        ),
+        Command(
+            "repair_all",
+            "Repair &everything",
+            lambda w: w.document.edit("Repair everything", lambda s: s.changed({"faults": None})),
+            "",
+            _has_faults,
+        ),
+        Command(
+            "rescue",
+            "Move stranded shards to &spares",
+            lambda w: w.document.edit("Move to spares", moved_to_spares),
+            "",
+            lambda w: w.document.report.detail.is_blocked.any(),
+            button_text="Move to spares",
+        ),
+        None,
+        Command("edit_shape", "Model s&hape…", lambda w: ShapeDialog(w, w.document).open(), button_text="Shape…"),
+        Command("note", "&Note…", editing.edit_note, "N", _has_selection),
+        Command("title", "&Title…", editing.edit_title),
+        Command("escape", "&Cancel, or clear the selection", viewing.escape, "Esc"),
+    ],
+    "&View": [
+        Command("fit", "&Fit", lambda w: w.canvas.fit(), "F"),
+        Command("zoom_in", "Zoom &in", lambda w: w.canvas.zoom(1.4), "+; ="),
+        Command("zoom_out", "Zoom &out", lambda w: w.canvas.zoom(1 / 1.4), "-"),
+        Command("go_to", "&Go to…", viewing.go_to, "G"),
+        Command("bottleneck", "Go to the &bottleneck", viewing.go_to_bottleneck, "B", _has_shards),
+        None,
+        _layer("shards", "Shards"),
+        _layer("load", "Link load"),
+        _layer("host", "PCIe and CPUs"),
+        _layer("network", "Network"),
+        None,
+        _panel("setup", "Setup panel", "Ctrl+1"),
+        _panel("charts", "Charts", "Ctrl+2"),
+        _panel("inspector", "Selection panel", "Ctrl+3"),
+        Command(
+            "theme",
+            "&Light theme",
+            lambda w: w.state.set_theme(DARK if w.state.theme is LIGHT else LIGHT),
+            "Ctrl+T",
+            is_checked=lambda w: w.state.theme is LIGHT,
+        ),
+    ],
+    "&Analyse": [
+        Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
+        Command(
+            "spec_sheet",
+            "&Spec sheet",
+            lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.detail.cluster), w.state.theme),
+            button_text="Specs…",
+        ),
+        Command("validation", "&Validation", lambda w: ValidationDialog(w, w.document, w.state.theme).show()),
+    ],
+    "&Help": [
+        Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?; F1"),
+        Command("glossary", "&Glossary", lambda w: show_sections(w, "Glossary", [glossary()], w.state.theme)),
+    ],
+}
+COMMANDS = [command for commands in MENUS.values() for command in commands if command]
+
+
+def _trigger(command: Command, window: "MainWindow", *_: Any) -> None:
+    command.run(window)
+    refresh_actions(window)
+
+
+def build_actions(window: "MainWindow") -> dict[str, QAction]:
+    actions = {}
+    for title, commands in MENUS.items():
+        menu = window.menuBar().addMenu(title)
+        for command in commands:
+            if command is None:
+                menu.addSeparator()
+                continue
+            action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
+            action.setShortcuts(QKeySequence.listFromString(command.keys) if command.keys else [])
+            action.setIconText(command.button_text)
+            action.triggered.connect(partial(_trigger, command, window))
+            menu.addAction(action)
+            window.addAction(action)  # so that its keys work while the menu bar is hidden
+    return actions
+
+
+def refresh_actions(window: "MainWindow") -> None:
+    for command in COMMANDS:
+        action = window.commands[command.name]
+        action.setEnabled(command.is_enabled is None or bool(command.is_enabled(window)))
+        action.setChecked(command.is_checked is not None and bool(command.is_checked(window)))
+    history = window.document.history
+    window.commands["undo"].setText(f"&Undo {history.undoText().replace('&', '&&')}".strip())
+    window.commands["redo"].setText(f"&Redo {history.redoText().replace('&', '&&')}".strip())

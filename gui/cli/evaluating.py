@@ -1,0 +1,121 @@
+"""eval, collective and validate."""
+
+import argparse
+from typing import Any, get_args
+
+from ...model import Report, evaluate
+from ...model.cost.explain import explain, figures_of
+from ...model.files.text import read_text
+from ...model.inspection.facts import step_sections
+from ...model.inspection.headline import job_summary, key_figures, scenario_title, verdict_sentence
+from ...model.inspection.sections import Row, Section
+from ...model.network.algorithms import Algorithm, Operation
+from ...model.network.collectives import Collective
+from ...model.records import choose
+from ...model.scenario import cluster_of
+from ...model.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
+from ...model.validation.compare import predict, scores, wrong_verdicts
+from ...model.validation.runs import measurements_from_csv, published_measurements
+from ...model.validation.summary import run_table, score_table, verdict_line
+from .output import print_json, print_sections, print_table, print_text
+from .scenario_flags import add_scenario_flags, add_system_flags, scenario_from
+
+
+def add_commands(command: Any) -> None:
+    parser = command("eval", _evaluate, "evaluate a scenario")
+    parser.add_argument("file", nargs="?", help="a scenario, or an image that carries one; - is standard input")
+    parser.add_argument("--explain", action="store_true", help="show the working of the step time and the memory")
+    parser.add_argument(
+        "--figure", metavar="KEY", help="show the working of this figure alone, such as time_s.tp or mfu"
+    )
+    add_scenario_flags(parser)
+
+    parser = command("collective", _collective, "time one collective")
+    parser.add_argument("file", nargs="?", help="a scenario, for its system and faults")
+    parser.add_argument("--gpus", metavar="LIST", help="such as 0-3,6; by default all")
+    parser.add_argument("--op", default="all_reduce", help=", ".join(get_args(Operation)))
+    parser.add_argument("--bytes", default="1GiB", metavar="SIZE", help="as nccl-tests counts them; by default 1GiB")
+    parser.add_argument("--algorithm", default="auto", help="ring, tree or nvls; by default the fastest, as in NCCL")
+    add_system_flags(parser)
+
+    parser = command("validate", _validate, "set predictions beside measurements")
+    parser.add_argument("file", nargs="?", help="a CSV of your own runs; by default the published ones")
+    parser.add_argument("--runs", action="store_true", help="list every published run too")
+
+
+def print_report(report: Report) -> None:
+    rows = [Row(figure.label, figure.text) for figure in key_figures(report)]
+    print_sections([Section(scenario_title(report), rows, job_summary(report)), *step_sections(report)])
+    print_text(verdict_sentence(report)[0])
+    for warning in report.warnings:
+        print_text(f"Warning: {warning}")
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    report = evaluate(scenario_from(arguments, arguments.file))
+    usual = [key for key in ("step_time_s", "ttft_s", "tpot_s", "memory") if key in figures_of(report)]
+    explanations = [
+        explain(report, key) for key in ([arguments.figure] if arguments.figure else usual * arguments.explain)
+    ]
+    if arguments.json:
+        print_json(
+            report.to_dict()
+            | ({"explanations": [each.to_dict() for each in explanations]} if arguments.explain or explanations else {})
+        )
+        return
+    print_report(report)
+    for explanation in explanations:
+        print(f"\nWorking: {explanation.title}, {explanation.value_text}")
+        for step in explanation.steps:
+            print(f"  {step.name} = {step.formula}\n      = {step.with_values}\n      = {step.result}")
+        for assumption in explanation.assumptions:
+            print_text(f"Assumes: {assumption}", "  ")
+
+
+def _collective(arguments: argparse.Namespace) -> None:
+    cluster = cluster_of(scenario_from(arguments, arguments.file))
+    devices = range(cluster.devices) if arguments.gpus is None else parse_ranges(arguments.gpus, cluster.devices)
+    operation: Any = choose(arguments.op, get_args(Operation), "operation")
+    algorithm: Any = choose(arguments.algorithm, ("auto", *get_args(Algorithm)), "algorithm")
+    result = Collective(cluster, devices, operation).run(
+        parse_bytes(arguments.bytes), None if algorithm == "auto" else algorithm
+    )
+    figures = result.to_dict()
+    if arguments.json:
+        print_json(figures)
+        return
+    rows = [
+        Row("Time", seconds_text(result.time_s)),
+        Row("Bus bandwidth", f"{number_text(figures['busbw_GBps'])} GB/s"),
+        Row("Algorithm bandwidth", f"{number_text(figures['algbw_GBps'])} GB/s"),
+        Row("Algorithm", result.algorithm),
+        Row("Busiest link", result.limit),
+    ]
+    print_sections(
+        [
+            Section(
+                f"{operation} of {bytes_text(result.size_bytes)} on {result.gpus:,} GPUs of {cluster.wiring.title}",
+                rows,
+            )
+        ]
+    )
+
+
+def _validate(arguments: argparse.Namespace) -> None:
+    predictions = predict(
+        measurements_from_csv(read_text(arguments.file)) if arguments.file else published_measurements()
+    )
+    if arguments.json:
+        verdicts = dict(zip(("wrongly_fit", "wrongly_overflow"), wrong_verdicts(predictions), strict=True))
+        print_json(
+            {
+                "sets": [score._asdict() for score in scores(predictions)],
+                **verdicts,
+                "runs": [each.to_dict() for each in predictions],
+            }
+        )
+        return
+    if arguments.runs or arguments.file:
+        print_table(run_table(predictions))
+    print_table(score_table(predictions, are_published=not arguments.file))
+    print_text(verdict_line(predictions))

@@ -1,0 +1,99 @@
+"""export."""
+
+import argparse
+from pathlib import Path
+from typing import Any, get_args
+
+from ...model import Report, ShardscopeError, evaluate
+from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.diagram.scene import ColourBy, Look, Scene
+from ...model.files.atomic import write_atomically
+from ...model.inspection.facts import selected_devices
+from ...model.inspection.places import find_place
+from ...model.inspection.sections import Selection
+from ...model.records import choose
+from ...model.units import parse_ranges
+from ..export.options import LAYERS, SIZES_PX, THEME_NAMES
+from .output import print_json
+from .qt_guard import require_qt
+from .scenario_flags import add_scenario_flags, scenario_from
+
+
+def add_commands(command: Any) -> None:
+    parser = command("export", _export, "draw a figure, with no display")
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="scenarios; with several, the output's name needs {name}"
+    )
+    parser.add_argument("-o", "--output", required=True, metavar="FIG.svg", help=".svg, .png or .pdf")
+    group = parser.add_argument_group("figure")
+    group.add_argument("--title", help="an empty one leaves the title out")
+    group.add_argument("--theme", choices=THEME_NAMES, default=THEME_NAMES[0])
+    group.add_argument("--size", choices=SIZES_PX, default="page")
+    group.add_argument(
+        "--scale", type=float, default=2.0, help="a PNG's pixels for each point of the figure; by default 2"
+    )
+    group.add_argument(
+        "--layers", default=",".join(LAYERS), metavar="LIST", help=f"some of {','.join(LAYERS)}; by default all"
+    )
+    group.add_argument("--colour-by", choices=get_args(ColourBy), default="stage")
+    group.add_argument("--traffic", choices=("tp", "pp", "dp", "cp", "ep"), help="show this traffic alone")
+    group.add_argument("--rack-view", choices=("wiring", "elevation"))
+    group.add_argument("--area", metavar="PLACE", help='GPUs such as 0-15, or "rack 3", or "bottleneck"')
+    group.add_argument("--chart", choices=CHART_TITLES, help="in place of the topology")
+    for name, meaning in (
+        ("legend", "the legend"),
+        ("key-figures", "the key figures"),
+        ("assumptions", "the assumptions line"),
+        ("scenario", "the scenario, which an SVG or PNG otherwise carries"),
+    ):
+        group.add_argument(f"--no-{name}", action="store_true", help=f"leave out {meaning}")
+    add_scenario_flags(parser)
+
+
+def _options(arguments: argparse.Namespace, report: Report) -> Any:
+    from ..export.figure import FigureOptions
+
+    layers = {choose(name, LAYERS, "layer") for name in arguments.layers.split(",") if name.strip()}
+    elevation = arguments.rack_view and arguments.rack_view == "elevation"
+    look = Look(
+        arguments.colour_by, arguments.traffic, elevation, **{field: name in layers for name, field in LAYERS.items()}
+    )
+    devices, selection = report.detail.cluster.devices, Selection()
+    if arguments.area:
+        is_list = arguments.area.strip()[:1].isdigit()
+        selection = (
+            Selection(devices=tuple(parse_ranges(arguments.area, devices)))
+            if is_list
+            else find_place(report, arguments.area)
+        )
+    request = ChartRequest(report, devices=selected_devices(report, selection) or range(devices))
+    return FigureOptions(
+        title=arguments.title,
+        legend=not arguments.no_legend,
+        key_figures=not arguments.no_key_figures,
+        assumptions=not arguments.no_assumptions,
+        look=look,
+        theme=arguments.theme,
+        size=arguments.size,
+        scale=arguments.scale,
+        area=Scene(report, look).area_of(selection),
+        chart=arguments.chart and chart_of(arguments.chart, request),
+        carries_scenario=not arguments.no_scenario,
+    )
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    files = arguments.files or [None]
+    outputs = [arguments.output.replace("{name}", Path(file or "figure").stem) for file in files]
+    if len(set(outputs)) < len(outputs):
+        raise ShardscopeError(
+            "Several scenarios need different outputs: put {name} in the name, as in -o 'figures/{name}.svg'."
+        )
+    reports = [evaluate(scenario_from(arguments, file)) for file in files]
+    require_qt(for_window=False)
+    from ..export.figure import figure_bytes
+    from ..export.render import format_of
+
+    for report, output in zip(reports, outputs, strict=True):
+        write_atomically(output, figure_bytes(report, _options(arguments, report), format_of(output)))
+    print_json({"written": outputs}) if arguments.json else print("\n".join(f"Wrote {output}" for output in outputs))

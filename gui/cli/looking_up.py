@@ -1,0 +1,100 @@
+"""list and inspect."""
+
+import argparse
+from typing import Any
+
+from ...model import Scenario
+from ...model.hardware.gpu import find_gpu, gpu_ids
+from ...model.hardware.machine import find_machine, machine_ids
+from ...model.inspection.model_facts import model_counts, model_line, model_rows
+from ...model.inspection.sections import Row, Section, Table
+from ...model.inspection.spec_sheet import spec_sheet, system_counts
+from ...model.records import choose
+from ...model.scenario import cluster_of
+from ...model.units import bytes_text
+from ...model.workload.shape import model_ids, read_shape
+from .output import print_json, print_sections, print_table
+from .scenario_flags import flag, names_file, reading_of, typed_value
+
+
+def add_commands(command: Any) -> None:
+    parser = command("list", _list, "list systems, GPUs, models and lessons")
+    parser.add_argument("what", nargs="?", help="one of those; by default all")
+
+    parser = command("inspect", _inspect, "say what a file or a preset holds")
+    parser.add_argument("subject", metavar="FILE-OR-PRESET", help="- is standard input")
+    parser.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
+
+
+def _catalogs() -> dict[str, list[dict[str, str]]]:
+    machines, gpus = {name: find_machine(name) for name in machine_ids()}, {name: find_gpu(name) for name in gpu_ids()}
+    shapes = {name: read_shape({"preset": name}) for name in model_ids()}
+    return {
+        "systems": [
+            {"id": name, "name": m.title, "about": f"{m.parts.gpu} × {m.gpu_spec.name} in each {m.unit_noun}"}
+            for name, m in machines.items()
+        ],
+        "gpus": [
+            {"id": name, "name": g.name, "about": f"{bytes_text(g.memory_bytes)}, {g.memory_GBps:,g} GB/s"}
+            for name, g in gpus.items()
+        ],
+        "models": [{"id": name, "name": shape.title, "about": model_line(shape)} for name, shape in shapes.items()],
+    }
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    catalogs = _catalogs()
+    chosen = {
+        what: catalogs[what] for what in ([choose(arguments.what, catalogs, "list")] if arguments.what else catalogs)
+    }
+    if arguments.json:
+        print_json(chosen)
+        return
+    for what, entries in chosen.items():
+        print_table(
+            Table(
+                "GPUs" if what == "gpus" else what.capitalize(),
+                ["", "", ""],
+                [list(entry.values()) for entry in entries],
+            )
+        )
+
+
+def _of_system(tables: dict[str, Any], count: str | None) -> tuple[dict[str, Any], list[Section]]:
+    cluster = cluster_of(
+        Scenario.from_dict({"system": tables | ({} if count is None else {"count": typed_value(count)})})
+    )
+    return system_counts(cluster), spec_sheet(cluster)
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    subject = arguments.subject
+    if names_file(subject):
+        reading = reading_of(subject)
+        questions = [{"flag": flag(q.key), "text": q.text, "default": q.default} for q in reading.questions]
+        facts = {
+            "format": reading.format,
+            **reading.facts,
+            "warnings": reading.warnings,
+            "assumptions": reading.assumptions,
+            "questions": questions,
+        }
+        notes = {
+            "Warnings": reading.warnings,
+            "Assumed": reading.assumptions,
+            "Not in the file": [f"{q['text']} ({q['flag']})" for q in questions],
+        }
+        sections = [
+            Section(reading.summary, reading.understood),
+            *(Section(title, list(map(Row, texts))) for title, texts in notes.items() if texts),
+        ]
+        if reading.scenario:
+            counts, sections = _of_system(reading.scenario.to_dict()["system"], arguments.count)
+            facts |= counts
+    elif (preset := choose(subject, [*machine_ids(), *model_ids()], "file or preset")) in machine_ids():
+        counts, sections = _of_system({"preset": preset}, arguments.count)
+        facts = {"format": "system"} | counts
+    else:
+        shape = read_shape({"preset": preset})
+        facts, sections = {"format": "model"} | model_counts(shape), [Section(shape.title, model_rows(shape))]
+    print_json(facts) if arguments.json else print_sections(sections)

@@ -1,0 +1,40 @@
+"""What commands print."""
+
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from ...model.files.tables import plain_line, section_table, terminal_text
+from ...model.inspection.sections import Section, Table
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=lambda number: number.item()))
+
+
+def print_text(text: str, indent: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 120) if text else 1
+    print(
+        textwrap.fill(
+            plain_line(text),
+            max(width, 60),
+            initial_indent=indent,
+            subsequent_indent=indent,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+    )
+
+
+def print_table(table: Table) -> None:
+    print(terminal_text(table), end="\n\n")
+
+
+def print_sections(sections: Iterable[Section]) -> None:
+    for section in sections:
+        print(terminal_text(section_table(section)))
+        if section.remark:
+            print_text(section.remark, "  ")
+        print()

@@ -1,0 +1,144 @@
+"""Edits of the selection, from the menus and the keyboard."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QCheckBox, QMenu
+
+from ...model import ShardscopeError
+from ...model.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
+from ...model.hardware.mig import full_splits
+from ...model.inspection.facts import groups_of_rank, selected_devices
+from ...model.inspection.places import find_place
+from ...model.inspection.sections import Selection
+from ...model.network.parts import Element, element_name
+from ...model.units import plural
+from ..dialogs.base import ask_text
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+_SLOW_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
+
+
+def selected_elements(window: "MainWindow") -> tuple[Element, ...]:
+    report, selection = window.document.report, window.state.selection
+    cluster = report.detail.cluster
+    return selection.elements or tuple(
+        dict.fromkeys(cluster.gpu_element(cluster.gpu_of[d]) for d in selected_devices(report, selection))
+    )
+
+
+def selected_ranks(window: "MainWindow") -> list[int]:
+    selection, placement = window.state.selection, window.document.report.detail.placement
+    return list(selection.ranks) or np.flatnonzero(np.isin(placement, selection.devices)).tolist()
+
+
+def move_to(window: "MainWindow") -> None:
+    document, ranks = window.document, np.array(selected_ranks(window))
+    what = f"rank {ranks[0]}" if len(ranks) == 1 else plural(len(ranks), "shard")
+    share = QCheckBox("Share the GPU with what is there, instead of swapping")
+
+    def move(text: str) -> None:
+        targets = selected_devices(document.report, find_place(document.report, text))
+        if not targets:
+            raise ShardscopeError("Shards can only stand on GPUs.")
+        first = int(document.report.detail.placement[ranks].min())
+        document.commit(
+            f"Move {what}",
+            dropped(
+                document.scenario, ranks, carried_to(document.scenario, ranks, first, targets[0]), share.isChecked()
+            ),
+        )
+
+    ask_text(window, "Move", f"Move {what} to: a GPU's number, or rank 5, box 2, rack 7", move, extra=share)
+
+
+def set_health(window: "MainWindow", health: float) -> None:
+    elements = selected_elements(window)
+    verb = "Fail" if health == 0 else "Repair" if health == 1 else "Slow"
+    what = (
+        element_name(window.document.report.detail.cluster.wiring, elements[0])
+        if len(elements) == 1
+        else plural(len(elements), "part")
+    )
+    window.document.edit(f"{verb} {what}", lambda scenario: with_health(scenario, elements, health))
+
+
+def toggle_pins(window: "MainWindow") -> None:
+    ranks = selected_ranks(window)
+    pins = not set(ranks) <= set(window.document.scenario.placement.pinned)
+    window.document.edit("Pin" if pins else "Unpin", lambda scenario: with_pins(scenario, ranks, pins))
+
+
+def edit_note(window: "MainWindow") -> None:
+    document, element = window.document, selected_elements(window)[0]
+    name = element_name(document.report.detail.cluster.wiring, element)
+    text = next((note.text for note in document.scenario.notes if note.at == name), "")
+    prompt = f"A note pinned to {name}. Empty text removes it."
+    ask_text(
+        window,
+        "Set the note",
+        prompt,
+        lambda typed: document.commit("Change a note", with_note(document.scenario, element, typed)),
+        text,
+    )
+
+
+def edit_title(window: "MainWindow") -> None:
+    document = window.document
+    prompt = "The title of figures and reports. Empty text names the model and the system."
+    ask_text(
+        window,
+        "Set the title",
+        prompt,
+        lambda typed: document.commit("Change the title", replace(document.scenario, title=typed.strip())),
+        document.scenario.title,
+    )
+
+
+def selection_menu(window: "MainWindow") -> QMenu:
+    document, actions, elements = window.document, window.commands, selected_elements(window)
+    cluster, ranks = document.report.detail.cluster, selected_ranks(window)
+    menu = QMenu(window)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    if ranks:
+        menu.addActions([actions["move_to"], actions["pin"]])
+        groups = menu.addMenu("Select its")
+        for title, members in groups_of_rank(document.report, ranks[0]).items():
+            groups.addAction(title, partial(window.state.select, Selection(tuple(members.tolist()))))
+        groups.setEnabled(not groups.isEmpty())
+        menu.addSeparator()
+    if not elements:
+        menu.addActions([actions[name] for name in ("fit", "go_to", "reset", "repair_all", "copy_image")])
+        return menu
+    menu.addAction(actions["fail"])
+    kind, index, owner = elements[0]
+    if len(elements) == 1 and kind == "link" and (lanes := cluster.wiring.unit(owner).links[index].lanes) > 1:
+        menu.addAction(f"Fail one of its {lanes} links", partial(set_health, window, (lanes - 1) / lanes))
+    slow = menu.addMenu("Slow to")
+    for share in _SLOW_SHARES:
+        slow.addAction(f"{share:.0%}", partial(set_health, window, share))
+    menu.addActions([actions[name] for name in ("repair", "rescue") if actions[name].isEnabled()])
+    if (
+        len(elements) == 1
+        and kind == "part"
+        and index < cluster.wiring.unit(owner).gpus
+        and cluster.wiring.unit(owner).gpu.mig
+    ):
+        splits, gpu = menu.addMenu("Split with MIG"), int(cluster.wiring.first_gpu[owner]) + index
+        for profiles in ((), *full_splits(cluster.wiring.unit(owner).gpu)):
+            title = " + ".join(f"{profiles.count(name)} × {name}" for name in dict.fromkeys(profiles)) or "Whole GPU"
+            splits.addAction(
+                title, partial(document.edit, "Split with MIG", partial(with_mig, gpu=gpu, profiles=profiles))
+            )
+    menu.addSeparator()
+    menu.addAction(actions["note"])
+    return menu
+
+
+def show_selection_menu(window: "MainWindow", at: QPoint) -> None:
+    selection_menu(window).popup(at)

@@ -1,0 +1,71 @@
+"""Getting about, and looking things up."""
+
+from typing import TYPE_CHECKING
+
+from ... import model
+from ...model.inspection.places import PLACE_HINT, find_place
+from ...model.inspection.sections import Explain, Row, Section, Selection
+from ..dialogs.base import ask_text, show_sections
+from ..dialogs.working import WorkingDialog
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+_GESTURES = {
+    "Drag a chip": "Move it to an idle GPU, or swap it with another chip",
+    "Shift-drag a chip": "Share the GPU; so does a drop on its header or gauge",
+    "Drag a title": "Carry all that a tray, box or rack holds",
+    "Double-click": "Select a chip's group; from afar, zoom to a box or rack",
+    "Ctrl-click": "Add to the selection. Two GPUs show their route",
+    "Shift-drag a box": "Select the GPUs inside it",
+    "Right-click": "Fail, slow, split or annotate a part",
+    "Wheel or pinch": "Zoom at the pointer",
+    "Space-drag": "Pan; so does a drag on the background",
+    "Arrow keys": "Choose a GPU; with Shift, add it to the selection",
+}
+
+
+def reveal(window: "MainWindow", text: str) -> None:
+    selection = find_place(window.document.report, text)
+    window.state.select(selection)
+    area = window.canvas.scene.area_of(selection)
+    if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
+        window.canvas.go_to(area, most_scale=1.0)
+
+
+def go_to(window: "MainWindow") -> None:
+    ask_text(window, "Go to", PLACE_HINT, lambda text: reveal(window, text))
+
+
+def go_to_bottleneck(window: "MainWindow") -> None:
+    try:
+        reveal(window, "bottleneck")
+    except model.ShardscopeError as error:
+        window.document.refused.emit(str(error))
+
+
+def follow(window: "MainWindow", target: Selection | Explain) -> None:
+    if isinstance(target, Selection):
+        window.state.select(target)
+        return
+    for dialog in window.findChildren(WorkingDialog):
+        dialog.close()
+    WorkingDialog(window, window.document, window.state, target).show()
+
+
+def escape(window: "MainWindow") -> None:
+    """Backs out of one thing at a time."""
+    if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
+        return
+    window.canvas.clear_notice()
+    window.state.select(Selection())
+
+
+def show_shortcuts(window: "MainWindow") -> None:
+    keys = [
+        Row(action.shortcut().toString(), action.text().replace("&", "").rstrip("…"))
+        for action in window.commands.values()
+        if action.shortcuts()
+    ]
+    sections = [Section("On the canvas", [Row(*pair) for pair in _GESTURES.items()]), Section("Keys", keys)]
+    show_sections(window, "Shortcuts", sections, window.state.theme)

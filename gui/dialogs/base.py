@@ -1,0 +1,93 @@
+"""Dialogs never block: each shows itself, calls back, and deletes itself when closed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMessageBox, QPushButton, QWidget
+
+from ...model import ShardscopeError
+from ...model.inspection.sections import Section
+from ..panels.sections_view import SectionsView
+from ..panels.widgets import column, label
+from ..theme import Theme
+
+Buttons = QDialogButtonBox.StandardButton
+
+
+class Dialog(QDialog):
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.error = label(role="danger", wraps=True)
+        self.error.hide()
+        self.buttons = QDialogButtonBox(rejected=self.reject)
+
+    def lay_out(
+        self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
+    ) -> None:
+        self.buttons.addButton(close_text, QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
+        self.setLayout(column(*items, self.error, self.buttons, margins=(12, 12, 12, 12), spacing=8))
+        if size:
+            self.resize(
+                min(size[0], self.screen().availableSize().width() - 20),
+                min(size[1], self.screen().availableSize().height() - 40),
+            )
+
+    def add_button(self, text: str, act: Callable[[], Any], closes: bool = True) -> QPushButton:
+        """A ShardscopeError from `act` is shown in the dialog, which stays open. So it does if `act` returns False."""
+
+        def clicked() -> None:
+            if self.attempt(act) and closes:
+                self.accept()
+
+        pressed = self.buttons.addButton(text, QDialogButtonBox.ButtonRole.ActionRole)
+        pressed.setDefault(closes)
+        pressed.setAutoDefault(closes)
+        pressed.clicked.connect(clicked)
+        return pressed
+
+    def attempt(self, act: Callable[[], Any]) -> bool:
+        self.error.hide()
+        try:
+            return act() is not False
+        except ShardscopeError as error:
+            self.error.setText(str(error))
+            self.error.show()
+            return False
+
+
+def ask_text(
+    parent: QWidget, title: str, prompt: str, act: Callable[[str], Any], text: str = "", extra: QWidget | None = None
+) -> Dialog:
+    dialog, line = Dialog(parent, title), QLineEdit(text, accessibleName=prompt)
+    dialog.add_button(title, lambda: act(line.text()))
+    dialog.lay_out(label(prompt, wraps=True), line, *([extra] if extra else []), close_text="Cancel")
+    dialog.setMinimumWidth(420)
+    line.selectAll()
+    line.setFocus()
+    dialog.open()
+    return dialog
+
+
+def show_sections(parent: QWidget, title: str, sections: Sequence[Section], theme: Theme) -> Dialog:
+    dialog, view = Dialog(parent, title), SectionsView(title)
+    view.show_sections(sections, theme, 28)
+    dialog.lay_out(view, size=(760, 620))
+    dialog.show()
+    return dialog
+
+
+def message_box(
+    parent: QWidget, title: str, text: str, buttons: QMessageBox.StandardButton = QMessageBox.StandardButton.Ok
+) -> QMessageBox:
+    box = QMessageBox(QMessageBox.Icon.Warning, title, text, buttons, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    return box
+
+
+def show_error(parent: QWidget, title: str, text: str) -> None:
+    box = message_box(parent, title, text)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()

@@ -1,0 +1,38 @@
+"""What was understood of a file, what had to be assumed, and the questions that it leaves open."""
+
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from ...model.files.importers.reading import Answers, Reading
+from ...model.inspection.sections import Row, Section
+from ..panels.fields import Field, Form
+from ..panels.sections_view import SectionsView
+from ..theme import Theme
+from .base import Dialog
+
+
+class ImportDialog(Dialog):
+    def __init__(self, parent: QWidget, reading: Reading, theme: Theme, apply: Callable[[Answers], Any]) -> None:
+        super().__init__(parent, "Import")
+        view = SectionsView("What was read")
+        notes = (("Warnings", reading.warnings), ("Assumed", reading.assumptions))
+        view.show_sections(
+            [
+                Section(reading.summary, reading.understood),
+                *(Section(title, list(map(Row, texts))) for title, texts in notes if texts),
+            ],
+            theme,
+            28,
+        )
+        fields = [
+            Field(q.key, q.text, [(None, "Choose…")] * (q.default is None) + list(q.choices))
+            if q.choices
+            else Field(q.key, q.text)
+            for q in reading.questions
+        ]
+        self.form = Form(fields)
+        self.form.show_values({question.key: question.default for question in reading.questions})
+        self.add_button("Import", lambda: apply(self.form.values()))
+        self.lay_out(view, self.form, size=(640, 380 + 30 * len(fields)), close_text="Cancel")

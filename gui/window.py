@@ -1,0 +1,109 @@
+"""The main window. It only wires the document, the canvas and the panels together."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
+
+from ..model import Scenario
+from .actions import build_actions, refresh_actions
+from .canvas.canvas import Canvas
+from .charts.tabs import ChartTabs
+from .commands import editing, files, viewing
+from .document import Document
+from .panels.canvas_bar import CanvasBar
+from .panels.headline import Headline
+from .panels.inspector import Inspector
+from .panels.setup import SetupPanel
+from .panels.stage_strip import StageStrip
+from .panels.widgets import column, holding
+from .theme import DARK, Theme, apply_theme
+from .view_state import ViewState
+
+_SETUP_PX, _INSPECTOR_PX, _CHARTS_PX = 226, 270, 150
+_ROOM_FOR_INSPECTOR_PX = 1560
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, scenario: Scenario, theme: Theme = DARK) -> None:
+        super().__init__(acceptDrops=True)
+        apply_theme(theme)
+        self.document = document = Document(scenario, self)
+        self.state = state = ViewState(document, theme)
+        self.commands = build_actions(self)
+        self.canvas = Canvas(document, state)
+        self.headline = Headline(document, state)
+        self.canvas_bar = CanvasBar(self.canvas, self.commands)
+        self.stages = StageStrip(document, state)
+        self.setup = SetupPanel(document, self.commands)
+        self.charts = ChartTabs(document, state)
+        self.inspector = Inspector(document, state)
+        self._inspector_was_offered = False
+        self._lay_out()
+        self._connect()
+        self._refresh()
+        self.canvas.setFocus()
+
+    def _lay_out(self) -> None:
+        size = self.screen().availableSize()
+        self.resize(min(size.width(), 1600), min(size.height(), 1000))
+        self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
+        self.rows.addWidget(holding(column(self.headline, self.canvas_bar, self.canvas, self.stages, spacing=0)))
+        self.rows.addWidget(self.charts)
+        self.rows.setStretchFactor(0, 1)
+        self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])
+        self.columns = QSplitter(childrenCollapsible=False, handleWidth=1)
+        for panel in (self.setup, self.rows, self.inspector):
+            self.columns.addWidget(panel)
+        self.columns.setStretchFactor(1, 1)
+        self.columns.setSizes([_SETUP_PX, self.width(), _INSPECTOR_PX])
+        self.inspector.setMinimumWidth(_INSPECTOR_PX - 30)
+        self.inspector.setVisible(self.width() >= _ROOM_FOR_INSPECTOR_PX)
+        self.setCentralWidget(self.columns)
+
+    def _connect(self) -> None:
+        document = self.document
+        for signal in (
+            document.changed,
+            document.saved,
+            document.history.indexChanged,
+            document.history.cleanChanged,
+            self.state.look_changed,
+        ):
+            signal.connect(self._refresh)
+        self.state.selection_changed.connect(self._follow_selection)
+        document.noticed.connect(self.canvas.show_notice)
+        document.refused.connect(partial(self.canvas.show_notice, colour="danger"))
+        for signal in (self.inspector.followed, self.headline.explain_requested, self.charts.view.clicked):
+            signal.connect(partial(viewing.follow, self))
+        self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
+        self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))
+
+    def _refresh(self) -> None:
+        path = self.document.path
+        self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]') if path else 'Untitled'}[*] – Shardscope")
+        self.setWindowModified(not self.document.history.isClean())
+        refresh_actions(self)
+
+    def _follow_selection(self) -> None:
+        """A small screen leaves the selection panel closed until there is something to put in it."""
+        if self.state.selection and not self._inspector_was_offered:
+            self._inspector_was_offered = True
+            self.inspector.show()
+        self._refresh()
+
+    def toggle_panel(self, panel: QWidget) -> None:
+        self._inspector_was_offered |= panel is self.inspector
+        panel.setVisible(panel.isHidden())
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(event.mimeData().hasUrls() or event.mimeData().hasText())
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        files.take_mime(self, event.mimeData())
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.setAccepted(files.may_discard(self))
+        if event.isAccepted():
+            self.document.history.blockSignals(True)  # it clears itself as it dies, after the window is gone

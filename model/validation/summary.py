@@ -1,0 +1,49 @@
+"""Predictions as tables."""
+
+from ..catalog import resource_table
+from ..inspection.sections import Table
+from ..units import number_text
+from .compare import Prediction, scores, wrong_verdicts
+
+
+def score_table(predictions: list[Prediction], are_published: bool) -> Table:
+    """The published runs were fitted to, so their error with each family left out stands beside the fitted one."""
+    held_out = resource_table("measurements", "accuracy.toml")["held_out"]
+    rows = []
+    for score in scores(predictions):
+        left_out = [f"{held_out[score.name]['mean']:.1%}"] if are_published else []
+        rows.append(
+            [score.name, str(score.runs), f"{score.mean_error:.1%}", f"{score.ninth_decile_error:.1%}", *left_out]
+        )
+    return Table(
+        "Errors", ["Set", "Runs", "Mean error", "Nine in ten within", *["Mean, family left out"] * are_published], rows
+    )
+
+
+def verdict_line(predictions: list[Prediction]) -> str:
+    count = sum(prediction.measurement.figure == "verdict" for prediction in predictions)
+    false_fits, false_alarms = wrong_verdicts(predictions)
+    return (
+        f"Of {count} memory verdicts, {len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit."
+        if count
+        else ""
+    )
+
+
+def run_table(predictions: list[Prediction]) -> Table:
+    """In seconds, bytes or tokens a second."""
+    rows = [
+        [
+            p.measurement.id,
+            p.measurement.figure,
+            *(f"{value:.4g}" if value < 1e3 else number_text(value) for value in (p.measurement.measured, p.predicted)),
+            f"{p.error:+.1%}" + ("" if p.measurement.is_asserted else " *"),
+        ]
+        for p in predictions
+        if p.measurement.figure != "verdict"
+    ]
+    return Table(
+        "Runs, in seconds, bytes or tokens/s; * is outside the error targets",
+        ["Run", "Figure", "Measured", "Predicted", "Error"],
+        rows,
+    )

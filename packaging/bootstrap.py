@@ -1,0 +1,122 @@
+"""Sets Shardscope up in a local .venv, on a machine that has only Python 3.11 or later.
+
+python3 packaging/bootstrap.py run [ARGUMENTS]    opens the app; the arguments go to `shardscope`
+python3 packaging/bootstrap.py test [ARGUMENTS]   runs the tests; the arguments go to pytest
+python3 packaging/bootstrap.py lint               runs ruff, pyright and import-linter
+python3 packaging/bootstrap.py bench [ARGUMENTS]  runs the benchmarks
+python3 packaging/bootstrap.py fit                fits the cost model's constants again
+"""
+
+import hashlib
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = str(BIN / "python")
+
+# Task: the extras it installs, and the commands it runs. The user's arguments go to the last.
+TASKS = {
+    "run": ("", [[str(BIN / "shardscope")]]),
+    "test": ("test", [[PYTHON, "-m", "pytest"]]),
+    "lint": (
+        "lint,fit",
+        [
+            [PYTHON, "-m", "ruff", "check"],
+            [PYTHON, "-m", "ruff", "format", "--check"],
+            [PYTHON, "-m", "pyright"],
+            [str(BIN / "lint-imports")],
+        ],
+    ),
+    "bench": ("bench", [[PYTHON, "tests/benchmarks/run.py"]]),
+    "fit": ("fit", [[PYTHON, "-m", "shardscope.model.validation.fit"]]),
+}
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def succeeds(command: list[str]) -> bool:
+    """Its output goes to standard error, so that `run eval --json` prints nothing but JSON."""
+    return subprocess.run(command, stdout=sys.stderr, check=False).returncode == 0
+
+
+def install_as_root(command: list[str]) -> bool:
+    """Only where that needs no password."""
+    has_sudo = (
+        shutil.which("sudo")
+        and subprocess.run(["sudo", "-n", "true"], capture_output=True, check=False).returncode == 0
+    )
+    prefix = [] if os.geteuid() == 0 else ["sudo", "-n"] if has_sudo else None
+    if prefix is not None and shutil.which(command[0]):
+        say(f"Installing system packages: {' '.join(command)}")
+        if command[0] == "apt-get":
+            succeeds([*prefix, "apt-get", "update", "-qq"])
+        if succeeds([*prefix, *command]):
+            return True
+    say(f"Some system packages are missing. Install them with:\n    sudo {' '.join(command)}")
+    return False
+
+
+def create_venv() -> None:
+    if (
+        shutil.which(PYTHON)
+        and subprocess.run([PYTHON, "-m", "pip", "--version"], capture_output=True, check=False).returncode == 0
+    ):
+        return
+    command = [sys.executable, "-m", "venv", "--clear", str(VENV)]
+    # Debian ships the part of venv that brings pip as a package of its own.
+    if not succeeds(command) and not (
+        shutil.which("apt-get") and install_as_root(["apt-get", "install", "-y", "python3-venv"]) and succeeds(command)
+    ):
+        sys.exit(f"Could not create {VENV}.")
+
+
+def install(extras: str) -> None:
+    stamp = VENV / f"installed-{extras.replace(',', '-') or 'app'}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted and shutil.which(PYTHON):
+        return
+    create_venv()
+    say(f"Installing Shardscope into {VENV}")
+    if not succeeds(
+        [
+            PYTHON,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            "-e",
+            f"{ROOT}[{extras}]" if extras else str(ROOT),
+        ]
+    ):
+        sys.exit("pip could not install Shardscope; its message is above.")
+    stamp.write_text(wanted)
+
+
+def main() -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Shardscope needs Python 3.11 or later.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        say(__doc__ or "")
+        return 0 if sys.argv[1:] in (["-h"], ["--help"]) else 2
+    task, arguments = sys.argv[1], sys.argv[2:]
+    extras, commands = TASKS[task]
+    if missing := runpy.run_path(str(ROOT / "gui/cli/system_libraries.py"))["install_command"](for_window=True):
+        install_as_root(missing)  # if this fails, the commands that need no Qt still work
+    install(extras)
+    for command in [*commands[:-1], commands[-1] + arguments]:
+        if status := subprocess.run(command, cwd=None if task == "run" else ROOT, check=False).returncode:
+            return status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

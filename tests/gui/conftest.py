@@ -1,0 +1,114 @@
+import pytest
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
+from shardscope.gui.launch import application
+from shardscope.gui.window import MainWindow
+from shardscope.model.diagram.wires import middle
+
+NO_KEYS = Qt.KeyboardModifier.NoModifier
+LEFT = Qt.MouseButton.LeftButton
+
+
+class Driver:
+    """Works a window through mouse and key events, as a user would."""
+
+    def __init__(self, window):
+        self.window, self.canvas, self.document = window, window.canvas, window.document
+
+    def point(self, world):
+        QApplication.processEvents()
+        return QPoint(*(round(value * self.canvas.magnification) for value in middle(self.canvas.view.rects_px(world))))
+
+    def gpu(self, device):
+        QApplication.processEvents()
+        diagram = self.canvas.scene.diagram
+        return self.point(diagram.rects_at(diagram.level(self.canvas.view))[device])
+
+    def hover(self, point, keys=NO_KEYS, widget=None):
+        widget = widget or self.canvas
+        QApplication.sendEvent(
+            widget,
+            QMouseEvent(
+                QEvent.Type.MouseMove,
+                QPointF(point),
+                widget.mapToGlobal(QPointF(point)),
+                Qt.MouseButton.NoButton,
+                LEFT,
+                keys,
+            ),
+        )
+        QApplication.processEvents()
+
+    def carry(self, start, end, keys=NO_KEYS, widget=None):
+        QTest.mousePress(widget or self.canvas, LEFT, keys, start)
+        self.hover(end, keys, widget)
+
+    def release(self, widget=None):
+        QTest.mouseRelease(widget or self.canvas, LEFT)
+
+    def drag(self, start, end, keys=NO_KEYS, widget=None):
+        self.carry(start, end, keys, widget)
+        self.release(widget)
+
+    def click(self, point, keys=NO_KEYS):
+        QTest.mouseClick(self.canvas, LEFT, keys, point)
+
+    def press(self, keys):
+        self.window.activateWindow()
+        assert QTest.qWaitForWindowActive(self.window)
+        QTest.keySequence(self.window, keys)
+        QApplication.processEvents()
+
+    def run(self, command):
+        assert self.window.commands[command].isEnabled()
+        self.window.commands[command].trigger()
+        QApplication.processEvents()
+
+    @property
+    def dialog(self):
+        return [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()][-1]
+
+    def answer(self, text):
+        QTest.keyClicks(self.dialog.focusWidget(), text)
+        QTest.keyClick(self.dialog.focusWidget(), Qt.Key.Key_Return)
+
+    @property
+    def placement(self):
+        return self.document.report.detail.placement.tolist()
+
+
+@pytest.fixture(scope="session")
+def qapp():
+    return application()
+
+
+@pytest.fixture
+def open_window(qtbot):
+    windows = []
+
+    def start(scenario, size=(1366, 768)):
+        windows.append(window := MainWindow(scenario))
+        window.resize(*size)
+        window.inspector.hide()
+        window.show()
+        qtbot.waitExposed(window)
+        return Driver(window)
+
+    yield start
+    for window in windows:
+        window.document.history.setClean()
+        window.close()
+        window.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+@pytest.fixture
+def choose_file(monkeypatch):
+    def choose(path):
+        for name in ("getOpenFileName", "getSaveFileName"):
+            monkeypatch.setattr(QFileDialog, name, lambda *_: (str(path), ""))
+        return path
+
+    return choose

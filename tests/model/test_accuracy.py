@@ -1,0 +1,77 @@
+"""Predictions against the published measurements."""
+
+import pytest
+from shardscope.model import ShardscopeError, evaluate
+from shardscope.model.validation.compare import predict, scores, wrong_verdicts
+from shardscope.model.validation.runs import measurements_from_csv, published_measurements
+
+
+@pytest.fixture(scope="module")
+def predictions():
+    return predict(published_measurements())
+
+
+@pytest.mark.parametrize(
+    ("name", "runs", "most_error"),
+    [
+        ("training, korthikanti-2022", 8, 0.035),
+        ("training", 110, 0.07),
+        ("memory, allocated", 19, 0.05),
+        ("memory, reserved and device", 34, 0.10),
+        ("serving, time per token and throughput", 38, 0.15),
+        ("collectives, 16 MiB and more", 69, 0.08),
+        ("collectives", 113, 0.15),
+    ],
+)
+def test_mean_error(predictions, name, runs, most_error):
+    (score,) = (score for score in scores(predictions) if score.name == name)
+    assert score.runs == runs
+    assert score.mean_error <= most_error
+
+
+def test_nine_in_ten_training_runs_are_within_16_percent(predictions):
+    assert scores(predictions)[0].ninth_decile_error <= 0.16
+
+
+def test_no_run_that_ran_out_of_memory_is_called_a_fit(predictions):
+    assert sum(p.measurement.figure == "verdict" and not p.measurement.measured for p in predictions) == 3
+    assert wrong_verdicts(predictions)[0] == []
+
+
+def test_llama_65b_on_2048_gpus(scenario_of):
+    report = evaluate(scenario_of("dgx-a100", 256, "llama-65b", tp=8, pp=2, dp=128, global_batch=2048, seq_len=2048))
+    assert report.fits
+    assert report.tokens_per_s / 2048 == pytest.approx(380, rel=0.2)
+
+
+def test_the_error_band_is_that_of_like_runs_or_says_there_are_none(scenario_of):
+    dense, experts = (
+        evaluate(scenario_of("dgx-b200", model=model, tp=8)).error_band for model in ("llama3.1-8b", "mixtral-8x7b")
+    )
+    assert 0 < dense.share < experts.share
+    for system in ("dgx-1", "vera-rubin-nvl72"):
+        band = evaluate(scenario_of(system, tp=8)).error_band
+        assert (band.share, "No measurement" in band.text) == (None, True)
+
+
+def test_a_users_csv_is_read_like_the_published_runs(scenario_of):
+    (prediction,) = predict(
+        measurements_from_csv("My runs\nModel;System;GPUs;tp;step_time_s\n\nllama3.1-8b;DGX H100;8;2;2.5\n")
+    )
+    assert (prediction.measurement.measured, prediction.predicted) == (
+        2.5,
+        evaluate(scenario_of(tp=2, dp=4)).step_time_s,
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("gpt2,dgx-h100,8,fast", "step_time_s must be"),
+        ("gpt2,dgx-h10,8,1", "dgx-h100"),
+        ("gpt2,dgx-h100,8,", "no measured figure"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_line(row, cause):
+    with pytest.raises(ShardscopeError, match=f"Line 2: .*{cause}"):
+        measurements_from_csv(f"model,system,gpus,step_time_s\n{row}\n")

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from shardscope.model.diagram.diagram import diagram_of
+from shardscope.model.hardware.machine import machine_ids
+from shardscope.model.scenario import cluster_of
+
+
+def overlaps(rects):
+    low, high = rects[:, :2], rects[:, :2] + rects[:, 2:]
+    meets = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low) > 0.01).all(axis=2)
+    return int(meets.sum() - meets.diagonal().sum())
+
+
+def crossings(segments, rects, inset):
+    along = np.linspace(0, 1, 60)[:, None, None]
+    points = (segments[:, :2] * (1 - along) + segments[:, 2:] * along).reshape(-1, 2)
+    return sum(
+        int(((points > rect[:2] + inset) & (points < rect[:2] + rect[2:] - inset)).all(axis=1).sum()) for rect in rects
+    )
+
+
+@pytest.mark.parametrize("elevation", [False, True])
+@pytest.mark.parametrize("preset", machine_ids())
+def test_nothing_overlaps_and_no_link_runs_under_a_gpu_or_a_unit(scenario_of, preset, elevation):
+    hall = diagram_of(cluster_of(scenario_of(preset, 2 if "superpod" in preset else 5, model=None)), elevation).hall
+    drawing, wires = hall.drawings[0], hall.unit_wires[0]
+    assert overlaps(drawing.rects) == overlaps(np.vstack([hall.unit_rects, *hall.switch_rects.values()])) == 0
+    assert (
+        crossings(wires.segments, drawing.rects[: drawing.unit.gpus], 5)
+        == crossings(hall.wires.segments, hall.unit_rects, 1)
+        == 0
+    )
+    assert {link for links in wires.subjects for link in links} == set(range(len(drawing.unit.links)))

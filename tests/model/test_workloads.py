@@ -1,0 +1,127 @@
+"""Each setting of a job has the effect that it is known for."""
+
+import pytest
+from shardscope.model import evaluate
+from shardscope.model.cost.explain import explain
+from shardscope.model.cost.timeline import timeline_of
+from shardscope.model.workload.parameters import total_parameters
+from shardscope.model.workload.shape import read_shape
+
+
+@pytest.fixture
+def run(scenario_of):
+    return lambda *system, **job: evaluate(scenario_of(*system, **job))
+
+
+@pytest.mark.parametrize(
+    ("preset", "count"),
+    [
+        ("gpt2", 124_439_808),
+        ("llama-65b", 65_285_660_672),
+        ("llama3.1-405b", 405_853_388_800),
+        ("qwen2.5-72b", 72_706_203_648),
+        ("qwen3-235b-a22b", 235_093_634_560),
+        ("deepseek-v3", 671_026_419_200),
+        ("gpt-oss-120b", 116_829_156_672),
+        ("gemma3-27b", 27_009_346_304),
+        ("bloom-176b", 176_247_271_424),
+    ],
+)
+def test_published_parameter_counts(preset, count):
+    assert total_parameters(read_shape({"preset": preset})) == count
+
+
+def test_each_zero_stage_saves_memory(run):
+    totals = [run(dp=8, zero=zero).memory["total_bytes"] for zero in range(4)]
+    assert totals == sorted(set(totals), reverse=True)
+
+
+def test_hybrid_sharding_keeps_fsdp_traffic_in_the_box(run):
+    flat, hybrid = (run("dgx-a100", 4, dp=32, zero=3, zero_group=group) for group in (32, 8))
+    network = ~flat.detail.cluster.wiring.channel_is_nvlink
+    assert hybrid.memory["optimizer_bytes"] == pytest.approx(4 * flat.memory["optimizer_bytes"])
+    assert hybrid.detail.channel_bytes()[network].sum() < flat.detail.channel_bytes()[network].sum() / 10
+
+
+def test_recomputation_buys_memory_with_time(run):
+    reports = [run(tp=2, flash_attention=False, recompute=kind) for kind in ("none", "selective", "full")]
+    assert (
+        reports[0].memory["activations_bytes"]
+        > reports[1].memory["activations_bytes"]
+        > reports[2].memory["activations_bytes"]
+    )
+    assert reports[0].step_time_s < reports[1].step_time_s < reports[2].step_time_s
+
+
+def test_interleaving_shrinks_the_bubble_and_gpipe_stores_more(run):
+    plain, interleaved, gpipe = run(pp=4), run(pp=4, vpp=4), run(pp=4, schedule="gpipe")
+    assert interleaved.time_s["bubble"] == pytest.approx(plain.time_s["bubble"] / 4, rel=0.05)
+    assert gpipe.memory["activations_bytes"] > 3.5 * plain.memory["activations_bytes"]
+
+
+@pytest.mark.parametrize("job", [{}, {"vpp": 2}, {"schedule": "gpipe"}])
+def test_the_played_schedule_agrees_with_the_formula(run, job):
+    report = run(model="gpt3-175b", pp=4, tp=2, **job)
+    assert timeline_of(report.detail.timing).end_s.max() == pytest.approx(report.step_time_s, rel=0.03)
+
+
+def test_context_parallelism_divides_activations(run):
+    one, four = run(seq_len=32768), run(seq_len=32768, cp=4)
+    assert four.memory["activations_bytes"] == pytest.approx(one.memory["activations_bytes"] / 4)
+    assert four.time_s["cp"] > 0
+
+
+def test_experts_pay_for_leaving_nvlink_and_for_imbalance(run):
+    job = {"model": "qwen3-30b-a3b", "dp": 16, "ep": 16}
+    rack, boxes = run("gb200-nvl72", **job), run("dgx-b200", 2, **job)
+    assert boxes.time_s["ep"] > 4 * rack.time_s["ep"]
+    assert run("dgx-b200", 2, expert_imbalance=2, **job).time_s["ep"] > 1.8 * boxes.time_s["ep"]
+    assert rack.detail.shards.label(1).split() == ["L0-47", "E8-15", "D2/16"]
+
+
+def test_narrower_formats_train_faster(run):
+    times = [
+        run("dgx-b200", model="llama3.1-70b", tp=8, stack="tuned", seq_len=8192, precision=name).step_time_s
+        for name in ("bf16", "fp8", "fp4")
+    ]
+    assert times == sorted(set(times), reverse=True)
+
+
+def test_a_latent_cache_is_not_divided_by_tp(run):
+    sizes = [
+        run("dgx-b200", 1, "deepseek-v3", kind="serving", tp=tp, batch=1, input_len=900, output_len=100).memory[
+            "kv_cache_bytes"
+        ]
+        for tp in (1, 8)
+    ]
+    assert sizes == [70272 * 1000] * 2
+
+
+def test_int8_is_the_p40s_fast_format(run):
+    wide, narrow = (
+        run("p40-server", model="llama2-7b", kind="serving", batch=4, precision=name) for name in ("fp16", "int8")
+    )
+    assert not narrow.warnings
+    assert narrow.ttft_s < wide.ttft_s / 2
+    assert narrow.memory["weights_bytes"] < 0.55 * wide.memory["weights_bytes"]
+
+
+def test_sparsity_helps_only_where_it_is_supported(run):
+    assert run(kind="serving", sparsity=True).ttft_s < 0.8 * run(kind="serving").ttft_s
+    volta = run("dgx-1v", kind="serving", sparsity=True)
+    assert (volta.ttft_s, "no 2:4 sparsity" in volta.warnings[0]) == (run("dgx-1v", kind="serving").ttft_s, True)
+
+
+def test_batching(run):
+    static, continuous = (run(kind="serving", batching=kind) for kind in ("static", "continuous"))
+    assert static.tpot_s == static.step_time_s == continuous.step_time_s < continuous.tpot_s
+    assert static.ttft_s > 10 * continuous.ttft_s
+    assert run(kind="serving", dp=4).tokens_per_s == pytest.approx(4 * continuous.tokens_per_s)
+
+
+def test_the_working_has_the_formula_and_its_values(run):
+    found = explain(run(tp=8, dp=1), "memory.optimizer_bytes")
+    assert (found.steps[0].name, found.steps[0].result) == ("optimizer", "11.2 GiB")
+    assert "layer parameters" in found.steps[0].formula
+    assert found.steps[0].with_values.startswith("12 × ")
+    assert "Adam, with FP32 master weights." in found.assumptions
