@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PySide6.QtGui import QAction, QKeySequence
 
+from ..model import across_generations, lock_in, scaling
 from ..model.adapt import filling_the_system
 from ..model.edits import moved_to_spares, with_default_placement
 from ..model.inspection.glossary import glossary
 from ..model.inspection.sections import Explain
 from ..model.inspection.spec_sheet import spec_sheet
-from .commands import editing, files, viewing
+from .commands import deciding, editing, files, viewing
 from .dialogs.base import show_sections
+from .dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
+from .dialogs.studies import PlannerDialog
 from .dialogs.shape import ShapeDialog
 from .dialogs.validation import ValidationDialog
 from .theme import DARK, LIGHT
@@ -31,6 +34,10 @@ class Command(NamedTuple):
     is_enabled: OfWindow | None = None
     is_checked: OfWindow | None = None
     button_text: str = ""
+
+
+def _has_model(window: "MainWindow") -> bool:
+    return window.document.scenario.model is not None
 
 
 def _has_shards(window: "MainWindow") -> bool:
@@ -72,6 +79,15 @@ MENUS: dict[str, list[Command | None]] = {
         Command("save_as", "Save &as…", files.save_as, "Ctrl+Shift+S"),
         None,
         Command("export", "&Export a figure…", files.export_figure, "Ctrl+E"),
+        Command("report", "Export a &report…", files.export_report),
+        Command(
+            "take_away",
+            "Framework &flags and placement…",
+            lambda w: TakeAwayDialog(w, w.document).show(),
+            "",
+            _has_shards,
+        ),
+        Command("graphml", "Export &GraphML…", files.export_graphml),
         Command("copy_image", "&Copy as image", files.copy_image, "Ctrl+Shift+C"),
         None,
         Command("quit", "&Quit", lambda w: w.close(), "Ctrl+Q"),
@@ -101,7 +117,7 @@ MENUS: dict[str, list[Command | None]] = {
             "F&ill the system with replicas",
             lambda w: w.document.edit("Fill", filling_the_system),
             "",
-            lambda w: w.document.scenario.model,
+            _has_model,
             button_text="Fill",
         ),
         None,
@@ -158,6 +174,37 @@ MENUS: dict[str, list[Command | None]] = {
         ),
     ],
     "&Analyse": [
+        Command(
+            "plan",
+            "&Plan the layout…",
+            lambda w: PlannerDialog(w, w.document, w.state).show(),
+            "Ctrl+L",
+            _has_model,
+            button_text="Plan…",
+        ),
+        Command("tidy", "&Tidy the placement", deciding.start_tidying, "T", _has_shards, button_text="Tidy"),
+        None,
+        Command(
+            "baseline",
+            "Pin as the &baseline",
+            deciding.toggle_baseline,
+            "Ctrl+B",
+            is_checked=lambda w: w.document.baseline,
+        ),
+        Command("compare", "&Compare side by side…", lambda w: CompareDialog(w, w.document, w.state).show()),
+        Command(
+            "generations",
+            "Across the &generations…",
+            deciding.open_study("Generations", across_generations),
+            "",
+            _has_model,
+        ),
+        Command("scaling", "Sc&aling over GPU count…", deciding.open_study("Scaling", scaling), "", _has_model),
+        Command(
+            "lock_in", "&Lock-in: the NVLink domain needed…", deciding.open_study("Lock-in", lock_in), "", _has_model
+        ),
+        Command("budget", "B&udget…", lambda w: BudgetDialog(w, w.document).show(), "", _has_model),
+        None,
         Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
         Command(
             "spec_sheet",

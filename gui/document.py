@@ -98,8 +98,8 @@ class Document(QObject):
         """A file that is gone has nothing left to lose."""
         return _digest(self.path) not in (self._on_disk, None)
 
-    def pin_baseline(self, pinned: bool) -> None:
-        self.baseline = self.report if pinned else None
+    def set_baseline(self, report: Report | None) -> None:
+        self.baseline = report
         self.changed.emit()
         self.shown_changed.emit()
 

@@ -132,6 +132,7 @@ QMenu {{ border: 1px solid {border}; }}
 QLabel[role="heading"] {{ color: {muted}; font-weight: bold; padding-top: 6px; }}
 QLabel[role="muted"] {{ color: {muted}; }}
 QLabel[role="warning"] {{ color: {warning}; }}
+QLabel[role="good"] {{ color: {good}; font-weight: bold; }}
 QLabel[role="danger"] {{ color: {danger}; }}
 QPushButton, QToolButton {{ background: {field}; border: 1px solid {border}; border-radius: 4px; padding: 3px 8px; }}
 QPushButton:hover, QToolButton:hover, QPushButton:focus, QToolButton:focus {{ border-color: {accent}; }}
@@ -139,6 +140,7 @@ QPushButton:default, QToolButton:checked {{ border-color: {accent}; color: {acce
 QPushButton:disabled, QToolButton:disabled {{ color: {muted}; background: transparent; }}
 QToolButton[role="flat"] {{ background: transparent; border-color: transparent; color: {muted}; padding: 2px 3px; }}
 QToolButton[role="flat"]:hover, QToolButton[role="flat"]:focus {{ color: {accent}; }}
+QToolButton[role="small"] {{ padding: 0 2px; }}
 QTabWidget::pane {{ border: none; }}
 QTabBar::tab {{ background: transparent; color: {muted}; padding: 4px 9px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
@@ -148,7 +150,9 @@ QScrollBar:horizontal {{ background: transparent; height: 8px; }}
 QScrollBar::handle {{ background: {border}; border-radius: 4px; min-height: 24px; min-width: 24px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; width: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: transparent; }}
-QHeaderView::section {{ background: {window}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 6px; }}
+QHeaderView::section {{
+    background: {window}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 4px;
+}}
 """
 
 

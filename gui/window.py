@@ -8,16 +8,18 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
 from ..model import Scenario
 from .actions import build_actions, refresh_actions
+from .background import Background
 from .canvas.canvas import Canvas
 from .charts.tabs import ChartTabs
-from .commands import editing, files, viewing
+from .commands import deciding, editing, files, viewing
 from .document import Document
+from .panels.advice import AdvicePanel
 from .panels.canvas_bar import CanvasBar
 from .panels.headline import Headline
 from .panels.inspector import Inspector
 from .panels.setup import SetupPanel
 from .panels.stage_strip import StageStrip
-from .panels.widgets import column, holding
+from .panels.widgets import column, holding, row
 from .theme import DARK, Theme, apply_theme
 from .view_state import ViewState
 
@@ -39,6 +41,8 @@ class MainWindow(QMainWindow):
         self.setup = SetupPanel(document, self.commands)
         self.charts = ChartTabs(document, state)
         self.inspector = Inspector(document, state)
+        self.advice = AdvicePanel(document)
+        self.tidying = Background(self)
         self._inspector_was_offered = False
         self._lay_out()
         self._connect()
@@ -49,7 +53,9 @@ class MainWindow(QMainWindow):
         size = self.screen().availableSize()
         self.resize(min(size.width(), 1600), min(size.height(), 1000))
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
-        self.rows.addWidget(holding(column(self.headline, self.canvas_bar, self.canvas, self.stages, spacing=0)))
+        self.rows.addWidget(
+            holding(column(row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, spacing=0))
+        )
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
         self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])
@@ -77,6 +83,10 @@ class MainWindow(QMainWindow):
         document.refused.connect(partial(self.canvas.show_notice, colour="danger"))
         for signal in (self.inspector.followed, self.headline.explain_requested, self.charts.view.clicked):
             signal.connect(partial(viewing.follow, self))
+        self.tidying.progressed.connect(partial(deciding.show_tidying, self))
+        self.tidying.finished.connect(partial(deciding.finish_tidying, self))
+        self.tidying.failed.connect(document.refused)
+        document.shown_changed.connect(self.tidying.cancel)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
         self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))
 
@@ -106,4 +116,6 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(files.may_discard(self))
         if event.isAccepted():
+            self.tidying.cancel()
+            self.advice.work.cancel()
             self.document.history.blockSignals(True)  # it clears itself as it dies, after the window is gone

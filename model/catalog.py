@@ -1,13 +1,21 @@
-"""The packaged TOML tables: GPUs, systems, models and constants."""
+"""The catalogs' TOML tables: those in the package, and the user's own in their data folder."""
 
+import os
+import sys
 import tomllib
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any
 
+from .errors import ShardscopeError, quoted
+from .files.text import read_text
+from .files.toml import parse_toml
 from .records import merged
+
+_MOST_BASES = 16
 
 
 def resource(*path: str) -> Traversable:
@@ -19,8 +27,53 @@ def resource_table(*path: str) -> dict[str, Any]:
     return tomllib.loads(resource(*path).read_text(encoding="utf-8"))
 
 
+def data_folder() -> Path:
+    if chosen := os.environ.get("SHARDSCOPE_DATA"):
+        return Path(chosen)
+    usual = {"win32": os.environ.get("APPDATA"), "darwin": Path.home() / "Library/Application Support"}
+    return Path(usual.get(sys.platform, os.environ.get("XDG_DATA_HOME")) or Path.home() / ".local/share") / "shardscope"
+
+
+def own_ids(kind: str) -> list[str]:
+    return sorted(path.stem for path in (data_folder() / kind).glob("[!.]*.toml"))
+
+
+def with_own_ids(packaged: list[str], kind: str) -> list[str]:
+    """A file of the user's that has a packaged entry's name goes by my-NAME, so a new release cannot hide it."""
+    return packaged + [f"my-{name}" if name in packaged else name for name in own_ids(kind)]
+
+
+def own_table(kind: str, entry_id: str) -> dict[str, Any]:
+    name = entry_id if entry_id in own_ids(kind) else entry_id.removeprefix("my-")
+    path = data_folder() / kind / f"{name}.toml"
+    try:
+        return parse_toml(read_text(path))
+    except ShardscopeError as error:
+        raise ShardscopeError(f"{path}: {error}") from error
+
+
+def unreadable(ids: list[str], read: Callable[[str], Any]) -> dict[str, str]:
+    """The reason for each entry that cannot be read."""
+    reasons = {}
+    for entry_id in ids:
+        try:
+            read(entry_id)
+        except ShardscopeError as error:
+            reasons[entry_id] = str(error)
+    return reasons
+
+
+def readable(ids: list[str], read: Callable[[str], Any]) -> list[str]:
+    """One broken file of the user's must not take a whole list down."""
+    broken = unreadable(ids, read)
+    return [entry_id for entry_id in ids if entry_id not in broken]
+
+
 def with_base(entry_id: str, lookup: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
     """An entry laid over the one that its `base` key names."""
-    entry = dict(lookup(entry_id))
-    base = entry.pop("base", None)
-    return merged(with_base(base, lookup), entry) if base else entry
+    table = dict(lookup(entry_id))
+    for _ in range(_MOST_BASES):
+        if "base" not in table:
+            return table
+        table = merged(lookup(str(table.pop("base"))), table)
+    raise ShardscopeError(f"The bases of {quoted(entry_id)} go round in a circle.")

@@ -81,7 +81,7 @@ def _read(kind: Any, value: Any, place: str) -> Any:
             entry = kind.type.item_type.item_types[1]  # pyright: ignore[reportAttributeAccessIssue]
             return tuple(sorted((str(key), _read(entry, item, f"{place}.{key}")) for key, item in value.items()))
         case kinds.UnionType():
-            return None if value is None else _read(_not_none(kind), value, place)
+            return None if value is None else _read(_option_for(kind, isinstance(value, Mapping)), value, place)
         case kinds.StructType():
             return _read_fields(kind, value, place)
         case kinds.VarTupleType() | kinds.TupleType():
@@ -102,8 +102,9 @@ def _read(kind: Any, value: Any, place: str) -> Any:
             return value
 
 
-def _not_none(kind: kinds.UnionType) -> Any:
-    return next(option for option in kind.types if not isinstance(option, kinds.NoneType))
+def _option_for(kind: kinds.UnionType, is_table: bool) -> Any:
+    options = [option for option in kind.types if not isinstance(option, kinds.NoneType)]
+    return next((option for option in options if isinstance(option, kinds.StructType) == is_table), options[0])
 
 
 def _read_fields(kind: kinds.StructType, table: Any, place: str) -> Any:
@@ -150,7 +151,9 @@ def _write(kind: Any, value: Any) -> Any:
         case kinds.Metadata():
             return {key: msgspec.json.decode(msgspec.json.encode(item)) for key, item in value}
         case kinds.UnionType():
-            return _write(_not_none(kind), value)
+            return _write(_option_for(kind, isinstance(value, Record)), value)
+        case kinds.VarTupleType():
+            return [_write(kind.item_type, item) for item in value]
         case kinds.StructType():
             present = ((field, getattr(value, field.name)) for field in kind.fields)
             return {field.encode_name: _write(field.type, item) for field, item in present if item != field.default}

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from .arrays import Ints
 from .constants import Stack
 from .errors import ShardscopeError, quoted
 from .files.migrations import FORMAT, migrated
-from .hardware.machine import machine_id
-from .hardware.system import Faults, System
+from .hardware.system import Faults, System, resolved
 from .network.cluster import Cluster, build_cluster
 from .network.parts import element_name, find_element
-from .records import Record, merged, read_record, write_record
+from .records import Amount, Positive, Record, merged, read_record, write_record
 from .workload.job import Job, Placement, axis_order
 from .workload.shape import Shape, read_shape, write_shape
 from .workload.shards import Shards, cut_into_shards
@@ -30,6 +30,14 @@ class Note(Record, frozen=True):
     text: str
 
 
+class BudgetInputs(Record, frozen=True):
+    """Prices are the user's own, in any currency."""
+
+    tokens: Annotated[float, Meta(ge=1, le=1e21)] | None = None
+    price_per_gpu_hour: Amount | None = None
+    storage_GBps: Positive | None = None
+
+
 class Scenario(Record, frozen=True):
     """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`."""
 
@@ -41,6 +49,7 @@ class Scenario(Record, frozen=True):
     placement: Placement = Placement()
     faults: Faults = Faults()
     notes: tuple[Note, ...] = ()
+    budget: BudgetInputs = BudgetInputs()
 
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> Self:
@@ -50,8 +59,9 @@ class Scenario(Record, frozen=True):
         keys = migrated(tables)
         model = keys.pop("model", None)
         scenario = read_record(cls, keys)
-        system = replace(scenario.system, preset=machine_id(scenario.system.preset))
-        return _normalised(replace(scenario, system=system, model=None if model is None else read_shape(model)))
+        return _normalised(
+            replace(scenario, system=resolved(scenario.system), model=None if model is None else read_shape(model))
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The tables that `from_dict` reads, without the keys that stand at their default."""
@@ -66,6 +76,8 @@ class Scenario(Record, frozen=True):
         Moves are dropped when the ranks are renumbered, and hand-set stages when their number changes.
         """
         before = self.to_dict()
+        if isinstance(changes.get("system"), Mapping) and {"preset", "machine"} & set(changes["system"]):
+            before = merged(before, {"system": {"machine" if "preset" in changes["system"] else "preset": None}})
         job_changes = changes.get("job")
         if isinstance(job_changes, Mapping):
             altered = {key for key in _GRID_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}

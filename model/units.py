@@ -86,6 +86,16 @@ def parse_bytes(text: str) -> int:
     raise ShardscopeError(f"{quoted(text)} is not a size of one byte or more. Write it like 4096, 64KiB or 1GiB.")
 
 
+def parse_count(text: str) -> float:
+    """1.4T, 300B, 2e9 or 1,000,000. A comma that could be a decimal point is refused."""
+    match = re.fullmatch(
+        r"(\d{1,3}(?:,\d{3})+|\d*)(\.\d*)?(e\+?\d{1,2})? ?([kmbt]?)", text.strip().lower().replace("_", "")
+    )
+    if not match or not re.search(r"\d", match[1] + (match[2] or "")):
+        raise ShardscopeError(f"{quoted(text)} is not a number. Write it like 2.5, 300B or 1.4T.")
+    return float("".join(filter(None, match.groups()[:3])).replace(",", "")) * 1000 ** " kmbt".index(match[4] or " ")
+
+
 def parse_ranges(text: str, count: int) -> list[int]:
     """The GPU numbers in "0-3,6", out of `count`."""
     numbers: dict[int, None] = {}

@@ -59,7 +59,7 @@ class Canvas(QWidget):
         self.view = View(0, 0, 1, 800, 500)
         self.magnification = 1.0  # of text and lines; the view counts pixels before it
         self.gesture: Gesture | None = None
-        self.overlay: Callable[[Ink], None] | None = None  # an animation's layer
+        self.layers: list[Callable[[Ink], None]] = []  # animations, drawn over the picture
         self.is_fitted = True
         self._picture = QPixmap()
         self._picture_view: View | None = None
@@ -165,8 +165,8 @@ class Canvas(QWidget):
 
     def _paint_overlays(self, ink: Ink) -> None:
         view = self.view
-        if self.overlay:
-            self.overlay(ink)
+        for paint_layer in self.layers:
+            paint_layer(ink)
         ink.cells([(0, view.height_px, view.width_px + 1, LEGEND_HEIGHT + 1)], "canvas")
         paint_legend(ink, self.scene, 12, view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16)
         paint_minimap(ink, self.scene, view)

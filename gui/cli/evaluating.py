@@ -44,7 +44,10 @@ def add_commands(command: Any) -> None:
 
 
 def print_report(report: Report) -> None:
-    rows = [Row(figure.label, figure.text) for figure in key_figures(report)]
+    rows = [
+        Row(figure.name, f"{figure.text}, {report.detail.verdict}" if figure.key == "memory" else figure.text)
+        for figure in key_figures(report)
+    ]
     print_sections([Section(scenario_title(report), rows, job_summary(report)), *step_sections(report)])
     print_text(verdict_sentence(report)[0])
     for warning in report.warnings:

@@ -11,9 +11,10 @@ from ...model.files.atomic import write_atomically
 from ...model.inspection.facts import selected_devices
 from ...model.inspection.places import find_place
 from ...model.inspection.sections import Selection
+from ...model.network.graph import graphml_bytes
 from ...model.records import choose
 from ...model.units import parse_ranges
-from ..export.options import LAYERS, SIZES_PX, THEME_NAMES
+from ..export.options import FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES_PX, THEME_NAMES
 from .output import print_json
 from .qt_guard import require_qt
 from .scenario_flags import add_scenario_flags, scenario_from
@@ -24,7 +25,13 @@ def add_commands(command: Any) -> None:
     parser.add_argument(
         "files", nargs="*", metavar="FILE", help="scenarios; with several, the output's name needs {name}"
     )
-    parser.add_argument("-o", "--output", required=True, metavar="FIG.svg", help=".svg, .png or .pdf")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FIG.svg",
+        help=".svg, .png or .pdf; .html or .md for a report; .graphml for the topology",
+    )
     group = parser.add_argument_group("figure")
     group.add_argument("--title", help="an empty one leaves the title out")
     group.add_argument("--theme", choices=THEME_NAMES, default=THEME_NAMES[0])
@@ -93,7 +100,14 @@ def _export(arguments: argparse.Namespace) -> None:
     require_qt(for_window=False)
     from ..export.figure import figure_bytes
     from ..export.render import format_of
+    from ..export.report import report_bytes
 
+    kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml"))
     for report, output in zip(reports, outputs, strict=True):
-        write_atomically(output, figure_bytes(report, _options(arguments, report), format_of(output)))
+        if kind in FIGURE_FORMATS:
+            write_atomically(output, figure_bytes(report, _options(arguments, report), kind))
+        else:
+            write_atomically(
+                output, report_bytes([report], output) if kind in REPORT_FORMATS else graphml_bytes(report.scenario)
+            )
     print_json({"written": outputs}) if arguments.json else print("\n".join(f"Wrote {output}" for output in outputs))

@@ -12,7 +12,7 @@ from ...model.inspection.spec_sheet import spec_sheet, system_counts
 from ...model.records import choose
 from ...model.scenario import cluster_of
 from ...model.units import bytes_text
-from ...model.workload.shape import model_ids, read_shape
+from ...model.workload.shape import model_ids, preset_shape
 from .output import print_json, print_sections, print_table
 from .scenario_flags import flag, names_file, reading_of, typed_value
 
@@ -28,7 +28,7 @@ def add_commands(command: Any) -> None:
 
 def _catalogs() -> dict[str, list[dict[str, str]]]:
     machines, gpus = {name: find_machine(name) for name in machine_ids()}, {name: find_gpu(name) for name in gpu_ids()}
-    shapes = {name: read_shape({"preset": name}) for name in model_ids()}
+    shapes = {name: preset_shape(name) for name in model_ids()}
     return {
         "systems": [
             {"id": name, "name": m.title, "about": f"{m.parts.gpu} × {m.gpu_spec.name} in each {m.unit_noun}"}
@@ -95,6 +95,6 @@ def _inspect(arguments: argparse.Namespace) -> None:
         counts, sections = _of_system({"preset": preset}, arguments.count)
         facts = {"format": "system"} | counts
     else:
-        shape = read_shape({"preset": preset})
+        shape = preset_shape(preset)
         facts, sections = {"format": "model"} | model_counts(shape), [Section(shape.title, model_rows(shape))]
     print_json(facts) if arguments.json else print_sections(sections)

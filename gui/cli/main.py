@@ -12,7 +12,7 @@ from typing import NoReturn
 from ...model import ShardscopeError
 from ...model.errors import nearest_choice
 from ...model.files.opening import read_file
-from . import evaluating, exporting, looking_up
+from . import deciding, evaluating, exporting, looking_up
 from .qt_guard import require_qt
 
 
@@ -37,7 +37,7 @@ def _parser() -> tuple[_Parser, list[str]]:
         added.set_defaults(run=run)
         return added
 
-    for module in (evaluating, exporting, looking_up):
+    for module in (evaluating, deciding, exporting, looking_up):
         module.add_commands(command)
     return parser, list(commands.choices)
 

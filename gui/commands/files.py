@@ -21,6 +21,9 @@ from ..dialogs.export import ExportDialog, Subject
 from ..dialogs.importing import ImportDialog
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
+from ..export.report import ask_and_write_report
+from ...model.files.atomic import write_atomically
+from ...model.network.graph import graphml_bytes
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -157,6 +160,24 @@ def export_figure(window: "MainWindow") -> None:
         subjects["The selection"] = area
     subjects |= {f"Chart: {title.lower()}": partial(chart_of, name, request) for name, title in CHART_TITLES.items()}
     ExportDialog(window, window.document.report, window.state.look, subjects, suggested_stem(window)).open()
+
+
+def export_report(window: "MainWindow") -> None:
+    try:
+        ask_and_write_report(window, [window.document.report], suggested_stem(window))
+    except ShardscopeError as error:
+        show_error(window, "Cannot export", str(error))
+
+
+def export_graphml(window: "MainWindow") -> None:
+    name, _ = QFileDialog.getSaveFileName(
+        window, "Export the topology", f"{suggested_stem(window)}.graphml", "GraphML (*.graphml)"
+    )
+    try:
+        if name:
+            write_atomically(name, graphml_bytes(window.document.scenario))
+    except ShardscopeError as error:
+        show_error(window, "Cannot export", str(error))
 
 
 def copy_image(window: "MainWindow") -> None:

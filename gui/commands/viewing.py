@@ -58,7 +58,8 @@ def escape(window: "MainWindow") -> None:
     if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
         return
     window.canvas.clear_notice()
-    window.state.select(Selection())
+    if not window.tidying.cancel():
+        window.state.select(Selection())
 
 
 def show_shortcuts(window: "MainWindow") -> None:

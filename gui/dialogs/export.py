@@ -15,8 +15,8 @@ from ...model.diagram.wires import Rect
 from ...model.files.atomic import write_atomically
 from ...model.inspection.headline import scenario_title
 from ..export.figure import FigureOptions, figure_bytes, figure_of
-from ..export.options import LAYERS, SIZES_PX, THEME_NAMES
-from ..export.render import FORMATS, format_of, render_image
+from ..export.options import FIGURE_FORMATS, LAYERS, SIZES_PX, THEME_NAMES
+from ..export.render import format_of, render_image
 from ..panels.fields import Field, Form
 from ..panels.widgets import column, holding, label, row
 from .base import Dialog
@@ -37,12 +37,20 @@ _TICKS = {
 
 
 class ExportDialog(Dialog):
-    def __init__(self, parent: QWidget, report: Report, look: Look, subjects: dict[str, Subject], stem: Path) -> None:
+    def __init__(
+        self,
+        parent: QWidget,
+        report: Report,
+        look: Look,
+        subjects: dict[str, Subject],
+        stem: Path | str,
+        describes_scenario: bool = True,
+    ) -> None:
         super().__init__(parent, "Export a figure")
         self._report, self._look, self._subjects, self._stem = report, look, subjects, stem
         fields = [
             Field("subject", "Show", [(title, title) for title in subjects]),
-            Field("format", "Format", [(name, name.upper()) for name in FORMATS]),
+            Field("format", "Format", [(name, name.upper()) for name in FIGURE_FORMATS]),
             Field("theme", "Theme", list(_THEME_TITLES.items())),
             Field("size", "Size", [(name, name.capitalize()) for name in SIZES_PX]),
             Field("scale", "PNG scale", least=0.25, most=12, decimals=2, suffix=" ×"),
@@ -51,7 +59,7 @@ class ExportDialog(Dialog):
         self.form = Form(fields, lambda *_: self._show_preview())
         layers = {key: getattr(look, name) for key, name in LAYERS.items()}
         self.form.show_values(
-            dict.fromkeys(_TICKS, True)
+            dict.fromkeys(_TICKS, describes_scenario)
             | layers
             | {"subject": next(iter(subjects)), "format": "svg", "theme": "light", "size": "page", "scale": 2}
         )
@@ -103,7 +111,9 @@ class ExportDialog(Dialog):
         kind = self.form.value("format")
         name, _ = QFileDialog.getSaveFileName(self, "Export", f"{self._stem}.{kind}", f"{kind.upper()} (*.{kind})")
         if name:
-            self.save_to(name if name.lower().endswith(tuple(f".{each}" for each in FORMATS)) else f"{name}.{kind}")
+            self.save_to(
+                name if name.lower().endswith(tuple(f".{each}" for each in FIGURE_FORMATS)) else f"{name}.{kind}"
+            )
         return bool(name)
 
     def save_to(self, name: str) -> None:

@@ -13,8 +13,8 @@ from ...model.errors import quoted
 from ...model.files.tables import plain_line
 from ..canvas.ink import Ink
 from ..theme import Theme
+from .options import FIGURE_FORMATS
 
-FORMATS = ("svg", "png", "pdf")
 _DOTS_PER_INCH = 96
 _MOST_PIXELS = 250_000_000
 
@@ -28,7 +28,7 @@ class Picture(NamedTuple):
     is_transparent: bool = False
 
 
-def format_of(file_name: str, formats: tuple[str, ...] = FORMATS) -> str:
+def format_of(file_name: str, formats: tuple[str, ...] = FIGURE_FORMATS) -> str:
     suffix = file_name.rpartition(".")[2].lower()
     if suffix not in formats or "." not in file_name:
         raise ShardscopeError(f"Cannot tell a format from {quoted(file_name)}: end the name in .{', .'.join(formats)}.")

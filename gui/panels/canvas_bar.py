@@ -31,7 +31,7 @@ class CanvasBar(QWidget):
             "Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation)
         )
         self._rescue = action_button(actions["rescue"])
-        buttons = (action_button(actions[name]) for name in ("reset", "fit"))
+        buttons = (action_button(actions[name]) for name in ("plan", "tidy", "reset", "fit"))
         layout = row(
             self.breadcrumb,
             self._rescue,

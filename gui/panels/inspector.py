@@ -20,4 +20,8 @@ class Inspector(SectionsView):
 
     def _refresh(self) -> None:
         if self.isVisible():
-            self.show_sections(facts_about(self._document.report, self._state.selection), self._state.theme, 46)
+            self.show_sections(
+                facts_about(self._document.report, self._state.selection, self._document.baseline),
+                self._state.theme,
+                46,
+            )

@@ -15,7 +15,7 @@ from ...model.inspection.settings import fabric_settings, job_settings
 from ...model.records import merged
 from ...model.units import plural
 from ...model.workload.job import MEGATRON_ORDER
-from ...model.workload.shape import is_popular, model_ids, read_shape
+from ...model.workload.shape import is_popular, model_ids, preset_shape
 from ..document import Document
 from .fields import Field, Form, named
 from .widgets import Choice, action_button, column, folded, holding, label, row
@@ -126,8 +126,8 @@ class SetupPanel(QScrollArea):
             " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
         )
         self.fabric.show_values(fabric_settings(report))
-        models = [(name, read_shape({"preset": name}).title) for name in model_ids() if is_popular(name)]
-        is_listed = shape is None or (shape.preset in dict(models) and shape == read_shape({"preset": shape.preset}))
+        models = [(name, preset_shape(name).title) for name in model_ids() if is_popular(name)]
+        is_listed = shape is None or (shape.preset in dict(models) and shape == preset_shape(shape.preset))
         own = (
             []
             if shape is None or is_listed
@@ -156,7 +156,7 @@ class SetupPanel(QScrollArea):
         if preset != _OWN:
             self._document.edit(
                 "Change the model",
-                lambda scenario: with_model(scenario, read_shape({"preset": preset}) if preset else None),
+                lambda scenario: with_model(scenario, preset_shape(preset) if preset else None),
             )
 
     def _change_job(self, field: Field, value: Any) -> None:

@@ -140,7 +140,7 @@ class Costing:
         shards, weights = self.shards, (volume / volume.max()).round(12)
         members = shards.grid.groups(kind).members
         key = (
-            shards.cluster,
+            shards.cluster.inputs,
             pattern,
             members.shape,
             shards.default_placement[members].tobytes(),

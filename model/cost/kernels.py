@@ -87,7 +87,9 @@ def flash_attention(inputs: Inputs, tokens: Num, seq_len: Num) -> Kernel:
     model, gpu, tp = inputs.model, inputs.gpu, inputs.job.tp
     keys = keys_per_query(inputs, seq_len)
     flops = attention_flops(model, tokens, keys, tp)
-    filling = 2 * keys / (2 * keys + gpu.attention_half_rate_tokens)
+    # The kernel needs long rows to reach its rate, and context parallelism hands it one piece of a sequence at a time.
+    row_tokens = let("tokens in a kernel's row", least(2 * keys, seq_len / inputs.job.cp))
+    filling = row_tokens / (row_tokens + gpu.attention_half_rate_tokens)
     rate = let("attention rate", gpu.wide_peak_flops_per_s * gpu.attention_efficiency * filling, "FLOP/s")
     moved = (
         gpu.bytes_per_activation * tokens * (2 * model.heads / tp * model.head_dim + kv_elements_per_token(model, tp))

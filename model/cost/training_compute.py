@@ -93,8 +93,8 @@ def _layer_s(inputs: Inputs, name: str, forward_s: Num, attention_s: Num, held: 
     repeats_attention = job.recomputes_all + job.recomputes_some * (not job.flash_attention)
     attention_passes = (_FLASH_PASSES if job.flash_attention else _PASSES) + repeats_attention
     passes = _PASSES + job.recomputes_all + per_operation
-    # Each micro-batch adds its gradients to the stored ones, unless ZeRO takes them away at once.
-    accumulate_s = (job.zero < 2) * stack.gradient_bytes * held / inputs.gpu.memory_bytes_per_s
+    # Each micro-batch adds its gradients to the stored ones, or copies them out for ZeRO to reduce.
+    accumulate_s = stack.gradient_bytes * held / inputs.gpu.memory_bytes_per_s
     gpu_s = let(f"{name} on the GPU", passes * forward_s + attention_passes * attention_s + accumulate_s, "s")
     launch_s = let(f"{name} launches", stack.launch_ms / 1000 * launches * passes / _PASSES, "s")
     return let(

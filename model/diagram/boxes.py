@@ -231,7 +231,10 @@ def _draw_switch_links(drawing: Drawing) -> None:
     for link, first, second in drawing.links("nvlink"):
         if max(first, second) >= unit.gpus:
             drawing.wire(
-                link, [port(first, second), port(second, first)], lane_gap=min(1.5, 8 / unit.links[link].lanes) if min(first, second) < unit.gpus else 8)
+                link,
+                [port(first, second), port(second, first)],
+                lane_gap=min(1.5, 8 / unit.links[link].lanes) if min(first, second) < unit.gpus else 8,
+            )
 
 
 def cube_mesh_places(unit: Unit) -> list[int] | None:

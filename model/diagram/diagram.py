@@ -139,7 +139,11 @@ class Diagram:
         return self.far_device_rects if level.is_far else self.device_rects
 
     def unit_title(self, owner: int) -> str:
-        unit = self.cluster.wiring.unit(owner)
+        wiring, unit = self.cluster.wiring, self.cluster.wiring.unit(owner)
+        if unit.hosts == 1 and wiring.first_host[owner] < len(wiring.host_names):
+            return wiring.host_name(owner)
+        if len(wiring.kinds) > 1:
+            return f"{unit.gpu.name} {unit.machine.unit_noun} {owner}"
         return unit.machine.name if self.cluster.wiring.units == 1 else f"{unit.machine.unit_noun.capitalize()} {owner}"
 
     def element_rect(self, element: Element) -> Rect:

@@ -131,7 +131,11 @@ class Hall:
                         "block",
                         f"{noun} {block}",
                         rect,
-                        range(block * per_block, min((block + 1) * per_block, wiring.units)),
+                        range(
+                            *np.searchsorted(
+                                fabric.group_of_unit, (block * groups_per_block, (block + 1) * groups_per_block)
+                            )
+                        ),
                     )
                 )
         if fabric.is_cable:

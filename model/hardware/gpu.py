@@ -1,9 +1,12 @@
 """One kind of GPU, as its maker specifies it."""
 
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
-from ..catalog import resource_table, with_base
+from msgspec.structs import replace
+
+from ..catalog import own_table, readable, resource_table, with_base, with_own_ids
+from ..errors import ShardscopeError, quoted
 from ..records import AS_TABLE, Amount, Count, Index, Positive, Record, choose, read_record
 from ..units import MIB
 
@@ -61,11 +64,38 @@ class Gpu(Record, frozen=True):
         return self.memory_mib * MIB
 
 
+def check_gpu(gpu: Gpu) -> Gpu:
+    if not gpu.tflops.fp32 or (gpu.mig and not gpu.sms):
+        raise ShardscopeError(f"The GPU {quoted(gpu.name)} needs tflops.fp32" + (" and sms." if gpu.mig else "."))
+    return replace(
+        gpu, architecture=choose(gpu.architecture, resource_table("constants.toml")["architectures"], "architecture")
+    )
+
+
+def _file_ids() -> list[str]:
+    return with_own_ids(list(resource_table("gpus.toml")), "gpus")
+
+
 def gpu_ids() -> list[str]:
-    return list(resource_table("gpus.toml"))
+    return readable(_file_ids(), find_gpu)
 
 
-@cache
+def packaged_gpu_id(name: str) -> str | None:
+    gpu_id = choose(name, _file_ids(), "GPU")
+    return gpu_id if gpu_id in resource_table("gpus.toml") else None
+
+
+def _entry(name: str) -> dict[str, Any]:
+    gpu_id = choose(name, _file_ids(), "GPU")
+    return resource_table("gpus.toml").get(gpu_id) or own_table("gpus", gpu_id)
+
+
+def _read_gpu(name: str) -> Gpu:
+    return check_gpu(read_record(Gpu, with_base(name, _entry), name))
+
+
+_packaged_gpu = cache(_read_gpu)
+
+
 def find_gpu(name: str) -> Gpu:
-    gpu_id = choose(name, gpu_ids(), "GPU")
-    return read_record(Gpu, with_base(gpu_id, resource_table("gpus.toml").__getitem__), gpu_id)
+    return (_packaged_gpu if name in resource_table("gpus.toml") else _read_gpu)(name)

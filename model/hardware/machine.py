@@ -1,23 +1,26 @@
 """A box or a rack as the catalog describes it: parts, wiring rules and its reference fabric."""
 
 from functools import cache
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import field
+from msgspec import Meta, field
+from msgspec.structs import replace
 
-from ..catalog import resource, resource_table, with_base
+from ..catalog import own_table, readable, resource, resource_table, with_base, with_own_ids
 from ..records import Amount, Count, Index, Positive, Record, choose, read_record
-from .gpu import Gpu, Sources, find_gpu
+from .gpu import Gpu, Sources, check_gpu, find_gpu, packaged_gpu_id
 
 FabricKind = Literal["infiniband", "spectrum-x", "tcp"]
+MOST_PARTS_OF_A_KIND = 288
+PartCount = Annotated[int, Meta(ge=0, le=MOST_PARTS_OF_A_KIND)]
 
 
 class Parts(Record, frozen=True):
-    gpu: Count
-    nvswitch: Index = 0
-    pcie: Index = 0
-    cpu: Index = 0
-    nic: Index = 0
+    gpu: Annotated[int, Meta(ge=1, le=MOST_PARTS_OF_A_KIND)]
+    nvswitch: Annotated[int, Meta(ge=0, le=72)] = 0
+    pcie: PartCount = 0
+    cpu: PartCount = 0
+    nic: PartCount = 0
 
 
 class Wiring(Record, frozen=True):
@@ -31,7 +34,7 @@ class Wiring(Record, frozen=True):
     second: str = field(default="", name="to")
     join: Literal["even", "all", "neighbours"] = "even"
     pairs: tuple[tuple[Index, Index], ...] = ()
-    count: Count = 1
+    count: Annotated[int, Meta(ge=1, le=1024)] = 1
     generation: Index = 0
     width: Count = 16
     name: str = ""
@@ -42,25 +45,25 @@ class Wiring(Record, frozen=True):
 class FabricDesign(Record, frozen=True):
     """The rules from which the switch counts follow at any size."""
 
-    switch_ports: Count
+    switch_ports: Annotated[int, Meta(ge=2, le=4096)]
     units_per_leaf: Count
     kind: FabricKind = "infiniband"
     units_per_scalable_unit: Index = 0
     units_per_rack: Count = 1
-    planes: Count = 1
+    planes: Annotated[int, Meta(ge=1, le=8)] = 1
     spines_by_rail: bool = False
     cabled_pair: bool = False
 
 
 class Machine(Record, frozen=True):
     name: str
-    year: Count
-    gpu: str
-    cpu: str
+    gpu: str | Gpu  # an id of the catalog, or the figures themselves
     parts: Parts
-    nic_gbps: Positive
     host_links: tuple[Wiring, ...]
-    fabric: FabricDesign
+    cpu: str = "CPU"
+    year: Index = 0
+    nic_gbps: Positive = 100.0
+    fabric: FabricDesign = FabricDesign(switch_ports=64, units_per_leaf=32)
     nvlinks: tuple[Wiring, ...] = ()
     ethernet_fabric: FabricDesign | None = None
     hosts: Count = 1
@@ -76,7 +79,12 @@ class Machine(Record, frozen=True):
 
     @property
     def gpu_spec(self) -> Gpu:
-        return find_gpu(self.gpu)
+        return find_gpu(self.gpu) if isinstance(self.gpu, str) else self.gpu
+
+    def standing_alone(self) -> "Machine":
+        """With a user's own GPU written in, so that a scenario needs nothing from their data folder."""
+        gpu = packaged_gpu_id(self.gpu) if isinstance(self.gpu, str) else None
+        return replace(self, gpu=gpu or check_gpu(self.gpu_spec))
 
     @property
     def unit_noun(self) -> str:
@@ -88,25 +96,48 @@ class Machine(Record, frozen=True):
 
 
 @cache
-def _file_ids() -> list[str]:
+def _packaged_ids() -> list[str]:
     return sorted(entry.name.removesuffix(".toml") for entry in resource("systems").iterdir())
+
+
+def _file_ids() -> list[str]:
+    return with_own_ids(_packaged_ids(), "systems")
 
 
 def machine_id(name: str) -> str:
     return choose(name, _file_ids(), "system")
 
 
-@cache
+def is_packaged_machine(name: str) -> bool:
+    return name in _packaged_ids()
+
+
+def _entry(name: str) -> dict[str, Any]:
+    entry_id = machine_id(name)
+    return (
+        resource_table("systems", f"{entry_id}.toml")
+        if is_packaged_machine(entry_id)
+        else own_table("systems", entry_id)
+    )
+
+
+def _read_machine(entry_id: str) -> Machine:
+    return read_record(Machine, with_base(entry_id, _entry), entry_id).standing_alone()
+
+
+_packaged_machine = cache(_read_machine)
+
+
 def find_machine(name: str) -> Machine:
-    table = with_base(machine_id(name), lambda entry: resource_table("systems", f"{entry}.toml"))
-    return read_record(Machine, table, name)
+    entry_id = name if is_packaged_machine(name) else machine_id(name)
+    return (_packaged_machine if is_packaged_machine(entry_id) else _read_machine)(entry_id)
 
 
 def machine_ids() -> list[str]:
-    """Boxes, then racks, then SuperPODs, each oldest first."""
+    """Boxes, then racks, then SuperPODs, each oldest first; then the user's own."""
 
     def order(name: str) -> tuple[bool, int, bool, int, str]:
         machine = find_machine(name)
         return bool(machine.superpod), machine.hosts, machine.parts.gpu == 1, machine.year, name
 
-    return sorted(_file_ids(), key=order)
+    return sorted(_packaged_ids(), key=order) + readable(_file_ids()[len(_packaged_ids()) :], find_machine)

@@ -1,11 +1,15 @@
 """The [system] and [faults] tables of a scenario."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
+from ..errors import ShardscopeError
 from ..records import AS_TABLE, Count, Record
-from .machine import FabricKind
+from .machine import FabricKind, Machine, find_machine, is_packaged_machine, machine_id
+
+Ratio = Annotated[float, Meta(ge=0.01, le=100)]
 
 
 class FabricChoice(Record, frozen=True):
@@ -15,15 +19,53 @@ class FabricChoice(Record, frozen=True):
     nic_gbps: Annotated[float, Meta(ge=0.1, le=12800)] | None = None
     nics: Annotated[int, Meta(ge=1, le=16)] | None = None  # in each box, or in each tray of a rack
     oversubscription: Annotated[float, Meta(ge=1, le=64)] = 1.0
+    leaf_sizes: tuple[Count, ...] = ()  # the units under each set of leaves
+    pod_sizes: tuple[Count, ...] = ()  # the sets of leaves under each set of spines
 
 
-class System(Record, frozen=True):
-    preset: str
+class Calibration(Record, frozen=True):
+    """Measured over modelled."""
+
+    nvlink: Ratio = 1.0
+    other_links: Ratio = 1.0
+    latency: Ratio = 1.0
+
+
+class Units(Record, frozen=True):
+    """Some boxes or racks of one kind: a preset, or a machine written out whole."""
+
+    preset: str = ""
     count: Count = 1
+    machine: Machine | None = None
+
+    @property
+    def box(self) -> Machine:
+        return self.machine or find_machine(self.preset)
+
+
+class System(Units, frozen=True):
+    others: tuple[Units, ...] = ()
     fabric: FabricChoice = FabricChoice()
+    hosts: tuple[str, ...] = ()
+    calibration: Calibration = Calibration()
     mig: Annotated[tuple[tuple[str, tuple[str, ...]], ...], AS_TABLE] = ()
 
 
 class Faults(Record, frozen=True):
     failed: tuple[str, ...] = ()
     slowed: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=0.01, le=1)]], ...], AS_TABLE] = ()
+
+
+def _resolved_units(units: Any) -> Any:
+    if bool(units.preset) == bool(units.machine):
+        raise ShardscopeError(
+            'A system needs either a preset, as in preset = "dgx-h100", or a machine table, but not both.'
+        )
+    if units.preset and is_packaged_machine(preset := machine_id(units.preset)):
+        return replace(units, preset=preset)
+    return replace(units, preset="", machine=units.box.standing_alone())
+
+
+def resolved(system: System) -> System:
+    """With presets spelt as the catalog spells them, and the user's own machines written in."""
+    return replace(_resolved_units(system), others=tuple(map(_resolved_units, system.others)))

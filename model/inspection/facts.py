@@ -36,7 +36,7 @@ def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
     return {title: ranks for title, ranks in found.items() if len(ranks) > 1}
 
 
-def facts_about(report: Report, selection: Selection) -> list[Section]:
+def facts_about(report: Report, selection: Selection, baseline: Report | None = None) -> list[Section]:
     devices = selected_devices(report, selection)
     if selection.elements:
         return _elements(report, selection.elements)
@@ -44,7 +44,23 @@ def facts_about(report: Report, selection: Selection) -> list[Section]:
         return _device(report, devices[0], selection.ranks)
     if devices:
         return [*([_route(report, *devices)] if len(devices) == 2 else []), _many(report, devices, selection.ranks)]
-    return [overview(report.detail.cluster), *step_sections(report)]
+    return [overview(report.detail.cluster), *_with_changes(step_sections(report), report, baseline)]
+
+
+def _with_changes(sections: list[Section], report: Report, baseline: Report | None) -> list[Section]:
+    def with_change(row: Row) -> Row:
+        if not (baseline and isinstance(row.leads_to, Explain)):
+            return row
+        group, part = row.leads_to.figure.split(".")
+        change = getattr(report, group)[part] - (getattr(baseline, group) or {}).get(part, 0)
+        text = (seconds_text if group == "time_s" else gib_text)(abs(change))
+        return (
+            row._replace(value=f"{row.value.split(' (')[0]} ({'+' if change > 0 else '−'}{text})")
+            if abs(change) > 1e-9
+            else row
+        )
+
+    return [section._replace(rows=list(map(with_change, section.rows))) for section in sections]
 
 
 def step_sections(report: Report) -> list[Section]:

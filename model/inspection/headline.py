@@ -6,6 +6,15 @@ from ..cost.report import Report
 from ..units import GIB, gib_text, number_text, plural, seconds_text, share_text
 
 _LEAST_NOTED_CHANGE = 5e-4
+_NAMES = {
+    "step_time_s": "Step time",
+    "tpot_s": "Time per token",
+    "ttft_s": "Time to first token",
+    "tokens_per_s": "Tokens/s",
+    "max_batch": "Largest batch",
+    "mfu": "MFU",
+    "memory": "Fullest GPU",
+}
 
 
 class Figure(NamedTuple):
@@ -15,6 +24,11 @@ class Figure(NamedTuple):
     text: str
     more_is_better: bool
     mood: str = ""  # "warning" or "danger"
+
+    @property
+    def name(self) -> str:
+        """As a table's heading; the label reads on from the value."""
+        return "Tokens/s per GPU" if "per GPU" in self.label else _NAMES[self.key]
 
 
 class Change(NamedTuple):
@@ -100,3 +114,17 @@ def assumptions_line(report: Report) -> str:
     if names := [*faults.failed, *(f"{name} at {speed:.0%}" for name, speed in faults.slowed)]:
         sentences.append(f"Faults: {', '.join(names[:4])}{f' and {len(names) - 4} more' if len(names) > 4 else ''}.")
     return " ".join([*sentences, "Modelled by Shardscope, not measured.", *([band.text] if band else [])])
+
+
+def layout_summary(report: Report) -> str:
+    """The settings that the planner chooses, leaving out those at their default."""
+    assert report.detail.shards
+    job = report.scenario.job
+    extras = {
+        f"{job.vpp} chunks": job.vpp > 1,
+        f"ZeRO-{job.zero}": job.zero != 1,
+        f"micro-batch {job.micro_batch}": job.micro_batch > 1,
+    }
+    extras[f"{job.recompute} recompute"] = job.recompute != "none"
+    shown = [f"batch {job.batch}"] if job.is_serving else [text for text, applies in extras.items() if applies]
+    return ", ".join([report.detail.shards.summary(), *shown])

@@ -51,7 +51,8 @@ def library_for(cluster: Cluster, constants: Constants, is_serving: bool = False
     return Library(
         # Inference engines bring their own kernels for small messages.
         max(kind.collective_latency_scale for kind in kinds)
-        * (constants.serving.collective_latency_share if is_serving else 1),
+        * (constants.serving.collective_latency_share if is_serving else 1)
+        * cluster.wiring.calibration.latency,
         cluster.fabric.hop_s,
         min(kind.in_switch_efficiency for kind in kinds),
         constants.collectives,

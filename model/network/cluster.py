@@ -27,6 +27,7 @@ _MOST_ENDPOINTS = 2**12  # in one unit
 class Cluster:
     def __init__(self, system: System, faults: Faults) -> None:
         self.wiring: ClusterWiring = wired_cluster(replace(system, mig=()))
+        self.inputs = system, faults
         self.fabric = self.wiring.fabric
         self.health = Health(self.wiring, faults)
         self.splits = self._read_splits(system)

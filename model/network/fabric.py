@@ -11,6 +11,8 @@ import numpy as np
 
 from ..arrays import Ints
 from ..catalog import resource_table
+from ..errors import ShardscopeError
+from ..hardware.system import FabricChoice
 from ..hardware.machine import FabricDesign, FabricKind
 from ..units import GB, MICROSECOND
 from .unit import Unit
@@ -23,40 +25,55 @@ def _next_divisor(least: float, number: int) -> int:
     return next((size for size in range(max(math.ceil(least), 1), number) if number % size == 0), number)
 
 
+def _labels(sizes: tuple[int, ...], count: int, usual_size: int) -> Ints:
+    return np.repeat(np.arange(len(sizes)), sizes) if sizes else np.arange(count) // usual_size
+
+
 class Fabric:
     def __init__(
-        self, design: FabricDesign, kind: FabricKind, kinds: list[Unit], units: int, oversubscription: float
+        self, design: FabricDesign, kind: FabricKind, kinds: list[Unit], kind_of_unit: Ints, choice: FabricChoice
     ) -> None:
-        medium = resource_table("network.toml")["fabrics"][kind]
+        medium, units = resource_table("network.toml")["fabrics"][kind], len(kind_of_unit)
+        if choice.leaf_sizes:
+            if sum(choice.leaf_sizes) != units or sum(choice.pod_sizes) not in (0, len(choice.leaf_sizes)):
+                raise ShardscopeError(
+                    f"system.fabric.leaf_sizes must add up to the {units} units, and pod_sizes to the number of leaf_sizes."
+                )
+            design = FabricDesign(design.switch_ports, max(choice.leaf_sizes), design.kind, planes=design.planes)
         self.design = design
         self.kind = kind
         self.name: str = medium["name"]
         self.hop_s: float = medium["hop_us"] * MICROSECOND
         self.efficiency: float = medium["efficiency"]
-        self.oversubscription = oversubscription
+        self.oversubscription = choice.oversubscription
         self.rails = max(unit.rails for unit in kinds)
         self.planes = design.planes
         self.exists = units > 1 and self.rails > 0
-        self.is_cable = design.cabled_pair and units == 2
-        self.leaf_groups = math.ceil(units / design.units_per_leaf)
+        self.is_cable = design.cabled_pair and units == 2 and self.exists
+        self.group_of_unit = _labels(choice.leaf_sizes, units, design.units_per_leaf)
+        self.group_sizes = np.bincount(self.group_of_unit)
+        self.leaf_groups = len(self.group_sizes)
         self.leaves = self.leaf_groups * self.rails * self.planes if self.exists and not self.is_cable else 0
-        downlinks = min(units, design.units_per_leaf) * max(unit.hosts for unit in kinds)
-        self.uplinks = math.ceil(downlinks / oversubscription)
-        # Nominal, for all the planes of one leaf group on one rail.
-        self.uplink_bytes_per_s = downlinks * max(unit.nic_gbps for unit in kinds) * GB / 8 / oversubscription
-        self._count_upper_tiers()
+        hosts = np.array([unit.hosts for unit in kinds])[kind_of_unit]
+        downlinks = np.bincount(self.group_of_unit, hosts)
+        self.uplinks = math.ceil(downlinks.max() / self.oversubscription)
+        # Nominal, for each leaf group: of all its planes on one rail.
+        self.uplink_bytes_per_s = downlinks * max(unit.nic_gbps for unit in kinds) * GB / 8 / self.oversubscription
+        self._count_upper_tiers(choice.pod_sizes if choice.leaf_sizes else ())
 
-    def _count_upper_tiers(self) -> None:
+    def _count_upper_tiers(self, pod_sizes: tuple[int, ...]) -> None:
         design, ports = self.design, self.design.switch_ports
         two_tier_spines = self.leaves / self.planes * self.uplinks / ports
-        self.by_rail = design.spines_by_rail or two_tier_spines > self.uplinks
+        self.by_rail = design.spines_by_rail or two_tier_spines > self.uplinks or len(pod_sizes) > 1
         if design.spines_by_rail:
-            self.groups_per_pod = max(design.units_per_scalable_unit // design.units_per_leaf, 1)
+            groups_per_pod = max(design.units_per_scalable_unit // design.units_per_leaf, 1)
         else:
-            self.groups_per_pod = ports // 2 if self.by_rail else self.leaf_groups
-        self.pods = math.ceil(self.leaf_groups / self.groups_per_pod)
+            groups_per_pod = ports // 2 if self.by_rail else self.leaf_groups
+        self.pod_of_group = _labels(pod_sizes, self.leaf_groups, groups_per_pod)
+        self.pod_of_unit = self.pod_of_group[self.group_of_unit]
+        self.pods = int(self.pod_of_group[-1]) + 1
         self.spine_sets = (self.pods * self.rails if self.by_rail else 1) * self.planes
-        by_rail_spines = min(self.groups_per_pod, self.leaf_groups) * self.uplinks / (ports / 2)
+        by_rail_spines = np.bincount(self.pod_of_group).max() * self.uplinks / (ports / 2)
         self.spines_per_set = _next_divisor(by_rail_spines if self.by_rail else two_tier_spines, self.uplinks)
         self.spines = self.spine_sets * self.spines_per_set if self.leaves > self.planes else 0
         has_core = self.spines and self.by_rail and (self.pods > 1 or not design.spines_by_rail)
@@ -65,7 +82,7 @@ class Fabric:
 
     def spine_set_of(self, leaf: Ints) -> Ints:
         plane, rail, group = leaf % self.planes, leaf // self.planes % self.rails, leaf // (self.planes * self.rails)
-        return (group // self.groups_per_pod * self.rails + rail) * self.planes + plane if self.by_rail else plane
+        return (self.pod_of_group[group] * self.rails + rail) * self.planes + plane if self.by_rail else plane
 
     def spines_of(self, leaf: int) -> range:
         first = int(self.spine_set_of(np.array(leaf))) * self.spines_per_set
@@ -76,9 +93,5 @@ class Fabric:
 
     def distance(self, units: Ints, others: Ints) -> Ints:
         """How high same-rail traffic between units climbs."""
-        groups, other_groups = units // self.design.units_per_leaf, others // self.design.units_per_leaf
-        return (
-            SAME_LEAF
-            + (groups != other_groups)
-            + (groups // self.groups_per_pod != other_groups // self.groups_per_pod)
-        )
+        leaves_differ = self.group_of_unit[units] != self.group_of_unit[others]
+        return SAME_LEAF + leaves_differ + (self.pod_of_unit[units] != self.pod_of_unit[others])

@@ -113,8 +113,7 @@ def _stamp_all_to_all(cluster: Cluster, segments: _Segments) -> tuple[Ints, Ints
     segment_of = np.repeat(np.arange(count), np.diff(segments.start, append=len(segments.devices)))
     slots = segment_of * rails + np.maximum(cluster.rail_of[segments.devices], 0)
     within = [np.bincount(slots, minlength=count * rails).reshape(count, rails)]
-    leaf_group = segments.unit // fabric.design.units_per_leaf
-    for region in (leaf_group, leaf_group // fabric.groups_per_pod, 0):
+    for region in (fabric.group_of_unit[segments.unit], fabric.pod_of_unit[segments.unit], 0):
         begins = np.diff(segments.group * fabric.leaf_groups + region, prepend=-1) != 0
         within.append(np.add.reduceat(within[0], begins.nonzero()[0])[np.cumsum(begins) - 1])
     peers = np.diff(np.stack(within, axis=1), axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Floats
-from ..hardware.system import Faults
+from ..hardware.system import Calibration, Faults
 from .parts import Element, find_element
 from .wiring import ClusterWiring
 
@@ -82,9 +82,13 @@ class Health:
         uplink_rate = fabric.uplink_bytes_per_s * (fabric.efficiency if usable else 1)
         if fabric.spines:
             shares = self.uplinks.reshape(fabric.leaf_groups * fabric.rails, -1).mean(axis=1)
-            rates[wiring.first_leaf_channel : wiring.first_core_channel] = np.repeat(uplink_rate * shares, 2)
+            rates[wiring.first_leaf_channel : wiring.first_core_channel] = np.repeat(
+                np.repeat(uplink_rate, fabric.rails) * shares, 2
+            )
         if fabric.cores:
-            groups = np.repeat(np.bincount(np.arange(fabric.leaf_groups) // fabric.groups_per_pod), fabric.rails)
-            shares = self.spine_uplinks.reshape(len(groups), -1).mean(axis=1) * self.cores.mean()
-            rates[wiring.first_core_channel :] = np.repeat(uplink_rate * groups * shares, 2)
+            pod_rates = np.repeat(np.bincount(fabric.pod_of_group, uplink_rate), fabric.rails)
+            shares = self.spine_uplinks.reshape(len(pod_rates), -1).mean(axis=1) * self.cores.mean()
+            rates[wiring.first_core_channel :] = np.repeat(pod_rates * shares, 2)
+        if usable and wiring.calibration != Calibration():
+            rates *= np.where(wiring.channel_is_nvlink, wiring.calibration.nvlink, wiring.calibration.other_links)
         return rates

@@ -47,6 +47,10 @@ class Unit:
         self.gpus = self.counts["gpu"]
         self.hosts = machine.hosts
         self.rails = nics // self.hosts
+        if self.gpus % self.hosts or nics % self.hosts:
+            raise ShardscopeError(
+                f"The GPUs and NICs of {machine.name} do not divide evenly among its {self.hosts} hosts."
+            )
         self.part_kinds = [kind for kind in PART_KINDS for _ in range(self.counts[kind])]
         self.part_names = [f"{kind}{index}" for kind in PART_KINDS for index in range(self.counts[kind])]
         self.part_by_name = {name: part for part, name in enumerate(self.part_names)}
@@ -57,6 +61,11 @@ class Unit:
             for end in {link.first, link.second} - {FABRIC}:
                 self.links_of_part[end].append(index)
         self._pool_into_channels()
+        for part in range(self.gpus):
+            if [end >= self.gpus for end in self.neighbours(part, "host")] != [True]:
+                raise ShardscopeError(
+                    f"gpu{part} of {machine.name} needs exactly one host link, to a PCIe switch or a CPU."
+                )
 
     def parts(self, kind: str) -> range:
         return range(self._first_part[kind], self._first_part[kind] + self.counts[kind])

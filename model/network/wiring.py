@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Ints, expand_ranges, starts_of
 from ..errors import ShardscopeError
-from ..hardware.machine import Machine, find_machine
+from ..hardware.machine import Machine
 from ..hardware.system import System
 from ..units import plural
 from .fabric import Fabric
@@ -21,10 +21,11 @@ FABRIC_CHANNELS_PER_RAIL = 4
 
 class ClusterWiring:
     def __init__(self, system: System) -> None:
-        self.machine = machine = find_machine(system.preset)
+        self.machine = machine = system.box
         kind = system.fabric.kind or machine.fabric.kind
         design = machine.ethernet_fabric if kind != "infiniband" and machine.ethernet_fabric else machine.fabric
         runs = [(machine, system.count * (design.units_per_scalable_unit if machine.superpod else 1))]
+        runs += [(other.box, other.count) for other in system.others]
         self.gpus = sum(box.parts.gpu * count for box, count in runs)
         if self.gpus > MOST_GPUS:
             raise ShardscopeError(f"This system would have {self.gpus:,} GPUs; the limit is {MOST_GPUS:,}.")
@@ -36,13 +37,17 @@ class ClusterWiring:
         self.kinds = [wire(box) for box, _ in runs]
         self.kind_of_unit = np.repeat(np.arange(len(runs)), [count for _, count in runs])
         self.units = len(self.kind_of_unit)
-        self.fabric = Fabric(design, kind, self.kinds, self.units, system.fabric.oversubscription)
+        self.fabric = Fabric(design, kind, self.kinds, self.kind_of_unit, system.fabric)
         self.gpus_of_unit = self.per_unit([unit.gpus for unit in self.kinds])
         self.first_gpu = starts_of(self.gpus_of_unit)
         self.unit_of_gpu = np.repeat(np.arange(self.units), self.gpus_of_unit)
         self.title = machine.title if system.count == 1 else f"{system.count} × {machine.title}"
         if machine.superpod:
             self.title = f"{machine.title}, {plural(system.count, 'scalable unit')}"
+        self.title += "".join(f" + {other.count} × {other.box.name}" for other in system.others)
+        self.host_names = system.hosts
+        self.calibration = system.calibration
+        self.first_host = starts_of(self.per_unit([unit.hosts for unit in self.kinds]))
         self._number_channels()
 
     def unit(self, index: int) -> Unit:
@@ -62,9 +67,14 @@ class ClusterWiring:
         """The upward channel from the spines of one pod and rail."""
         return self.first_core_channel + 2 * (spine // self.fabric.spines_per_set // self.fabric.planes)
 
+    def host_name(self, owner: int, host: int = 0) -> str:
+        index = self.first_host[owner] + host
+        if index < len(self.host_names):
+            return self.host_names[index]
+        return f"rack{owner}-tray{host}" if self.unit(owner).hosts > 1 else f"box{owner}"
+
     def units_under(self, leaf_group: int) -> range:
-        size = self.fabric.design.units_per_leaf
-        return range(leaf_group * size, min((leaf_group + 1) * size, self.units))
+        return range(*np.searchsorted(self.fabric.group_of_unit, (leaf_group, leaf_group + 1)))
 
     def cable_channels(self, owners: Iterable[int], rail: int) -> Ints:
         """From the NICs of these units on one rail, up to their leaf."""
@@ -92,10 +102,10 @@ class ClusterWiring:
         self.table_start = starts_of(own + shared)
         self.channel_table = np.empty(self.first_leaf_channel + shared * self.units, dtype=np.intp)
         self.channel_table[expand_ranges(self.table_start, own)] = np.arange(self.first_leaf_channel)
-        group = (np.arange(self.units) // fabric.design.units_per_leaf)[:, None]
+        group = fabric.group_of_unit[:, None]
         rail = np.arange(fabric.rails)
         leaf_up = self.first_leaf_channel + 2 * (group * fabric.rails + rail)
-        core_up = self.first_core_channel + 2 * (group // fabric.groups_per_pod * fabric.rails + rail)
+        core_up = self.first_core_channel + 2 * (fabric.pod_of_group[group] * fabric.rails + rail)
         slots = (self.table_start + own)[:, None] + np.arange(shared)
         self.channel_table[slots] = np.stack([leaf_up, leaf_up + 1, core_up, core_up + 1], axis=2).reshape(slots.shape)
 

@@ -19,7 +19,7 @@ from ..catalog import resource, resource_table
 from ..constants import Constants
 from ..cost.accuracy import kind_of_run
 from ..cost.costing import PhaseCache
-from ..files.scenario_file import toml_text
+from ..files.toml import toml_text
 from ..records import merged
 from ..scenario import placed_shards
 from .compare import Prediction, predict, score, scores

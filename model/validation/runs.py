@@ -16,7 +16,20 @@ from ..units import GIB
 
 KINDS = ("training", "memory", "serving", "collectives")
 _GPUS_USED_IN_A_RACK = 64  # training keeps its groups inside a rack by leaving 8 of the 72 idle
-_WHOLE_KEYS = ["tp", "pp", "cp", "ep", "vpp", "zero", "micro_batch", "global_batch", "seq_len", "batch", "input_len", "output_len"]
+_WHOLE_KEYS = [
+    "tp",
+    "pp",
+    "cp",
+    "ep",
+    "vpp",
+    "zero",
+    "micro_batch",
+    "global_batch",
+    "seq_len",
+    "batch",
+    "input_len",
+    "output_len",
+]
 _TEXT_KEYS = ["precision", "kv_precision", "recompute", "stack", "batching"]
 _FLAG_KEYS = ["sequence_parallel", "flash_attention"]
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}

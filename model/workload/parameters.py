@@ -50,8 +50,7 @@ def _size(matrices: list[Matrix]) -> Num:
 
 
 def _norm(model: Any) -> Num:
-    has_bias = model.biases == "all" and not model.gated_mlp if model.norm_bias is None else model.norm_bias
-    return (2 if has_bias else 1) * model.hidden
+    return (2 if model.has_norm_bias else 1) * model.hidden
 
 
 def _mlp(model: Any, width: Num) -> Num:

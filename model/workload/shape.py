@@ -1,6 +1,7 @@
 """A decoder-only transformer's shape, and its presets."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from ..arrays import Flags
-from ..catalog import resource_table, with_base
+from ..catalog import own_table, readable, resource_table, with_base, with_own_ids
 from ..errors import ShardscopeError, quoted
 from ..records import Count, Index, Record, choose, read_record, write_record
 
@@ -64,6 +65,10 @@ class Shape(Record, frozen=True):
         return self.kv_lora_rank > 0
 
     @property
+    def has_norm_bias(self) -> bool:
+        return self.biases == "all" and not self.gated_mlp if self.norm_bias is None else self.norm_bias
+
+    @property
     def moe_layers(self) -> Flags:
         index = np.arange(self.layers)
         regular = (index >= self.dense_layers) & ((index + 1) % self.moe_every == 0)
@@ -76,17 +81,32 @@ class Shape(Record, frozen=True):
         return regular & ~np.isin(index, self.full_attention_ids) & (self.sliding_window > 0)
 
 
+def _file_ids() -> list[str]:
+    return with_own_ids(list(resource_table("models.toml")), "models")
+
+
 def model_ids() -> list[str]:
-    return list(resource_table("models.toml"))
+    packaged = list(resource_table("models.toml"))
+    return packaged + readable(_file_ids()[len(packaged) :], preset_shape)
 
 
 def is_popular(model_id: str) -> bool:
     """The others are the stand-ins and cut-down models of published benchmarks."""
-    return not _preset_entry(model_id).get("benchmark", False)
+    return not resource_table("models.toml").get(model_id, {}).get("benchmark", False)
 
 
-def _preset_entry(model_id: str) -> dict[str, Any]:
-    return with_base(model_id, resource_table("models.toml").__getitem__)
+def _entry(name: str) -> dict[str, Any]:
+    model_id = choose(name, _file_ids(), "model")
+    return resource_table("models.toml").get(model_id) or {"name": model_id} | own_table("models", model_id)
+
+
+@cache
+def _packaged_shape(model_id: str) -> Shape:
+    return read_shape({"preset": model_id})
+
+
+def preset_shape(model_id: str) -> Shape:
+    return _packaged_shape(model_id) if model_id in resource_table("models.toml") else read_shape({"preset": model_id})
 
 
 def read_shape(table: Any) -> Shape:
@@ -94,10 +114,11 @@ def read_shape(table: Any) -> Shape:
     if not isinstance(table, Mapping):
         raise ShardscopeError(f"model must be a table with a preset or a shape, not {quoted(table)}.")
     keys = dict(table)
-    if "preset" in keys:
-        preset = choose(str(keys["preset"]), model_ids(), "model")
-        entry = {key: value for key, value in _preset_entry(preset).items() if key not in ("source", "benchmark")}
-        keys = entry | keys | {"preset": preset}
+    if keys.get("preset", "") != "":
+        preset = choose(str(keys["preset"]), _file_ids(), "model")
+        entry = {key: value for key, value in with_base(preset, _entry).items() if key not in ("source", "benchmark")}
+        # A user's own model keeps no preset, and so is written into a scenario whole.
+        keys = entry | keys | {"preset": preset if preset in resource_table("models.toml") else ""}
     # A first reading checks the keys, from which the ones left out then follow.
     shape = read_record(Shape, {"ffn": 1, "kv_heads": 1, "head_dim": 1, "gated_mlp": True} | keys, "model")
     if "head_dim" not in keys and not shape.is_latent and shape.hidden % shape.heads:
@@ -130,6 +151,6 @@ def write_shape(shape: Shape) -> dict[str, Any]:
     """The shortest [model] table that reads back as this shape."""
     if not shape.preset:
         return write_record(shape)
-    preset = asdict(read_shape({"preset": shape.preset}))
+    preset = asdict(preset_shape(shape.preset))
     changes = {key: value for key, value in asdict(shape).items() if value != preset[key]}
     return {"preset": shape.preset} | {key: list(v) if isinstance(v, tuple) else v for key, v in changes.items()}

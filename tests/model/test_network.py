@@ -128,7 +128,9 @@ def test_a_failed_mesh_link_sends_its_pair_over_pcie(cluster):
 
 
 @pytest.mark.parametrize("system", ["superpod-gb200", "superpod-gb300"])
-@pytest.mark.parametrize("faults", [{"failed": ["leaf0"]}, {"failed": ["spine0", "spine1", "spine2"]}, {"slowed": {"leaf0--spines": 0.2}}])
+@pytest.mark.parametrize(
+    "faults", [{"failed": ["leaf0"]}, {"failed": ["spine0", "spine1", "spine2"]}, {"slowed": {"leaf0--spines": 0.2}}]
+)
 def test_a_fabric_fault_costs_time(scenario_of, system, faults):
     healthy = scenario_of(system, 1, "mixtral-8x7b", tp=8, dp=72, ep=8, rank_order="dp-tp-ep")
     assert evaluate(healthy.changed({"faults": faults})).step_time_s > evaluate(healthy).step_time_s

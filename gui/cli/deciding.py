@@ -1,0 +1,170 @@
+"""plan, tidy, advise, compare, lock-in, budget and layout."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ... import model
+from ...model import Scenario, ShardscopeError
+from ...model.files.atomic import write_atomically
+from ...model.files.frameworks import FRAMEWORK_TITLES
+from ...model.files.tables import csv_text, markdown_text
+from ...model.inspection.sections import Table
+from ...model.search.candidates import PINNABLE
+from ...model.studies.study import Study
+from ...model.units import parse_count
+from .output import print_json, print_table, print_text
+from .qt_guard import require_qt
+from .scenario_flags import add_scenario_flags, scenario_from
+
+
+def add_commands(command: Any) -> None:
+    def add(name: str, run: Any, summary: str, files: str = "?") -> argparse.ArgumentParser:
+        parser = command(name, run, summary)
+        parser.add_argument("file", nargs=files, help="a scenario")
+        add_scenario_flags(parser)
+        return parser
+
+    planner, tidier = add("plan", _plan, "search for the best layouts"), add("tidy", _tidy, "improve the placement")
+    adviser = add("advise", _advise, "suggest up to three single changes")
+    comparer = add("compare", _compare, "set two scenarios, the generations or GPU counts side by side", files="*")
+    locker = add("lock-in", _lock_in, "find the NVLink domain that a job needs")
+    budgeter = add("budget", _budget, "work out days, energy and cost")
+    exporter = add("layout", _layout, "print the layout for a framework, or the placement")
+    planner.add_argument(
+        "--pin",
+        default="",
+        metavar="LIST",
+        help=f"keep the scenario's {', '.join(PINNABLE)}; a flag such as --tp pins too",
+    )
+    planner.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
+    planner.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
+    comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
+    comparer.add_argument("--scaling", action="store_true", help="one scenario, over GPU counts")
+    comparer.add_argument(
+        "-o", "--output", metavar="REPORT", help="also write a report on two scenarios, as .html or .md"
+    )
+    budgeter.add_argument("--tokens", metavar="N", help="such as 1.4T")
+    budgeter.add_argument("--price", type=float, help="of one GPU for an hour, in any currency")
+    budgeter.add_argument("--storage-GBps", type=float, metavar="RATE", help="at which a checkpoint is written")
+    exporter.add_argument(
+        "--for",
+        dest="target",
+        choices=[*FRAMEWORK_TITLES, "placement"],
+        help="by default Megatron-LM, or vLLM for serving",
+    )
+    for parser in (planner, comparer, locker):
+        parser.add_argument("--max-tpot-ms", type=float, metavar="MS", help="serving: the limit on each output token")
+    for parser in (planner, tidier):
+        parser.add_argument("-o", "--output", metavar="FILE", help="save the best scenario")
+    for parser in (planner, adviser, comparer, locker, budgeter, exporter):
+        parser.add_argument("--table", choices=("csv", "markdown"), help="print only the table, in this form")
+
+
+def _seconds(milliseconds: float | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def _show(arguments: argparse.Namespace, figures: Any, table: Table, summary: str) -> None:
+    if arguments.json:
+        print_json(figures())
+    elif arguments.table:
+        print((csv_text if arguments.table == "csv" else markdown_text)(table), end="")
+    else:
+        print_table(table) if table.rows else None
+        print_text(summary)
+
+
+def _show_study(arguments: argparse.Namespace, study: Study) -> None:
+    _show(arguments, study.to_dict, study.table, study.summary)
+
+
+def _save(arguments: argparse.Namespace, scenario: Scenario) -> None:
+    if arguments.output:
+        model.save(scenario, arguments.output)
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
+    given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
+    pins = [*given, *filter(None, arguments.pin.replace(" ", "").split(","))]
+    limits = {"max_tpot_s": _seconds(arguments.max_tpot_ms), "max_ttft_s": _seconds(arguments.max_ttft_ms)}
+    found = model.plan(scenario_from(arguments, arguments.file), pin=pins, gpus=arguments.gpus, **limits)
+    if arguments.output and not found.best:
+        raise ShardscopeError(f"There is no layout to save. {found.summary}")
+    for best in found.best[:1]:
+        _save(arguments, best)
+    _show(arguments, found.to_dict, found.table(), found.summary)
+
+
+def _tidy(arguments: argparse.Namespace) -> None:
+    tidied = model.tidy(scenario_from(arguments, arguments.file))
+    _save(arguments, tidied.scenario)
+    print_json(tidied.to_dict()) if arguments.json else print_text(tidied.summary)
+
+
+def _advise(arguments: argparse.Namespace) -> None:
+    scenario = scenario_from(arguments, arguments.file)
+    advice = model.advise(scenario)
+    table = Table("Single changes", ["Change", "Throughput"], [[each.text, each.gain_text] for each in advice])
+    summary = model.evaluate(scenario).bottleneck.text + " No single change helps." * (not advice)
+    _show(arguments, lambda: {"advice": [each.to_dict() for each in advice]}, table, summary)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    sweeps = [
+        study
+        for study, wanted in ((model.across_generations, arguments.generations), (model.scaling, arguments.scaling))
+        if wanted
+    ]
+    if len(sweeps) == 1 and len(arguments.file) < 2 and not arguments.output:
+        scenario = scenario_from(arguments, next(iter(arguments.file), None))
+        _show_study(arguments, sweeps[0](scenario, max_tpot_s=_seconds(arguments.max_tpot_ms)))
+        return
+    if sweeps or len(arguments.file) != 2:
+        raise ShardscopeError(
+            "compare takes two scenario files, or one scenario with either --generations or --scaling and no -o."
+        )
+    first, second = (scenario_from(arguments, file) for file in arguments.file)
+    if arguments.output:
+        require_qt(for_window=False)
+        from ..export.report import report_bytes
+
+        write_atomically(
+            arguments.output, report_bytes([model.evaluate(first), model.evaluate(second)], Path(arguments.output).name)
+        )
+    _show_study(arguments, model.compare(first, second))
+
+
+def _lock_in(arguments: argparse.Namespace) -> None:
+    _show_study(
+        arguments, model.lock_in(scenario_from(arguments, arguments.file), max_tpot_s=_seconds(arguments.max_tpot_ms))
+    )
+
+
+def _budget(arguments: argparse.Namespace) -> None:
+    inputs = {
+        "tokens": arguments.tokens and parse_count(arguments.tokens),
+        "price_per_gpu_hour": arguments.price,
+        "storage_GBps": arguments.storage_GBps,
+    }
+    scenario = scenario_from(arguments, arguments.file).changed(
+        {"budget": {key: value for key, value in inputs.items() if value is not None}}
+    )
+    _show_study(arguments, model.budget(scenario))
+
+
+def _layout(arguments: argparse.Namespace) -> None:
+    scenario = scenario_from(arguments, arguments.file)
+    target = arguments.target or ("placement" if arguments.table else "vllm" if scenario.job.is_serving else "megatron")
+    if target == "placement":
+        table = model.placement_table(scenario)
+        _show(
+            arguments,
+            lambda: {"placement": [dict(zip(table.columns, row, strict=True)) for row in table.rows]},
+            table,
+            "",
+        )
+    else:
+        text = model.framework_settings(scenario, target)
+        print_json({"framework": target, "text": text}) if arguments.json else print(text, end="")

@@ -1,0 +1,40 @@
+"""Tidy, the baseline and the studies."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ...model import tidy
+from ...model.search.tidy import Tidied
+from ..canvas.flight import Flight
+from ..dialogs.studies import StudyDialog
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+def start_tidying(window: "MainWindow") -> None:
+    scenario = window.document.scenario
+    window.tidying.start(lambda progress: tidy(scenario, progress=progress))
+
+
+def show_tidying(window: "MainWindow", share: float) -> None:
+    window.canvas.show_notice(f"Tidying: {share:.0%}. Escape cancels.")
+
+
+def finish_tidying(window: "MainWindow", tidied: Tidied) -> None:
+    before = window.document.report.detail.placement
+    window.document.commit("Tidy", tidied.scenario)
+    window.document.noticed.emit(tidied.summary)
+    if tidied.moved:
+        Flight(window.canvas, before)
+
+
+def toggle_baseline(window: "MainWindow") -> None:
+    document = window.document
+    document.set_baseline(None if document.baseline else document.report)
+    if document.baseline:
+        document.noticed.emit("The baseline is pinned: every figure now shows its change from here.")
+
+
+def open_study(title: str, study: Callable[..., Any]) -> Callable[["MainWindow"], None]:
+    return lambda window: StudyDialog(window, window.document, window.state, title, study).show()

@@ -1,0 +1,137 @@
+"""Dialogs that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
+
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QPlainTextEdit, QWidget
+
+from ...model import ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
+from ...model.files.frameworks import FRAMEWORK_TITLES
+from ...model.files.tables import csv_text
+from ...model.inspection.headline import scenario_title
+from ...model.units import parse_count
+from ..charts.plot import ChartView
+from ..document import Document
+from ..export.report import ask_and_write_report
+from ..panels.table_view import TableView
+from ..panels.widgets import Choice, column, label, row
+from ..view_state import ViewState
+from .base import Dialog
+
+_BUDGET_INPUTS = {
+    "tokens": ("Tokens", "such as 1.4T"),
+    "price_per_gpu_hour": ("Price of a GPU-hour", "in any currency"),
+    "storage_GBps": ("Storage rate, GB/s", "for checkpoints"),
+}
+
+
+class CompareDialog(Dialog):
+    """A is the pinned baseline, and B the open scenario."""
+
+    def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
+        super().__init__(parent, "Compare")
+        self._document, self._state = document, state
+        self._names, self.summary = label(role="muted", wraps=True), label(wraps=True)
+        self.chart, self.table = ChartView(state.theme), TableView("Comparison")
+        self.chart.setFixedHeight(150)
+        self.table.setWordWrap(True)
+        self.add_button("Make this A", lambda: document.set_baseline(document.report), closes=False)
+        self.add_button("Open a file as A…", self._open, closes=False)
+        self.add_button("Save the table…", self.table.save, closes=False)
+        self.add_button(
+            "Report…",
+            lambda: ask_and_write_report(self, [document.baseline or document.report, document.report], "comparison"),
+            closes=False,
+        )
+        self.lay_out(self._names, self.summary, self.chart, self.table, size=(900, 700))
+        for signal in (document.changed, state.theme_changed):
+            signal.connect(self._refresh)
+        document.set_baseline(document.baseline or document.report)
+
+    def _open(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(
+            self, "Open a scenario to compare with", "", "Scenarios (*.shardscope *.svg *.png)"
+        )
+        if name:
+            self._document.set_baseline(evaluate(load(name)))
+
+    def _refresh(self) -> None:
+        first, second = self._document.baseline or self._document.report, self._document.report
+        study = compare(first.scenario, second.scenario)
+        self._names.setText(f"A, the baseline: {scenario_title(first)}.  B, in the window: {scenario_title(second)}.")
+        self.summary.setText(
+            "A is pinned. Change anything in the window, and B follows." if first is second else study.summary
+        )
+        self.table.show_table(study.table)
+        self.table.horizontalHeader().setStretchLastSection(False)
+        for place in (1, 2):
+            self.table.horizontalHeader().setSectionResizeMode(place, QHeaderView.ResizeMode.Stretch)
+        self.table.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        if study.chart:
+            self.chart.show_chart(study.chart, self._state.theme)
+
+
+class BudgetDialog(Dialog):
+    def __init__(self, parent: QWidget, document: Document) -> None:
+        super().__init__(parent, "Budget")
+        self._document = document
+        self.inputs = {
+            key: QLineEdit(placeholderText=hint, accessibleName=title) for key, (title, hint) in _BUDGET_INPUTS.items()
+        }
+        for key, line in self.inputs.items():
+            line.editingFinished.connect(lambda key=key: self.attempt(lambda: self._change(key)))
+        self.summary, self.table = label(wraps=True), TableView("Budget")
+        self.add_button("Save the table…", self.table.save, closes=False)
+        inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
+        self.lay_out(inputs, self.summary, self.table, size=(560, 480))
+        document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _change(self, key: str) -> None:
+        text = self.inputs[key].text().strip()
+        self._document.commit(
+            "Change the budget", self._document.scenario.changed({"budget": {key: parse_count(text) if text else None}})
+        )
+
+    def _refresh(self) -> None:
+        for key, line in self.inputs.items():
+            value = getattr(self._document.scenario.budget, key)
+            line.setText("" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}")
+        try:
+            study = budget(self._document.scenario)
+        except ShardscopeError as error:
+            self.summary.setText(str(error))
+            self.table.setRowCount(0)
+            return
+        self.summary.setText(study.summary)
+        self.table.show_table(study.table)
+
+
+class TakeAwayDialog(Dialog):
+    def __init__(self, parent: QWidget, document: Document) -> None:
+        super().__init__(parent, "Take it away")
+        self._document = document
+        self.target = Choice(
+            "For", [*FRAMEWORK_TITLES.items(), ("placement", "Rank, host and GPU table")], self._refresh
+        )
+        self.target.set_value("vllm" if document.scenario.job.is_serving else "megatron")
+        self.text = QPlainTextEdit(readOnly=True, accessibleName="Settings", tabChangesFocus=True)
+        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self._table = TableView("Placement")
+        self.add_button("Copy", lambda: QGuiApplication.clipboard().setText(self.text.toPlainText()), closes=False)
+        self._save = self.add_button("Save the table…", self._table.save, closes=False)
+        self.lay_out(self.target, self.text, self._table, size=(680, 600))
+        self._table.hide()  # it only saves: the text shows thousands of rows faster
+        document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self, *_: object) -> None:
+        scenario, target = self._document.scenario, self.target.value()
+        self._save.setVisible(False)
+        try:
+            if target == "placement":
+                self._table.table = placement_table(scenario)
+                self._save.setVisible(True)
+            self.text.setPlainText(
+                csv_text(self._table.table) if target == "placement" else framework_settings(scenario, target)
+            )
+        except ShardscopeError as error:
+            self.text.setPlainText(str(error))

@@ -1,0 +1,151 @@
+"""A report in one file, as HTML or Markdown, on a scenario or on a comparison of two."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import NamedTuple
+
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from ...model import Report, compare
+from ...model.cost.explain import explain, figures_of
+from ...model.diagram.chart_menu import ChartRequest, chart_of
+from ...model.diagram.charts import Chart
+from ...model.files.atomic import write_atomically
+from ...model.files.tables import markdown_escaped, markdown_text, plain_line
+from ...model.inspection.facts import step_sections
+from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
+from ...model.inspection.sections import Section, Table
+from ...model.inspection.spec_sheet import overview, sources_section
+from .figure import FigureOptions, figure_bytes
+from .options import REPORT_FORMATS
+from .render import format_of
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
+h2 { border-bottom: 1px solid #cfd5df; margin-top: 1.8em; }
+img { max-width: 100%; }
+table { border-collapse: collapse; margin: 0.6em 0 1.2em; font-variant-numeric: tabular-nums; }
+th, td { text-align: left; vertical-align: top; padding: 3px 22px 3px 0; border-bottom: 1px solid #e9edf3; }
+th { color: #5a667c; }
+"""
+
+
+class Heading(NamedTuple):
+    level: int
+    text: str
+
+
+class Image(NamedTuple):
+    description: str
+    svg: bytes
+
+
+Block = Heading | Image | Table | str | list[str]  # a string is a paragraph, and a list is bulleted
+
+
+def _picture(report: Report, chart: Chart | None = None) -> Iterator[Block]:
+    if chart is None or chart.marks:
+        options = FigureOptions(
+            title="", key_figures=False, assumptions=False, chart=chart, carries_scenario=chart is None
+        )
+        yield Image(chart.title if chart else scenario_title(report), figure_bytes(report, options, "svg"))
+
+
+def _section(section: Section, level: int, columns: tuple[str, str]) -> Iterator[Block]:
+    yield Heading(level, section.title)
+    if section.rows:
+        yield Table(section.title, list(columns), [[row.label, row.value] for row in section.rows])
+    if section.remark:
+        yield section.remark
+
+
+def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
+    figures = key_figures(report)
+    yield verdict_sentence(report)[0]
+    if figures:
+        yield Table("Key figures", [figure.name for figure in figures], [[figure.text for figure in figures]])
+    yield from _picture(report)
+    charts = {"Step time": ("time", "timeline", "latency"), "Fullest GPU": ("memory",)}
+    for section in step_sections(report):
+        topic = section.title.partition(":")[0]
+        yield from _section(section, level, ("Cause", "Time") if topic == "Step time" else ("Part", "Memory"))
+        for name in charts[topic]:
+            yield from _picture(report, chart_of(name, ChartRequest(report)))
+    if report.scenario.model:
+        notes = [
+            note
+            for key in ("step_time_s", "tpot_s", "mfu", "memory")
+            if key in figures_of(report)
+            for note in explain(report, key).assumptions
+        ]
+        yield Heading(level, "Assumptions")
+        yield assumptions_line(report)
+        yield [note for note in dict.fromkeys(notes) if note not in assumptions_line(report)]
+    yield from _section(overview(report.detail.cluster), level, ("System", ""))
+    yield from _section(sources_section(report.detail.cluster), level, ("Figures", "Source"))
+
+
+def _blocks(reports: Sequence[Report]) -> Iterator[Block]:
+    yield Heading(1, " against ".join(map(scenario_title, reports)))
+    if len(reports) == 1:
+        yield from _scenario_blocks(reports[0], 2)
+        return
+    study = compare(*(report.scenario for report in reports))
+    yield from (f"{study.table.title}.", study.summary, *_picture(reports[0], study.chart), study.table)
+    for letter, report in zip("AB", reports, strict=True):
+        yield Heading(2, f"{letter}: {scenario_title(report)}")
+        yield from _scenario_blocks(report, 3)
+
+
+def _data_url(image: Image) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.svg).decode()}"
+
+
+def _html(block: Block) -> str:
+    def tagged(tag: str, *texts: str) -> str:
+        return "".join(f"<{tag}>{escape(plain_line(text))}</{tag}>" for text in texts)
+
+    match block:
+        case Heading():
+            return tagged(f"h{block.level}", block.text)
+        case Image():
+            return f'<p><img alt="{escape(block.description)}" src="{_data_url(block)}"></p>'
+        case Table():
+            return (
+                f"<table><tr>{tagged('th', *block.columns)}</tr>"
+                + "".join(f"<tr>{tagged('td', *row)}</tr>" for row in block.rows)
+                + "</table>"
+            )
+        case list():
+            return f"<ul>{tagged('li', *block)}</ul>"
+    return tagged("p", block)
+
+
+def _markdown(block: Block) -> str:
+    match block:
+        case Heading():
+            return f"{'#' * block.level} {markdown_escaped(block.text)}"
+        case Image():
+            return f"![{markdown_escaped(block.description)}]({_data_url(block)})"
+        case Table():
+            return markdown_text(block).rstrip()
+        case list():
+            return "\n".join(f"- {markdown_escaped(text)}" for text in block)
+    return markdown_escaped(block)
+
+
+def report_bytes(reports: Sequence[Report], file_name: str) -> bytes:
+    """Of one report or two. The images are inside the file."""
+    if format_of(file_name, REPORT_FORMATS) == "md":
+        return ("\n\n".join(map(_markdown, _blocks(reports))) + "\n").encode()
+    head = f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>{escape(scenario_title(reports[-1]))}</title><style>{_STYLE}</style>'
+    return "\n".join([head, *map(_html, _blocks(reports)), "</html>\n"]).encode()
+
+
+def ask_and_write_report(parent: QWidget, reports: Sequence[Report], stem: Path | str) -> None:
+    name, kind = QFileDialog.getSaveFileName(parent, "Save a report", f"{stem}.html", "HTML (*.html);;Markdown (*.md)")
+    if name:
+        name += "" if name.lower().endswith((".html", ".md")) else ".md" if "*.md" in kind else ".html"
+        write_atomically(name, report_bytes(reports, name))

@@ -1,0 +1,153 @@
+"""A machine from a few choices: the GPU, how many, how they are wired, and the NICs."""
+
+import math
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ..errors import ShardscopeError
+from ..units import plural
+from .gpu import Gpu, find_gpu
+from .machine import MOST_PARTS_OF_A_KIND, FabricDesign, Machine, Parts, Wiring
+
+WiringStyle = Literal["switch", "mesh", "pairs", "pcie"]
+STYLE_TITLES = {"switch": "NVSwitch", "mesh": "Direct mesh", "pairs": "Bridged pairs", "pcie": "PCIe only"}
+GPUS_IN_A_TRAY = 4
+_LARGEST_BOX = 16
+_MOST_SWITCHES_IN_A_BOX = 6
+# The PCIe generation of each architecture's usual host, and the GB/s that NCCL plans with between its sockets.
+_HOSTS = {
+    "pascal": (3, 6),
+    "volta": (3, 10),
+    "ampere": (4, 16),
+    "ada": (4, 16),
+    "blackwell-ultra": (6, 40),
+    "rubin": (6, 40),
+}
+_USUAL_HOST = 5, 22
+
+
+class Choices(NamedTuple):
+    name: str
+    gpu: str | Gpu
+    gpus: int
+    style: WiringStyle
+    nics: int
+    nic_gbps: float
+    hosts: int = 0  # 0 makes a box of up to 16 GPUs, and beyond that a rack of four-GPU trays
+
+
+def run(kind: str, first: int, count: int = 1) -> str:
+    return f"{kind}{first}" + (f"-{first + count - 1}" if count > 1 else "")
+
+
+def usual_host(gpu: Gpu, nic_gbps: float = 0) -> tuple[int, float]:
+    """The PCIe generation, never too slow for the NICs, and the rate between sockets."""
+    generation, socket_GBps = _HOSTS.get(gpu.architecture, _USUAL_HOST)
+    return min(max(generation, 3 + math.ceil(math.log2(max(nic_gbps, 100) / 100))), 6), socket_GBps
+
+
+def switch_wiring(gpus: str, links: int, switches: int, first_switch: int = 0) -> list[Wiring]:
+    """Each GPU's links, spread as evenly as they go."""
+    each, wider = divmod(links, switches)
+    runs = ((first_switch, wider, each + 1), (first_switch + wider, switches - wider, each))
+    return [Wiring(gpus, run("nvswitch", first, count), "all", count=lanes) for first, count, lanes in runs if count]
+
+
+def usual_switches(links: int, gpus: int) -> int:
+    """As in the DGX with that many links on a GPU; a rack has a switch for each link."""
+    return links if gpus > _LARGEST_BOX else 4 if links == 18 else min(links, _MOST_SWITCHES_IN_A_BOX)
+
+
+def _nvlinks(choices: Choices, gpu: Gpu) -> tuple[int, list[Wiring]]:
+    count, everyone = choices.gpus, run("gpu", 0, choices.gpus)
+    if choices.style == "pcie" or count == 1:
+        return 0, []
+    if gpu.link is None:
+        raise ShardscopeError(f"The {gpu.name} has no NVLink, so it can only be wired by PCIe.")
+    if choices.style == "switch":
+        switches = usual_switches(gpu.link.count, count)
+        return switches, switch_wiring(everyone, gpu.link.count, switches)
+    if choices.style == "pairs":
+        return 0, [Wiring(everyone, join="neighbours", count=gpu.link.count)]
+    if count - 1 > gpu.link.count:
+        raise ShardscopeError(
+            f"A mesh of {count} GPUs needs {count - 1} links on each, but the {gpu.name} has {gpu.link.count}."
+        )
+    return 0, [Wiring(everyone, everyone, "all", count=gpu.link.count // (count - 1))]
+
+
+def build_machine(choices: Choices) -> Machine:
+    gpu, count, nics = (
+        find_gpu(choices.gpu) if isinstance(choices.gpu, str) else choices.gpu,
+        choices.gpus,
+        choices.nics,
+    )
+    hosts = choices.hosts or (count // GPUS_IN_A_TRAY if count > _LARGEST_BOX else 1)
+    if not 1 <= count <= MOST_PARTS_OF_A_KIND or nics > MOST_PARTS_OF_A_KIND:
+        raise ShardscopeError(f"A unit holds 1 to {MOST_PARTS_OF_A_KIND} GPUs, and no more NICs than that.")
+    if hosts > 1 and (choices.style != "switch" or count % hosts or nics % hosts):
+        raise ShardscopeError(
+            f"More than {_LARGEST_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, and its GPUs and NICs must divide among them."
+        )
+    generation, socket_GBps = usual_host(gpu, choices.nic_gbps)
+    sockets = 2 if count // hosts >= 4 else 1
+    cpus, (nvswitches, nvlinks) = hosts * sockets, _nvlinks(choices, gpu)
+    pcie = 0 if hosts > 1 or count == 1 else count if nics >= count else max(count // 2, 1)
+    parents = run("pcie", 0, pcie) if pcie else run("cpu", 0, cpus)
+    host_links = [
+        Wiring(run(kind, 0, size), parents, generation=generation)
+        for kind, size in (("gpu", count), ("nic", nics))
+        if size
+    ]
+    host_links += [Wiring(parents, run("cpu", 0, cpus), generation=generation)] * bool(pcie)
+    host_links += [Wiring(run("cpu", 0, cpus), join="neighbours", name="Socket link", GBps=socket_GBps)] * (sockets > 1)
+    machine = Machine(
+        choices.name,
+        choices.gpu,
+        Parts(count, nvswitches, pcie, cpus, nics),
+        tuple(host_links),
+        nic_gbps=choices.nic_gbps,
+    )
+    fabric = FabricDesign(64, max(32 // hosts, 1))
+    return replace(machine, nvlinks=tuple(nvlinks), hosts=hosts, fabric=fabric).standing_alone()
+
+
+def choices_of(machine: Machine) -> Choices:
+    """The nearest choices to a machine."""
+    is_paired = all(
+        wiring.join == "neighbours" or len(wiring.pairs) * 2 <= machine.parts.gpu for wiring in machine.nvlinks
+    )
+    style = (
+        "switch"
+        if machine.parts.nvswitch
+        else "pcie"
+        if not machine.nvlinks
+        else "pairs"
+        if is_paired and machine.nvlinks[0].join != "all" and len(machine.nvlinks) == 1
+        else "mesh"
+    )
+    return Choices(machine.name, machine.gpu, machine.parts.gpu, style, machine.parts.nic, machine.nic_gbps)
+
+
+def rebuilt(machine: Machine, choices: Choices) -> Machine:
+    """The machine keeps its own wiring, cube mesh and all, unless a choice or the GPU's links call for another."""
+    before = choices_of(machine)
+    changed = replace(
+        machine,
+        name=choices.name,
+        gpu=choices.gpu,
+        nic_gbps=choices.nic_gbps,
+        superpod="",
+        announced=False,
+        power_kw=0,
+        sources=(),
+        unconfirmed=(),
+    )
+    links = [gpu.link.count if gpu.link else 0 for gpu in (machine.gpu_spec, changed.gpu_spec)]
+    is_alike = (
+        choices[2:5] == before[2:5]
+        and (links[0] == links[1] or choices.style == "pcie")
+        and choices.nic_gbps <= before.nic_gbps
+    )
+    return changed.standing_alone() if is_alike else build_machine(choices)

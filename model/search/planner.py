@@ -1,0 +1,239 @@
+"""The best way to split a job over a system."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..adapt import with_system
+from ..constants import fitted_constants
+from ..cost.costing import PhaseCache
+from ..cost.report import Report, evaluate_with
+from ..edits import moved_to_spares
+from ..errors import ShardscopeError
+from ..inspection.sections import Table
+from ..progress import Progress, part_of, unwatched
+from ..records import choose
+from ..scenario import Scenario, shards_of
+from ..units import gib_text, number_text, plural, seconds_text, share_text
+from .candidates import PINNABLE, Space
+from .survey import Survey
+
+_SHORTLIST, _FRONT_POINTS = 12, 5
+_ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
+_ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
+_MOST_ROUTED = 300
+_GROWTH = 1.3
+
+
+class Plan:
+    """`best` holds Scenarios that fit, fastest first. `considered` counts the distinct valid layouts that were costed."""
+
+    def __init__(self, scenario: Scenario, space: Space, survey: Survey, reports: list[Report]) -> None:
+        self._scenario = scenario
+        self._space = space
+        self.survey = survey
+        self.reports = reports
+        self.best: list[Scenario] = [report.scenario for report in reports]
+        self.considered: int = survey.count
+
+    def scenario_at(self, index: int) -> Scenario:
+        """Any layout of the survey, with its shards off the GPUs that have failed."""
+        scenario = self._scenario.changed(self.survey.changes_for(index))
+        return moved_to_spares(scenario) if scenario.faults.failed else scenario
+
+    @cached_property
+    def over_bytes(self) -> float:
+        """By how much the leanest layout overflows a GPU; 0 if one fits."""
+        return max(float(self.survey.columns["over_bytes"].min()), 0.0) if self.considered else 0.0
+
+    @cached_property
+    def gpus_needed(self) -> int | None:
+        """Where nothing fits, the GPUs of the smallest system of this kind, give or take, in which something does."""
+        if not self.over_bytes:
+            return None
+        system = {
+            key: value for key, value in self._scenario.to_dict()["system"].items() if key in ("preset", "machine")
+        }
+
+        def gpus_if_it_fits(count: int) -> int | None:
+            larger = with_system(self._scenario, system | {"count": count}).scenario
+            cluster = _space_of(larger, (), None).cluster
+            survey = Survey(
+                self._space._replace(cluster=cluster, most_gpus=cluster.devices),
+                larger.stack,
+                math.inf,
+                math.inf,
+                unwatched,
+                until_one_fits=True,
+            )
+            return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
+
+        count = self._scenario.system.count - (self._space.most_gpus < self._space.cluster.devices)
+        try:
+            while not (gpus := gpus_if_it_fits(count := max(count + 1, round(count * _GROWTH)))):
+                pass
+        except ShardscopeError:  # past the largest system that can be modelled
+            return None
+        return gpus
+
+    @property
+    def summary(self) -> str:
+        searched = plural(self.considered, "layout") + (
+            "" if self.survey.is_complete else ", the most promising of many more"
+        )
+        if self.best:
+            return f"Costed {searched}; the best {len(self.best)} were routed link by link."
+        if not self.considered:
+            return "No layout is valid with these pinned settings on this system."
+        if self.over_bytes:
+            enough = (
+                f"{self.gpus_needed:,} of these GPUs would do."
+                if self.gpus_needed
+                else "More GPUs would not help with these settings."
+            )
+            return (
+                f"None of {searched} fits: the leanest is {gib_text(self.over_bytes)} over on its fullest GPU. {enough}"
+            )
+        fitting = self.survey.columns["over_bytes"] <= 0
+        if not self._space.job.is_serving:
+            return f"None of {searched} can run around these faults."
+        quickest = (seconds_text(self.survey.columns[key][fitting].min()) for key in ("time_s", "ttft_s"))
+        return "No layout meets the latency limit: the quickest take about {} a token, and {} to the first.".format(
+            *quickest
+        )
+
+    def table(self) -> Table:
+        is_serving = self._space.job.is_serving
+        keys = [
+            "tp",
+            "pp",
+            "dp",
+            *["ep"] * bool(self._space.shape.experts),
+            *(["batch"] if is_serving else ["cp", "vpp", "zero", "micro_batch", "recompute"]),
+        ]
+        titles = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "recompute": "Recompute", "batch": "Batch"}
+        rows = []
+        for report in self.reports:
+            fill = report.scenario.placement.gpus_per_unit
+            times = [
+                seconds_text(time_s or 0)
+                for time_s in ((report.tpot_s, report.ttft_s) if is_serving else (report.step_time_s,))
+            ]
+            figures = [
+                *times,
+                number_text(report.tokens_per_s or 0),
+                share_text(report.mfu or 0),
+                gib_text(report.detail.device_bytes.max()),
+            ]
+            rows.append(
+                [
+                    *figures,
+                    f"{report.gpus:,}" + (f" ({fill} a unit)" if fill else ""),
+                    *(str(getattr(report.scenario.job, key)) for key in keys),
+                ]
+            )
+        columns = [*(["Per token", "First token"] if is_serving else ["Step"]), "Tokens/s", "MFU", "Memory", "GPUs"]
+        return Table("Best layouts", columns + [titles.get(key, key.upper()) for key in keys], rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        best = [
+            {key: getattr(r.scenario.job, key) for key in PINNABLE[:-1]}
+            | r.to_dict()
+            | {"scenario": r.scenario.to_dict()}
+            for r in self.reports
+        ]
+        shortfall = {"over_bytes": round(self.over_bytes), "gpus_needed": self.gpus_needed}
+        return {
+            "considered": self.considered,
+            "complete": self.survey.is_complete,
+            "summary": self.summary,
+            **shortfall,
+            "best": best,
+        }
+
+
+def _space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None) -> Space:
+    shards = shards_of(scenario)
+    if shards is None:
+        raise ShardscopeError("There is nothing to plan: the scenario has no model.")
+    if not shards.job.is_serving and shards.job.precision in ("int8", "int4"):
+        raise ShardscopeError(f"{shards.job.precision} is for serving, so no training layout can use it.")
+    if gpus is not None and gpus < 1:
+        raise ShardscopeError(f"A plan needs at least one GPU, not {gpus}.")
+    pinned = {choose(key, PINNABLE, "setting to pin") for key in ([pin] if isinstance(pin, str) else pin)}
+    cluster = shards.cluster
+    return Space(
+        cluster,
+        shards.shape,
+        shards.job,
+        shards.layout,
+        scenario.placement.gpus_per_unit,
+        pinned,
+        gpus or cluster.devices,
+    )
+
+
+def plan(
+    scenario: Scenario,
+    *,
+    pin: Iterable[str] = (),
+    max_tpot_s: float | None = None,
+    max_ttft_s: float | None = None,
+    gpus: int | None = None,
+    progress: Progress = unwatched,
+) -> Plan:
+    """Searches layouts for the scenario's model, system, global batch, precision and stack.
+
+    `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
+    the best layout has the highest throughput within the latency limits. `progress` is called with the share done.
+    """
+    return search(scenario, pin, (max_tpot_s, max_ttft_s), gpus, progress, _SHORTLIST)
+
+
+def search(
+    scenario: Scenario,
+    pin: Iterable[str],
+    most_s: tuple[float | None, float | None],
+    gpus: int | None,
+    progress: Progress,
+    wanted: int,
+) -> Plan:
+    space = _space_of(scenario, pin, gpus)
+    if any(limit is not None and not limit > 0 for limit in most_s):
+        raise ShardscopeError("A latency limit must be above zero.")
+    tpot_s, ttft_s = (limit if limit and space.job.is_serving else math.inf for limit in most_s)
+    survey = Survey(space, scenario.stack, tpot_s, ttft_s, part_of(progress, 0, 2))
+    found = Plan(scenario, space, survey, [])
+    if not survey.count:
+        return found
+    estimates, usable = survey.columns["s_per_token"], np.flatnonzero(survey.columns["is_usable"])
+    allowance = int(np.clip(_ROUTED_RANKS // space.most_gpus, 8, _MOST_ROUTED))
+    reports: dict[int, Report] = {}
+    tried: set[int] = set()
+    phases: PhaseCache = {}
+
+    def route(index: int) -> None:
+        if index not in tried:
+            progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
+            tried.add(index)
+            try:
+                report = evaluate_with(found.scenario_at(index), fitted_constants(), phases)
+            except ShardscopeError:  # too few spares for the GPUs that have failed
+                return
+            if report.runnable and report.fits and (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s:
+                reports[index] = report
+
+    for index in usable[np.argsort(estimates[usable], kind="stable")[:allowance]].tolist():
+        best_rate = max((report.tokens_per_s or 0 for report in reports.values()), default=0)
+        if len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1:
+            break
+        route(index)
+    front = survey.pareto_front()
+    for place in np.linspace(
+        0, len(front) - 1, _FRONT_POINTS * bool(len(front) and wanted > 1 and len(tried) < allowance)
+    ):
+        route(int(front[round(place)]))
+    return Plan(scenario, space, survey, sorted(reports.values(), key=lambda report: -(report.tokens_per_s or 0)))
