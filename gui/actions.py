@@ -14,9 +14,10 @@ from ..model.inspection.sections import Explain
 from ..model.inspection.spec_sheet import spec_sheet
 from .commands import deciding, editing, files, viewing
 from .dialogs.base import show_sections
+from .dialogs.builder import BuilderDialog
 from .dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
-from .dialogs.studies import PlannerDialog
 from .dialogs.shape import ShapeDialog
+from .dialogs.studies import PlannerDialog
 from .dialogs.validation import ValidationDialog
 from .theme import DARK, LIGHT
 
@@ -74,6 +75,14 @@ MENUS: dict[str, list[Command | None]] = {
     "&File": [
         Command("open", "&Open…", files.open_file, "Ctrl+O"),
         Command("paste", "Open from the clip&board", files.paste, "Ctrl+V"),
+        Command("detect", "&Detect this machine", files.detect),
+        Command(
+            "build",
+            "Build &your own system…",
+            lambda w: BuilderDialog(w, w.document, w.state.theme).open(),
+            button_text="Build…",
+        ),
+        Command("data_folder", "Show &my catalog folder", files.open_data_folder),
         None,
         Command("save", "&Save", files.save_scenario, "Ctrl+S"),
         Command("save_as", "Save &as…", files.save_as, "Ctrl+Shift+S"),

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication
 
 from ..model import Scenario
 from ..model.catalog import resource
+from ..model.files.own_catalog import catalog_complaints
 from ..model.files.scenario_file import scenario_from_text
 
 _TEXT_PX = 12
@@ -41,6 +42,8 @@ def run_window(path: Path | None) -> int:
         open_path(window, path)
     else:
         window.canvas.show_notice("Drag a chip onto another GPU and watch the figures change. Press ? for more.")
+    if complaints := catalog_complaints():
+        window.document.refused.emit(" ".join(complaints))
     window.show()
     gc.freeze()  # or a full collection walks every imported module in the middle of a drag
     return app.exec()

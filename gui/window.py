@@ -43,6 +43,7 @@ class MainWindow(QMainWindow):
         self.inspector = Inspector(document, state)
         self.advice = AdvicePanel(document)
         self.tidying = Background(self)
+        self.detecting = Background(self)
         self._inspector_was_offered = False
         self._lay_out()
         self._connect()
@@ -85,7 +86,9 @@ class MainWindow(QMainWindow):
             signal.connect(partial(viewing.follow, self))
         self.tidying.progressed.connect(partial(deciding.show_tidying, self))
         self.tidying.finished.connect(partial(deciding.finish_tidying, self))
-        self.tidying.failed.connect(document.refused)
+        self.detecting.finished.connect(partial(files.finish_detecting, self))
+        for work in (self.tidying, self.detecting):
+            work.failed.connect(document.refused)
         document.shown_changed.connect(self.tidying.cancel)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
         self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 from .cost.report import evaluate
+from .errors import ShardscopeError
 from .hardware.machine import find_machine
+from .records import merged
 from .scenario import Scenario, cluster_of, shards_of
 from .workload.job import Job
 from .workload.rules import divisors, job_problems, valid_tensor_degrees
@@ -83,10 +85,35 @@ def with_system(scenario: Scenario, system: dict[str, Any]) -> Adapted:
         kept = Scenario.from_dict(tables)
         if cluster_of(kept).wiring.kinds[0].counts == cluster_of(scenario).wiring.kinds[0].counts:
             return _adapted(kept, scenario)
-    except ValueError:
+    except ShardscopeError:
         pass  # the moves or faults name parts that are gone; if the system itself is at fault, the next reading says so
     bare = {key: value for key, value in tables.items() if key not in ("placement", "faults", "notes")}
     return _adapted(Scenario.from_dict(bare | {"system": {k: v for k, v in system.items() if k != "mig"}}), scenario)
+
+
+def with_free_leaves(system: dict[str, Any]) -> dict[str, Any]:
+    """A [system] table whose number of units may change: leaves that were listed one by one go back to the design's."""
+    return merged(system, {"fabric": {"leaf_sizes": None, "pod_sizes": None}})
+
+
+def with_count(scenario: Scenario, count: int) -> Adapted:
+    """This many of the system's first kind of unit, and nothing else."""
+    system = {
+        key: value
+        for key, value in scenario.to_dict()["system"].items()
+        if key in ("preset", "machine", "fabric", "calibration")
+    }
+    return with_system(scenario, with_free_leaves(system) | {"count": count})
+
+
+def with_room_for(scenario: Scenario, gpus: int) -> Adapted:
+    wiring = cluster_of(scenario).wiring
+    if gpus <= wiring.gpus:
+        return Adapted(scenario, "")
+    grown = with_count(
+        scenario, -(-gpus * scenario.system.count // int(wiring.gpus_of_unit[wiring.kind_of_unit == 0].sum()))
+    ).scenario
+    return Adapted(grown, f"The system grew to {cluster_of(grown).wiring.title}, to hold the {gpus:,} ranks.")
 
 
 def with_system_preset(scenario: Scenario, preset: str) -> Adapted:

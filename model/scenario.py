@@ -12,9 +12,10 @@ from .constants import Stack
 from .errors import ShardscopeError, quoted
 from .files.migrations import FORMAT, migrated
 from .hardware.system import Faults, System, resolved
+from .network.algorithms import Operation
 from .network.cluster import Cluster, build_cluster
 from .network.parts import element_name, find_element
-from .records import Amount, Positive, Record, merged, read_record, write_record
+from .records import Amount, Count, Positive, Record, merged, read_record, write_record
 from .workload.job import Job, Placement, axis_order
 from .workload.shape import Shape, read_shape, write_shape
 from .workload.shards import Shards, cut_into_shards
@@ -38,6 +39,16 @@ class BudgetInputs(Record, frozen=True):
     storage_GBps: Positive | None = None
 
 
+class Measured(Record, frozen=True):
+    """An nccl-tests run on the system's first GPUs."""
+
+    op: Operation
+    gpus: Count
+    points: tuple[
+        tuple[Annotated[int, Meta(ge=1, le=2**60)], Annotated[float, Meta(ge=1e-3, le=1e15)]], ...
+    ]  # bytes, µs
+
+
 class Scenario(Record, frozen=True):
     """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`."""
 
@@ -50,6 +61,7 @@ class Scenario(Record, frozen=True):
     faults: Faults = Faults()
     notes: tuple[Note, ...] = ()
     budget: BudgetInputs = BudgetInputs()
+    measured: Measured | None = None
 
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> Self:
@@ -149,6 +161,8 @@ def _normalised(scenario: Any) -> Any:
         raise ShardscopeError(
             f"job.layers_per_stage adds up to {sum(job.layers_per_stage)}, but the model has {scenario.model.layers} layers."
         )
+    if scenario.measured and not scenario.measured.points:
+        raise ShardscopeError("measured.points needs at least one [bytes, microseconds] pair.")
     moves: dict[int, int] = {}
     for rank, gpu in scenario.placement.moves:
         _check_rank(rank, job.ranks)

@@ -4,11 +4,13 @@ from typing import get_args
 
 from PySide6.QtWidgets import QTabBar, QWidget
 
+from ...model.calibration import calibrated
 from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
 from ...model.inspection.facts import selected_devices
+from ...model.inspection.sections import Selection
 from ...model.network.algorithms import Operation
 from ..document import Document
-from ..panels.widgets import Choice, column, holding, row
+from ..panels.widgets import Choice, button, column, holding, row
 from ..view_state import ViewState
 from .plot import ChartView
 
@@ -28,7 +30,12 @@ class ChartTabs(QWidget):
             "Collective", [(name, name.replace("_", "-")) for name in get_args(Operation)], self._choose
         )
         self.algorithm = Choice("Algorithm", _ALGORITHMS, self._choose)
-        self._choices = holding(row(self.operation, self.algorithm))
+        self.calibrate = button(
+            "Calibrate",
+            lambda: document.edit("Calibrate", calibrated),
+            "Scale this system's links to the measured points",
+        )
+        self._choices = holding(row(self.calibrate, self.operation, self.algorithm))
         self.view = ChartView(state.theme)
         self.setLayout(column(row(self.tabs, None, self._choices, margins=(4, 0, 8, 0)), self.view, spacing=0))
         self.tabs.currentChanged.connect(self._choose)
@@ -43,6 +50,15 @@ class ChartTabs(QWidget):
 
     def show_chart(self, name: str) -> None:
         self.tabs.setCurrentIndex(self._names.index(name))
+
+    def show_measured(self) -> None:
+        """The curve and the GPUs that the scenario's measured points belong to."""
+        if measured := self._document.scenario.measured:
+            self.show()
+            self.operation.set_value(measured.op)
+            self._state.select(Selection(devices=tuple(range(measured.gpus))))
+            self.show_chart("collective")
+            self._choose()
 
     def request(self) -> ChartRequest:
         document = self._document
@@ -68,4 +84,5 @@ class ChartTabs(QWidget):
     def _refresh(self) -> None:
         if self.isVisible():
             self.tabs.setTabVisible(self._names.index("latency"), self._document.scenario.job.is_serving)
+            self.calibrate.setVisible(self._document.scenario.measured is not None)
             self.view.show_chart(chart_of(self.name, self.request()), self._state.theme)

@@ -1,18 +1,21 @@
 """list and inspect."""
 
 import argparse
+import sys
 from typing import Any
 
 from ...model import Scenario
+from ...model.files.own_catalog import catalog_complaints
+from ...model.files.tables import plain_line
 from ...model.hardware.gpu import find_gpu, gpu_ids
-from ...model.hardware.machine import find_machine, machine_ids
+from ...model.hardware.machine import every_machine_id, find_machine, machine_ids
 from ...model.inspection.model_facts import model_counts, model_line, model_rows
 from ...model.inspection.sections import Row, Section, Table
 from ...model.inspection.spec_sheet import spec_sheet, system_counts
 from ...model.records import choose
 from ...model.scenario import cluster_of
 from ...model.units import bytes_text
-from ...model.workload.shape import model_ids, preset_shape
+from ...model.workload.shape import every_model_id, model_ids, preset_shape
 from .output import print_json, print_sections, print_table
 from .scenario_flags import flag, names_file, reading_of, typed_value
 
@@ -47,6 +50,8 @@ def _list(arguments: argparse.Namespace) -> None:
     chosen = {
         what: catalogs[what] for what in ([choose(arguments.what, catalogs, "list")] if arguments.what else catalogs)
     }
+    for complaint in catalog_complaints():
+        print(f"note: {plain_line(complaint)}", file=sys.stderr)
     if arguments.json:
         print_json(chosen)
         return
@@ -91,7 +96,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
         if reading.scenario:
             counts, sections = _of_system(reading.scenario.to_dict()["system"], arguments.count)
             facts |= counts
-    elif (preset := choose(subject, [*machine_ids(), *model_ids()], "file or preset")) in machine_ids():
+    elif (preset := choose(subject, [*every_machine_id(), *every_model_id()], "file or preset")) in every_machine_id():
         counts, sections = _of_system({"preset": preset}, arguments.count)
         facts = {"format": "system"} | counts
     else:

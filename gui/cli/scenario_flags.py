@@ -1,6 +1,7 @@
 """The flags from which commands build a scenario."""
 
 import argparse
+import os
 import sys
 import tomllib
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 
 from ...model import Scenario, ShardscopeError
 from ...model.errors import quoted
+from ...model.files.importers.nvidia_smi import detect_this_machine
 from ...model.files.importers.reading import Reading
 from ...model.files.opening import blank_scenario, read_file, recognise
+from ...model.files.tables import plain_line
 from ...model.files.text import MOST_FILE_BYTES
 from ...model.records import merged
-from ...model.workload.job import Job
 
 JOB_FLAGS = {
     "kind": "training or serving",
@@ -37,17 +39,53 @@ JOB_FLAGS = {
 }
 
 
+ANSWER_FLAGS = {
+    "gpu": "the GPU model; see `shardscope list gpus`",
+    "nic_gbps": "the NICs' rate",
+    "nvlink": "switch, mesh, pairs or pcie, for an NCCL skeleton",
+    "domain": "the GPUs in the NVLink domain behind a tray",
+    "node": "the system that each node of a Slurm tree is",
+    "gpus_per_node": "for Slurm blocks",
+    "world_size": "the GPUs of a Megatron job",
+    "vocab": "the vocabulary of a Megatron job",
+    "collective": "what an nccl-tests run measured",
+    "ranks": "the ranks of an nccl-tests run",
+    "calibrate": "yes scales the system's links to an nccl-tests run",
+}
+_JOB_FORMATS = ("hf-config", "megatron", "nccl-tests")
+THIS_MACHINE = "this-machine"
+_FILE_SUFFIXES = (
+    ".json",
+    ".shardscope",
+    ".xml",
+    ".txt",
+    ".conf",
+    ".toml",
+    ".sh",
+    ".slurm",
+    ".log",
+    ".md",
+    ".svg",
+    ".png",
+)
+
+
 def flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
 def add_system_flags(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("scenario")
-    group.add_argument("--system", metavar="PRESET|FILE", help="see `shardscope list`")
+    group.add_argument(
+        "--system", metavar="PRESET|FILE", help=f"see `shardscope list`; {THIS_MACHINE} runs the local nvidia-smi"
+    )
     group.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
     group.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any key, as in job.seq_len=4096"
     )
+    answers = parser.add_argument_group("what an imported file cannot say")
+    for key, meaning in ANSWER_FLAGS.items():
+        answers.add_argument(flag(key), metavar="X", help=meaning)
     return group
 
 
@@ -68,31 +106,28 @@ def typed_value(text: str) -> Any:
 
 def reading_of(name: str) -> Reading:
     """A dash is standard input."""
+    if name == THIS_MACHINE:
+        return detect_this_machine()
     return recognise(sys.stdin.buffer.read(MOST_FILE_BYTES + 1)) if name == "-" else read_file(name)
 
 
 def names_file(name: str) -> bool:
     path = Path(name)
-    return (
-        name == "-"
-        or len(path.parts) > 1
-        or path.suffix in (".json", ".shardscope", ".xml", ".txt", ".conf", ".toml")
-        or path.is_file()
-        or (path / "config.json").is_file()
-    )
+    looks_like_one = name in ("-", THIS_MACHINE) or len(path.parts) > 1 or path.suffix in _FILE_SUFFIXES
+    return looks_like_one or os.path.isfile(path) or os.path.isfile(path / "config.json")
 
 
 def _laid_over(scenario: Scenario, reading: Reading, arguments: argparse.Namespace) -> Scenario:
-    answers = {
-        q.key: typed_value(given) if (given := getattr(arguments, q.key, None)) is not None else q.default
+    answers = {key: typed_value(given) for key in ANSWER_FLAGS if (given := getattr(arguments, key, None)) is not None}
+    adapted = reading.apply(scenario, answers)
+    defaults = (
+        f"{q.text}: {q.default}, unless {flag(q.key)} says otherwise."
         for q in reading.questions
-    }
-    for question in reading.questions:
-        if answers[question.key] is None:
-            raise ShardscopeError(f"The file does not say this: {question.text}. Give it with {flag(question.key)}.")
-    for text in (*reading.warnings, *reading.assumptions):
-        print(f"note: {text}", file=sys.stderr)
-    return reading.apply(scenario, answers).scenario
+        if q.key not in answers
+    )
+    for text in filter(None, (*reading.warnings, *reading.assumptions, *defaults, adapted.notice)):
+        print(f"note: {plain_line(text)}", file=sys.stderr)
+    return adapted.scenario
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -112,40 +147,49 @@ def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     return changes
 
 
+def _system_table(name: str, count: int, arguments: argparse.Namespace) -> dict[str, Any]:
+    if not names_file(name):
+        return {"preset": name, "count": count}
+    reading = reading_of(name)
+    if reading.format in _JOB_FORMATS:
+        raise ShardscopeError(f"--system needs a system, but {name} is not one. {reading.summary}.")
+    return _laid_over(blank_scenario(), reading, arguments).to_dict()["system"]
+
+
+def _model_tables(name: str, is_serving: bool, arguments: argparse.Namespace) -> dict[str, Any]:
+    if not names_file(name):
+        return {"model": {"preset": name}}
+    reading = reading_of(name)
+    tables = _laid_over(blank_scenario(), reading, arguments).to_dict()
+    if "model" not in tables:
+        raise ShardscopeError(f"--model needs a model, but {name} has none. {reading.summary}.")
+    is_quantized = is_serving and reading.format == "hf-config"
+    return {
+        "model": tables["model"],
+        "job": {"precision": reading.facts["precision"]} if is_quantized and reading.facts["precision"] else {},
+    }
+
+
 def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
-    """The file first, then --system and --model, then the other flags. Nothing is adapted: a job is taken as given."""
+    """The file first, then --system and --model, then the other flags. A job is taken as given, never adapted."""
     changes, system, model = _changes(arguments), arguments.system, getattr(arguments, "model", None)
-    if not (file or system or "preset" in changes.get("system", {})):
+    if not (file or system or "system" in changes):
         raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
-    reading = reading_of(file) if file else None
-    scenario = _laid_over(blank_scenario(), reading, arguments) if reading else blank_scenario()
-    if reading and reading.format in ("hf-config", "megatron") and not system:
-        print("note: the file names no system, so it runs on DGX H100; --system chooses another.", file=sys.stderr)
-    tables = scenario.to_dict() | ({"job": {}} if reading and reading.format == "hf-config" else {})
-    if system and names_file(system):
-        source = reading_of(system)
-        if source.format in ("hf-config", "megatron"):
-            raise ShardscopeError(f"--system needs a system, but {system} is not one. {source.summary}.")
-        tables["system"] = _laid_over(blank_scenario(), source, arguments).to_dict()["system"]
-    elif system:
-        tables["system"] = {"preset": system, "count": scenario.system.count}
-    if model and names_file(model):
-        source = reading_of(model)
-        found = _laid_over(blank_scenario(), source, arguments).to_dict()
-        if "model" not in found:
-            raise ShardscopeError(f"--model needs a model, but {model} has none. {source.summary}.")
-        tables["model"] = found["model"]
-        is_serving = merged(tables, changes).get("job", {}).get("kind") == "serving"
-        if is_serving and source.facts.get("precision"):
-            tables["job"] = tables.get("job", {}) | {"precision": source.facts["precision"]}
-    elif model:
-        tables["model"] = {"preset": model}
-    job_changes = changes.get("job")
-    if (
-        isinstance(job_changes, dict)
-        and "kind" not in job_changes
-        and {"input_len", "output_len", "batch"} & set(job_changes)
-        and tables.get("job", {}).get("kind", Job().kind) != "serving"
-    ):
+    reading, tables = reading_of(file) if file else None, blank_scenario().to_dict()
+    if reading and reading.scenario:
+        tables = reading.scenario.to_dict()
+    if system:
+        tables["system"] = _system_table(system, tables["system"].get("count", 1), arguments)
+    elif reading and reading.format in (*_JOB_FORMATS, "slurm-topology"):
+        print("note: the file names no kind of box, so it is DGX H100; --system chooses another.", file=sys.stderr)
+    if reading and not reading.scenario:
+        tables = _laid_over(Scenario.from_dict(tables), reading, arguments).to_dict() | (
+            {"job": {}} if reading.format == "hf-config" else {}
+        )
+    job = merged(tables, changes).get("job")
+    is_serving = isinstance(job, dict) and job.get("kind") == "serving"
+    if model:
+        tables = merged(tables | {"model": {}}, _model_tables(model, is_serving, arguments))
+    if not is_serving and any(getattr(arguments, key, None) for key in ("batch", "input_len", "output_len")):
         raise ShardscopeError("--batch, --input-len and --output-len are for serving: add --kind serving.")
     return Scenario.from_dict(merged(tables, changes))

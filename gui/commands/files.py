@@ -6,24 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QMimeData
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtCore import QMimeData, QUrl
+from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from ...model import ShardscopeError, save
+from ...model.catalog import data_folder
 from ...model.diagram.chart_menu import CHART_TITLES, chart_of
+from ...model.files.atomic import write_atomically
+from ...model.files.importers.nvidia_smi import detect_this_machine
 from ...model.files.importers.reading import Answers, Reading
 from ...model.files.opening import read_file, recognise
 from ...model.files.scenario_file import SUFFIX
 from ...model.inspection.headline import scenario_title
+from ...model.network.graph import graphml_bytes
 from ..dialogs.base import message_box, show_error
 from ..dialogs.export import ExportDialog, Subject
 from ..dialogs.importing import ImportDialog
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
 from ..export.report import ask_and_write_report
-from ...model.files.atomic import write_atomically
-from ...model.network.graph import graphml_bytes
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -76,6 +78,8 @@ def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None
         scenario, notice = reading.apply(document.scenario, answers)
         document.commit("Import", scenario)
         document.noticed.emit(f"{reading.summary}. {notice}".strip())
+        if reading.format == "nccl-tests":
+            window.charts.show_measured()
 
     if reading.scenario:
         if may_discard(window):
@@ -107,6 +111,28 @@ def take_mime(window: "MainWindow", data: QMimeData | None) -> None:
         take_in(window, partial(recognise, data.text().encode(errors="replace")))
     else:
         window.document.refused.emit("There is no text or file to paste.")
+
+
+def detect(window: "MainWindow") -> None:
+    window.canvas.show_notice("Asking nvidia-smi…")
+    window.detecting.start(lambda _: detect_this_machine())
+
+
+def finish_detecting(window: "MainWindow", reading: Reading) -> None:
+    window.canvas.clear_notice()
+    take_in(window, lambda: reading)
+
+
+def open_data_folder(window: "MainWindow") -> None:
+    try:
+        data_folder().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        show_error(window, "Cannot open", f"Cannot create {data_folder()}: {error.strerror}.")
+        return
+    window.document.noticed.emit(
+        f"Your own gpus, systems, models and lessons go in folders of those names in {data_folder()}"
+    )
+    QDesktopServices.openUrl(QUrl.fromLocalFile(data_folder()))
 
 
 def paste(window: "MainWindow") -> None:

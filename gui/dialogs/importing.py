@@ -26,13 +26,8 @@ class ImportDialog(Dialog):
             theme,
             28,
         )
-        fields = [
-            Field(q.key, q.text, [(None, "Choose…")] * (q.default is None) + list(q.choices))
-            if q.choices
-            else Field(q.key, q.text)
-            for q in reading.questions
-        ]
+        fields = [Field(q.key, q.text, q.choices) for q in reading.questions]
         self.form = Form(fields)
-        self.form.show_values({question.key: question.default for question in reading.questions})
+        self.form.show_values({question.key: question.default or question.guess for question in reading.questions})
         self.add_button("Import", lambda: apply(self.form.values()))
         self.lay_out(view, self.form, size=(640, 380 + 30 * len(fields)), close_text="Cancel")

@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ...model.adapt import with_model
+from ...model.files.own_catalog import save_own
 from ...model.inspection.model_facts import model_line
 from ...model.workload.shape import MOST_LAYERS, Shape, read_shape, write_shape
 from ..document import Document
@@ -54,6 +55,7 @@ class ShapeDialog(Dialog):
         for form in self.forms:
             form.show_values(asdict(self._start))
         self._size = label(role="heading")
+        self.add_button("Save to my catalog", lambda: self._save(document), closes=False)
         self.add_button("Use this model", lambda: self._use(document, self.shape()))
         optional = column(self.forms[1], label("0 means that the model has none.", "muted"), None)
         self.lay_out(
@@ -64,6 +66,10 @@ class ShapeDialog(Dialog):
     @staticmethod
     def _use(document: Document, shape: Shape) -> None:
         document.edit("Change the model", lambda scenario: with_model(scenario, shape))
+
+    def _save(self, document: Document) -> None:
+        self._size.setText(f"Saved as {save_own('models', self.shape())}")
+        document.changed.emit()
 
     def shape(self) -> Shape:
         return read_shape(

@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QScrollArea
 
 from ...model import Scenario
-from ...model.adapt import with_model, with_system, with_system_preset
+from ...model.adapt import with_free_leaves, with_model, with_system, with_system_preset
 from ...model.hardware.machine import find_machine, machine_ids
 from ...model.inspection.model_facts import model_line
 from ...model.inspection.settings import fabric_settings, job_settings
@@ -91,7 +91,13 @@ class SetupPanel(QScrollArea):
             )
         )
         content = column(
-            row(label("SYSTEM", "heading"), None, self._link(actions["spec_sheet"])),
+            row(
+                label("SYSTEM", "heading"),
+                None,
+                self._link(actions["build"]),
+                self._link(actions["spec_sheet"]),
+                spacing=0,
+            ),
             self.system,
             self.count,
             folded("Fabric", self.fabric),
@@ -118,9 +124,13 @@ class SetupPanel(QScrollArea):
     def refresh(self) -> None:
         report, scenario = self._document.report, self._document.scenario
         cluster, shape = report.detail.cluster, scenario.model
+        is_own = not scenario.system.preset or bool(scenario.system.others)
         systems = [(name, find_machine(name).title) for name in machine_ids()]
-        self.system.set_options(systems + [(_OWN, cluster.wiring.machine.title)] * (not scenario.system.preset))
-        self.system.set_value(scenario.system.preset or _OWN)
+        self.system.set_options(
+            systems
+            + [(_OWN, cluster.wiring.title if scenario.system.others else cluster.wiring.machine.title)] * is_own
+        )
+        self.system.set_value(_OWN if is_own else scenario.system.preset)
         self.count.show_values({"count": scenario.system.count})
         self.count.editors["count"].setSuffix(
             " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
@@ -144,12 +154,15 @@ class SetupPanel(QScrollArea):
         self._warnings.setText("\n\n".join(report.warnings))
 
     def _choose_system(self, preset: str) -> None:
-        if preset not in (_OWN, self._document.scenario.system.preset):
+        system = self._document.scenario.system
+        if preset != _OWN and (preset != system.preset or system.others):
             self._document.edit("Change the system", lambda scenario: with_system_preset(scenario, preset))
 
     def _change_system(self, label_text: str, changes: dict[str, Any]) -> None:
+        system = merged(self._document.scenario.to_dict()["system"], changes)
         self._document.edit(
-            label_text, lambda scenario: with_system(scenario, merged(scenario.to_dict()["system"], changes))
+            label_text,
+            lambda scenario: with_system(scenario, with_free_leaves(system) if "count" in changes else system),
         )
 
     def _choose_model(self, preset: str | None) -> None:

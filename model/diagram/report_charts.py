@@ -16,7 +16,7 @@ from ..cost.timeline import timeline_of
 from ..cost.timing import CAUSES
 from ..errors import ShardscopeError
 from ..inspection.sections import Explain
-from ..network.algorithms import Algorithm, Operation
+from ..network.algorithms import Algorithm, Operation, bus_factor
 from ..network.collectives import Collective
 from ..network.pairs import bandwidth_matrix
 from ..scenario import Scenario
@@ -283,13 +283,24 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
         for p, rate in zip(powers[::4], best[::4], strict=True)
     ]
     marks.append(Dots("Forced" if forced else "NCCL's choice", "text", powers[::4], best[::4], 5, tips))
+    top = max(curve.max() for curve in curves.values())
+    if (measured := report.scenario.measured) and (measured.op, measured.gpus) == (operation, len(devices)):
+        sizes, times_us = (
+            np.array([point for point in measured.points if 2**10 <= point[0] <= 2**34], dtype=float).reshape(-1, 2).T
+        )
+        rates = sizes / times_us / 1e3 * bus_factor(operation, len(devices))
+        tips = [
+            f"Measured at {bytes_text(size)}: {number_text(rate)} GB/s" for size, rate in zip(sizes, rates, strict=True)
+        ]
+        marks.append(Dots("Measured", "c3", np.log2(sizes), rates, 9, tips))
+        top = max(top, rates.max(initial=0))
     ticks = tuple((float(power), bytes_text(2**power)) for power in range(10, 35, 4))
     where = f"GPUs {ranges_text(devices, 3)}" if len(devices) <= 16 else plural(len(devices), "GPU")
     caption = f"{where}: 1 GiB in {seconds_text(large.time_s)}, limited by {large.limit}."
     return Chart(
         title,
         Axis("", 9.6, 34.4, ticks),
-        linear_axis("bus GB/s", 1.08 * max(c.max() for c in curves.values()), ticks=4),
+        linear_axis("bus GB/s", 1.08 * top, ticks=4),
         marks,
         caption,
     )

@@ -9,11 +9,38 @@ from ..inspection.model_facts import model_counts, model_line, model_rows
 from ..scenario import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
 from .importers.hf_config import read_hf_config
+from .importers.megatron import looks_like_megatron, read_megatron
+from .importers.nccl_tests import looks_like_nccl_tests, read_nccl_tests
+from .importers.nccl_xml import read_nccl_xml
+from .importers.nvidia_smi import looks_like_matrix, read_matrix
 from .importers.reading import Answers, Reading
+from .importers.slurm import looks_like_slurm, read_slurm
 from .scenario_file import scenario_from_text
 from .text import MOST_FILE_BYTES, AnyPath, decode, read_bytes, within_limit
+from .toml import parse_toml
 
 _MOST_IMAGE_BYTES = 16 * MOST_FILE_BYTES
+
+
+_SCENARIO = re.compile(r"^[ \t]*(?:\[(?:system|model|job)\b|(?:format|title|system[.\w]*)[ \t]*=)", re.MULTILINE)
+_READERS = (
+    (looks_like_matrix, read_matrix),
+    (looks_like_slurm, read_slurm),
+    (looks_like_nccl_tests, read_nccl_tests),
+    (looks_like_megatron, read_megatron),
+)
+_KNOWN = (
+    "a scenario, an image that carries one, a Hugging Face config.json, `nvidia-smi topo -m`, NCCL topology XML, "
+    "Slurm's topology.conf, a Megatron-LM script, or the output of nccl-tests"
+)
+
+
+def _is_toml_or_nothing_else(text: str) -> bool:
+    """A scenario's notes may quote another format, and a script may set a variable called title."""
+    try:
+        return bool(parse_toml(text))
+    except ShardscopeError:
+        return not any(looks_like(text) for looks_like, _ in _READERS)
 
 
 def _scenario_reading(text: str, kind: str) -> Reading:
@@ -62,11 +89,21 @@ def recognise(data: bytes, name: str = "") -> Reading:
     if data.startswith(PNG_SIGNATURE):
         return _scenario_reading(scenario_in_png(data), "image")
     text = decode(within_limit(data, "The input"))
-    if re.search(r"<svg[\s>]", text[:2000]):
+    if text.lstrip().startswith("<") and re.search(r"<svg[\s>]", text[:2000]):
         return _scenario_reading(scenario_in_svg(text), "image")
-    if text.lstrip().startswith("{"):
+    start = text.lstrip()
+    if not start or _SCENARIO.search(text) and _is_toml_or_nothing_else(text):
+        return _scenario_reading(text, "scenario")
+    if start.startswith("{") and not looks_like_matrix(text):
         return _model_reading(text, name)
-    return _scenario_reading(text, "scenario")
+    if re.match(r"<(?:\?xml|!--|!DOCTYPE|system|graphs)", start) and not looks_like_matrix(text):
+        return read_nccl_xml(text)
+    for looks_like, read in _READERS:
+        if looks_like(text):
+            return read(text)
+    if xml := re.search(r"<system[\s>].*</system>", text, re.DOTALL):
+        return read_nccl_xml("\n" * text.count("\n", 0, xml.start()) + xml[0])
+    raise ShardscopeError(f"This is none of the things that Shardscope reads: {_KNOWN}.")
 
 
 def read_file(path: AnyPath) -> Reading:

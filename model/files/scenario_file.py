@@ -1,11 +1,5 @@
 """The .shardscope file: TOML, short enough to type."""
 
-import re
-import tomllib
-from typing import Any
-
-import tomli_w
-
 from ..errors import ShardscopeError
 from ..scenario import Scenario
 from .atomic import write_atomically

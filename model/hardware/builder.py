@@ -59,16 +59,17 @@ def usual_switches(links: int, gpus: int) -> int:
     return links if gpus > _LARGEST_BOX else 4 if links == 18 else min(links, _MOST_SWITCHES_IN_A_BOX)
 
 
-def _nvlinks(choices: Choices, gpu: Gpu) -> tuple[int, list[Wiring]]:
-    count, everyone = choices.gpus, run("gpu", 0, choices.gpus)
-    if choices.style == "pcie" or count == 1:
+def nvlink_wiring(style: WiringStyle, count: int, gpu: Gpu) -> tuple[int, list[Wiring]]:
+    """With the number of NVSwitches."""
+    everyone = run("gpu", 0, count)
+    if style == "pcie" or count == 1:
         return 0, []
     if gpu.link is None:
         raise ShardscopeError(f"The {gpu.name} has no NVLink, so it can only be wired by PCIe.")
-    if choices.style == "switch":
+    if style == "switch":
         switches = usual_switches(gpu.link.count, count)
         return switches, switch_wiring(everyone, gpu.link.count, switches)
-    if choices.style == "pairs":
+    if style == "pairs":
         return 0, [Wiring(everyone, join="neighbours", count=gpu.link.count)]
     if count - 1 > gpu.link.count:
         raise ShardscopeError(
@@ -92,7 +93,7 @@ def build_machine(choices: Choices) -> Machine:
         )
     generation, socket_GBps = usual_host(gpu, choices.nic_gbps)
     sockets = 2 if count // hosts >= 4 else 1
-    cpus, (nvswitches, nvlinks) = hosts * sockets, _nvlinks(choices, gpu)
+    cpus, (nvswitches, nvlinks) = hosts * sockets, nvlink_wiring(choices.style, count, gpu)
     pcie = 0 if hosts > 1 or count == 1 else count if nics >= count else max(count // 2, 1)
     parents = run("pcie", 0, pcie) if pcie else run("cpu", 0, cpus)
     host_links = [

@@ -35,6 +35,10 @@ class PeerLink(Record, frozen=True):
     GBps: Positive
     usable_GBps: Positive
 
+    def at(self, GBps: float) -> "PeerLink":
+        """With the same usable share of another rate."""
+        return self if GBps == self.GBps else replace(self, GBps=GBps, usable_GBps=self.usable_GBps * GBps / self.GBps)
+
 
 class MigProfile(Record, frozen=True):
     name: str
@@ -72,21 +76,21 @@ def check_gpu(gpu: Gpu) -> Gpu:
     )
 
 
-def _file_ids() -> list[str]:
+def every_gpu_id() -> list[str]:
     return with_own_ids(list(resource_table("gpus.toml")), "gpus")
 
 
 def gpu_ids() -> list[str]:
-    return readable(_file_ids(), find_gpu)
+    return readable(every_gpu_id(), find_gpu)
 
 
 def packaged_gpu_id(name: str) -> str | None:
-    gpu_id = choose(name, _file_ids(), "GPU")
+    gpu_id = choose(name, every_gpu_id(), "GPU")
     return gpu_id if gpu_id in resource_table("gpus.toml") else None
 
 
 def _entry(name: str) -> dict[str, Any]:
-    gpu_id = choose(name, _file_ids(), "GPU")
+    gpu_id = choose(name, every_gpu_id(), "GPU")
     return resource_table("gpus.toml").get(gpu_id) or own_table("gpus", gpu_id)
 
 

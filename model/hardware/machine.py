@@ -100,12 +100,12 @@ def _packaged_ids() -> list[str]:
     return sorted(entry.name.removesuffix(".toml") for entry in resource("systems").iterdir())
 
 
-def _file_ids() -> list[str]:
+def every_machine_id() -> list[str]:
     return with_own_ids(_packaged_ids(), "systems")
 
 
 def machine_id(name: str) -> str:
-    return choose(name, _file_ids(), "system")
+    return choose(name, every_machine_id(), "system")
 
 
 def is_packaged_machine(name: str) -> bool:
@@ -140,4 +140,4 @@ def machine_ids() -> list[str]:
         machine = find_machine(name)
         return bool(machine.superpod), machine.hosts, machine.parts.gpu == 1, machine.year, name
 
-    return sorted(_packaged_ids(), key=order) + readable(_file_ids()[len(_packaged_ids()) :], find_machine)
+    return sorted(_packaged_ids(), key=order) + readable(every_machine_id()[len(_packaged_ids()) :], find_machine)

@@ -1,6 +1,7 @@
 """One collective on chosen GPUs, as nccl-tests would time it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,16 +70,25 @@ class Collective:
         # In sendrecv_perf every rank sends to the next, all at once.
         members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
         self.routed = Phase(cluster, pattern_of(operation), members, np.ones(len(members)), self.devices).at_base
-        self._reach = Reach(*(float(field.max()) for field in self.routed.reach))
-        if self._reach.is_cut:
+        self.reach = Reach(*(float(field.max()) for field in self.routed.reach))
+        if self.reach.is_cut:
             raise ShardscopeError("The faults leave no route between some of these GPUs.")
         self._library = library_for(cluster, constants or fitted_constants())
-        costs = algorithm_costs(operation, len(ranks), self._reach, self._library)
+        costs = algorithm_costs(operation, len(ranks), self.reach, self._library)
         self._costs = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
         self.algorithms: list[Algorithm] = list(self._costs)
 
     def time_s(self, size_bytes: Any, algorithm: Algorithm) -> Any:
-        return cost_time_s("", self._costs[algorithm], size_bytes, self._reach, self._library)
+        return cost_time_s("", self._costs[algorithm], size_bytes, self.reach, self._library)
+
+    def scaled_time_s(self, sizes_bytes: Floats, nvlink_rate: Floats, other_rate: Floats, latency: Floats) -> Floats:
+        """By the fastest algorithm, were the link rates and the latency multiplied by these."""
+        reach = self.reach._replace(
+            nvlink_s_per_byte=self.reach.nvlink_s_per_byte / nvlink_rate,
+            other_s_per_byte=self.reach.other_s_per_byte / other_rate,
+        )
+        library = self._library._replace(latency_scale=self._library.latency_scale * latency)
+        return np.min([cost_time_s("", cost, sizes_bytes, reach, library) for cost in self._costs.values()], axis=0)
 
     def bus_GBps(self, sizes_bytes: Floats, algorithm: Algorithm) -> Floats:
         return sizes_bytes / self.time_s(sizes_bytes, algorithm) * bus_factor(self.operation, len(self.devices)) / GB
@@ -117,5 +127,5 @@ class Collective:
     def tree(self) -> list[Hop]:
         """Child to parent: a chain inside each island, and a binary tree over the islands."""
         chains = [island[0].tolist() for island in self._island_orders()]
-        hops = [(child, parent) for chain in chains for parent, child in zip(chain, chain[1:], strict=False)]
+        hops = [(child, parent) for chain in chains for parent, child in pairwise(chain)]
         return hops + [(chain[0], chains[(i - 1) // 2][0]) for i, chain in enumerate(chains) if i]

@@ -12,8 +12,8 @@ import numpy as np
 from ..arrays import Ints
 from ..catalog import resource_table
 from ..errors import ShardscopeError
-from ..hardware.system import FabricChoice
 from ..hardware.machine import FabricDesign, FabricKind
+from ..hardware.system import FabricChoice
 from ..units import GB, MICROSECOND
 from .unit import Unit
 

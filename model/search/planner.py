@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..adapt import with_system
+from ..adapt import with_count
 from ..constants import fitted_constants
 from ..cost.costing import PhaseCache
 from ..cost.report import Report, evaluate_with
@@ -54,12 +54,9 @@ class Plan:
         """Where nothing fits, the GPUs of the smallest system of this kind, give or take, in which something does."""
         if not self.over_bytes:
             return None
-        system = {
-            key: value for key, value in self._scenario.to_dict()["system"].items() if key in ("preset", "machine")
-        }
 
         def gpus_if_it_fits(count: int) -> int | None:
-            larger = with_system(self._scenario, system | {"count": count}).scenario
+            larger = with_count(self._scenario, count).scenario
             cluster = _space_of(larger, (), None).cluster
             survey = Survey(
                 self._space._replace(cluster=cluster, most_gpus=cluster.devices),

@@ -81,13 +81,13 @@ class Shape(Record, frozen=True):
         return regular & ~np.isin(index, self.full_attention_ids) & (self.sliding_window > 0)
 
 
-def _file_ids() -> list[str]:
+def every_model_id() -> list[str]:
     return with_own_ids(list(resource_table("models.toml")), "models")
 
 
 def model_ids() -> list[str]:
     packaged = list(resource_table("models.toml"))
-    return packaged + readable(_file_ids()[len(packaged) :], preset_shape)
+    return packaged + readable(every_model_id()[len(packaged) :], preset_shape)
 
 
 def is_popular(model_id: str) -> bool:
@@ -96,7 +96,7 @@ def is_popular(model_id: str) -> bool:
 
 
 def _entry(name: str) -> dict[str, Any]:
-    model_id = choose(name, _file_ids(), "model")
+    model_id = choose(name, every_model_id(), "model")
     return resource_table("models.toml").get(model_id) or {"name": model_id} | own_table("models", model_id)
 
 
@@ -115,7 +115,7 @@ def read_shape(table: Any) -> Shape:
         raise ShardscopeError(f"model must be a table with a preset or a shape, not {quoted(table)}.")
     keys = dict(table)
     if keys.get("preset", "") != "":
-        preset = choose(str(keys["preset"]), _file_ids(), "model")
+        preset = choose(str(keys["preset"]), every_model_id(), "model")
         entry = {key: value for key, value in with_base(preset, _entry).items() if key not in ("source", "benchmark")}
         # A user's own model keeps no preset, and so is written into a scenario whole.
         keys = entry | keys | {"preset": preset if preset in resource_table("models.toml") else ""}

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...adapt import Adapted
+from ...errors import ShardscopeError, quoted
 from ...inspection.sections import Row
+from ...records import LARGEST_COUNT, choose
 from ...scenario import Scenario
 
 Answers = Mapping[str, Any]
@@ -18,6 +20,19 @@ class Question(NamedTuple):
     text: str
     default: Any  # None if it has to be answered
     choices: tuple[tuple[Any, str], ...] = ()  # value and title; a question without choices takes a number
+    guess: Any = None  # what the window offers first where there is no default
+
+    def checked(self, answer: Any) -> Any:
+        if answer is None:
+            raise ShardscopeError(
+                f"The file does not say this: {self.text}. On the command line it is --{self.key.replace('_', '-')}."
+            )
+        if self.choices:
+            values = {str(value): value for value, _ in self.choices}
+            return values[choose(str(answer), values, self.text)]
+        if isinstance(answer, bool) or not isinstance(answer, int) or not 1 <= answer <= LARGEST_COUNT:
+            raise ShardscopeError(f"{self.text} must be a whole number from 1 up, not {quoted(answer)}.")
+        return answer
 
 
 @dataclass
@@ -25,9 +40,14 @@ class Reading:
     format: str
     summary: str
     facts: dict[str, Any]  # what `inspect` prints
-    apply: Callable[[Scenario, Answers], Adapted]  # lays the file over the scenario that is open
+    lay_over: Callable[[Scenario, Answers], Adapted]
     understood: list[Row] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     scenario: Scenario | None = None  # where the file is a whole one
+
+    def apply(self, scenario: Scenario, answers: Answers) -> Adapted:
+        """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""
+        given = {key: value for key, value in answers.items() if value is not None}
+        return self.lay_over(scenario, {q.key: q.checked(given.get(q.key, q.default)) for q in self.questions})

@@ -1,0 +1,379 @@
+"""A Megatron-LM launch script, as a model and a job. It is read, never run."""
+
+import re
+from typing import Any
+
+from ...adapt import Adapted, with_room_for
+from ...errors import ShardscopeError, quoted
+from ...inspection.model_facts import model_rows
+from ...inspection.sections import Row
+from ...network.wiring import MOST_GPUS
+from ...records import read_record
+from ...scenario import Scenario
+from ...units import plural
+from ...workload.grid import rank_grid
+from ...workload.job import Job, axis_order, lay_out
+from ...workload.megatron_rules import megatron_objections
+from ...workload.rules import grid_problems, job_problems
+from ...workload.shape import MOST_LAYERS, Shape, read_shape
+from .reading import Answers, Question, Reading
+from .shell import CONDITIONAL, FALLBACK, UNKNOWN, Script, bare
+
+_USUAL_VOCAB = 32_000
+_SECOND_WORLD_SIZE = 64
+_UNSUPPORTED = (
+    "hybrid-override-pattern",
+    "hybrid-attention-ratio",
+    "encoder-num-layers",
+    "decoder-num-layers",
+    "is-hybrid-model",
+)
+
+
+def looks_like_megatron(text: str) -> bool:
+    return "--num-layers" in text or "--tensor-model-parallel-size" in text
+
+
+class _Flags:
+    """The last occurrence of a flag wins."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        batch = dict(
+            re.findall(
+                r"^#SBATCH[ \t]+(--nodes|-N|--gpus-per-node|--gres)[= \t]+(?:gpu:)?(?:\w+:)?(\d{1,6})\b",
+                text,
+                re.MULTILINE,
+            )
+        )
+        self.nodes, self.gpus_per_node = (
+            batch.get("--nodes") or batch.get("-N"),
+            batch.get("--gpus-per-node") or batch.get("--gres"),
+        )
+        known = dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), self.nodes) | dict.fromkeys(
+            ("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"), self.gpus_per_node
+        )
+        script = Script(text, {name: value for name, value in known.items() if value})
+        words = [
+            word
+            for command in script.commands
+            if command and bare(command[0]) not in ("echo", "printf")
+            for word in command
+        ]
+        if not any(bare(word).startswith("--num-layers") for word in words):  # a fragment that only sets variables
+            words = " ".join(script.variables.values()).split() + words
+        self.values: dict[str, str] = {}
+        self.unsure: dict[str, str] = {}
+        for word, following in zip(words, [*words[1:], ""], strict=True):
+            if bare(word).startswith("--"):
+                name, equals, value = bare(word)[2:].partition("=")
+                marks = "".join(
+                    mark for mark in (FALLBACK, CONDITIONAL) if mark in word and (equals or mark == CONDITIONAL)
+                )
+                self.values[name.replace("_", "-")] = marks + (
+                    value if equals else "" if bare(following).startswith("--") else following
+                )
+
+    def refusal(self, name: str, reason: str) -> ShardscopeError:
+        at = self._text.rfind(f"--{name}")
+        return ShardscopeError(f"Line {self._text.count(chr(10), 0, max(at, 0)) + 1}: --{name} {reason}.")
+
+    def text(self, name: str) -> str | None:
+        if (value := self.values.get(name)) is None:
+            return None
+        if FALLBACK in value or CONDITIONAL in value:
+            self.unsure[name] = value
+        return bare(value).strip("'\"")
+
+    def __contains__(self, name: str) -> bool:
+        return self.text(name) is not None
+
+    def maybe(self, *names: str) -> int | None:
+        """None also where the value cannot be worked out."""
+        text = next((text for name in names if (text := self.text(name)) is not None), "").replace("_", "")
+        return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
+
+    def number(self, name: str, default: int | None = None) -> int:
+        if name not in self and default is not None:
+            return default
+        if (value := self.maybe(name)) is None:
+            text = self.text(name)
+            reason = (
+                "is missing"
+                if text is None
+                else "comes from outside the script; write its value in"
+                if UNKNOWN in text
+                else f"must be a whole number, not {quoted(text)}"
+            )
+            raise self.refusal(name, reason)
+        return value
+
+
+def _moe_layers(flags: _Flags, layers: int) -> dict[str, Any]:
+    """--moe-layer-freq is a period, or a Python list such as [0]*3+[1]*58."""
+    text = (flags.text("moe-layer-freq") or "1").strip("()")
+    if re.fullmatch("[1-9][0-9]{0,3}", text):
+        return {"dense_layer_ids": [layer for layer in range(layers) if layer % int(text)]}
+    terms = [
+        re.fullmatch(r"\(?\[([01](?:,[01])*)\]\)?(?:\*([0-9]{1,4}))?", term) for term in text.split("+")[:MOST_LAYERS]
+    ]
+    if not all(terms) or sum(len(term[1].split(",")) * int(term[2] or 1) for term in terms if term) != layers:
+        raise flags.refusal(
+            "moe-layer-freq",
+            f"must be a number, or a list such as [0]*3+[1]*58 with an entry for each of the {layers} layers",
+        )
+    pattern = [entry for term in terms if term for entry in term[1].split(",") * int(term[2] or 1)]
+    return {"dense_layer_ids": [layer for layer, entry in enumerate(pattern) if entry == "0"]}
+
+
+def _shape_keys(flags: _Flags) -> dict[str, Any]:
+    layers, hidden, heads = (flags.number(name) for name in ("num-layers", "hidden-size", "num-attention-heads"))
+    if not 0 < layers <= MOST_LAYERS or not heads:
+        raise flags.refusal("num-layers" if heads else "num-attention-heads", "is out of range")
+    is_gated, positions = "swiglu" in flags or "quick-geglu" in flags, flags.maybe("max-position-embeddings") or 0
+    learns_positions = (
+        flags.text("position-embedding-type") in (None, "learned_absolute", "absolute")
+        and "use-rotary-position-embeddings" not in flags
+    )
+    keys = {
+        "layers": layers,
+        "hidden": hidden,
+        "heads": heads,
+        "ffn": flags.number("ffn-hidden-size", 8 * hidden // 3 // 64 * 64 if is_gated else 4 * hidden),
+        "kv_heads": flags.number("num-query-groups", 1)
+        if "group-query-attention" in flags
+        else flags.number("num-key-value-heads", heads),
+        "head_dim": flags.number("kv-channels", hidden // heads),
+        "gated_mlp": is_gated,
+        "context": positions,
+        "learned_positions": positions * (learns_positions and "no-position-embedding" not in flags),
+        "tied_embeddings": "untie-embeddings-and-output-weights" not in flags,
+        "biases": "all" if "disable-bias-linear" not in flags else "qkv" if "add-qkv-bias" in flags else "none",
+        "norm_bias": (flags.text("normalization") or "").lower() != "rmsnorm",
+        "qk_norm": "qk-layernorm" in flags and "multi-latent-attention" not in flags,
+        "embedding_norm": "embed-layernorm" in flags,
+    }
+    if "multi-latent-attention" in flags:
+        latent = {
+            "q_lora_rank": ("q-lora-rank", 0),
+            "kv_lora_rank": ("kv-lora-rank", 32),
+            "qk_nope": ("qk-head-dim", 128),
+            "qk_rope": ("qk-pos-emb-head-dim", 64),
+            "v_head_dim": ("v-head-dim", 128),
+        }
+        keys |= {key: flags.number(*flag) for key, flag in latent.items()}
+        keys["head_dim"] = keys["qk_nope"] + keys["qk_rope"]
+    if experts := flags.number("num-experts", 0):
+        width = flags.number("moe-ffn-hidden-size", keys["ffn"])
+        shared = round(flags.number("moe-shared-expert-intermediate-size", 0) / max(width, 1))
+        keys |= {
+            "experts": experts,
+            "experts_per_token": flags.number("moe-router-topk", 2),
+            "expert_ffn": width,
+            "shared_experts": shared,
+        } | _moe_layers(flags, layers)
+    return keys
+
+
+def _pipeline_keys(flags: _Flags, layers: int, pp: int) -> dict[str, Any]:
+    if layout := flags.text("pipeline-model-parallel-layout"):
+        for _ in range(4):
+            layout = re.sub(
+                r"(\([^()]*\)|[^()|,*])\*([0-9]{1,3})",
+                lambda match: match[1].strip("()") * int(match[2]),
+                layout[:20_000],
+                count=500,
+            )
+        chunks = [chunk.count("t") for chunk in layout.split("|")]
+        if len(chunks) % pp or sum(chunks) != layers:
+            raise flags.refusal("pipeline-model-parallel-layout", f"does not lay {layers} layers over {pp} stages")
+        return {"vpp": len(chunks) // pp, "layers_per_stage": [sum(chunks[stage::pp]) for stage in range(pp)]}
+    first, last = (flags.maybe(f"decoder-{end}-pipeline-num-layers") for end in ("first", "last"))
+    slots = [f"account-for-{end}-in-pipeline-split" in flags for end in ("embedding", "loss")]
+    if any(slots):
+        first, last = ((layers + sum(slots)) // pp - 1 if is_counted else None for is_counted in slots)
+    ends, keys = [count for count in (first, last) if count is not None], {}
+    if ends and pp >= len(ends) and pp > 1:
+        middle, left_over = divmod(layers - sum(ends), max(pp - len(ends), 1))
+        counts = [*[first] * (first is not None), *[middle] * (pp - len(ends)), *[last] * (last is not None)]
+        if left_over or sum(counts) != layers:  # pyright: ignore[reportArgumentType, reportCallIssue]
+            raise flags.refusal("num-layers", f"leaves layers over when the middle stages of {pp} are filled evenly")
+        keys["layers_per_stage"] = counts
+    chunk = flags.number("num-layers-per-virtual-pipeline-stage", 0)
+    return keys | {
+        "vpp": max((layers + sum(slots)) // pp // chunk, 1)
+        if chunk
+        else flags.number("num-virtual-stages-per-pipeline-rank", 1)
+    }
+
+
+def _job_keys(flags: _Flags, layers: int) -> dict[str, Any]:
+    tp, pp, cp, ep = (
+        flags.number(f"{kind}-parallel-size", 1)
+        for kind in ("tensor-model", "pipeline-model", "context", "expert-model")
+    )
+    if not all((tp, pp, cp, ep)) or pp > layers:
+        raise ShardscopeError(
+            f"TP {tp}, PP {pp}, CP {cp} and EP {ep} are not valid degrees for {plural(layers, 'layer')}."
+        )
+    is_full = "checkpoint-activations" in flags or flags.text("recompute-granularity") == "full"
+    is_selective = "recompute-activations" in flags or flags.text("recompute-granularity") == "selective"
+    is_old = "checkpoint-activations" in flags or "deepspeed" in flags
+    wide = "bf16" if "bf16" in flags else "fp16" if "fp16" in flags else "fp32"
+    return _pipeline_keys(flags, layers, pp) | {
+        "tp": tp,
+        "pp": pp,
+        "cp": cp,
+        "ep": ep,
+        "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
+        "zero": 3
+        if "use-torch-fsdp2" in flags or "use-megatron-fsdp" in flags
+        else min(flags.maybe("zero-stage") or int("use-distributed-optimizer" in flags), 3),
+        "micro_batch": flags.number("micro-batch-size"),
+        "seq_len": flags.number("seq-length"),
+        "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
+        "recompute": "full" if is_full else "selective" if is_selective else "none",
+        "sequence_parallel": "sequence-parallel" in flags and tp > 1,
+        "flash_attention": None if "use-flash-attn" in flags or not is_old else False,
+        "stack": "classic"
+        if is_old
+        else "tuned"
+        if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
+        else "standard",
+        "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
+    }
+
+
+def _sized(keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:
+    dp = max(world // (keys["tp"] * keys["cp"] * keys["pp"]), 1)
+    return {key: value for key, value in keys.items() if value is not None} | {
+        "dp": dp,
+        "global_batch": global_batch or dp * keys["micro_batch"],
+    }
+
+
+def _at_world_size(shape: Shape, keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:
+    """Whether the layout is valid on this many GPUs, and rank 0's groups if it is."""
+    job = read_record(Job, _sized(keys, global_batch, world), "job")
+    layout, order = lay_out(job, shape, True), axis_order(job.rank_order)
+    multiples = {"tp*cp*pp": job.tp * job.cp * job.pp, "etp*ep*pp": layout.expert_tp * layout.ep * job.pp}
+    causes = [
+        f"{plural(world, 'GPU')} are not a multiple of {name} = {size}."
+        for name, size in multiples.items()
+        if world % size or not world
+    ]
+    causes = causes or [*grid_problems(shape, layout), *job_problems(shape, job, layout)] + [
+        f"The limit is {MOST_GPUS:,} GPUs."
+    ] * (world > MOST_GPUS)
+    if causes:
+        return {"valid": False, "cause": causes[0], "dp": None, "microbatches": None}
+    grid, kinds = rank_grid(layout, order, True), {"tp": "tp", "cp": "cp", "pp": "pipeline"}
+    kinds |= {"etp": "expert_tp", "ep": "ep", "edp": "expert_dp"} if shape.experts else {}
+    groups = {name: grid.members(kind)[0].tolist() for name, kind in kinds.items()} | {
+        "dp": grid.dense[0, :, 0, 0].tolist()
+    }
+    objections = list(megatron_objections(shape, layout, order, checks_layers=not job.layers_per_stage))
+    return {
+        "valid": True,
+        "dp": job.dp,
+        "edp": layout.expert_dp,
+        "microbatches": layout.micro_batches,
+        "groups_of_rank0": groups,
+        "objections": objections,
+    }
+
+
+def read_megatron(text: str) -> Reading:
+    flags = _Flags(text)
+    for name in (name for name in _UNSUPPORTED if name in flags):
+        raise flags.refusal(
+            name, "makes this a hybrid or encoder-decoder model; only decoder-only transformers are supported"
+        )
+    vocab = flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
+    shape_keys = _shape_keys(flags) | {"name": "Model from a Megatron script"}
+    shape, keys = read_shape(shape_keys | {"vocab": vocab or _USUAL_VOCAB}), _job_keys(flags, shape_keys["layers"])
+    global_batch = flags.number("global-batch-size", 0) or None
+    has_launcher = "nproc-per-node" in flags
+    per_node = flags.maybe("nproc-per-node") or int(flags.gpus_per_node or 0)
+    nodes = flags.maybe("nnodes") if "nnodes" in flags else int(flags.nodes or has_launcher)
+    stated = per_node * (nodes or 0) or None
+    world = stated if not {"nnodes", "nproc-per-node"} & set(flags.unsure) else None
+    sized = (
+        _at_world_size(shape, keys, global_batch, stated)
+        if stated
+        else {"valid": None, "dp": None, "microbatches": None}
+    )
+
+    def apply(scenario: Scenario, answers: Answers) -> Adapted:
+        gpus = answers.get("world_size", world)
+        if cause := _at_world_size(shape, keys, global_batch, gpus).get("cause"):
+            raise ShardscopeError(cause)
+        scenario, notice = with_room_for(scenario, gpus)
+        tables = {key: value for key, value in scenario.to_dict().items() if key != "placement"}
+        return Adapted(
+            Scenario.from_dict(
+                tables
+                | {
+                    "model": shape_keys | {"vocab": answers.get("vocab", vocab)},
+                    "job": _sized(keys, global_batch, gpus),
+                }
+            ),
+            notice,
+        )
+
+    wide = "bf16" if "bf16" in flags else "fp16" if "fp16" in flags else "fp32"
+    facts = {key: keys[key] for key in ("tp", "cp", "pp", "ep", "vpp", "micro_batch", "sequence_parallel", "recompute")}
+    facts |= {key: shape_keys[key] for key in ("layers", "hidden", "ffn", "heads", "kv_heads")} | {
+        "vocab": vocab,
+        "experts": shape.experts or None,
+        "top_k": shape.experts_per_token or None,
+    }
+    facts |= {
+        "world_size": world,
+        "world_size_default": stated,
+        "etp": keys["expert_tp"],
+        "global_batch": global_batch,
+        "seq_length": keys["seq_len"],
+    }
+    facts |= {
+        "distributed_optimizer": "use-distributed-optimizer" in flags,
+        "precision": wide,
+        "fp8": keys["precision"] == "fp8",
+    } | sized
+    smallest = max(keys["tp"] * keys["cp"], (keys["expert_tp"] or 1) * keys["ep"]) * keys["pp"]
+    questions = [Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB)] * (vocab is None)
+    if world is None:
+        facts |= {
+            "dp": None,
+            "microbatches": None,
+            f"at_world_size_{_SECOND_WORLD_SIZE}": _at_world_size(shape, keys, global_batch, _SECOND_WORLD_SIZE),
+        }
+    if world is None or not sized["valid"]:
+        questions.append(Question("world_size", "GPUs in the job", stated if sized["valid"] else smallest))
+    warnings = [*sized.get("objections", []), *([sized["cause"]] if world and not sized["valid"] else [])]
+    facts.pop("objections", None)
+    for mark, how in (
+        (FALLBACK, "come from the environment, so their fallbacks are used"),
+        (CONDITIONAL, "are set under a condition that only a run would decide; its first branch is used"),
+    ):
+        if names := [f"--{name}" for name, value in flags.unsure.items() if mark in value]:
+            warnings.append(f"{', '.join(names)} {how}.")
+    degrees = (
+        " ".join(f"{key.upper()}{keys[key]}" for key in ("tp", "cp", "pp", "ep") if keys[key] > 1)
+        or "data parallelism alone"
+    )
+    rows = [
+        Row("Layout", f"{degrees}, {keys['precision']}, recomputation {keys['recompute']}"),
+        Row("GPUs", f"{world:,}" if world else "not stated"),
+        *model_rows(shape),
+    ]
+    return Reading(
+        "megatron",
+        "A Megatron-LM job",
+        facts,
+        apply,
+        rows,
+        [f"Its flags are nearest to the {keys['stack']} stack."],
+        warnings,
+        questions,
+    )

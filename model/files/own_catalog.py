@@ -1,0 +1,41 @@
+"""The user's own GPUs, systems, models and lessons: adding one, and finding the files that cannot be read."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from ..catalog import data_folder, unreadable
+from ..errors import ShardscopeError
+from ..hardware.gpu import every_gpu_id, find_gpu, gpu_ids
+from ..hardware.machine import Machine, every_machine_id, find_machine, machine_ids
+from ..records import write_record
+from ..workload.shape import Shape, every_model_id, model_ids, preset_shape
+from .atomic import write_atomically
+from .toml import toml_text
+
+
+def new_own_file(kind: str, name: str, data: bytes) -> Path:
+    """Never over an earlier one."""
+    stem, folder = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")[:60] or "unnamed", data_folder() / kind
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ShardscopeError(f"Cannot create {folder}: {error.strerror}.") from error
+    path = next(path for n in count(1) if not (path := folder / f"{stem}{f'-{n}' * (n > 1)}.toml").exists())
+    write_atomically(path, data)
+    return path
+
+
+def save_own(kind: str, record: Machine | Shape) -> Path:
+    table = {key: value for key, value in write_record(record).items() if key != "preset"}
+    return new_own_file(kind, record.title, toml_text(table).encode())
+
+
+def catalog_complaints() -> list[str]:
+    catalogs = (
+        (gpu_ids, every_gpu_id, find_gpu),
+        (machine_ids, every_machine_id, find_machine),
+        (model_ids, every_model_id, preset_shape),
+    )
+    reasons = (unreadable(sorted(set(every()) - set(listed())), read) for listed, every, read in catalogs)
+    return [f"Your own {name}.toml was left out. {reason}" for broken in reasons for name, reason in broken.items()]
