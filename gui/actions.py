@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMenu
 
 from ..model import across_generations, lock_in, scaling
 from ..model.adapt import filling_the_system
@@ -12,13 +13,16 @@ from ..model.edits import moved_to_spares, with_default_placement
 from ..model.inspection.glossary import glossary
 from ..model.inspection.sections import Explain
 from ..model.inspection.spec_sheet import spec_sheet
-from .commands import deciding, editing, files, viewing
+from ..model.lessons.lesson import lesson_source, lesson_titles
+from .commands import deciding, editing, exporting, opening, saving, teaching, viewing
 from .dialogs.base import show_sections
 from .dialogs.builder import BuilderDialog
+from .dialogs.choosers import Gallery
 from .dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
 from .dialogs.shape import ShapeDialog
 from .dialogs.studies import PlannerDialog
 from .dialogs.validation import ValidationDialog
+from .preferences import recent_files
 from .theme import DARK, LIGHT
 
 if TYPE_CHECKING:
@@ -35,6 +39,13 @@ class Command(NamedTuple):
     is_enabled: OfWindow | None = None
     is_checked: OfWindow | None = None
     button_text: str = ""
+
+
+class Listing(NamedTuple):
+    """A submenu that is filled each time it opens."""
+
+    text: str
+    entries: Callable[["MainWindow"], dict[str, Callable[[], Any]]]
 
 
 def _has_model(window: "MainWindow") -> bool:
@@ -71,24 +82,25 @@ def _panel(name: str, text: str, keys: str) -> Command:
 
 
 # None is a separator.
-MENUS: dict[str, list[Command | None]] = {
+MENUS: dict[str, list[Command | Listing | None]] = {
     "&File": [
-        Command("open", "&Open…", files.open_file, "Ctrl+O"),
-        Command("paste", "Open from the clip&board", files.paste, "Ctrl+V"),
-        Command("detect", "&Detect this machine", files.detect),
+        Command("open", "&Open…", opening.open_file, "Ctrl+O"),
+        Listing("Open recen&t", lambda w: {str(path): partial(opening.open_path, w, path) for path in recent_files()}),
+        Command("paste", "Open from the clip&board", opening.paste, "Ctrl+V"),
+        Command("detect", "&Detect this machine", opening.detect),
         Command(
             "build",
             "Build &your own system…",
             lambda w: BuilderDialog(w, w.document, w.state.theme).open(),
             button_text="Build…",
         ),
-        Command("data_folder", "Show &my catalog folder", files.open_data_folder),
+        Command("data_folder", "Show &my catalog folder", opening.open_data_folder),
         None,
-        Command("save", "&Save", files.save_scenario, "Ctrl+S"),
-        Command("save_as", "Save &as…", files.save_as, "Ctrl+Shift+S"),
+        Command("save", "&Save", saving.save_scenario, "Ctrl+S"),
+        Command("save_as", "Save &as…", saving.save_as, "Ctrl+Shift+S"),
         None,
-        Command("export", "&Export a figure…", files.export_figure, "Ctrl+E"),
-        Command("report", "Export a &report…", files.export_report),
+        Command("export", "&Export a figure…", exporting.export_figure, "Ctrl+E"),
+        Command("report", "Export a &report…", exporting.export_report),
         Command(
             "take_away",
             "Framework &flags and placement…",
@@ -96,8 +108,8 @@ MENUS: dict[str, list[Command | None]] = {
             "",
             _has_shards,
         ),
-        Command("graphml", "Export &GraphML…", files.export_graphml),
-        Command("copy_image", "&Copy as image", files.copy_image, "Ctrl+Shift+C"),
+        Command("graphml", "Export &GraphML…", exporting.export_graphml),
+        Command("copy_image", "&Copy as image", exporting.copy_image, "Ctrl+Shift+C"),
         None,
         Command("quit", "&Quit", lambda w: w.close(), "Ctrl+Q"),
     ],
@@ -166,6 +178,12 @@ MENUS: dict[str, list[Command | None]] = {
         Command("go_to", "&Go to…", viewing.go_to, "G"),
         Command("bottleneck", "Go to the &bottleneck", viewing.go_to_bottleneck, "B", _has_shards),
         None,
+        Command(
+            "present", "&Presenter mode", lambda w: w.presenter.toggle(), "F5", is_checked=lambda w: w.presenter.is_on
+        ),
+        Command("larger", "La&rger interface", partial(viewing.step_scale, direction=1), "Ctrl+=; Ctrl++"),
+        Command("smaller", "S&maller interface", partial(viewing.step_scale, direction=-1), "Ctrl+-"),
+        None,
         _layer("shards", "Shards"),
         _layer("load", "Link load"),
         _layer("host", "PCIe and CPUs"),
@@ -223,17 +241,49 @@ MENUS: dict[str, list[Command | None]] = {
         ),
         Command("validation", "&Validation", lambda w: ValidationDialog(w, w.document, w.state.theme).show()),
     ],
+    "&Learn": [
+        Command(
+            "examples", "&Examples…", lambda w: Gallery(w, w.state.theme, partial(teaching.open_example, w)).open()
+        ),
+        Listing(
+            "&Lessons",
+            lambda w: {title: partial(teaching.open_lesson, w, name) for name, title in lesson_titles().items()},
+        ),
+        Command("next_lesson", "&Next lesson", teaching.next_lesson, "Ctrl+N"),
+        Command(
+            "copy_lesson",
+            "Copy this lesson to &my catalog",
+            teaching.copy_lesson,
+            "",
+            lambda w: w.lesson.lesson and lesson_source(w.lesson_id),
+        ),
+        None,
+        Command("play_step", "Play a &step", teaching.play_the_step, "S", lambda w: w.document.report.runnable),
+        Command("play_collective", "Play a &collective", teaching.play_a_collective, "C"),
+        Command("pause", "&Pause or go on", lambda w: w.player.toggle(), "K"),
+        Command("step_back", "One step &back", lambda w: w.player.step(-1), ","),
+        Command("step_on", "One step &on", lambda w: w.player.step(1), "."),
+    ],
     "&Help": [
+        Command("palette", "&Command palette…", viewing.show_palette, "Ctrl+K; Ctrl+Shift+P"),
         Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?; F1"),
         Command("glossary", "&Glossary", lambda w: show_sections(w, "Glossary", [glossary()], w.state.theme)),
     ],
 }
-COMMANDS = [command for commands in MENUS.values() for command in commands if command]
+COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]
 
 
 def _trigger(command: Command, window: "MainWindow", *_: Any) -> None:
     command.run(window)
     refresh_actions(window)
+
+
+def _fill(menu: QMenu, listing: Listing, window: "MainWindow") -> None:
+    menu.clear()
+    for title, act in listing.entries(window).items():
+        menu.addAction(title.replace("&", "&&"), act)
+    if menu.isEmpty():
+        menu.addAction("None yet").setEnabled(False)
 
 
 def build_actions(window: "MainWindow") -> dict[str, QAction]:
@@ -244,8 +294,12 @@ def build_actions(window: "MainWindow") -> dict[str, QAction]:
             if command is None:
                 menu.addSeparator()
                 continue
+            if isinstance(command, Listing):
+                submenu = menu.addMenu(command.text)
+                submenu.aboutToShow.connect(partial(_fill, submenu, command, window))
+                continue
             action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
-            action.setShortcuts(QKeySequence.listFromString(command.keys) if command.keys else [])
+            action.setShortcuts([QKeySequence(keys) for keys in command.keys.split("; ") if keys])
             action.setIconText(command.button_text)
             action.triggered.connect(partial(_trigger, command, window))
             menu.addAction(action)

@@ -13,9 +13,9 @@ from ..model.adapt import Adapted
 _UNDO_STEPS = 500
 
 
-def _digest(path: Path | None) -> bytes | None:
+def _digest(path: Path | None) -> str | None:
     try:
-        return path and hashlib.sha256(path.read_bytes()).digest()
+        return path and hashlib.sha256(path.read_bytes()).hexdigest()
     except OSError:
         return None
 
@@ -37,13 +37,14 @@ class Document(QObject):
     shown_changed = Signal()  # the report on show, which may be a preview
     noticed = Signal(str)
     refused = Signal(str)
+    replaced = Signal()  # by another document altogether
     saved = Signal()  # or opened: the path has changed
 
     def __init__(self, scenario: Scenario, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.history = QUndoStack(self, undoLimit=_UNDO_STEPS)
         self.path: Path | None = None
-        self._on_disk: bytes | None = None
+        self.digest: str | None = None  # of that file, as it was last read or written
         self.report: Report = evaluate(scenario)
         self.shown: Report = self.report
         self.baseline: Report | None = None
@@ -85,18 +86,19 @@ class Document(QObject):
         return True
 
     def start_over(self, scenario: Scenario, path: Path | None) -> None:
+        self.replaced.emit()
         self._show(scenario)
         self.history.clear()
         self.mark_saved(path)
 
     def mark_saved(self, path: Path | None) -> None:
-        self.path, self._on_disk = path, _digest(path)
+        self.path, self.digest = path, _digest(path)
         self.history.setClean()
         self.saved.emit()
 
     def has_changed_on_disk(self) -> bool:
         """A file that is gone has nothing left to lose."""
-        return _digest(self.path) not in (self._on_disk, None)
+        return _digest(self.path) not in (self.digest, None)
 
     def set_baseline(self, report: Report | None) -> None:
         self.baseline = report

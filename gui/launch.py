@@ -3,15 +3,14 @@
 import gc
 from pathlib import Path
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QFont, QFontInfo, QIcon
 from PySide6.QtWidgets import QApplication
 
-from ..model import Scenario
 from ..model.catalog import resource
+from ..model.examples import example_scenario
 from ..model.files.own_catalog import catalog_complaints
-from ..model.files.scenario_file import scenario_from_text
-
-_TEXT_PX = 12
+from .theme import TEXT_PX
 
 
 def application() -> QApplication:
@@ -21,23 +20,24 @@ def application() -> QApplication:
     app.setDesktopFileName("shardscope")
     app.setStyle("Fusion")
     font = QFont(QFontInfo(app.font()).family())  # by its real name, which is what an SVG records
-    font.setPixelSize(_TEXT_PX)
+    font.setPixelSize(TEXT_PX)
     font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
     app.setFont(font)
     return app
 
 
-def welcome_scenario() -> Scenario:
-    return scenario_from_text(resource("examples", "welcome.shardscope").read_text(encoding="utf-8"))
-
-
 def run_window(path: Path | None) -> int:
     app = application()
     app.setWindowIcon(QIcon(str(resource("icon.svg"))))
-    from .commands.files import open_path
+    from .commands.opening import open_path
+    from .commands.saving import offer_recovery
+    from .dialogs.crash import report_crashes
+    from .preferences import restore_layout, stored_theme
     from .window import MainWindow
 
-    window = MainWindow(welcome_scenario())
+    window = MainWindow(example_scenario(), stored_theme())
+    restore_layout(window)
+    report_crashes(window)
     if path:
         open_path(window, path)
     else:
@@ -45,5 +45,6 @@ def run_window(path: Path | None) -> int:
     if complaints := catalog_complaints():
         window.document.refused.emit(" ".join(complaints))
     window.show()
+    QTimer.singleShot(0, window, lambda: offer_recovery(window))
     gc.freeze()  # or a full collection walks every imported module in the middle of a drag
     return app.exec()

@@ -124,6 +124,7 @@ PRINT = replace(
 )
 THEMES = {theme.name: theme for theme in (DARK, LIGHT, PRINT)}
 
+TEXT_PX = 12
 _STYLE = """
 QToolTip {{ background: {field}; color: {text}; border: 1px solid {border}; padding: 5px; }}
 QSplitter::handle {{ background: {border}; }}
@@ -132,6 +133,8 @@ QMenu {{ border: 1px solid {border}; }}
 QLabel[role="heading"] {{ color: {muted}; font-weight: bold; padding-top: 6px; }}
 QLabel[role="muted"] {{ color: {muted}; }}
 QLabel[role="warning"] {{ color: {warning}; }}
+QLabel[role="title"] {{ font-weight: bold; }}
+QLabel[role="accent"] {{ color: {accent}; }}
 QLabel[role="good"] {{ color: {good}; font-weight: bold; }}
 QLabel[role="danger"] {{ color: {danger}; }}
 QPushButton, QToolButton {{ background: {field}; border: 1px solid {border}; border-radius: 4px; padding: 3px 8px; }}
@@ -156,7 +159,7 @@ QHeaderView::section {{
 """
 
 
-def apply_theme(theme: Theme) -> None:
+def apply_theme(theme: Theme, scale: float = 1.0) -> None:
     app, role = QApplication.instance(), QPalette.ColorRole
     assert isinstance(app, QApplication)
     palette = QPalette(theme.colour("field"), theme.colour("window"))
@@ -173,5 +176,8 @@ def apply_theme(theme: Theme) -> None:
             palette.setColor(target, theme.colour(name))
     for target in roles["text"]:
         palette.setColor(QPalette.ColorGroup.Disabled, target, theme.faded("muted", 0.6))
+    font = app.font()
+    font.setPixelSize(round(TEXT_PX * scale))
+    app.setFont(font)
     app.setPalette(palette)
     app.setStyleSheet(_STYLE.format_map(vars(theme)))

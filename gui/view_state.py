@@ -14,12 +14,13 @@ from .theme import Theme, apply_theme
 class ViewState(QObject):
     look_changed = Signal()
     selection_changed = Signal()
-    theme_changed = Signal()
+    theme_changed = Signal()  # or the scale
 
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__(document)
         self._document = document
         self.theme = theme
+        self.scale = 1.0  # of the whole interface
         self.look = Look()
         self.selection = Selection()
         self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
@@ -32,8 +33,12 @@ class ViewState(QObject):
 
     def set_theme(self, theme: Theme) -> None:
         self.theme = theme
-        apply_theme(theme)
+        apply_theme(theme, self.scale)
         self.theme_changed.emit()
+
+    def set_scale(self, scale: float) -> None:
+        self.scale = scale
+        self.set_theme(self.theme)
 
     def select(self, selection: Selection) -> None:
         if selection != self.selection:

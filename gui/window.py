@@ -11,19 +11,24 @@ from .actions import build_actions, refresh_actions
 from .background import Background
 from .canvas.canvas import Canvas
 from .charts.tabs import ChartTabs
-from .commands import deciding, editing, files, viewing
+from .commands import deciding, editing, opening, saving, teaching, viewing
 from .document import Document
+from .lessons.panel import LessonPanel
+from .lessons.presenter import Presenter
 from .panels.advice import AdvicePanel
 from .panels.canvas_bar import CanvasBar
 from .panels.headline import Headline
 from .panels.inspector import Inspector
+from .panels.player import Player
 from .panels.setup import SetupPanel
 from .panels.stage_strip import StageStrip
 from .panels.widgets import column, holding, row
+from .preferences import store_layout
+from .recovery import Recovery
 from .theme import DARK, Theme, apply_theme
 from .view_state import ViewState
 
-_SETUP_PX, _INSPECTOR_PX, _CHARTS_PX = 226, 270, 150
+_SETUP_PX, _LESSON_PX, _INSPECTOR_PX, _CHARTS_PX = 226, 264, 270, 150
 _ROOM_FOR_INSPECTOR_PX = 1560
 
 
@@ -42,6 +47,11 @@ class MainWindow(QMainWindow):
         self.charts = ChartTabs(document, state)
         self.inspector = Inspector(document, state)
         self.advice = AdvicePanel(document)
+        self.player = Player(self.canvas)
+        self.lesson = LessonPanel(document)
+        self.lesson_id = ""
+        self.presenter = Presenter(self)
+        self.recovery = Recovery(document)
         self.tidying = Background(self)
         self.detecting = Background(self)
         self._inspector_was_offered = False
@@ -55,19 +65,33 @@ class MainWindow(QMainWindow):
         self.resize(min(size.width(), 1600), min(size.height(), 1000))
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         self.rows.addWidget(
-            holding(column(row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, spacing=0))
+            holding(
+                column(
+                    row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, self.player, spacing=0
+                )
+            )
         )
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
         self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])
         self.columns = QSplitter(childrenCollapsible=False, handleWidth=1)
-        for panel in (self.setup, self.rows, self.inspector):
+        for panel in (self.setup, self.lesson, self.rows, self.inspector):
             self.columns.addWidget(panel)
-        self.columns.setStretchFactor(1, 1)
-        self.columns.setSizes([_SETUP_PX, self.width(), _INSPECTOR_PX])
+        self.columns.setStretchFactor(2, 1)
+        self.share_out_width()
         self.inspector.setMinimumWidth(_INSPECTOR_PX - 30)
         self.inspector.setVisible(self.width() >= _ROOM_FOR_INSPECTOR_PX)
         self.setCentralWidget(self.columns)
+
+    def share_out_width(self) -> None:
+        setup, lesson, inspector = (round(size * self.state.scale) for size in (_SETUP_PX, _LESSON_PX, _INSPECTOR_PX))
+        self.lesson.setMinimumWidth(lesson - 20)
+        shown = sum(
+            size
+            for size, panel in ((setup, self.setup), (lesson, self.lesson), (inspector, self.inspector))
+            if not panel.isHidden()
+        )
+        self.columns.setSizes([setup, lesson, self.width() - shown, inspector])
 
     def _connect(self) -> None:
         document = self.document
@@ -86,10 +110,16 @@ class MainWindow(QMainWindow):
             signal.connect(partial(viewing.follow, self))
         self.tidying.progressed.connect(partial(deciding.show_tidying, self))
         self.tidying.finished.connect(partial(deciding.finish_tidying, self))
-        self.detecting.finished.connect(partial(files.finish_detecting, self))
+        self.detecting.finished.connect(partial(opening.finish_detecting, self))
         for work in (self.tidying, self.detecting):
             work.failed.connect(document.refused)
         document.shown_changed.connect(self.tidying.cancel)
+        self.player.time_changed.connect(self.charts.show_time)
+        self.charts.view.scrubbed.connect(self.player.seek)
+        self.lesson.next_requested.connect(partial(teaching.next_lesson, self))
+        self.lesson.closed.connect(lambda: self.setup.setVisible(not self.presenter.is_on))
+        for leave in (self.lesson.leave, self.player.stop):
+            document.replaced.connect(leave)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
         self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))
 
@@ -101,7 +131,7 @@ class MainWindow(QMainWindow):
 
     def _follow_selection(self) -> None:
         """A small screen leaves the selection panel closed until there is something to put in it."""
-        if self.state.selection and not self._inspector_was_offered:
+        if self.state.selection and not (self._inspector_was_offered or self.presenter.is_on or self.lesson.lesson):
             self._inspector_was_offered = True
             self.inspector.show()
         self._refresh()
@@ -114,11 +144,14 @@ class MainWindow(QMainWindow):
         event.setAccepted(event.mimeData().hasUrls() or event.mimeData().hasText())
 
     def dropEvent(self, event: QDropEvent) -> None:
-        files.take_mime(self, event.mimeData())
+        opening.take_mime(self, event.mimeData())
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        event.setAccepted(files.may_discard(self))
+        event.setAccepted(saving.may_discard(self))
         if event.isAccepted():
-            self.tidying.cancel()
-            self.advice.work.cancel()
+            for leave in (self.presenter.leave, self.lesson.leave, self.player.stop, self.recovery.clear):
+                leave()
+            for work in self.findChildren(Background):
+                work.cancel()
+            store_layout(self)
             self.document.history.blockSignals(True)  # it clears itself as it dies, after the window is gone

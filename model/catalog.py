@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import ShardscopeError, quoted
+from .files.migrations import migrated
 from .files.text import read_text
 from .files.toml import parse_toml
 from .records import merged
@@ -47,7 +48,8 @@ def own_table(kind: str, entry_id: str) -> dict[str, Any]:
     name = entry_id if entry_id in own_ids(kind) else entry_id.removeprefix("my-")
     path = data_folder() / kind / f"{name}.toml"
     try:
-        return parse_toml(read_text(path))
+        table = parse_toml(read_text(path))
+        return table if kind == "lessons" else migrated(table, steps=[], noun="catalog entry")
     except ShardscopeError as error:
         raise ShardscopeError(f"{path}: {error}") from error
 

@@ -74,8 +74,8 @@ class Canvas(QWidget):
         document.changed.connect(self.cancel_gesture)
         for signal in (document.shown_changed, state.look_changed):
             signal.connect(self._take_scene)
-        for signal in (state.selection_changed, state.theme_changed):
-            signal.connect(self._redraw)
+        state.selection_changed.connect(self._redraw)
+        state.theme_changed.connect(self._restyle)
 
     def _take_scene(self) -> None:
         hall, self.scene = self.scene.diagram.hall, Scene(self.document.shown, self.state.look)
@@ -90,9 +90,11 @@ class Canvas(QWidget):
     def _size_px(self) -> tuple[float, float]:
         return self.width() / self.magnification, self.height() / self.magnification - LEGEND_HEIGHT
 
-    def set_magnification(self, factor: float) -> None:
-        self.magnification = factor
-        self.fit()
+    def _restyle(self) -> None:
+        if self.magnification != self.state.scale:
+            self.magnification = self.state.scale
+            self.fit()
+        self._redraw()
 
     def set_view(self, view: View, is_fitted: bool = False) -> None:
         """Some of the hall always stays in sight."""

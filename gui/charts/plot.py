@@ -8,12 +8,12 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtWidgets import QApplication, QToolTip, QWidget
 
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart
 from ..canvas.ink import Ink, font_of
 from ..panels.widgets import column, label
-from ..theme import Theme
+from ..theme import TEXT_PX, Theme
 from .key import KEY_ROW_PX, heat_steps, paint_key
 
 _PICK_RADIUS_PX = 9
@@ -21,12 +21,14 @@ _PICK_RADIUS_PX = 9
 
 class ChartView(QWidget):
     clicked = Signal(object)  # the subject of a bar or dot
+    scrubbed = Signal(float)  # the cursor is being dragged to this x
 
     def __init__(self, theme: Theme, key_rows: int = 1) -> None:
         super().__init__(accessibleName="Chart")
         self.chart = empty_chart("", "")
         self._theme = theme
         self._key_rows = key_rows
+        self._scale = 1.0
         self._items: dict[type, list[Any]] = defaultdict(list)
         self._message = label(role="muted", wraps=True)
         self._message.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -36,11 +38,19 @@ class ChartView(QWidget):
         self.plot.hideButtons()
         self.plot.disableAutoRange()
         self.plot.viewport().installEventFilter(self)
-        self.setLayout(column(self.plot, self._message, margins=(4, key_rows * KEY_ROW_PX + 2, 12, 0), spacing=0))
+        self._column = column(self.plot, self._message, spacing=0)
+        self._cursor: Any = pg.InfiniteLine()
+        self._cursor.setZValue(100)
+        self._cursor.hide()
+        self.plot.addItem(self._cursor, ignoreBounds=True)
+        self.setLayout(self._column)
         self.setMinimumHeight(90)
 
     def show_chart(self, chart: Chart, theme: Theme) -> None:
-        before, is_restyled = self.chart, theme is not self._theme or not self.chart.marks
+        before, scale = self.chart, QApplication.font().pixelSize() / TEXT_PX
+        is_restyled = theme is not self._theme or scale != self._scale or not before.marks
+        self._scale = scale
+        self._column.setContentsMargins(4, round(self._key_rows * KEY_ROW_PX * scale) + 2, 12, 0)
         self.chart, self._theme = chart, theme
         self.setAccessibleDescription(f"{chart.title}. {chart.caption}")
         self.plot.setVisible(bool(chart.marks))
@@ -51,9 +61,9 @@ class ChartView(QWidget):
             if is_restyled:
                 item.setPen(theme.colour("border"))
                 item.setTextPen(theme.colour("muted"))
-                item.setStyle(tickFont=font_of(10), tickLength=3, hideOverlappingLabels=False)
+                item.setStyle(tickFont=font_of(round(10 * scale)), tickLength=3, hideOverlappingLabels=False)
             if is_restyled or axis.title != old.title:
-                item.setLabel(escape(axis.title) or None, color=theme.muted, **{"font-size": "10px"})
+                item.setLabel(escape(axis.title) or None, color=theme.muted, **{"font-size": f"{round(10 * scale)}px"})
             if axis.ticks != old.ticks:
                 item.setTicks([list(axis.ticks)])
         if (chart.x[1:3], chart.y[1:3]) != (before.x[1:3], before.y[1:3]):
@@ -101,14 +111,27 @@ class ChartView(QWidget):
                 item.setImage(table[heat_steps(mark).T], autoLevels=False, levels=None)
                 item.setRect(QRectF(-0.5, -0.5, mark.shares.shape[1], mark.shares.shape[0]))
             case Note():
-                item.setFont(font_of(11))
+                item.setFont(font_of(round(11 * self._scale)))
                 item.setText(mark.text, theme.colour(mark.colour))
                 item.setAnchor(mark.anchor)
                 item.setPos(mark.x, mark.y)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            paint_key(Ink(painter, self._theme), self.chart, 12, KEY_ROW_PX / 2 + 2, self.width() - 24, self._key_rows)
+            painter.scale(self._scale, self._scale)
+            paint_key(
+                Ink(painter, self._theme),
+                self.chart,
+                12,
+                KEY_ROW_PX / 2 + 2,
+                self.width() / self._scale - 24,
+                self._key_rows,
+            )
+
+    def show_cursor(self, x: float | None) -> None:
+        self._cursor.setVisible(x is not None)
+        self._cursor.setPen(self._theme.colour("text"), width=2)
+        self._cursor.setValue(x or 0)
 
     def under(self, position: QPointF) -> tuple[str, Any]:
         """The tip and the subject of the topmost mark at a point of the plot."""
@@ -129,7 +152,11 @@ class ChartView(QWidget):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QMouseEvent) and event.type() in (QEvent.Type.MouseMove, QEvent.Type.MouseButtonPress):
             tip, subject = self.under(event.position())
-            if event.type() == QEvent.Type.MouseMove:
+            if self._cursor.isVisible() and event.buttons():
+                self.scrubbed.emit(
+                    self.plot.getViewBox().mapSceneToView(self.plot.mapToScene(event.position().toPoint())).x()
+                )
+            elif event.type() == QEvent.Type.MouseMove:
                 QToolTip.showText(
                     event.globalPosition().toPoint(),
                     tip and f"<span style='white-space: pre'>{escape(tip)}</span>",

@@ -22,6 +22,7 @@ class ChartTabs(QWidget):
         super().__init__()
         self._document = document
         self._state = state
+        self._time_s: float | None = None  # of the step that is playing
         self._names = list(CHART_TITLES)
         self.tabs = QTabBar(accessibleName="Charts", drawBase=False, expanding=False)
         for title in CHART_TITLES.values():
@@ -60,6 +61,10 @@ class ChartTabs(QWidget):
             self.show_chart("collective")
             self._choose()
 
+    def show_time(self, time_s: float | None) -> None:
+        self._time_s = time_s
+        self.view.show_cursor(time_s if self.name == "timeline" else None)
+
     def request(self) -> ChartRequest:
         document = self._document
         before = document.report if document.is_previewing else document.baseline
@@ -74,6 +79,7 @@ class ChartTabs(QWidget):
     def _choose(self, *_: object) -> None:
         is_collective = self.name == "collective"
         self._choices.setVisible(is_collective)
+        self.show_time(self._time_s)
         self._state.show_collective((self.operation.value(), self.algorithm.value()) if is_collective else None)
         self._refresh()
 

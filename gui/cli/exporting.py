@@ -1,16 +1,19 @@
 """export."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from ...model import Report, ShardscopeError, evaluate
 from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.diagram.playback import play_collective, play_step
 from ...model.diagram.scene import ColourBy, Look, Scene
 from ...model.files.atomic import write_atomically
 from ...model.inspection.facts import selected_devices
 from ...model.inspection.places import find_place
 from ...model.inspection.sections import Selection
+from ...model.network.algorithms import Operation
 from ...model.network.graph import graphml_bytes
 from ...model.records import choose
 from ...model.units import parse_ranges
@@ -30,7 +33,7 @@ def add_commands(command: Any) -> None:
         "--output",
         required=True,
         metavar="FIG.svg",
-        help=".svg, .png or .pdf; .html or .md for a report; .graphml for the topology",
+        help=".svg, .png or .pdf; .html or .md for a report; .gif for an animation; .graphml for the topology",
     )
     group = parser.add_argument_group("figure")
     group.add_argument("--title", help="an empty one leaves the title out")
@@ -54,7 +57,26 @@ def add_commands(command: Any) -> None:
         ("scenario", "the scenario, which an SVG or PNG otherwise carries"),
     ):
         group.add_argument(f"--no-{name}", action="store_true", help=f"leave out {meaning}")
+    group.add_argument(
+        "--play",
+        choices=("step", *get_args(Operation)),
+        default="step",
+        help="what a GIF shows; a collective runs on --area",
+    )
+    group.add_argument("--algorithm", choices=("ring", "tree", "nvls"), help="of the collective in a GIF or a chart")
     add_scenario_flags(parser)
+
+
+def _selection(arguments: argparse.Namespace, report: Report) -> Selection:
+    if not arguments.area:
+        return Selection()
+    if arguments.area.strip()[:1].isdigit():
+        return Selection(devices=tuple(parse_ranges(arguments.area, report.detail.cluster.devices)))
+    return find_place(report, arguments.area)
+
+
+def _chosen_devices(arguments: argparse.Namespace, report: Report) -> Sequence[int]:
+    return selected_devices(report, _selection(arguments, report)) or range(report.detail.cluster.devices)
 
 
 def _options(arguments: argparse.Namespace, report: Report) -> Any:
@@ -65,15 +87,10 @@ def _options(arguments: argparse.Namespace, report: Report) -> Any:
     look = Look(
         arguments.colour_by, arguments.traffic, elevation, **{field: name in layers for name, field in LAYERS.items()}
     )
-    devices, selection = report.detail.cluster.devices, Selection()
-    if arguments.area:
-        is_list = arguments.area.strip()[:1].isdigit()
-        selection = (
-            Selection(devices=tuple(parse_ranges(arguments.area, devices)))
-            if is_list
-            else find_place(report, arguments.area)
-        )
-    request = ChartRequest(report, devices=selected_devices(report, selection) or range(devices))
+    operation = "all_reduce" if arguments.play == "step" else arguments.play
+    request = ChartRequest(
+        report, devices=_chosen_devices(arguments, report), operation=operation, algorithm=arguments.algorithm
+    )
     return FigureOptions(
         title=arguments.title,
         legend=not arguments.no_legend,
@@ -83,10 +100,21 @@ def _options(arguments: argparse.Namespace, report: Report) -> Any:
         theme=arguments.theme,
         size=arguments.size,
         scale=arguments.scale,
-        area=Scene(report, look).area_of(selection),
+        area=Scene(report, look).area_of(_selection(arguments, report)),
         chart=arguments.chart and chart_of(arguments.chart, request),
         carries_scenario=not arguments.no_scenario,
     )
+
+
+def _animation(arguments: argparse.Namespace, report: Report) -> bytes:
+    from ..export.animation import gif_bytes, shoot
+
+    options = _options(arguments, report)
+    diagram = Scene(report, options.look).diagram
+    if arguments.play == "step":
+        return gif_bytes(shoot(report, play_step(diagram, report), options))
+    playback = play_collective(diagram, _chosen_devices(arguments, report), arguments.play, arguments.algorithm)
+    return gif_bytes(shoot(report, playback, options))
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -102,10 +130,12 @@ def _export(arguments: argparse.Namespace) -> None:
     from ..export.render import format_of
     from ..export.report import report_bytes
 
-    kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml"))
+    kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml", "gif"))
     for report, output in zip(reports, outputs, strict=True):
         if kind in FIGURE_FORMATS:
             write_atomically(output, figure_bytes(report, _options(arguments, report), kind))
+        elif kind == "gif":
+            write_atomically(output, _animation(arguments, report))
         else:
             write_atomically(
                 output, report_bytes([report], output) if kind in REPORT_FORMATS else graphml_bytes(report.scenario)

@@ -12,6 +12,7 @@ from ...model.hardware.machine import every_machine_id, find_machine, machine_id
 from ...model.inspection.model_facts import model_counts, model_line, model_rows
 from ...model.inspection.sections import Row, Section, Table
 from ...model.inspection.spec_sheet import spec_sheet, system_counts
+from ...model.lessons.lesson import lesson_titles
 from ...model.records import choose
 from ...model.scenario import cluster_of
 from ...model.units import bytes_text
@@ -42,6 +43,7 @@ def _catalogs() -> dict[str, list[dict[str, str]]]:
             for name, g in gpus.items()
         ],
         "models": [{"id": name, "name": shape.title, "about": model_line(shape)} for name, shape in shapes.items()],
+        "lessons": [{"id": name, "name": title, "about": ""} for name, title in lesson_titles().items()],
     }
 
 

@@ -1,12 +1,25 @@
 """Getting about, and looking things up."""
 
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ... import model
+from PySide6.QtGui import QAction
+
+from ...model import ShardscopeError
+from ...model.diagram.chart_menu import CHART_TITLES
+from ...model.examples import example_titles
+from ...model.hardware.machine import find_machine, machine_ids
 from ...model.inspection.places import PLACE_HINT, find_place
 from ...model.inspection.sections import Explain, Row, Section, Selection
+from ...model.lessons.lesson import lesson_titles
+from ...model.workload.shape import is_popular, model_ids, preset_shape
 from ..dialogs.base import ask_text, show_sections
+from ..dialogs.choosers import Palette
 from ..dialogs.working import WorkingDialog
+from ..preferences import SCALES
+from . import teaching
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -40,7 +53,7 @@ def go_to(window: "MainWindow") -> None:
 def go_to_bottleneck(window: "MainWindow") -> None:
     try:
         reveal(window, "bottleneck")
-    except model.ShardscopeError as error:
+    except ShardscopeError as error:
         window.document.refused.emit(str(error))
 
 
@@ -58,8 +71,42 @@ def escape(window: "MainWindow") -> None:
     if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
         return
     window.canvas.clear_notice()
-    if not window.tidying.cancel():
-        window.state.select(Selection())
+    if not (window.tidying.cancel() or window.player.stop() or window.state.selection):
+        window.presenter.leave()
+    window.state.select(Selection())
+
+
+def step_scale(window: "MainWindow", direction: int) -> None:
+    further = [scale for scale in SCALES[::direction] if (scale - window.state.scale) * direction > 0]
+    if further:
+        window.state.set_scale(further[0])
+        window.share_out_width()
+
+
+def show_palette(window: "MainWindow") -> None:
+    def titled(action: QAction) -> str:
+        keys = action.shortcut().toString()
+        return re.sub("&(.)", r"\1", action.text()) + (f"   ({keys})" if keys else "")
+
+    entries: dict[str, Callable[[], Any]] = {
+        titled(action): action.trigger for action in window.commands.values() if action.isEnabled()
+    }
+    entries |= {
+        f"System: {find_machine(name).title}": partial(window.setup.choose_system, name) for name in machine_ids()
+    }
+    entries |= {
+        f"Model: {preset_shape(name).title}": partial(window.setup.choose_model, name)
+        for name in model_ids()
+        if is_popular(name)
+    }
+    entries |= {
+        f"Lesson: {title}": partial(teaching.open_lesson, window, name) for name, title in lesson_titles().items()
+    }
+    entries |= {
+        f"Example: {title}": partial(teaching.open_example, window, name) for name, title in example_titles().items()
+    }
+    entries |= {f"Chart: {title}": partial(window.charts.show_chart, name) for name, title in CHART_TITLES.items()}
+    Palette(window, entries).open()
 
 
 def show_shortcuts(window: "MainWindow") -> None:

@@ -60,6 +60,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
     area = options.area or scene.diagram.hall.bounds
     natural = inner * 0.42 + 60 if options.chart else min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
     body = fixed_height - header - footer if fixed_height else max(natural, 140)
+    view = View.fitting(area, inner + 12, body, margin_px=6, most_scale=np.inf if options.area else 1.6)
 
     def paint(ink: Ink) -> None:
         y = _MARGIN - 6.0
@@ -73,7 +74,6 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
         if options.chart:
             paint_chart(ink, options.chart, (_MARGIN, header, inner, body))
         else:
-            view = View.fitting(area, inner + 12, body, margin_px=6, most_scale=np.inf if options.area else 1.6)
             with ink.at(_MARGIN - 6, header):
                 if options.area:
                     ink.painter.setClipRect(QRectF(0, 0, view.width_px, body))
@@ -92,6 +92,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
         theme,
         paint,
         options.theme == "transparent",
+        None if options.chart else (_MARGIN - 6, header, view),
     )
 
 

@@ -9,6 +9,7 @@ from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
 
 from ...model import ShardscopeError
+from ...model.diagram.diagram import View
 from ...model.errors import quoted
 from ...model.files.tables import plain_line
 from ..canvas.ink import Ink
@@ -26,6 +27,7 @@ class Picture(NamedTuple):
     theme: Theme
     paint: Callable[[Ink], None]
     is_transparent: bool = False
+    hall: tuple[float, float, View] | None = None  # where the topology stands in it, if it shows that
 
 
 def format_of(file_name: str, formats: tuple[str, ...] = FIGURE_FORMATS) -> str:

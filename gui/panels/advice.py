@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QSize, QTimer
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from ...model import advise
@@ -35,11 +35,15 @@ class AdvicePanel(QWidget):
             grid.setRowStretch(index, 1)
             for place, widget in enumerate(widgets):
                 grid.addWidget(widget, index, place)
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance("A layer from stage 10 to 11 +100% Apply") + 28)
+        self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
         self.work.finished.connect(self._show)
         document.changed.connect(self._forget)
         document.shown_changed.connect(self._wait_for_rest)
         self._forget()
+
+    def sizeHint(self) -> QSize:
+        """The same whatever it shows, so that the figures beside it stay put."""
+        return QSize(self.fontMetrics().horizontalAdvance("A layer from stage 10 to 11 +100% Apply") + 28, 0)
 
     def showEvent(self, event: object) -> None:
         self._wait_for_rest()

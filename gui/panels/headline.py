@@ -55,14 +55,14 @@ class Headline(QWidget):
         self._document = document
         self._state = state
         self._places: list[tuple[float, float, str]] = []
-        self.set_magnification(1.0)
+        self._restyle()
         document.shown_changed.connect(self._refresh)
-        state.theme_changed.connect(self.update)
+        state.theme_changed.connect(self._restyle)
         self._refresh()
 
-    def set_magnification(self, factor: float) -> None:
-        self._magnification = factor
-        self.setFixedHeight(round(_HEIGHT * factor))
+    def _restyle(self) -> None:
+        self.setFixedHeight(round(_HEIGHT * self._state.scale))
+        self.update()
 
     def text(self) -> str:
         report = self._document.shown
@@ -75,9 +75,9 @@ class Headline(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        document, width = self._document, self.width() / self._magnification - 24
+        document, width = self._document, self.width() / self._state.scale - 24
         with QPainter(self) as painter:
-            painter.scale(self._magnification, self._magnification)
+            painter.scale(self._state.scale, self._state.scale)
             ink = Ink(painter, self._state.theme)
             self._places = paint_figures(
                 ink, document.shown, document.report if document.is_previewing else document.baseline, 12, 2, width
@@ -93,13 +93,13 @@ class Headline(QWidget):
                 ink.boxes((2, 2, width + 20, _HEIGHT - 4), None, "accent", 4)
 
     def _figure_at(self, x: float, y: float) -> str | None:
-        x, y = x / self._magnification, y / self._magnification
+        x, y = x / self._state.scale, y / self._state.scale
         return next((key for left, right, key in self._places if left <= x <= right and y < FIGURES_HEIGHT), None)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if key := self._figure_at(event.position().x(), event.position().y()):
             self.explain_requested.emit(Explain(key))
-        elif event.position().y() / self._magnification >= FIGURES_HEIGHT:
+        elif event.position().y() / self._state.scale >= FIGURES_HEIGHT:
             self.bottleneck_requested.emit()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -1,23 +1,23 @@
 """System, model and job: presets first, detail folded."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QScrollArea
 
-from ...model import Scenario
 from ...model.adapt import with_free_leaves, with_model, with_system, with_system_preset
 from ...model.hardware.machine import find_machine, machine_ids
 from ...model.inspection.model_facts import model_line
 from ...model.inspection.settings import fabric_settings, job_settings
 from ...model.records import merged
 from ...model.units import plural
-from ...model.workload.job import MEGATRON_ORDER
 from ...model.workload.shape import is_popular, model_ids, preset_shape
 from ..document import Document
 from .fields import Field, Form, named
+from .job_fields import JOB_FIELDS, MORE_FIELDS, RANK_ORDERS, change_job
 from .widgets import Choice, action_button, column, folded, holding, label, row
 
 _OWN = "\0"  # stands for a system or model that is not a preset
@@ -27,39 +27,6 @@ _FABRIC_FIELDS = [
     Field("nics", "NICs a host", most=16),
     Field("oversubscription", "Oversubscribed", most=64, decimals=2, suffix=" : 1"),
 ]
-_JOB_FIELDS = [
-    Field("kind", "Kind", [("training", "Training"), ("serving", "Serving")]),
-    Field("tp", "Tensor (TP)", most=1024, doubles=True),
-    Field("pp", "Pipeline (PP)", most=4096),
-    Field("dp", "Data (DP)", most=131072),
-    Field("cp", "Context (CP)", most=4096, doubles=True),
-    Field("ep", "Experts (EP)", most=4096, doubles=True),
-    Field("precision", "Precision", named("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),
-    Field("global_batch", "Global batch", doubles=True),
-    Field("micro_batch", "Micro-batch", doubles=True),
-    Field("seq_len", "Sequence", doubles=True),
-    Field("zero", "ZeRO", [(0, "0: off"), (1, "1: optimizer"), (2, "2: gradients"), (3, "3: FSDP")]),
-    Field("recompute", "Recompute", named("none", "selective", "full")),
-    Field("batch", "Batch", doubles=True),
-    Field("input_len", "Input tokens", doubles=True),
-    Field("output_len", "Output tokens", doubles=True),
-    Field("batching", "Batching", named("continuous", "static")),
-]
-_MORE_FIELDS = [
-    Field("stack", "Stack", named("classic", "standard", "tuned")),
-    Field("vpp", "Interleaving", most=4096),
-    Field("schedule", "Schedule", [("1f1b", "1F1B"), ("gpipe", "GPipe")]),
-    Field("zero_group", "ZeRO group", most=131072, doubles=True),
-    Field("expert_tp", "Expert TP", most=1024, doubles=True),
-    Field("expert_imbalance", "Imbalance", most=1000, decimals=2, suffix=" ×"),
-    Field("kv_precision", "KV cache", named("fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),
-    Field("rank_order", "Rank order", named(MEGATRON_ORDER)),
-    Field("gpus_per_unit", "GPUs per unit", most=4096),
-    Field("sequence_parallel", "Sequence parallelism", most=True),
-    Field("flash_attention", "Flash attention", most=True),
-    Field("sparsity", "2:4 sparsity", most=True),
-]
-_RANK_ORDERS = (MEGATRON_ORDER, "tp-cp-ep-pp-dp", "dp-tp-cp-ep-pp", "pp-tp-cp-ep-dp", "cp-tp-ep-dp-pp")
 
 
 class SetupPanel(QScrollArea):
@@ -68,7 +35,7 @@ class SetupPanel(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._document = document
-        self.system = Choice("System", on_choice=self._choose_system).shrinkable()
+        self.system = Choice("System", on_choice=self.choose_system).shrinkable()
         self.count = Form(
             [Field("count", "Count", most=131072)],
             lambda _, count: self._change_system("Change the count", {"count": count}),
@@ -77,8 +44,8 @@ class SetupPanel(QScrollArea):
             _FABRIC_FIELDS,
             lambda field, value: self._change_system("Change the fabric", {"fabric": {field.key: value}}),
         )
-        self.model = Choice("Model", on_choice=self._choose_model).shrinkable()
-        self.job, self.more = Form(_JOB_FIELDS, self._change_job), Form(_MORE_FIELDS, self._change_job)
+        self.model = Choice("Model", on_choice=self.choose_model).shrinkable()
+        self.job, self.more = (Form(fields, partial(change_job, document)) for fields in (JOB_FIELDS, MORE_FIELDS))
         self._model_line, self._usage = label(role="muted", wraps=True), label(role="muted")
         self._warnings = label(role="warning", wraps=True)
         self._job_part = holding(
@@ -147,13 +114,13 @@ class SetupPanel(QScrollArea):
         self.model.set_value(shape and (shape.preset if is_listed else _OWN))
         self._model_line.setText(model_line(shape) if shape else "")
         self._job_part.setVisible(shape is not None)
-        self.more.editors["rank_order"].set_options(named(*dict.fromkeys([*_RANK_ORDERS, scenario.job.rank_order])))
+        self.more.editors["rank_order"].set_options(named(*dict.fromkeys([*RANK_ORDERS, scenario.job.rank_order])))
         for form in (self.job, self.more):
             form.show_values(job_settings(report))
         self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} GPUs")
         self._warnings.setText("\n\n".join(report.warnings))
 
-    def _choose_system(self, preset: str) -> None:
+    def choose_system(self, preset: str) -> None:
         system = self._document.scenario.system
         if preset != _OWN and (preset != system.preset or system.others):
             self._document.edit("Change the system", lambda scenario: with_system_preset(scenario, preset))
@@ -165,17 +132,9 @@ class SetupPanel(QScrollArea):
             lambda scenario: with_system(scenario, with_free_leaves(system) if "count" in changes else system),
         )
 
-    def _choose_model(self, preset: str | None) -> None:
+    def choose_model(self, preset: str | None) -> None:
         if preset != _OWN:
             self._document.edit(
                 "Change the model",
                 lambda scenario: with_model(scenario, preset_shape(preset) if preset else None),
             )
-
-    def _change_job(self, field: Field, value: Any) -> None:
-        def change(scenario: Scenario) -> Scenario:
-            if field.key == "gpus_per_unit":
-                return scenario.changed({"placement": {field.key: value, "moves": None}})
-            return scenario.changed({"job": {field.key: value}})
-
-        self._document.edit(f"Change {field.title}", change)

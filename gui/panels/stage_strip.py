@@ -13,16 +13,16 @@ from ..canvas.ink import Ink
 from ..document import Document
 from ..view_state import ViewState
 
-_LEFT_PX, _RIGHT_PX, _HANDLE_PX = 58, 12, 6
+_LEFT_PX, _RIGHT_PX, _HANDLE_PX, _HEIGHT_PX = 58, 12, 6, 28
 
 
 class StageStrip(QWidget):
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(accessibleName="Pipeline stages", mouseTracking=True, focusPolicy=Qt.FocusPolicy.StrongFocus)
         self.setToolTip(
-            "Drag layers to the next stage, or click a stage to select it.\nKeys: Left and Right choose a boundary; with Shift they move it."
+            "Drag layers to the next stage, or click a stage to select it.\n"
+            "Keys: Left and Right choose a boundary; with Shift they move it."
         )
-        self.setFixedHeight(28)
         self._document = document
         self._state = state
         self._pressed_at: float | None = None  # in layers
@@ -30,12 +30,14 @@ class StageStrip(QWidget):
         self._has_moved = False
         self._keyboard_boundary = 0
         document.changed.connect(self._refresh)
-        for signal in (document.shown_changed, state.theme_changed):
-            signal.connect(self.update)
+        document.shown_changed.connect(self.update)
+        state.theme_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         self._pressed_at = None
+        self.setFixedHeight(round(_HEIGHT_PX * self._state.scale))
         self.setVisible(len(self._ends()) > 2)
+        self.update()
 
     def showEvent(self, event: object) -> None:
         self._refresh()
@@ -48,7 +50,7 @@ class StageStrip(QWidget):
 
     @property
     def _layer_px(self) -> float:
-        return (self.width() - _LEFT_PX - _RIGHT_PX) / max(self._ends()[-1], 1)
+        return (self.width() / self._state.scale - _LEFT_PX - _RIGHT_PX) / max(self._ends()[-1], 1)
 
     def x_of(self, layer: float) -> float:
         return _LEFT_PX + layer * self._layer_px
@@ -57,6 +59,7 @@ class StageStrip(QWidget):
         ends, layer_px = self._ends(shown=True), self._layer_px
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), self._state.theme.colour("canvas"))
+            painter.scale(self._state.scale, self._state.scale)
             ink = Ink(painter, self._state.theme)
             ink.text("Layers", 12, 13, 10)
             for stage, count in enumerate(np.diff(ends).tolist()):
@@ -75,7 +78,9 @@ class StageStrip(QWidget):
                 ink.boxes((self.x_of(end) - 1.5, 1, 3, 24), "accent" if is_chosen else "text", None, 2)
 
     def _layer_at(self, event: QMouseEvent) -> float:
-        return float(np.clip((event.position().x() - _LEFT_PX) / self._layer_px, 0, self._ends()[-1] - 1e-6))
+        return float(
+            np.clip((event.position().x() / self._state.scale - _LEFT_PX) / self._layer_px, 0, self._ends()[-1] - 1e-6)
+        )
 
     def _handle_at(self, layer: float) -> int | None:
         distances = np.abs(self._ends()[1:-1] - layer) * self._layer_px

@@ -15,6 +15,12 @@ def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
     return widget
 
 
+def set_role(widget: QWidget, role: str) -> None:
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().polish(widget)
+
+
 def button(text: str, on_click: Callable[[], Any], tip: str = "", role: str = "") -> QToolButton:
     widget = QToolButton(text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip)
     widget.setProperty("role", role)

@@ -20,6 +20,7 @@ class Timeline(NamedTuple):
     is_backward: Ints
     start_s: Floats
     end_s: Floats
+    is_sent: Ints  # whether its result goes on to another chunk
     replica: int
     micro_batches_shown: int
     micro_batches: int
@@ -70,8 +71,18 @@ def timeline_of(timing: Timing) -> Timeline:
             start_s = max(free_s[stage], done_s.get(before, 0.0))
             free_s[stage] = start_s + chunk_s[stage] * (1 - forward_share if is_backward else forward_share)
             done_s[is_backward, micro_batch, depth] = free_s[stage]
-            passes.append((stage, micro_batch, is_backward, start_s, free_s[stage]))
+            passes.append(
+                (stage, micro_batch, is_backward, start_s, free_s[stage], depth != (0 if is_backward else last))
+            )
             queues[stage].pop()
             waiting.append((stage + (-1 if is_backward else 1)) % stages)
     table = np.array(passes).T
-    return Timeline(*table[:3].astype(int), table[3], table[4], replica, count, total)
+    return Timeline(*table[:3].astype(int), table[3], table[4], table[5] > 0, replica, count, total)
+
+
+def tail_s(timing: Timing) -> float:
+    """What follows the last pass: the gradients' exchange and the update."""
+    if timing.costing.is_serving:
+        return 0.0
+    per_micro_batch = timing.costing.shards.layout.micro_batches * timing.pace.slowest.get("dp", 0.0)
+    return timing.time_s["optimizer"] + max(timing.time_s["dp"] - per_micro_batch, 0.0)

@@ -12,7 +12,7 @@ from ..cost import serving
 from ..cost.costing import PhaseCache
 from ..cost.explain import CAUSE_TITLES, PART_TITLES
 from ..cost.report import Report, evaluate, evaluate_with
-from ..cost.timeline import timeline_of
+from ..cost.timeline import tail_s, timeline_of
 from ..cost.timing import CAUSES
 from ..errors import ShardscopeError
 from ..inspection.sections import Explain
@@ -150,11 +150,7 @@ def timeline_chart(report: Report) -> Chart:
         return empty_chart(title, report.problems[0])
     line = timeline_of(timing)
     stages, end_s = int(line.stage.max()) + 1, float(line.end_s.max())
-    tail_s = (
-        max(timing.step_s - end_s, 0.0)
-        if line.micro_batches_shown == line.micro_batches
-        else timing.time_s["optimizer"]
-    )
+    last_s = end_s + tail_s(timing)
     y, gap = np.arange(stages), 0.06 * (line.end_s - line.start_s)
     marks: list[Mark] = [
         Bars(
@@ -166,13 +162,13 @@ def timeline_chart(report: Report) -> Chart:
             rows = line.stage[chosen]
             marks.append(Bars(name, colour, line.start_s[chosen], (line.end_s - gap)[chosen], rows - 0.4, rows + 0.4))
     if not timing.costing.is_serving:
-        marks.append(Bars("Gradients and update", "c1", 0 * y + end_s, 0 * y + (end_s + tail_s), y - 0.4, y + 0.4))
+        marks.append(Bars("Gradients and update", "c1", 0 * y + end_s, 0 * y + last_s, y - 0.4, y + 0.4))
     caption = (
         f"Shortened to {line.micro_batches_shown} of {line.micro_batches:,} micro-batches."
         if line.micro_batches_shown < line.micro_batches
         else ""
     )
-    return Chart(title, time_axis(end_s + tail_s), rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
+    return Chart(title, time_axis(last_s), rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
 
 
 def roofline_chart(report: Report) -> Chart:

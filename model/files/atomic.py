@@ -1,12 +1,25 @@
 """Writes that either finish or leave the old file whole."""
 
+import glob
 import os
 import secrets
 import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import ShardscopeError
 from .text import AnyPath
+
+_ABANDONED_AFTER_S = 60
+
+
+def _sweep_drafts(target: Path) -> None:
+    """Those that a kill in the middle of an earlier write left behind."""
+    for draft in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.tmp"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_S:
+                draft.unlink()
 
 
 def write_atomically(path: AnyPath, data: bytes) -> None:
@@ -25,6 +38,7 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
             if target.exists():
                 shutil.copymode(target, draft)
             os.replace(draft, target)
+            _sweep_drafts(target)
         finally:
             if draft.exists():
                 draft.unlink()

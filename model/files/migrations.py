@@ -12,16 +12,18 @@ STEPS: list[Callable[[Tables], Tables]] = []
 FORMAT = len(STEPS) + 1
 
 
-def migrated(tables: Mapping[str, Any]) -> Tables:
+def migrated(
+    tables: Mapping[str, Any], steps: list[Callable[[Tables], Tables]] | None = None, noun: str = "scenario"
+) -> Tables:
     """The tables in the current format, without their `format` key. A file that has none is format 1."""
-    keys = dict(tables)
+    keys, steps = dict(tables), STEPS if steps is None else steps
     version = keys.pop("format", 1)
     if isinstance(version, bool) or not isinstance(version, int) or version < 1:
         raise ShardscopeError(f"format must be a whole number from 1 up, not {quoted(version)}.")
-    if version > len(STEPS) + 1:
+    if version > len(steps) + 1:
         raise ShardscopeError(
-            f"This scenario is in format {version}, from a newer Shardscope; this one reads up to format {FORMAT}."
+            f"This {noun} is in format {version}, from a newer Shardscope; this one reads up to format {len(steps) + 1}."
         )
-    for step in STEPS[version - 1 :]:
+    for step in steps[version - 1 :]:
         keys = step(keys)
     return keys

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..adapt import Adapted, with_model
 from ..errors import ShardscopeError
 from ..inspection.model_facts import model_counts, model_line, model_rows
+from ..lessons.lesson import Lesson
 from ..scenario import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
 from .importers.hf_config import read_hf_config
@@ -92,6 +93,16 @@ def recognise(data: bytes, name: str = "") -> Reading:
     if text.lstrip().startswith("<") and re.search(r"<svg[\s>]", text[:2000]):
         return _scenario_reading(scenario_in_svg(text), "image")
     start = text.lstrip()
+    if re.search(r"^\[goal\]", text, re.MULTILINE) and "goal" in (table := parse_toml(text)):
+        lesson = Lesson(table).checked()
+        return Reading(
+            "lesson",
+            f"The lesson {lesson.title}",
+            {},
+            lambda *_: Adapted(lesson.scenario, ""),
+            scenario=lesson.scenario,
+            lesson=lesson,
+        )
     if not start or _SCENARIO.search(text) and _is_toml_or_nothing_else(text):
         return _scenario_reading(text, "scenario")
     if start.startswith("{") and not looks_like_matrix(text):

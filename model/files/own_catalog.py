@@ -8,6 +8,7 @@ from ..catalog import data_folder, unreadable
 from ..errors import ShardscopeError
 from ..hardware.gpu import every_gpu_id, find_gpu, gpu_ids
 from ..hardware.machine import Machine, every_machine_id, find_machine, machine_ids
+from ..lessons.lesson import every_lesson_id, find_lesson, lesson_ids
 from ..records import write_record
 from ..workload.shape import Shape, every_model_id, model_ids, preset_shape
 from .atomic import write_atomically
@@ -27,7 +28,7 @@ def new_own_file(kind: str, name: str, data: bytes) -> Path:
 
 
 def save_own(kind: str, record: Machine | Shape) -> Path:
-    table = {key: value for key, value in write_record(record).items() if key != "preset"}
+    table = {"format": 1} | {key: value for key, value in write_record(record).items() if key != "preset"}
     return new_own_file(kind, record.title, toml_text(table).encode())
 
 
@@ -36,6 +37,7 @@ def catalog_complaints() -> list[str]:
         (gpu_ids, every_gpu_id, find_gpu),
         (machine_ids, every_machine_id, find_machine),
         (model_ids, every_model_id, preset_shape),
+        (lesson_ids, every_lesson_id, find_lesson),
     )
     reasons = (unreadable(sorted(set(every()) - set(listed())), read) for listed, every, read in catalogs)
     return [f"Your own {name}.toml was left out. {reason}" for broken in reasons for name, reason in broken.items()]

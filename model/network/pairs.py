@@ -8,10 +8,11 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .channels import describe_channel, part_title
 from .cluster import Cluster
-from .fabric import VIA_CORE, VIA_SPINE
 from .flows import HAS_NO_ROUTE, route, side_of
+from .parts import Element
 from .paths import Path, reversed_path
 from .stencils import hop_stripes
+from .unit import FABRIC
 
 _LARGEST_WHOLE_MATRIX = 96
 _SAMPLED_RUNS, _SAMPLED_RUN_GPUS = 9, 8
@@ -45,33 +46,54 @@ def bandwidth_matrix(cluster: Cluster) -> tuple[Ints, Floats]:
     return devices, pair_bytes_per_s(cluster, np.repeat(devices, count), np.tile(devices, count)).reshape(count, count)
 
 
-def _stops(cluster: Cluster, owner: int, path: Path | None) -> list[str]:
-    unit = cluster.wiring.unit(owner)
-    nodes = (unit.channel_ends[channel][1] for channel in path or ())
-    return ["NVSwitches" if node in unit.boards else part_title(cluster.wiring, owner, node) for node in nodes]
+def route_elements(cluster: Cluster, source: int, target: int, stripe: int = 0) -> list[Element]:
+    """The links and fabric switches on the way, in order. `stripe` chooses among those that share the traffic."""
+    wiring, fabric = cluster.wiring, cluster.fabric
+    sender, receiver = side_of(cluster, np.array([source])), side_of(cluster, np.array([target]))
+    owner, far_owner = int(cluster.unit_of[source]), int(cluster.unit_of[target])
+
+    def links(unit: int, path: Path | None) -> list[Element]:
+        pools = (wiring.unit(unit).channel_links[channel] for channel in path or ())
+        return [Element("link", pool[stripe % len(pool)], unit) for pool in pools]
+
+    if cluster.island_of[source] == cluster.island_of[target]:
+        return links(owner, sender.paths.path(sender.endpoints[0], receiver.endpoints[0]))
+    (out, *_), (back, *_) = hop_stripes(sender, receiver, fabric)
+    leaves = [
+        int(fabric.group_of_unit[unit] * fabric.rails + wiring.unit(unit).rail_of(nic)) * fabric.planes
+        + stripe % fabric.planes
+        for unit, nic in ((owner, out.nic), (far_owner, back.nic))
+    ]
+    switches = [Element("leaf", leaf) for leaf in dict.fromkeys(leaves)] * (not fabric.is_cable)
+    if len(switches) > 1 and fabric.spines:
+        spines = [
+            Element("spine", spine)
+            for spine in dict.fromkeys(fabric.spines_of(leaf)[stripe % fabric.spines_per_set] for leaf in leaves)
+        ]
+        core = [Element("core", stripe % fabric.cores)] if len(spines) > 1 and fabric.cores else []
+        switches[1:1] = [spines[0], *core, *spines[1:]]
+    inward = reversed_path(receiver.paths.nic_path(back.gpu, back.nic) or ())
+    return [*links(owner, sender.paths.nic_path(out.gpu, out.nic)), *switches, *links(far_owner, inward)]
+
+
+def _stops(cluster: Cluster, source: int, target: int) -> list[str]:
+    stops, part = [cluster.device_name(source)], cluster.gpu_element(cluster.gpu_of[source]).index
+    for kind, index, owner in route_elements(cluster, source, target):
+        if kind != "link":
+            stops.append(kind)
+            continue
+        unit = cluster.wiring.unit(owner)
+        ends = unit.links[index][:2]
+        part = ends[unit.node_of_part[ends[0]] == unit.node_of_part[part]]
+        if part != FABRIC:
+            stops.append("NVSwitches" if part in unit.parts("nvswitch") else part_title(cluster.wiring, owner, part))
+    return stops
 
 
 def find_route(cluster: Cluster, source: int, target: int) -> Route | None:
-    pair = np.array([source]), np.array([target])
-    bytes_per_s = float(pair_bytes_per_s(cluster, *pair)[0])
+    bytes_per_s = float(pair_bytes_per_s(cluster, np.array([source]), np.array([target]))[0])
     if not bytes_per_s:
         return None
     flows = route(cluster, "send", np.array([[source, target]]))
-    sender, receiver = side_of(cluster, pair[0]), side_of(cluster, pair[1])
-    owner, far_owner = int(cluster.unit_of[source]), int(cluster.unit_of[target])
-    if cluster.island_of[source] == cluster.island_of[target]:
-        stops = _stops(cluster, owner, sender.paths.path(sender.endpoints[0], receiver.endpoints[0]))
-    else:
-        (out, *_), (back, *_) = hop_stripes(sender, receiver, cluster.fabric)
-        climbs = (flows.channel >= cluster.wiring.first_leaf_channel).any() + (
-            flows.channel >= cluster.wiring.first_core_channel
-        ).any() * 1
-        between = {VIA_SPINE - 1: ["spine", "leaf"], VIA_CORE - 1: ["spine", "core", "spine", "leaf"]}.get(
-            int(climbs), []
-        )
-        stops = _stops(cluster, owner, sender.paths.nic_path(out.gpu, out.nic))[
-            : -1 if cluster.fabric.is_cable else None
-        ]
-        stops += between + _stops(cluster, far_owner, reversed_path(receiver.paths.nic_path(back.gpu, back.nic) or ()))
     slowest = describe_channel(cluster, int(flows.channel[(flows.share * cluster.s_per_byte[flows.channel]).argmax()]))
-    return Route(flows.channel, [cluster.device_name(source), *stops], bytes_per_s, f"{slowest.text} ({slowest.where})")
+    return Route(flows.channel, _stops(cluster, source, target), bytes_per_s, f"{slowest.text} ({slowest.where})")

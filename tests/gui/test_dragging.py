@@ -8,9 +8,9 @@ from PySide6.QtGui import QImage, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.editing import selection_menu
-from shardscope.gui.launch import welcome_scenario
 from shardscope.model import evaluate, load
 from shardscope.model.adapt import with_starting_job
+from shardscope.model.examples import example_scenario
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.network.parts import Element
 
@@ -19,7 +19,7 @@ SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlM
 
 @pytest.fixture
 def app(open_window):
-    return open_window(welcome_scenario())
+    return open_window(example_scenario())
 
 
 def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file):
@@ -148,7 +148,7 @@ def test_a_fault_strands_a_shard_and_the_offer_moves_it(app):
     assert (app.placement[2], app.document.report.runnable) == (12, True)
     for _ in range(2):
         app.press("Ctrl+Z")
-    assert app.document.scenario == welcome_scenario()
+    assert app.document.scenario == example_scenario()
 
 
 def test_a_mig_instance_is_a_drop_target(app):

@@ -5,20 +5,20 @@ import sys
 import pytest
 from PySide6.QtCore import QObject, QPoint, Qt
 from PySide6.QtTest import QTest
-from shardscope.gui.launch import welcome_scenario
 from shardscope.model.diagram.chart_menu import CHART_TITLES
+from shardscope.model.examples import example_scenario
 from shardscope.model.inspection.sections import Selection
 
 
 def test_the_canvas_has_most_of_a_small_screen(open_window):
-    app = open_window(welcome_scenario())
+    app = open_window(example_scenario())
     app.window.rows.setSizes([600, 150])
     assert (app.window.width(), app.window.height()) == (1366, 768)
     assert app.canvas.width() * app.canvas.height() > 0.5 * 1366 * 768
 
 
 def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
-    app, notices = open_window(welcome_scenario()), []
+    app, notices = open_window(example_scenario()), []
     app.document.noticed.connect(notices.append)
     setup, history = app.window.setup, [app.document.scenario]
     for change in (
@@ -36,7 +36,7 @@ def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
 
 
 def test_a_refused_edit_changes_nothing(open_window):
-    app, refusals = open_window(welcome_scenario()), []
+    app, refusals = open_window(example_scenario()), []
     app.document.refused.connect(refusals.append)
     app.window.setup.count.editors["count"].setValue(100_000)
     assert ("131,072" in refusals[0], app.window.setup.count.value("count"), app.document.history.count()) == (
@@ -59,14 +59,14 @@ def test_every_chart_draws_in_both_themes(open_window, scenario_of, kind):
 
 
 def test_a_click_on_a_figure_shows_its_working(open_window):
-    app = open_window(welcome_scenario())
+    app = open_window(example_scenario())
     app.window.headline.grab()
     QTest.mouseClick(app.window.headline, Qt.MouseButton.LeftButton, pos=QPoint(30, 15))
     assert "Step time = compute in the step + tensor traffic in the step" in app.dialog.text.toPlainText()
 
 
 def test_a_typed_shape_becomes_the_model(open_window):
-    app = open_window(welcome_scenario())
+    app = open_window(example_scenario())
     app.run("edit_shape")
     app.dialog.forms[0].editors["layers"].setValue(12)
     app.dialog.buttons.buttons()[-1].click()
@@ -74,7 +74,7 @@ def test_a_typed_shape_becomes_the_model(open_window):
 
 
 def test_validation_plots_every_training_run(open_window):
-    app = open_window(welcome_scenario())
+    app = open_window(example_scenario())
     app.run("validation")
     assert sum(len(mark.x) for mark in app.dialog.chart.chart.marks if getattr(mark, "tips", ())) == 110
 

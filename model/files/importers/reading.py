@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...adapt import Adapted
 from ...errors import ShardscopeError, quoted
 from ...inspection.sections import Row
+from ...lessons.lesson import Lesson
 from ...records import LARGEST_COUNT, choose
 from ...scenario import Scenario
 
@@ -46,6 +47,7 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     scenario: Scenario | None = None  # where the file is a whole one
+    lesson: Lesson | None = None
 
     def apply(self, scenario: Scenario, answers: Answers) -> Adapted:
         """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""

@@ -1,0 +1,60 @@
+"""Figures, reports and graphs."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFileDialog
+
+from ...model import ShardscopeError
+from ...model.diagram.chart_menu import CHART_TITLES, chart_of
+from ...model.files.atomic import write_atomically
+from ...model.network.graph import graphml_bytes
+from ..dialogs.base import show_error
+from ..dialogs.export import ExportDialog, Subject
+from ..export.figure import FigureOptions, figure_of
+from ..export.render import render_image
+from ..export.report import ask_and_write_report
+from .saving import suggested_stem
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+def export_figure(window: "MainWindow") -> None:
+    request, subjects = (
+        window.charts.request(),
+        dict[str, Subject]({"The whole system": None, "The current view": window.canvas.view.world}),
+    )
+    if area := window.canvas.scene.area_of(window.state.selection):
+        subjects["The selection"] = area
+    subjects |= {f"Chart: {title.lower()}": partial(chart_of, name, request) for name, title in CHART_TITLES.items()}
+    ExportDialog(window, window.document.report, window.state.look, subjects, suggested_stem(window)).open()
+
+
+def export_report(window: "MainWindow") -> None:
+    try:
+        ask_and_write_report(window, [window.document.report], suggested_stem(window))
+    except ShardscopeError as error:
+        show_error(window, "Cannot export", str(error))
+
+
+def export_graphml(window: "MainWindow") -> None:
+    name, _ = QFileDialog.getSaveFileName(
+        window, "Export the topology", f"{suggested_stem(window)}.graphml", "GraphML (*.graphml)"
+    )
+    try:
+        if name:
+            write_atomically(name, graphml_bytes(window.document.scenario))
+    except ShardscopeError as error:
+        show_error(window, "Cannot export", str(error))
+
+
+def copy_image(window: "MainWindow") -> None:
+    options = FigureOptions(
+        look=window.state.look,
+        theme=window.state.theme.name,
+        area=None if window.canvas.is_fitted else window.canvas.view.world,
+    )
+    QGuiApplication.clipboard().setImage(render_image(figure_of(window.document.report, options), options.scale))
+    window.document.noticed.emit("The figure is on the clipboard.")

@@ -1,0 +1,106 @@
+"""One Open for a file, a drop, a paste or this machine."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QMimeData, QUrl
+from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtWidgets import QFileDialog
+
+from ...model import ShardscopeError
+from ...model.catalog import data_folder
+from ...model.files.importers.nvidia_smi import detect_this_machine
+from ...model.files.importers.reading import Answers, Reading
+from ...model.files.opening import read_file, recognise
+from ...model.files.scenario_file import SUFFIX
+from ..dialogs.base import show_error
+from ..dialogs.importing import ImportDialog
+from ..preferences import note_recent
+from .saving import may_discard, suggested_stem
+from .teaching import start_lesson
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+_OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
+
+
+def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None = None) -> None:
+    """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
+    document = window.document
+    try:
+        reading = read()
+        if path:
+            note_recent(path)
+        if reading.lesson:
+            start_lesson(window, reading.lesson)
+            return
+    except ShardscopeError as error:
+        show_error(window, "Cannot open", str(error))
+        return
+
+    def apply(answers: Answers) -> None:
+        scenario, notice = reading.apply(document.scenario, answers)
+        document.commit("Import", scenario)
+        document.noticed.emit(f"{reading.summary}. {notice}".strip())
+        if reading.format == "nccl-tests":
+            window.charts.show_measured()
+
+    if reading.scenario:
+        if may_discard(window):
+            document.start_over(reading.scenario, path if reading.format == "scenario" else None)
+    elif reading.questions or reading.assumptions or reading.warnings:
+        ImportDialog(window, reading, window.state.theme, apply).open()
+    else:
+        try:
+            apply({})
+        except ShardscopeError as error:
+            show_error(window, "Cannot open", str(error))
+
+
+def open_path(window: "MainWindow", path: Path) -> None:
+    take_in(window, partial(read_file, path), path.absolute())
+
+
+def open_file(window: "MainWindow") -> None:
+    name, _ = QFileDialog.getOpenFileName(window, "Open", str(suggested_stem(window).parent), _OPEN_FILTER)
+    if name:
+        open_path(window, Path(name))
+
+
+def take_mime(window: "MainWindow", data: QMimeData | None) -> None:
+    files = [url.toLocalFile() for url in data.urls() if url.isLocalFile()] if data else []
+    if files:
+        open_path(window, Path(files[0]))
+    elif data and data.text().strip():
+        take_in(window, partial(recognise, data.text().encode(errors="replace")))
+    else:
+        window.document.refused.emit("There is no text or file to paste.")
+
+
+def detect(window: "MainWindow") -> None:
+    window.canvas.show_notice("Asking nvidia-smi…")
+    window.detecting.start(lambda _: detect_this_machine())
+
+
+def finish_detecting(window: "MainWindow", reading: Reading) -> None:
+    window.canvas.clear_notice()
+    take_in(window, lambda: reading)
+
+
+def open_data_folder(window: "MainWindow") -> None:
+    try:
+        data_folder().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        show_error(window, "Cannot open", f"Cannot create {data_folder()}: {error.strerror}.")
+        return
+    window.document.noticed.emit(
+        f"Your own gpus, systems, models and lessons go in folders of those names in {data_folder()}"
+    )
+    QDesktopServices.openUrl(QUrl.fromLocalFile(data_folder()))
+
+
+def paste(window: "MainWindow") -> None:
+    take_mime(window, QGuiApplication.clipboard().mimeData())

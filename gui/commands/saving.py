@@ -1,0 +1,107 @@
+"""Saving, and the questions that keep work from being lost."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QFileDialog, QMessageBox
+
+from ...model import ShardscopeError, evaluate, save
+from ...model.files.scenario_file import SUFFIX
+from ...model.inspection.headline import scenario_title
+from ..dialogs.base import message_box, show_error
+from ..preferences import note_recent
+from ..recovery import orphans
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+Answer = QMessageBox.StandardButton
+
+
+def ask(window: "MainWindow", title: str, text: str, buttons: Answer) -> Answer:
+    """The few questions that must be answered before anything else happens."""
+    box = message_box(window, title, text, buttons)
+    answer = Answer(box.exec())
+    box.deleteLater()
+    return answer
+
+
+def may_discard(window: "MainWindow") -> bool:
+    if window.document.history.isClean():
+        return True
+    answer = ask(
+        window,
+        "Unsaved changes",
+        "Save the changes to this scenario first?",
+        Answer.Save | Answer.Discard | Answer.Cancel,
+    )
+    return save_scenario(window) if answer == Answer.Save else answer == Answer.Discard
+
+
+def suggested_stem(window: "MainWindow") -> Path:
+    path = window.document.path
+    return (
+        path.with_suffix("")
+        if path
+        else Path(
+            re.sub(r"[^\w.]+", "-", scenario_title(window.document.report).lower()).strip("-.")[:80] or "scenario"
+        )
+    )
+
+
+def save_to(window: "MainWindow", path: Path) -> bool:
+    try:
+        save(window.document.scenario, path)
+    except ShardscopeError as error:
+        show_error(window, "Cannot save", str(error))
+        return False
+    window.document.mark_saved(path.absolute())
+    note_recent(path.absolute())
+    return True
+
+
+def save_as(window: "MainWindow") -> bool:
+    name, _ = QFileDialog.getSaveFileName(
+        window, "Save as", f"{suggested_stem(window)}{SUFFIX}", f"Scenarios (*{SUFFIX})"
+    )
+    if name and not name.endswith(SUFFIX):
+        name += SUFFIX  # the file dialog has not asked about this name
+        if (
+            Path(name).exists()
+            and ask(window, "Save as", f"{Path(name).name} exists. Replace it?", Answer.Yes | Answer.No) != Answer.Yes
+        ):
+            return False
+    return bool(name) and save_to(window, Path(name))
+
+
+def save_scenario(window: "MainWindow") -> bool:
+    document = window.document
+    if document.path is None:
+        return save_as(window)
+    if document.has_changed_on_disk():
+        text = (
+            f"{document.path.name} has changed on disk since it was opened. Overwrite it? No saves under another name."
+        )
+        answer = ask(window, "Changed on disk", text, Answer.Yes | Answer.No | Answer.Cancel)
+        if answer != Answer.Yes:
+            return answer == Answer.No and save_as(window)
+    return save_to(window, document.path)
+
+
+def offer_recovery(window: "MainWindow") -> None:
+    """A window takes one document. Whatever else was left is offered at the next start."""
+    document = window.document
+    for orphan in orphans():
+        name = orphan.path.name if orphan.path else scenario_title(evaluate(orphan.scenario))
+        text = f"Shardscope stopped with unsaved changes to {name}. Restore them? Cancel keeps them for later."
+        answer = ask(window, "Recover unsaved work", text, Answer.Yes | Answer.Discard | Answer.Cancel)
+        if answer == Answer.Yes:
+            document.start_over(orphan.scenario, orphan.path)
+            document.digest = orphan.digest
+            document.history.resetClean()
+        if answer == Answer.Discard or (answer == Answer.Yes and window.recovery.keep()):
+            orphan.discard()
+        orphan.lock.unlock()
+        if answer == Answer.Yes:
+            return

@@ -1,0 +1,83 @@
+"""Lessons, examples and playbacks."""
+
+from typing import TYPE_CHECKING
+
+from ...model import ShardscopeError
+from ...model.diagram.chart_menu import CHART_TITLES
+from ...model.diagram.playback import MOST_PLAYED_GPUS, play_collective, play_step
+from ...model.examples import example_scenario
+from ...model.files.own_catalog import new_own_file
+from ...model.inspection.facts import selected_devices
+from ...model.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
+from ...model.records import choose
+from ..dialogs.base import show_error
+from .saving import may_discard
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+def start_lesson(window: "MainWindow", lesson: Lesson, lesson_id: str = "") -> None:
+    """What a pupil has tried in one lesson is not work that needs saving before the next."""
+    chart = choose(lesson.checked().texts.chart, CHART_TITLES, "chart")
+    if (window.lesson.lesson and not window.document.path) or may_discard(window):
+        window.document.start_over(lesson.scenario, None)
+        window.lesson_id = lesson_id
+        window.lesson.show_lesson(lesson, has_next=lesson_id in lesson_ids()[:-1])
+        window.setup.hide()
+        window.share_out_width()
+        window.charts.show_chart(chart)
+        window.canvas.clear_notice()
+
+
+def open_lesson(window: "MainWindow", lesson_id: str) -> None:
+    try:
+        start_lesson(window, find_lesson(lesson_id), lesson_id)
+    except ShardscopeError as error:
+        show_error(window, "Cannot open the lesson", str(error))
+
+
+def next_lesson(window: "MainWindow") -> None:
+    ids = lesson_ids()
+    open_lesson(window, ids[(ids.index(window.lesson_id) + 1) % len(ids)] if window.lesson_id in ids else ids[0])
+
+
+def copy_lesson(window: "MainWindow") -> None:
+    try:
+        path = new_own_file("lessons", f"copy of {window.lesson_id}", lesson_source(window.lesson_id) or b"")
+        window.document.noticed.emit(f"Copied to {path}. Edit it there; it is in the Learn menu.")
+    except ShardscopeError as error:
+        show_error(window, "Cannot copy the lesson", str(error))
+
+
+def open_example(window: "MainWindow", name: str) -> bool:
+    if is_wanted := may_discard(window):
+        window.document.start_over(example_scenario(name), None)
+    return is_wanted
+
+
+def play_the_step(window: "MainWindow") -> None:
+    window.charts.show_chart("timeline")
+    window.player.play(lambda: play_step(window.canvas.scene.diagram, window.document.report))
+
+
+def play_a_collective(window: "MainWindow") -> None:
+    """The one chosen under the Collective chart, on the selected GPUs; or else on the job's, or on all."""
+    chosen = selected_devices(window.document.report, window.state.selection)
+
+    def devices() -> list[int]:
+        detail = window.document.report.detail
+        in_job = list(dict.fromkeys(detail.placement.tolist()))
+        return (
+            chosen
+            if len(chosen) > 1
+            else in_job
+            if 1 < len(in_job) <= MOST_PLAYED_GPUS
+            else list(range(detail.cluster.devices))
+        )
+
+    window.player.play(
+        lambda: play_collective(
+            window.canvas.scene.diagram, devices(), window.charts.operation.value(), window.charts.algorithm.value()
+        )
+    )

@@ -1,0 +1,143 @@
+"""Play, pause, single steps and a scrubber, for a collective or a whole step."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
+from PySide6.QtWidgets import QFileDialog, QSizePolicy, QSlider, QWidget
+
+from ...model import ShardscopeError
+from ...model.diagram.playback import Playback
+from ...model.files.atomic import write_atomically
+from ..background import Background
+from ..canvas.canvas import Canvas
+from ..canvas.ink import Ink
+from ..canvas.sprites import paint_frame
+from ..export.animation import gif_bytes, shoot
+from ..export.figure import FigureOptions
+from .widgets import button, label, row
+
+_SLIDER_STEPS = 2000
+
+
+class Player(QWidget):
+    time_changed = Signal(object)  # seconds into a step, or None when no step is on show
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(accessibleName="Player")
+        self._canvas, self._document = canvas, canvas.document
+        self._make: Callable[[], Playback] | None = None
+        self.playback: Playback | None = None
+        self.time_s = 0.0
+        self._clock = QElapsedTimer()
+        self._timer = QTimer(self, interval=16, timeout=self._advance)
+        self._toggle = button("Pause", self.toggle)
+        self.slider = QSlider(
+            Qt.Orientation.Horizontal, maximum=_SLIDER_STEPS, singleStep=10, pageStep=100, accessibleName="Position"
+        )
+        self.slider.valueChanged.connect(
+            lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)
+        )
+        self.caption = label(role="muted")
+        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.encoding = Background(self)
+        steps = button("‹", partial(self.step, -1), "One step back"), button("›", partial(self.step, 1), "One step on")
+        layout = row(
+            self._toggle,
+            *steps,
+            self.slider,
+            self.caption,
+            button("GIF…", self.save_gif),
+            button("×", self.stop, "Close the player"),
+            margins=(12, 3, 8, 3),
+        )
+        layout.setStretchFactor(self.slider, 1)
+        layout.setStretchFactor(self.caption, 2)
+        self.setLayout(layout)
+        self.hide()
+        canvas.layers.append(self._paint)
+        self.encoding.failed.connect(self._document.refused)
+        self.encoding.finished.connect(self._document.noticed.emit)
+        for signal in (self._document.shown_changed, canvas.state.look_changed):
+            signal.connect(self._follow)
+
+    def play(self, make: Callable[[], Playback]) -> None:
+        """`make` is called again whenever the scenario changes, so the playback follows a drop."""
+        try:
+            self.playback, self._make = make(), make
+        except ShardscopeError as error:
+            self._document.refused.emit(str(error))
+            return
+        self.show()
+        self._show_time(0.0)
+        self._set_running(True)
+
+    def stop(self) -> bool:
+        was_open, self.playback, self._make = self._make is not None, None, None
+        self._timer.stop()
+        self.hide()
+        self.time_changed.emit(None)
+        self._canvas.update()
+        return was_open
+
+    def _follow(self) -> None:
+        if self._make and self.playback and not self._document.is_previewing:
+            share = self.time_s / self.playback.duration_s
+            try:
+                self.playback = self._make()
+                self._show_time(share * self.playback.duration_s)
+            except ShardscopeError:
+                self.stop()
+
+    def _set_running(self, is_running: bool) -> None:
+        self._timer.start() if is_running else self._timer.stop()
+        self._clock.start()
+        self._toggle.setText("Pause" if is_running else "Play")
+
+    def toggle(self) -> None:
+        self._set_running(self.playback is not None and not self._timer.isActive())
+
+    def seek(self, time_s: float) -> None:
+        if self.playback:
+            self._set_running(False)
+            self._show_time(min(max(time_s, 0.0), self.playback.duration_s))
+
+    def step(self, direction: int) -> None:
+        if self.playback:
+            self.seek(self.playback.stop_from(self.time_s, direction))
+
+    def _advance(self) -> None:
+        elapsed_s = self._clock.restart() / 1000
+        if self.playback and not self._document.is_previewing:
+            self._show_time(
+                (self.time_s + elapsed_s / self.playback.screen_s * self.playback.duration_s) % self.playback.duration_s
+            )
+
+    def _show_time(self, time_s: float) -> None:
+        assert self.playback
+        self.time_s, self._frame = time_s, self.playback.frame(time_s)
+        self.slider.blockSignals(True)
+        self.slider.setValue(round(time_s / self.playback.duration_s * _SLIDER_STEPS))
+        self.slider.blockSignals(False)
+        self.caption.setText(self._frame.caption)
+        self.time_changed.emit(time_s if self.playback.is_step else None)
+        self._canvas.update()
+
+    def _paint(self, ink: Ink) -> None:
+        if self.playback and not self._document.is_previewing:
+            paint_frame(ink, self._canvas.scene, self._canvas.view, self._frame, self.playback.is_step)
+
+    def save_gif(self) -> None:
+        name, _ = QFileDialog.getSaveFileName(self, "Save the animation", "animation.gif", "GIF (*.gif)")
+        if name and self.playback:
+            canvas, path = self._canvas, name if name.lower().endswith(".gif") else f"{name}.gif"
+            options = FigureOptions(
+                key_figures=False,
+                assumptions=False,
+                look=canvas.state.look,
+                theme=canvas.state.theme.name,
+                area=None if canvas.is_fitted else canvas.view.world,
+            )
+            film = shoot(self._document.report, self.playback, options)
+            self._document.noticed.emit("Writing the GIF…")
+            self.encoding.start(lambda progress: write_atomically(path, gif_bytes(film, progress)) or f"Saved {path}")

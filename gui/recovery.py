@@ -1,0 +1,105 @@
+"""Unsaved work outlives a kill. Each running copy keeps its own file in the data folder, under a lock."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from PySide6.QtCore import QLockFile, QObject, QTimer
+
+from ..model import Scenario, ShardscopeError, load
+from ..model.catalog import data_folder
+from ..model.files.atomic import write_atomically
+from ..model.files.scenario_file import SUFFIX, scenario_from_text, scenario_text
+from ..model.files.text import read_text
+from .document import Document
+
+_DELAY_MS = 250
+
+
+def _folder() -> Path:
+    return data_folder() / "recovery"
+
+
+def _lock_for(file: Path) -> QLockFile:
+    lock = QLockFile(str(file.with_suffix(".lock")))
+    lock.setStaleLockTime(0)  # a lock is stale only when its process has gone, however old it is
+    return lock
+
+
+class Orphan(NamedTuple):
+    """Work left by a copy that died. Its lock is held, so no other copy offers it too."""
+
+    scenario: Scenario
+    path: Path | None
+    digest: str | None  # of that file, when the dead copy last read or wrote it
+    file: Path
+    lock: QLockFile
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.file.unlink()
+        self.lock.unlock()
+
+
+def orphans() -> Iterator[Orphan]:
+    for file in sorted(_folder().glob(f"*{SUFFIX}")):
+        lock = _lock_for(file)
+        if not lock.tryLock(0):
+            continue
+        try:
+            text = read_text(file)
+            path, digest = json.loads(text.partition("\n")[0].removeprefix("#"))
+            orphan = Orphan(scenario_from_text(text), path and Path(path), digest, file, lock)
+        except (ValueError, TypeError):  # from a newer release, or already taken by another copy: leave it be
+            lock.unlock()
+            continue
+        with suppress(ShardscopeError):
+            if orphan.path and load(orphan.path) == orphan.scenario:
+                orphan.discard()
+                continue
+        yield orphan
+
+
+class Recovery(QObject):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document)
+        self._document = document
+        self._file = _folder() / f"{secrets.token_hex(8)}{SUFFIX}"
+        self._lock = _lock_for(self._file)
+        self._has_complained = False
+        self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS, timeout=self.keep)
+        for signal in (document.changed, document.history.cleanChanged):
+            signal.connect(self._schedule)
+        document.saved.connect(self.keep)
+
+    def _schedule(self) -> None:
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def keep(self) -> bool:
+        """Whether there is now nothing that a kill would lose."""
+        document = self._document
+        if document.history.isClean():
+            self.clear()
+            return True
+        try:
+            _folder().mkdir(parents=True, exist_ok=True)
+            if not (self._lock.isLocked() or self._lock.tryLock(0)):
+                raise OSError(0, "its lock cannot be made")
+            origin = json.dumps([document.path and str(document.path), document.digest])
+            write_atomically(self._file, f"#{origin}\n{scenario_text(document.scenario)}".encode())
+        except (OSError, ShardscopeError) as error:
+            if not self._has_complained:
+                document.refused.emit(f"Unsaved work cannot be kept for recovery, so save often. {error}")
+            self._has_complained = True
+            return False
+        return True
+
+    def clear(self) -> None:
+        self._timer.stop()
+        with suppress(OSError):
+            self._file.unlink()
+        self._lock.unlock()
