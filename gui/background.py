@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from ..model import ShardscopeError
 from ..model.progress import Progress
+from .qt_objects import timer
 
 _POLL_MS = 25
 
@@ -48,7 +49,7 @@ class Background(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._run: _Run | None = None
-        self._timer = QTimer(self, interval=_POLL_MS, timeout=self._poll)
+        self._timer = timer(self, _POLL_MS, self._poll)
 
     @property
     def is_busy(self) -> bool:

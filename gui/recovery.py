@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtCore import QLockFile, QObject, QTimer
+from PySide6.QtCore import QLockFile, QObject
 
 from ..model import Scenario, ShardscopeError, load
 from ..model.catalog import data_folder
@@ -15,6 +15,7 @@ from ..model.files.atomic import write_atomically
 from ..model.files.scenario_file import SUFFIX, scenario_from_text, scenario_text
 from ..model.files.text import read_text
 from .document import Document
+from .qt_objects import timer
 
 _DELAY_MS = 250
 
@@ -70,7 +71,7 @@ class Recovery(QObject):
         self._file = _folder() / f"{secrets.token_hex(8)}{SUFFIX}"
         self._lock = _lock_for(self._file)
         self._has_complained = False
-        self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS, timeout=self.keep)
+        self._timer = timer(self, _DELAY_MS, self.keep, once=True)
         for signal in (document.changed, document.history.cleanChanged):
             signal.connect(self._schedule)
         document.saved.connect(self.keep)

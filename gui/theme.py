@@ -144,7 +144,9 @@ QPushButton:disabled, QToolButton:disabled {{ color: {muted}; background: transp
 QToolButton[role="flat"] {{ background: transparent; border-color: transparent; color: {muted}; padding: 2px 3px; }}
 QToolButton[role="flat"]:hover, QToolButton[role="flat"]:focus {{ color: {accent}; }}
 QToolButton[role="small"] {{ padding: 0 2px; }}
-QTabWidget::pane {{ border: none; }}
+QCheckBox::indicator:unchecked {{ border: 1px solid {muted}; border-radius: 2px; width: 11px; height: 11px; }}
+QTableView::item {{ padding: 0 5px; }}
+QListView::item {{ padding: 2px; }}
 QTabBar::tab {{ background: transparent; color: {muted}; padding: 4px 9px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
 QTabBar::tab:hover, QTabBar::tab:focus {{ color: {accent}; }}
@@ -154,7 +156,7 @@ QScrollBar::handle {{ background: {border}; border-radius: 4px; min-height: 24px
 QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; width: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: transparent; }}
 QHeaderView::section {{
-    background: {window}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 4px;
+    background: {window}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
 }}
 """
 

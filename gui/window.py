@@ -24,6 +24,7 @@ from .panels.setup import SetupPanel
 from .panels.stage_strip import StageStrip
 from .panels.widgets import column, holding, row
 from .preferences import store_layout
+from .qt_objects import configured
 from .recovery import Recovery
 from .theme import DARK, Theme, apply_theme
 from .view_state import ViewState
@@ -34,7 +35,8 @@ _ROOM_FOR_INSPECTOR_PX = 1560
 
 class MainWindow(QMainWindow):
     def __init__(self, scenario: Scenario, theme: Theme = DARK) -> None:
-        super().__init__(acceptDrops=True)
+        super().__init__()
+        configured(self, acceptDrops=True)
         apply_theme(theme)
         self.document = document = Document(scenario, self)
         self.state = state = ViewState(document, theme)
@@ -64,13 +66,11 @@ class MainWindow(QMainWindow):
         size = self.screen().availableSize()
         self.resize(min(size.width(), 1600), min(size.height(), 1000))
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
-        self.rows.addWidget(
-            holding(
-                column(
-                    row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, self.player, spacing=0
-                )
-            )
+        middle = column(
+            row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, self.player, spacing=0
         )
+        middle.setStretchFactor(self.canvas, 1)
+        self.rows.addWidget(holding(middle))
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
         self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])

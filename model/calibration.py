@@ -26,7 +26,7 @@ def calibrated(scenario: Scenario) -> Adapted:
     rates = [
         _RATES if tier == limiting else np.maximum(_RATES, 1) if used[tier] else np.ones_like(_RATES) for tier in (0, 1)
     ]
-    errors = np.abs(np.log(collective.scaled_time_s(sizes, *rates, _LATENCIES) * 1e6 / times_us))
+    errors = np.abs(np.log(collective.scaled_time_s(sizes, rates[0], rates[1], _LATENCIES) * 1e6 / times_us))
     loss = np.average(errors, axis=2, weights=np.log2(sizes + 1) ** 3) + _LATENCY_PULL * np.abs(
         np.log(_LATENCIES[..., 0])
     )

@@ -141,7 +141,7 @@ def _read_number(kind: kinds.IntType | kinds.FloatType, value: Any, place: str) 
         raise _refusal(place, "a whole number" if whole else "a number", value)
     if kind.ge is not None and value < kind.ge:
         raise _refusal(place, f"at least {kind.ge:g}", value)
-    if kind.le is not None and value > kind.le:
+    if kind.le is not None and float(value) > kind.le:
         raise _refusal(place, f"at most {kind.le:,.0f}", value)
     return int(value) if whole else float(value)
 

@@ -159,7 +159,8 @@ def _normalised(scenario: Any) -> Any:
         raise ShardscopeError(f"job.layers_per_stage lists {len(job.layers_per_stage)} stages, but job.pp is {job.pp}.")
     if job.layers_per_stage and scenario.model and sum(job.layers_per_stage) != scenario.model.layers:
         raise ShardscopeError(
-            f"job.layers_per_stage adds up to {sum(job.layers_per_stage)}, but the model has {scenario.model.layers} layers."
+            f"job.layers_per_stage adds up to {sum(job.layers_per_stage)}, "
+            f"but the model has {scenario.model.layers} layers."
         )
     if scenario.measured and not scenario.measured.points:
         raise ShardscopeError("measured.points needs at least one [bytes, microseconds] pair.")

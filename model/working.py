@@ -160,7 +160,7 @@ class Step(NamedTuple):
 
 def _write(term: Num, leaf: Callable[[Term], str], lowest_rank: int = _SUM) -> str:
     if not isinstance(term, Term):
-        return f"{float(term):,.10g}"
+        return "(1/3)" if term == 1 / 3 else f"{float(term):,.10g}"
     if term.name:
         return leaf(term)
     if term.symbol not in _OPERATORS:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QFocusEvent,
@@ -26,6 +26,7 @@ from ...model.diagram.wires import Rect, containing
 from ...model.inspection.facts import groups_of_rank, selected_devices
 from ...model.inspection.sections import Selection
 from ..document import Document
+from ..qt_objects import timer
 from ..view_state import ViewState
 from .gestures import Gesture, MinimapPan, Modifiers, Pan, RubberBand, ShardDrag
 from .highlights import paint_collective, paint_notes, paint_selection
@@ -68,9 +69,9 @@ class Canvas(QWidget):
         self._modifiers = Modifiers.NoModifier
         self._space_is_down = False
         self._notice: tuple[str, str] | None = None
-        self._settle_timer = QTimer(self, singleShot=True, interval=_SETTLE_MS, timeout=self._redraw)
-        self._edge_timer = QTimer(self, interval=16, timeout=self._pan_at_edge)
-        self._notice_timer = QTimer(self, singleShot=True, timeout=self.clear_notice)
+        self._settle_timer = timer(self, _SETTLE_MS, self._redraw, once=True)
+        self._edge_timer = timer(self, 16, self._pan_at_edge)
+        self._notice_timer = timer(self, 0, self.clear_notice, once=True)
         document.changed.connect(self.cancel_gesture)
         for signal in (document.shown_changed, state.look_changed):
             signal.connect(self._take_scene)
@@ -331,7 +332,7 @@ class Canvas(QWidget):
                 self.selection_of(np.array([device]))
             )
             rect = self.scene.diagram.device_rects[device]
-            if not len(containing(np.array([self.view.world]), *rect[:2], -8 / self.view.scale)):
+            if not len(containing(np.array([self.view.world]), rect[0], rect[1], -8 / self.view.scale)):
                 self.go_to(tuple(rect), self.view.scale)
         else:
             self._key_changed(event, is_down=True)

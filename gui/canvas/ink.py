@@ -258,7 +258,7 @@ class Ink:
         )
 
 
-def _batch(kind: type, rows: Any) -> PrimitiveArray:
+def _batch(kind: type, rows: Any) -> Any:
     batch = PrimitiveArray(kind, 4)
     batch.resize(len(rows))
     batch.ndarray()[:] = rows

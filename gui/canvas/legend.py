@@ -54,6 +54,7 @@ def _paint_swatch(name: str, ink: Ink, x: float, y: float) -> None:
             ink.cells([(x, y - 2, 14, 5)], "muted")
         case _:
             ink.boxes(rect, None, "good", 3, dashed=True)
+            ink.lines([(x + 5, y, x + 17, y)], "good")
     ink.text(name, x + _SWATCH_PX, y, _SIZE)
 
 
@@ -75,7 +76,7 @@ def _entries(scene: Scene) -> list[Entry]:
         "Over memory": len(scene.overflowing),
         "Failed": 0 in scene.faults.values(),
         "Memory used": has_shards,
-        "NVLink domain": any(
+        "NVLink domain, idle link": any(
             panel.role == "domain" for drawing in scene.diagram.hall.drawings for panel in drawing.panels
         ),
     }

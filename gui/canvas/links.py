@@ -72,27 +72,28 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     lines, step = np.concatenate(segments), np.concatenate(steps)
     peer = np.concatenate(is_peer)
     is_crowded = peer.sum() > 700
-    # With no load to show, NVLink is the subject of the picture; otherwise idle links recede.
+    # With no load to show, NVLink is the subject of the picture; otherwise it recedes, but stays in sight.
     is_bare = not scene.pair_load.any()
-    step = np.where((step == IDLE) & peer & is_bare, IDLE - 1, step)
+    step = np.where((step == IDLE) & peer & (is_bare or not is_crowded), IDLE - 1, step)
     width_px = float(np.clip(2.6 * view.scale, 1.5, 3.5))
     room, room_px = (np.inf, np.inf) if ink.is_export else (_MOST_WIDE_SEGMENTS, _MOST_WIDE_PX)
     widths = {}
     batches = by_key(step, lines)
     for key, batch in reversed(batches):
-        room, room_px = (
-            room - len(batch) * (key != IDLE),
-            room_px - np.abs(batch[:, 2:] - batch[:, :2]).sum() * (key != IDLE),
-        )
+        stands_out = key > IDLE or (key < IDLE and is_bare)
+        room -= len(batch) * stands_out
+        room_px -= np.abs(batch[:, 2:] - batch[:, :2]).sum() * stands_out
         is_wide = (
             min(room, room_px) >= 0
-            and key != IDLE
+            and stands_out
             and (len(batch) <= _MOST_WIDE_SEGMENTS or (not level.is_fine and not is_crowded))
         )
         widths[key] = width_px * (0.8 + 0.6 * max(key, 0) / RAMP_STEPS) if is_wide else 0.6 if is_crowded else 1
     for key, batch in batches:
         role = "faint" if key == IDLE else "good" if key < IDLE else f"r{key}"
-        alpha = 0.3 + 0.5 * max(key, 0) / RAMP_STEPS if len(batch) > 500 and is_crowded else 0.75 if key < IDLE else 1.0
+        alpha = 1.0 if key >= IDLE else 0.75 if is_bare else 0.65 if len(batch) < 40 else 0.25
+        if len(batch) > 500 and is_crowded:
+            alpha = 0.3 + 0.5 * max(key, 0) / RAMP_STEPS
         ink.lines(batch, ink.theme.faded(role, alpha), widths[key])
 
 

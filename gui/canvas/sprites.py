@@ -33,7 +33,8 @@ def paint_frame(ink: Ink, scene: Scene, view: View, frame: Frame, is_step: bool)
         if radius >= 7:
             ink.text(
                 label,
-                *centre.tolist(),
+                centre[0],
+                centre[1],
                 int(radius * (1.2 if len(label) < 2 else 1)),
                 f"on c{colour}",
                 CENTRE,

@@ -11,10 +11,12 @@ from ...model.inspection.sections import Selection
 from ...model.network.algorithms import Operation
 from ..document import Document
 from ..panels.widgets import Choice, button, column, holding, row
+from ..qt_objects import configured
 from ..view_state import ViewState
 from .plot import ChartView
 
 _ALGORITHMS = [(None, "As NCCL chooses"), ("ring", "Ring"), ("tree", "Tree"), ("nvls", "In-switch")]
+_TALL_CHARTS, _TALL_PX = ("bandwidth", "roofline", "latency", "collective"), 200  # two real axes need the room
 
 
 class ChartTabs(QWidget):
@@ -24,7 +26,7 @@ class ChartTabs(QWidget):
         self._state = state
         self._time_s: float | None = None  # of the step that is playing
         self._names = list(CHART_TITLES)
-        self.tabs = QTabBar(accessibleName="Charts", drawBase=False, expanding=False)
+        self.tabs = configured(QTabBar(), accessibleName="Charts", drawBase=False, expanding=False)
         for title in CHART_TITLES.values():
             self.tabs.addTab(title)
         self.operation = Choice(
@@ -79,6 +81,7 @@ class ChartTabs(QWidget):
     def _choose(self, *_: object) -> None:
         is_collective = self.name == "collective"
         self._choices.setVisible(is_collective)
+        self.view.setMinimumHeight(_TALL_PX if self.name in _TALL_CHARTS else 0)
         self.show_time(self._time_s)
         self._state.show_collective((self.operation.value(), self.algorithm.value()) if is_collective else None)
         self._refresh()
@@ -89,6 +92,8 @@ class ChartTabs(QWidget):
 
     def _refresh(self) -> None:
         if self.isVisible():
-            self.tabs.setTabVisible(self._names.index("latency"), self._document.scenario.job.is_serving)
+            latency, is_serving = self._names.index("latency"), self._document.scenario.job.is_serving
+            if self.tabs.isTabVisible(latency) != is_serving:  # setting it twice makes Qt forget to close the gap
+                self.tabs.setTabVisible(latency, is_serving)
             self.calibrate.setVisible(self._document.scenario.measured is not None)
             self.view.show_chart(chart_of(self.name, self.request()), self._state.theme)

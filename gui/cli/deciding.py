@@ -88,7 +88,10 @@ def _plan(arguments: argparse.Namespace) -> None:
     given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
     given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
     pins = [*given, *filter(None, arguments.pin.replace(" ", "").split(","))]
-    limits = {"max_tpot_s": _seconds(arguments.max_tpot_ms), "max_ttft_s": _seconds(arguments.max_ttft_ms)}
+    limits: dict[str, Any] = {
+        "max_tpot_s": _seconds(arguments.max_tpot_ms),
+        "max_ttft_s": _seconds(arguments.max_ttft_ms),
+    }
     found = model.plan(scenario_from(arguments, arguments.file), pin=pins, gpus=arguments.gpus, **limits)
     if arguments.output and not found.best:
         raise ShardscopeError(f"There is no layout to save. {found.summary}")

@@ -25,7 +25,8 @@ def _parser() -> tuple[_Parser, list[str]]:
     parser = _Parser(
         prog="shardscope",
         usage="shardscope [FILE]\n       shardscope COMMAND [options]",
-        description="Model shards on real GPU topologies. Without a command, opens the window, on FILE if one is given.",
+        description="Model shards on real GPU topologies. Without a command, opens the window, "
+        "on FILE if one is given.",
     )
     parser.add_argument("--version", action="version", version=f"shardscope {version('shardscope')}")
     commands = parser.add_subparsers(title="commands", metavar="", prog="shardscope", required=True)

@@ -1,4 +1,7 @@
-"""The Linux libraries that Qt's wheels need but do not ship. Standard library only: the bootstrap script reads this too."""
+"""The Linux libraries that Qt's wheels need but do not ship.
+
+Standard library only: the bootstrap script reads this too.
+"""
 
 import ctypes
 import shutil

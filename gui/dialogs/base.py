@@ -10,6 +10,7 @@ from ...model import ShardscopeError
 from ...model.inspection.sections import Section
 from ..panels.sections_view import SectionsView
 from ..panels.widgets import column, label
+from ..qt_objects import configured
 from ..theme import Theme
 
 Buttons = QDialogButtonBox.StandardButton
@@ -22,7 +23,7 @@ class Dialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.error = label(role="danger", wraps=True)
         self.error.hide()
-        self.buttons = QDialogButtonBox(rejected=self.reject)
+        self.buttons = configured(QDialogButtonBox(), rejected=self.reject)
 
     def lay_out(
         self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
@@ -61,7 +62,7 @@ class Dialog(QDialog):
 def ask_text(
     parent: QWidget, title: str, prompt: str, act: Callable[[str], Any], text: str = "", extra: QWidget | None = None
 ) -> Dialog:
-    dialog, line = Dialog(parent, title), QLineEdit(text, accessibleName=prompt)
+    dialog, line = Dialog(parent, title), configured(QLineEdit(text), accessibleName=prompt)
     dialog.add_button(title, lambda: act(line.text()))
     dialog.lay_out(label(prompt, wraps=True), line, *([extra] if extra else []), close_text="Cancel")
     dialog.setMinimumWidth(420)

@@ -18,7 +18,8 @@ from ..document import Document
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
 from ..panels.fields import Field, Form
-from ..panels.widgets import Choice, column, label, row
+from ..panels.widgets import Choice, column, holding, label, row
+from ..qt_objects import configured
 from ..theme import Theme
 from .base import Dialog
 
@@ -50,15 +51,15 @@ class BuilderDialog(Dialog):
         ]
         self.start = Choice("Start from", machines, self._start_from).shrinkable()
         self.gpu = Choice("GPU", on_choice=self._show_gpu).shrinkable()
-        self.name = QLineEdit(accessibleName="Name", editingFinished=self._show_preview)
+        self.name = configured(QLineEdit(), accessibleName="Name", editingFinished=self._show_preview)
         self.box, self.figures = (
             Form(fields, lambda *_: self._show_preview()) for fields in (_BOX_FIELDS, _GPU_FIELDS)
         )
-        self._preview = QLabel(alignment=Qt.AlignmentFlag.AlignCenter, accessibleName="Preview")
+        self._preview = configured(QLabel(), alignment=Qt.AlignmentFlag.AlignCenter, accessibleName="Preview")
         self._preview.setMinimumSize(*_PREVIEW_PX)
         self._saved = label(role="muted", wraps=True)
         self.add_button("Save to my catalog", self.save, closes=False)
-        self.add_button("Add to the open cluster", self.add).setDefault(False)
+        self.add_button("Add to the open cluster", self.add).setAutoDefault(False)
         self.add_button("Use it", self.use)
         controls = column(
             row(label("Start from"), self.start),
@@ -68,8 +69,11 @@ class BuilderDialog(Dialog):
             self.figures,
             None,
         )
+        self.start.setMinimumWidth(self.fontMetrics().averageCharWidth() * 36)
         self.lay_out(
-            row(controls, column(self._preview, self._saved), spacing=16), size=(980, 520), close_text="Cancel"
+            row(holding(controls), column(self._preview, self._saved), spacing=16),
+            size=(1000, 540),
+            close_text="Cancel",
         )
         self._start_from(own)
 

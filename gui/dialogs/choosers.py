@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QIcon, QKeyEvent, QPixmap
 from PySide6.QtWidgets import QLineEdit, QListView, QListWidget, QListWidgetItem, QWidget
 
@@ -11,6 +11,7 @@ from ...model import evaluate
 from ...model.examples import example_scenario, example_titles
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
+from ..qt_objects import configured, timer
 from ..theme import Theme
 from .base import Dialog
 
@@ -21,12 +22,13 @@ class Palette(Dialog):
     def __init__(self, parent: QWidget, entries: dict[str, Callable[[], Any]]) -> None:
         super().__init__(parent, "Commands")
         self._entries = entries
-        self.line = QLineEdit(
+        self.line = configured(
+            QLineEdit(),
             placeholderText="A command, system, model, lesson or example",
             accessibleName="Search",
             textChanged=self._filter,
         )
-        self.found = QListWidget(accessibleName="Matches", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.found = configured(QListWidget(), accessibleName="Matches", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.line.returnPressed.connect(self._run)
         self.found.itemClicked.connect(self._run)
         self.lay_out(self.line, self.found, size=(540, 420))
@@ -62,8 +64,12 @@ class Gallery(Dialog):
         self._theme = theme
         titles = example_titles()
         self._names, self._drawn = list(titles), 0
-        self.examples = QListWidget(
-            accessibleName="Examples", viewMode=QListView.ViewMode.IconMode, iconSize=_THUMBNAIL, wordWrap=True
+        self.examples = configured(
+            QListWidget(),
+            accessibleName="Examples",
+            viewMode=QListView.ViewMode.IconMode,
+            iconSize=_THUMBNAIL,
+            wordWrap=True,
         )
         self.examples.setGridSize(_THUMBNAIL + QSize(20, 3 * self.fontMetrics().height()))
         self.examples.setMovement(QListView.Movement.Static)
@@ -77,9 +83,7 @@ class Gallery(Dialog):
             self.add_button("Open", lambda: open_example(self._names[self.examples.currentRow()])).click
         )
         self.lay_out(self.examples, size=(930, 680))
-        self._timer = QTimer(
-            self, interval=10, timeout=self._draw_next
-        )  # one at a time, so that the dialog opens at once
+        self._timer = timer(self, 10, self._draw_next)  # one at a time, so that the dialog opens at once
         self._timer.start()
 
     def _draw_next(self) -> None:

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QPlainTextEdit
 
 from ...model.files.scenario_file import scenario_text
 from ..panels.widgets import label
+from ..qt_objects import configured
 from .base import Dialog
 
 if TYPE_CHECKING:
@@ -22,15 +23,21 @@ if TYPE_CHECKING:
 class CrashDialog(Dialog):
     def __init__(self, window: "MainWindow", trace: str) -> None:
         super().__init__(window, "Something went wrong")
-        versions = f"Shardscope {version('shardscope')}, Python {platform.python_version()}, Qt {qVersion()}, {platform.platform()}"
-        self.report = QPlainTextEdit(readOnly=True, accessibleName="Report", tabChangesFocus=True)
+        versions = (
+            f"Shardscope {version('shardscope')}, Python {platform.python_version()}, Qt {qVersion()}, "
+            f"{platform.platform()}"
+        )
+        self.report = configured(QPlainTextEdit(), readOnly=True, accessibleName="Report", tabChangesFocus=True)
         self.report.setPlainText(
             f"{versions}\n\n{trace}\nThe open scenario:\n\n{scenario_text(window.document.scenario)}"
         )
         self.add_button(
             "Copy the report", lambda: QGuiApplication.clipboard().setText(self.report.toPlainText()), closes=False
         )
-        text = "Shardscope hit an error that it did not expect. Your scenario is intact: you can go on, or save it. The report below includes it."
+        text = (
+            "Shardscope hit an error that it did not expect. Your scenario is intact: you can go on, or save it. "
+            "The report below includes it."
+        )
         self.lay_out(label(text, wraps=True), self.report, size=(720, 460))
 
 

@@ -19,6 +19,7 @@ from ..export.options import FIGURE_FORMATS, LAYERS, SIZES_PX, THEME_NAMES
 from ..export.render import format_of, render_image
 from ..panels.fields import Field, Form
 from ..panels.widgets import column, holding, label, row
+from ..qt_objects import configured
 from .base import Dialog
 
 Subject = Rect | Callable[[], Chart] | None  # an area of the hall, a chart, or the whole system
@@ -63,13 +64,17 @@ class ExportDialog(Dialog):
             | layers
             | {"subject": next(iter(subjects)), "format": "svg", "theme": "light", "size": "page", "scale": 2}
         )
-        self.title = QLineEdit(
-            scenario_title(report), accessibleName="Title", placeholderText="No title", textChanged=self._show_preview
+        self.title = configured(
+            QLineEdit(scenario_title(report)),
+            accessibleName="Title",
+            placeholderText="No title",
+            textChanged=self._show_preview,
         )
-        self.preview = QLabel(alignment=Qt.AlignmentFlag.AlignCenter, accessibleName="Preview")
+        self.preview = configured(QLabel(), alignment=Qt.AlignmentFlag.AlignCenter, accessibleName="Preview")
         self.preview.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         carried = label(
-            "An SVG or PNG that carries its scenario opens again in Shardscope. Anyone who has the image can read the scenario.",
+            "An SVG or PNG that carries its scenario opens again in Shardscope. "
+            "Anyone who has the image can read the scenario.",
             "muted",
             wraps=True,
         )

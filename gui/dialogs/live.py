@@ -13,6 +13,7 @@ from ..document import Document
 from ..export.report import ask_and_write_report
 from ..panels.table_view import TableView
 from ..panels.widgets import Choice, column, label, row
+from ..qt_objects import configured
 from ..view_state import ViewState
 from .base import Dialog
 
@@ -74,7 +75,8 @@ class BudgetDialog(Dialog):
         super().__init__(parent, "Budget")
         self._document = document
         self.inputs = {
-            key: QLineEdit(placeholderText=hint, accessibleName=title) for key, (title, hint) in _BUDGET_INPUTS.items()
+            key: configured(QLineEdit(), placeholderText=hint, accessibleName=title)
+            for key, (title, hint) in _BUDGET_INPUTS.items()
         }
         for key, line in self.inputs.items():
             line.editingFinished.connect(lambda key=key: self.attempt(lambda: self._change(key)))
@@ -113,7 +115,7 @@ class TakeAwayDialog(Dialog):
             "For", [*FRAMEWORK_TITLES.items(), ("placement", "Rank, host and GPU table")], self._refresh
         )
         self.target.set_value("vllm" if document.scenario.job.is_serving else "megatron")
-        self.text = QPlainTextEdit(readOnly=True, accessibleName="Settings", tabChangesFocus=True)
+        self.text = configured(QPlainTextEdit(), readOnly=True, accessibleName="Settings", tabChangesFocus=True)
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self._table = TableView("Placement")
         self.add_button("Copy", lambda: QGuiApplication.clipboard().setText(self.text.toPlainText()), closes=False)

@@ -10,6 +10,7 @@ from ...model.workload.shape import MOST_LAYERS, Shape, read_shape, write_shape
 from ..document import Document
 from ..panels.fields import Field, Form, named
 from ..panels.widgets import column, label, row
+from ..qt_objects import configured
 from .base import Dialog
 
 _DENSE_FIELDS = [
@@ -50,7 +51,7 @@ class ShapeDialog(Dialog):
     def __init__(self, parent: QWidget, document: Document) -> None:
         super().__init__(parent, "Model shape")
         self._start = document.scenario.model or read_shape({"preset": "llama3.1-8b"})
-        self.name = QLineEdit(self._start.title, accessibleName="Name")
+        self.name = configured(QLineEdit(self._start.title), accessibleName="Name")
         self.forms = [Form(fields, lambda *_: self._count()) for fields in (_DENSE_FIELDS, _OPTIONAL_FIELDS)]
         for form in self.forms:
             form.show_values(asdict(self._start))

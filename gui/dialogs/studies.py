@@ -17,6 +17,7 @@ from ..document import Document
 from ..panels.fields import Field, Form
 from ..panels.table_view import TableView
 from ..panels.widgets import button, label, row
+from ..qt_objects import configured
 from ..view_state import ViewState
 from .base import Dialog
 from .export import ExportDialog
@@ -60,7 +61,7 @@ class StudyDialog(Dialog):
         self.summary, self.chart, self.table = label(wraps=True), ChartView(state.theme), TableView(title, sorts=True)
         self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._progress, self._cancel = (
-            QProgressBar(textVisible=False, accessibleName="Progress"),
+            configured(QProgressBar(), textVisible=False, accessibleName="Progress"),
             button("Cancel", self._stop),
         )
         self.limits = [Form([field], lambda *_: self.run()) for field in _LIMIT_FIELDS[:has_limits]]
@@ -158,7 +159,7 @@ def _planned(scenario: Scenario, progress: Progress, **arguments: Any) -> tuple[
 class PlannerDialog(StudyDialog):
     def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
         titles = _TRAINING_PINS | _SERVING_PINS | {"gpus_per_unit": "GPUs per unit"}
-        self.pins = {key: QCheckBox(title, accessibleName=f"Pin {title}") for key, title in titles.items()}
+        self.pins = {key: configured(QCheckBox(title), accessibleName=f"Pin {title}") for key, title in titles.items()}
         self._plan: Plan | None = None
         super().__init__(
             parent, document, state, "Planner", _planned, row(label("Keep:"), *self.pins.values(), None), has_limits=2

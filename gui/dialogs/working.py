@@ -8,6 +8,7 @@ from ...model.cost.explain import explain, figures_of
 from ...model.inspection.sections import Explain
 from ..document import Document
 from ..panels.widgets import Choice
+from ..qt_objects import configured
 from ..view_state import ViewState
 from .base import Dialog
 
@@ -19,7 +20,7 @@ class WorkingDialog(Dialog):
         self._state = state
         self._asked = asked
         self.figure = Choice("Figure", on_choice=self._choose)
-        self.text = QTextBrowser(accessibleName="Working")
+        self.text = configured(QTextBrowser(), accessibleName="Working")
         self.text.document().setDocumentMargin(12)
         self.lay_out(self.figure, self.text, size=(760, 620))
         document.changed.connect(self._forget_device)
@@ -47,7 +48,8 @@ class WorkingDialog(Dialog):
         self.figure.set_value(found.figure)
         steps = [
             f"<p><b>{escape(step.name[0].upper() + step.name[1:])}</b> = {escape(step.formula)}<br>"
-            f"<span style='color: {theme.muted}'>= {escape(step.with_values)} = </span><b style='color: {theme.accent}'>{escape(step.result)}</b></p>"
+            f"<span style='color: {theme.muted}'>= {escape(step.with_values)} = </span><b style='color: "
+            f"{theme.accent}'>{escape(step.result)}</b></p>"
             for step in found.steps
         ]
         assumptions = "".join(f"<li>{escape(text)}</li>" for text in found.assumptions)

@@ -140,7 +140,10 @@ def report_bytes(reports: Sequence[Report], file_name: str) -> bytes:
     """Of one report or two. The images are inside the file."""
     if format_of(file_name, REPORT_FORMATS) == "md":
         return ("\n\n".join(map(_markdown, _blocks(reports))) + "\n").encode()
-    head = f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>{escape(scenario_title(reports[-1]))}</title><style>{_STYLE}</style>'
+    head = (
+        '<!DOCTYPE html>\n<html lang="en"><meta '
+        f'charset="utf-8"><title>{escape(scenario_title(reports[-1]))}</title><style>{_STYLE}</style>'
+    )
     return "\n".join([head, *map(_html, _blocks(reports)), "</html>\n"]).encode()
 
 

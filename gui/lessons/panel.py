@@ -13,6 +13,7 @@ from ..document import Document
 from ..panels.fields import Form
 from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, change_job
 from ..panels.widgets import button, column, holding, label, row, set_role
+from ..qt_objects import configured
 
 
 class LessonPanel(QScrollArea):
@@ -20,7 +21,8 @@ class LessonPanel(QScrollArea):
     closed = Signal()
 
     def __init__(self, document: Document) -> None:
-        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Lesson")
+        super().__init__()
+        configured(self, widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Lesson")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._document = document
         self.lesson: Lesson | None = None
@@ -94,7 +96,7 @@ class LessonPanel(QScrollArea):
     def _answer(self, index: int, *_: object) -> None:
         assert self.lesson
         right = self.lesson.right_options()
-        opening = "Right." if right[index] else f"Not quite: {self.options[right.index(True)].text().lower()}."
+        opening = "Right." if right[index] else f"No. The answer is “{self.options[right.index(True)].text()}”."
         self.verdict.setText(f"{opening} {self.lesson.text(self.lesson.texts.prediction.answer)}")
         set_role(self.verdict, "accent")
         self._question.hide()

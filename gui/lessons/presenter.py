@@ -41,6 +41,7 @@ class Presenter:
         window.state.set_scale(max(window.screen().size().height() / _SCREEN_LINES_PX, window.state.scale))
         window.setGeometry(window.screen().geometry())  # where no window manager answers the request below
         window.showFullScreen()
+        window.share_out_width()
         window.canvas.setFocus()
 
     def leave(self) -> bool:

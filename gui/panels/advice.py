@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from PySide6.QtCore import QSize, QTimer
+from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from ...model import advise
 from ...model.search.advice import Advice
 from ..background import Background
 from ..document import Document
+from ..qt_objects import configured, timer
 from .widgets import button, label
 
 _REST_MS = 350
@@ -21,9 +22,9 @@ class AdvicePanel(QWidget):
         self._document = document
         self.advice: list[Advice] = []
         self.work = Background(self)
-        self._timer = QTimer(self, singleShot=True, interval=_REST_MS, timeout=self._start)
+        self._timer = timer(self, _REST_MS, self._start, once=True)
         self._is_stale = True
-        grid = QGridLayout(self, horizontalSpacing=6, verticalSpacing=1)
+        grid = configured(QGridLayout(self), horizontalSpacing=6, verticalSpacing=1)
         grid.setContentsMargins(0, 4, 8, 2)
         grid.setColumnStretch(0, 1)
         self.rows = [

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 from ...model.diagram.hall import has_elevation
 from ...model.diagram.wires import Rect
 from ..canvas.canvas import Canvas
+from ..qt_objects import configured
 from .widgets import Choice, action_button, row
 
 _COLOURS = [(key, f"Colour by {key}") for key in ("stage", "group", "replica", "memory", "time")]
@@ -22,7 +23,7 @@ class CanvasBar(QWidget):
         self._canvas = canvas
         state = canvas.state
         self._places: list[tuple[str, Rect]] = []
-        self.breadcrumb = QLabel(accessibleName="Breadcrumb", textFormat=Qt.TextFormat.RichText)
+        self.breadcrumb = configured(QLabel(), accessibleName="Breadcrumb", textFormat=Qt.TextFormat.RichText)
         self.breadcrumb.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.breadcrumb.linkActivated.connect(self._go_to_place)
         self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))

@@ -8,6 +8,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QWidget
 
 from ...model.inspection.glossary import definition
+from ..qt_objects import configured
 from .widgets import Choice, label
 
 
@@ -28,8 +29,9 @@ def named(*values: str) -> list[tuple[str, str]]:
 
 class NumberBox(QDoubleSpinBox):
     def __init__(self, field: Field) -> None:
-        super().__init__(
-            accessibleName=field.title, decimals=field.decimals, keyboardTracking=False, suffix=field.suffix
+        super().__init__()
+        configured(
+            self, accessibleName=field.title, decimals=field.decimals, keyboardTracking=False, suffix=field.suffix
         )
         self.setRange(field.least, field.most)
         self.setLocale(QLocale.c())
@@ -67,7 +69,7 @@ class Form(QWidget):
             on_change(field, self.value(field.key))
 
         if field.most is True:
-            editor = QCheckBox(field.title, accessibleName=field.title)
+            editor = configured(QCheckBox(field.title), accessibleName=field.title)
             editor.clicked.connect(changed)
             self._layout.addRow(editor)
         else:

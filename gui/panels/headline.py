@@ -3,7 +3,7 @@
 from html import escape
 
 from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QCursor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ...model import Report
@@ -50,7 +50,9 @@ class Headline(QWidget):
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(
-            accessibleName="Key figures", focusPolicy=Qt.FocusPolicy.TabFocus, cursor=Qt.CursorShape.PointingHandCursor
+            accessibleName="Key figures",
+            focusPolicy=Qt.FocusPolicy.TabFocus,
+            cursor=QCursor(Qt.CursorShape.PointingHandCursor),
         )
         self._document = document
         self._state = state

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
+from PySide6.QtCore import QElapsedTimer, Qt, Signal
 from PySide6.QtWidgets import QFileDialog, QSizePolicy, QSlider, QWidget
 
 from ...model import ShardscopeError
@@ -15,6 +15,7 @@ from ..canvas.ink import Ink
 from ..canvas.sprites import paint_frame
 from ..export.animation import gif_bytes, shoot
 from ..export.figure import FigureOptions
+from ..qt_objects import configured, timer
 from .widgets import button, label, row
 
 _SLIDER_STEPS = 2000
@@ -30,10 +31,14 @@ class Player(QWidget):
         self.playback: Playback | None = None
         self.time_s = 0.0
         self._clock = QElapsedTimer()
-        self._timer = QTimer(self, interval=16, timeout=self._advance)
+        self._timer = timer(self, 16, self._advance)
         self._toggle = button("Pause", self.toggle)
-        self.slider = QSlider(
-            Qt.Orientation.Horizontal, maximum=_SLIDER_STEPS, singleStep=10, pageStep=100, accessibleName="Position"
+        self.slider = configured(
+            QSlider(Qt.Orientation.Horizontal),
+            maximum=_SLIDER_STEPS,
+            singleStep=10,
+            pageStep=100,
+            accessibleName="Position",
         )
         self.slider.valueChanged.connect(
             lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)

@@ -8,6 +8,7 @@ from PySide6.QtCore import QUrl, Signal
 from PySide6.QtWidgets import QFrame, QTextBrowser
 
 from ...model.inspection.sections import Section
+from ..qt_objects import configured
 from ..theme import Theme
 
 
@@ -15,7 +16,8 @@ class SectionsView(QTextBrowser):
     followed = Signal(object)
 
     def __init__(self, name: str) -> None:
-        super().__init__(accessibleName=name, openLinks=False, frameShape=QFrame.Shape.NoFrame)
+        super().__init__()
+        configured(self, accessibleName=name, openLinks=False, frameShape=QFrame.Shape.NoFrame)
         self.document().setDocumentMargin(10)
         self._targets: list[Any] = []
         self.anchorClicked.connect(self._follow)
@@ -27,12 +29,16 @@ class SectionsView(QTextBrowser):
         self._targets, parts = [], []
         for section in sections:
             parts.append(
-                f"<p style='margin: {12 if parts else 0}px 0 3px 0'><b>{escape(section.title)}</b></p><table width='100%' cellpadding='1'>"
+                f"<p style='margin: {12 if parts else 0}px 0 3px 0'><b>{escape(section.title)}</b></p><table "
+                "width='100%' cellpadding='1'>"
             )
             for name, value, leads_to in section.rows:
                 title = f"<span style='color: {theme.muted}'>{escape(name)}</span>"
                 if leads_to is not None:
-                    title = f"<a href='row:{len(self._targets)}' style='color: {theme.accent}; text-decoration: none'>{escape(name)}</a>"
+                    title = (
+                        f"<a href='row:{len(self._targets)}' style='color: {theme.accent}; text-decoration: "
+                        f"none'>{escape(name)}</a>"
+                    )
                     self._targets.append(leads_to)
                 parts.append(
                     f"<tr><td width='{label_share}%'>{title}</td><td>{escape(value)}</td></tr>"

@@ -16,6 +16,7 @@ from ...model.records import merged
 from ...model.units import plural
 from ...model.workload.shape import is_popular, model_ids, preset_shape
 from ..document import Document
+from ..qt_objects import configured
 from .fields import Field, Form, named
 from .job_fields import JOB_FIELDS, MORE_FIELDS, RANK_ORDERS, change_job
 from .widgets import Choice, action_button, column, folded, holding, label, row
@@ -31,7 +32,8 @@ _FABRIC_FIELDS = [
 
 class SetupPanel(QScrollArea):
     def __init__(self, document: Document, actions: Mapping[str, QAction]) -> None:
-        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Setup")
+        super().__init__()
+        configured(self, widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Setup")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._document = document

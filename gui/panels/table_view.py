@@ -12,6 +12,7 @@ from ...model.files.atomic import write_atomically
 from ...model.files.tables import csv_text, markdown_text
 from ...model.inspection.sections import Table
 from ..dialogs.base import show_error
+from ..qt_objects import configured
 
 _SCALES = {"ms": 1e-3, "µs": 1e-6}
 
@@ -34,7 +35,8 @@ class TableView(QTableWidget):
     row_chosen = Signal(int)  # its place in the table as given, however it is sorted
 
     def __init__(self, name: str, sorts: bool = False) -> None:
-        super().__init__(accessibleName=name)
+        super().__init__()
+        configured(self, accessibleName=name)
         self.table = Table(name, [], [])
         self._sorts = sorts
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
@@ -51,7 +53,7 @@ class TableView(QTableWidget):
         self.horizontalHeader().setMinimumSectionSize(28)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         for text, act in (("Copy as Markdown", self.copy), ("Save as CSV or Markdown…", self.save)):
-            self.addAction(QAction(text, self, triggered=act))
+            self.addAction(configured(QAction(text, self), triggered=act))
         for signal in (self.itemClicked, self.itemActivated):
             signal.connect(lambda item: self.row_chosen.emit(item.data(Qt.ItemDataRole.UserRole)))
 

@@ -7,6 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
 
+from ..qt_objects import configured
+
 
 def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
     """Plain text always: a name from a user's file must not be read as markup."""
@@ -22,14 +24,16 @@ def set_role(widget: QWidget, role: str) -> None:
 
 
 def button(text: str, on_click: Callable[[], Any], tip: str = "", role: str = "") -> QToolButton:
-    widget = QToolButton(text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip)
+    widget = configured(
+        QToolButton(), text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip
+    )
     widget.setProperty("role", role)
     widget.clicked.connect(lambda: on_click())
     return widget
 
 
 def action_button(action: QAction) -> QToolButton:
-    widget = QToolButton(accessibleName=action.iconText())
+    widget = configured(QToolButton(), accessibleName=action.iconText())
     widget.setDefaultAction(action)
     return widget
 
@@ -40,7 +44,8 @@ class Choice(QComboBox):
     def __init__(
         self, name: str, options: Iterable[tuple[Any, str]] = (), on_choice: Callable[[Any], Any] | None = None
     ) -> None:
-        super().__init__(accessibleName=name, maxVisibleItems=32, focusPolicy=Qt.FocusPolicy.StrongFocus)
+        super().__init__()
+        configured(self, accessibleName=name, maxVisibleItems=32, focusPolicy=Qt.FocusPolicy.StrongFocus)
         self._values: list[Any] = []
         self.set_options(options)
         if on_choice:

@@ -37,9 +37,15 @@ def find_bottleneck(timing: Timing) -> Bottleneck:
     found = _straggler(timing, device, where, cost) if cause == "straggler" else _overhead(timing, cause, where, cost)
     if found and shares[cause] >= (_LEAST_MENTIONED_SHARE if cause == "straggler" else _NOTABLE_SHARE):
         return found
-    text = f"{'Reading weights and KV cache' if _is_memory_bound(timing) else 'Compute'} takes {share_text(compute_share)} of the step"
+    text = (
+        f"{'Reading weights and KV cache' if _is_memory_bound(timing) else 'Compute'} takes "
+        f"{share_text(compute_share)} of the step"
+    )
     if found and shares[cause] >= _LEAST_MENTIONED_SHARE:
-        text += f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic through {found.where}'}, at {share_text(shares[cause])}"
+        text += (
+            f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic through {found.where}'}, "
+            f"at {share_text(shares[cause])}"
+        )
     return Bottleneck("compute", where, f"{text}.")
 
 

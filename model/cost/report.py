@@ -141,7 +141,10 @@ class Detail:
 
     def overflow_text(self) -> str:
         device, others = self.fullest_device, int((self.fill > 1).sum()) - 1
-        text = f"{self.cluster.device_name(device)} is {gib_text(self.device_bytes[device] - self.cluster.memory_bytes[device])} over"
+        text = (
+            f"{self.cluster.device_name(device)} is "
+            f"{gib_text(self.device_bytes[device] - self.cluster.memory_bytes[device])} over"
+        )
         return text + (f", and {others:,} more {'overflows' if others == 1 else 'overflow'}." if others else ".")
 
     def ranks_on(self, device: int) -> Ints:

@@ -77,7 +77,10 @@ def timeline_of(timing: Timing) -> Timeline:
             queues[stage].pop()
             waiting.append((stage + (-1 if is_backward else 1)) % stages)
     table = np.array(passes).T
-    return Timeline(*table[:3].astype(int), table[3], table[4], table[5] > 0, replica, count, total)
+    stage_of_pass, micro_batch_of_pass, goes_back = table[:3].astype(int)
+    return Timeline(
+        stage_of_pass, micro_batch_of_pass, goes_back, table[3], table[4], table[5] > 0, replica, count, total
+    )
 
 
 def tail_s(timing: Timing) -> float:

@@ -107,7 +107,8 @@ def _ring_rounds(collective: Collective, tracks: Tracks) -> Iterator[Round]:
             for i in sending
         ]
         yield (
-            f"{phases[step // (count - 1)]}, hop {step % (count - 1) + 1} of {count - 1}, on {plural(len(rings), 'ring')}",
+            f"{phases[step // (count - 1)]}, hop {step % (count - 1) + 1} of {count - 1}, "
+            f"on {plural(len(rings), 'ring')}",
             moves,
         )
 

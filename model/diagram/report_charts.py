@@ -68,7 +68,12 @@ def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
             )
             wide = np.flatnonzero(times[:, i] > _LEAST_LABELLED_SHARE * longest_s)
             marks += [
-                Note(seconds_text(times[row, i]), (starts[row] + ends[row, i]) / 2, row, f"on {CAUSE_COLOURS[cause]}")
+                Note(
+                    seconds_text(times[row, i]),
+                    (starts[row] + ends[row, i]) / 2,
+                    int(row),
+                    f"on {CAUSE_COLOURS[cause]}",
+                )
                 for row in wide
             ]
     return Chart(
@@ -97,7 +102,7 @@ def memory_chart(report: Report) -> Chart:
     capacity = detail.cluster.memory_bytes[shown] / GIB
     marks.append(Line("Capacity", "danger", (x[:, None] + (-0.5, 0.5)).ravel(), np.repeat(capacity, 2), is_dashed=True))
     labelled = x[:: 2 ** max(int(np.ceil(np.log2(len(x) / 12))), 0)]
-    ticks = tuple((float(i), f"GPU {detail.cluster.gpu_of[runs[i, 0]]}") for i in labelled)
+    ticks = tuple((float(i), detail.cluster.device_name(runs[i, 0]).partition(" (")[0]) for i in labelled)
     caption = f"Each bar is the fullest of {run} GPUs." if run > 1 else ""
     return Chart(
         title,
@@ -117,7 +122,10 @@ def bandwidth_chart(report: Report) -> Chart:
     shares = np.log(np.where(rates > 0, rates, np.nan) / low * 1.2) / np.log(high / low * 1.2)
 
     def tip(row: int, column: int) -> str:
-        return f"{cluster.device_name(devices[row])} → {cluster.device_name(devices[column])}: {rate_text(rates[row, column])}"
+        return (
+            f"{cluster.device_name(devices[row])} → {cluster.device_name(devices[column])}: "
+            f"{rate_text(rates[row, column])}"
+        )
 
     marks: list[Mark] = [Heat(shares, rate_text(low), rate_text(high), tip)]
     if timing and report.detail.shards:
@@ -187,12 +195,13 @@ def roofline_chart(report: Report) -> Chart:
         work = [(k.name, *(float(np.max(v)) for v in k[1:])) for k in kernels if np.any(k.flops)]
         x, y = np.array([(flops / moved, flops / time_s) for _, flops, moved, time_s in work]).T
         tips = [
-            f"{k[0]}: {number_text(a)} FLOPs/byte, {number_text(b / TERA)} TFLOPS, {seconds_text(k[3])}"
+            f"{k[0]}: {number_text(a)} FLOPs/byte, {number_text(b / TERA)} TFLOPS, {seconds_text(float(k[3]))}"
             for k, a, b in zip(work, x, y, strict=True)
         ]
         marks.append(Dots(name, colour, np.log10(x), np.log10(y / TERA), 9, tips))
-        lowest = int(y.argmin())
-        marks.append(Note(f"  {work[lowest][0]}", np.log10(x[lowest]), np.log10(y[lowest] / TERA), "muted", (0, 0.3)))
+        longest = int(np.argmax([each[3] for each in work]))
+        where = np.log10(x[longest]), np.log10(y[longest] / TERA)
+        marks.append(Note(f"  {work[longest][0]}", *where, "muted", (0, 0.1)))
         intensities, rates = [*intensities, *x], [*rates, *y]
     x = np.array([min(intensities), peak / memory_rate, 2 * max(intensities)])
     roof = np.minimum(x * memory_rate, peak) / TERA

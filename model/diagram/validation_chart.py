@@ -39,7 +39,8 @@ def validation_chart(predictions: list[Prediction], figure: str) -> Chart:
     for i, family in enumerate(dict.fromkeys(families)):
         rows = [row for row, name in enumerate(families) if name == family]
         tips = [
-            f"{chosen[r].measurement.id}: measured {number_text(values[r, 0])}, predicted {number_text(values[r, 1])} {unit} "
+            f"{chosen[r].measurement.id}: measured {number_text(values[r, 0])}, "
+            f"predicted {number_text(values[r, 1])} {unit} "
             f"({chosen[r].error:+.0%})\n{chosen[r].measurement.source}"
             for r in rows
         ]
@@ -48,7 +49,8 @@ def validation_chart(predictions: list[Prediction], figure: str) -> Chart:
             Dots(
                 family,
                 f"c{i}" if i < 8 else ("text", "danger", "accent")[i % 3],
-                *np.log10(values[rows]).T,
+                np.log10(values[rows, 0]),
+                np.log10(values[rows, 1]),
                 7,
                 tips,
                 subjects,

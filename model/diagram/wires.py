@@ -97,7 +97,7 @@ class Wires:
         self.anchors = (longest[:, :2] + longest[:, 2:]) / 2
 
     def worst(self, by_pair: Floats, first_pairs: Ints) -> Floats:
-        """[copy, wire]: the largest value on each wire, for copies of the drawing whose pairs start at `first_pairs`."""
+        """[copy, wire]: the largest value on each wire, for the copies whose pairs start at `first_pairs`."""
         if not len(self.pairs):
             return np.zeros((len(first_pairs), 0))
         return np.maximum.reduceat(by_pair[first_pairs[:, None] + self.pairs], self._pair_starts, axis=1)

@@ -187,15 +187,18 @@ def _vllm(report: Report, shards: Shards) -> Settings:
         f"VLLM_PP_LAYER_PARTITION={','.join(map(str, shards.layers_per_stage))} " if job.layers_per_stage else ""
     )
     limits = {
-        f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * layout.dp} ranks, or not at all.": layout.ep
-        not in (1, layout.tp * layout.dp),
+        f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * layout.dp} ranks, "
+        "or not at all.": layout.ep not in (1, layout.tp * layout.dp),
         "Static batching: it always batches continuously.": not layout.is_continuous,
         f"{formats.weights} weights as a flag: they come from a quantized checkpoint.": formats.weights
         in ("fp4", "int8", "int4"),
         f"A KV cache in {formats.kv_cache}.": formats.kv_cache in ("fp4", "int8", "int4"),
         "2:4 sparsity as a flag: it comes from a pruned checkpoint.": job.sparsity,
     }
-    command = f"{partition}vllm serve {shlex.quote(plain_line(shards.shape.preset or shards.shape.title).lstrip('-') or 'MODEL')} \\\n"
+    command = (
+        f"{partition}vllm serve "
+        f"{shlex.quote(plain_line(shards.shape.preset or shards.shape.title).lstrip('-') or 'MODEL')} \\\n"
+    )
     return Settings(command + _flag_lines(flags), [text for text, applies in limits.items() if applies])
 
 
@@ -216,7 +219,8 @@ def framework_settings(scenario: Scenario, framework: str) -> str:
         raise ShardscopeError(f"Only a job that runs can be handed to {name}. {report.problems[0]}")
     if scenario.job.is_serving != (framework == "vllm"):
         raise ShardscopeError(
-            f"{name} cannot express a {scenario.job.kind} job; {'vLLM' if scenario.job.is_serving else 'Megatron-LM or torchtitan'} can."
+            f"{name} cannot express a {scenario.job.kind} job; "
+            f"{'vLLM' if scenario.job.is_serving else 'Megatron-LM or torchtitan'} can."
         )
     settings = {"megatron": _megatron, "torchtitan": _torchtitan, "vllm": _vllm}[framework](
         report, report.detail.shards
@@ -235,7 +239,7 @@ def placement_table(scenario: Scenario) -> Table:
     ]
     rows = []
     for rank, device in enumerate(shards.placement(scenario.placement.moves).tolist()):
-        _, part, owner = cluster.gpu_element(cluster.gpu_of[device])
+        _, part, owner = cluster.gpu_element(int(cluster.gpu_of[device]))
         host, local = divmod(part, wiring.unit(owner).gpus // wiring.unit(owner).hosts)
         instance = f":{cluster.instance_of[device]}" if cluster.gpu_of[device] in cluster.splits else ""
         places = (str(index[rank]) for index in (grid.stage_of, grid.replica_of, grid.context_of, grid.tensor_of))

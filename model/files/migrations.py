@@ -22,7 +22,8 @@ def migrated(
         raise ShardscopeError(f"format must be a whole number from 1 up, not {quoted(version)}.")
     if version > len(steps) + 1:
         raise ShardscopeError(
-            f"This {noun} is in format {version}, from a newer Shardscope; this one reads up to format {len(steps) + 1}."
+            f"This {noun} is in format {version}, from a newer Shardscope; "
+            f"this one reads up to format {len(steps) + 1}."
         )
     for step in steps[version - 1 :]:
         keys = step(keys)

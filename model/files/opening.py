@@ -103,7 +103,7 @@ def recognise(data: bytes, name: str = "") -> Reading:
             scenario=lesson.scenario,
             lesson=lesson,
         )
-    if not start or _SCENARIO.search(text) and _is_toml_or_nothing_else(text):
+    if not start or (_SCENARIO.search(text) and _is_toml_or_nothing_else(text)):
         return _scenario_reading(text, "scenario")
     if start.startswith("{") and not looks_like_matrix(text):
         return _model_reading(text, name)

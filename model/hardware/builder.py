@@ -89,7 +89,8 @@ def build_machine(choices: Choices) -> Machine:
         raise ShardscopeError(f"A unit holds 1 to {MOST_PARTS_OF_A_KIND} GPUs, and no more NICs than that.")
     if hosts > 1 and (choices.style != "switch" or count % hosts or nics % hosts):
         raise ShardscopeError(
-            f"More than {_LARGEST_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, and its GPUs and NICs must divide among them."
+            f"More than {_LARGEST_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, "
+            "and its GPUs and NICs must divide among them."
         )
     generation, socket_GBps = usual_host(gpu, choices.nic_gbps)
     sockets = 2 if count // hosts >= 4 else 1

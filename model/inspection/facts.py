@@ -92,7 +92,8 @@ def _memory(report: Report, device: int, title: str) -> Section:
     free_bytes = detail.cluster.memory_bytes[device] - detail.device_bytes[device]
     rows.append(Row("Free" if free_bytes >= 0 else "Over by", gib_text(abs(free_bytes))))
     return Section(
-        f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of {gib_text(detail.cluster.memory_bytes[device])}",
+        f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of "
+        f"{gib_text(detail.cluster.memory_bytes[device])}",
         rows,
     )
 

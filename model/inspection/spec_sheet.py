@@ -119,7 +119,8 @@ def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
     rows = [
         Row(
             "Memory",
-            f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; {bytes_text(gpu.memory_bytes * gpus)} in all",
+            f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; "
+            f"{bytes_text(gpu.memory_bytes * gpus)} in all",
         ),
         Row("Memory bandwidth", rate_text(gpu.memory_GBps * GB) + _mark(gpu, "memory_GBps")),
         Row("Power", f"{gpu.tdp_w:,g} W" if gpu.tdp_w else "not published"),

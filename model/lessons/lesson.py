@@ -95,7 +95,8 @@ class Lesson:
         if changed := next((key for key in goal.keep if setting(now, key) != setting(start, key)), None):
             return Standing(
                 False,
-                f"The goal is for the lesson's own {changed.rpartition('.')[2].replace('_', ' ')}. Reset brings it back.",
+                f"The goal is for the lesson's own {changed.rpartition('.')[2].replace('_', ' ')}. "
+                "Reset brings it back.",
             )
         if not report.runnable:
             return Standing(False, report.problems[0])

@@ -75,7 +75,7 @@ class Collective:
             raise ShardscopeError("The faults leave no route between some of these GPUs.")
         self._library = library_for(cluster, constants or fitted_constants())
         costs = algorithm_costs(operation, len(ranks), self.reach, self._library)
-        self._costs = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
+        self._costs: dict[Algorithm, Any] = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
         self.algorithms: list[Algorithm] = list(self._costs)
 
     def time_s(self, size_bytes: Any, algorithm: Algorithm) -> Any:

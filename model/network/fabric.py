@@ -37,11 +37,12 @@ class Fabric:
         if choice.leaf_sizes:
             if sum(choice.leaf_sizes) != units or sum(choice.pod_sizes) not in (0, len(choice.leaf_sizes)):
                 raise ShardscopeError(
-                    f"system.fabric.leaf_sizes must add up to the {units} units, and pod_sizes to the number of leaf_sizes."
+                    f"system.fabric.leaf_sizes must add up to the {units} units, "
+                    "and pod_sizes to the number of leaf_sizes."
                 )
             design = FabricDesign(design.switch_ports, max(choice.leaf_sizes), design.kind, planes=design.planes)
         self.design = design
-        self.kind = kind
+        self.kind: FabricKind = kind
         self.name: str = medium["name"]
         self.hop_s: float = medium["hop_us"] * MICROSECOND
         self.efficiency: float = medium["efficiency"]

@@ -51,7 +51,7 @@ class _Segments:
 
 
 def side_of(cluster: Cluster, devices: Ints) -> Side:
-    return Side(cluster.paths(cluster.unit_of[devices[0]]), tuple(cluster.endpoint_of[devices].tolist()))
+    return Side(cluster.paths(int(cluster.unit_of[devices[0]])), tuple(cluster.endpoint_of[devices].tolist()))
 
 
 def islands_of(cluster: Cluster, devices: Ints) -> list[Ints]:

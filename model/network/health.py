@@ -64,7 +64,7 @@ class Health:
         shape = fabric.leaf_groups, fabric.rails, fabric.planes
         rails = self.leaves.reshape(shape).mean(axis=2)
         if fabric.leaf_groups > 1:
-            has_way_up = self.uplinks.any(axis=1).reshape(shape).any(axis=2)
+            has_way_up = np.reshape(self.uplinks.any(axis=1), shape).max(axis=2)
             rails[~has_way_up & has_way_up.any(axis=1, keepdims=True)] = 0
         for group, rail in np.argwhere(rails < 1):
             for owner in wiring.units_under(group):

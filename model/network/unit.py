@@ -166,7 +166,7 @@ class Unit:
             ends = self.node_of_part[link.first], self.node_of_part[link.second]
             if ends not in self.channel_between:
                 pooled: list[int] = []
-                for direction in (ends, ends[::-1]):
+                for direction in (ends, (ends[1], ends[0])):
                     self.channel_between[direction] = len(self.channel_ends)
                     self.channel_ends.append(direction)
                     self.channel_links.append(pooled)

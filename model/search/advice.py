@@ -128,7 +128,7 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
 
 
 def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
-    """Up to three single changes, the best first. For a job that does not fit or run, those that mend that come first."""
+    """Up to three single changes, the best first. Those that make a job fit or run come before all."""
     before = evaluate(scenario)
     options = list(_options(before)) if before.detail.shards else []
     phases: PhaseCache = {}

@@ -1,6 +1,7 @@
 """Every valid way to split a job over a system, as columns of arrays."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -95,7 +96,9 @@ class Space(NamedTuple):
                         for dp in counts
                         if dp <= most and (fill == fills[0] or tp * cp * pp * dp > fill)
                     ]
-        grids = dict(zip(("fill", "tp", "cp", "pp", "dp"), np.array(rows, dtype=np.intp).reshape(-1, 5).T, strict=True))
+        grids: dict[str, Any] = dict(
+            zip(("fill", "tp", "cp", "pp", "dp"), np.array(rows, dtype=np.intp).reshape(-1, 5).T, strict=True)
+        )
         experts = self._valid("ep", divisors(shape.experts or 1))
         return _expand(
             grids,
@@ -124,7 +127,7 @@ class Space(NamedTuple):
         )
 
     def variants(self) -> tuple[list[int], list[str]]:
-        """The ZeRO stages and kinds of recomputation. They are broadcast, not listed, since most formulas ignore them."""
+        """The ZeRO stages and kinds of recomputation: broadcast, not listed, since most formulas ignore them."""
         if self.job.is_serving:
             return [self.job.zero], [self.job.recompute]
         return self.options("zero", range(4)), self.options("recompute", RECOMPUTES)
@@ -149,7 +152,7 @@ class Space(NamedTuple):
             "recomputes_some": recomputes[:, None] == "selective",
             "sequence_parallel": (tp > 1) & (self.job.sequence_parallel is not False),
         }
-        return Layout(**(vars(self.layout) | values))
+        return replace(self.layout, **values)
 
 
 @lru_cache(maxsize=4096)

@@ -29,7 +29,7 @@ _GROWTH = 1.3
 
 
 class Plan:
-    """`best` holds Scenarios that fit, fastest first. `considered` counts the distinct valid layouts that were costed."""
+    """`best` holds Scenarios that fit, fastest first. `considered` counts the valid layouts that were costed."""
 
     def __init__(self, scenario: Scenario, space: Space, survey: Survey, reports: list[Report]) -> None:
         self._scenario = scenario

@@ -121,7 +121,7 @@ class _Search:
                 if len(placement := devices[: self.shards.ranks]) == self.shards.ranks:
                     for width in (size, 1):
                         for rank in self.pinned:
-                            placement = self.exchanged(placement, placement[rank], self.start[rank], width)
+                            placement = self.exchanged(placement, int(placement[rank]), int(self.start[rank]), width)
                     placement = placement.copy()
                     placement[self.pinned] = self.start[self.pinned]
                     yield placement
@@ -210,7 +210,10 @@ def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
     gain = f"the job runs again, at {seconds_text(after.step_time_s)} a step"
     if before.step_time_s:
         shorter = share_text(1 - after.step_time_s / before.step_time_s)
-        gain = f"the step goes from {seconds_text(before.step_time_s)} to {seconds_text(after.step_time_s)}, {shorter} shorter"
+        gain = (
+            f"the step goes from {seconds_text(before.step_time_s)} to {seconds_text(after.step_time_s)}, "
+            f"{shorter} shorter"
+        )
     return Tidied(
         after.scenario, before.step_time_s, after.step_time_s, moved, f"Moved {plural(moved, 'shard')}: {gain}."
     )

@@ -148,7 +148,10 @@ def across_generations(scenario: Scenario, *, max_tpot_s: float | None = None, p
         scenario, [(find_machine(name).name, name, gpus) for name in GENERATIONS], FabricChoice(), max_tpot_s, progress
     )
     fitting = [(trial.name, trial.report) for trial in trials if trial.report]
-    summary = f"The job fits on {plural(gpus, 'GPU')} of {fitting[0][0] if fitting else 'no generation'}{' alone' * bool(fitting)}."
+    summary = (
+        f"The job fits on {plural(gpus, 'GPU')} of "
+        f"{fitting[0][0] if fitting else 'no generation'}{' alone' * bool(fitting)}."
+    )
     if len(fitting) > 1:
         summary = attribution(fitting[0][1], fitting[-1][1], (fitting[0][0], fitting[-1][0]))[0]
     return _study(
@@ -195,7 +198,10 @@ def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
     x_axis = log_axis("GPUs", sizes)._replace(
         ticks=tuple((place, trial.name) for place, trial in zip(x, fitting, strict=True))
     )
-    summary = f"The job fits from {plural(fitting[0].gpus, 'GPU')} up, and keeps {_GOOD_SCALING:.0%} of its best rate per GPU up to {good:,}."
+    summary = (
+        f"The job fits from {plural(fitting[0].gpus, 'GPU')} up, "
+        f"and keeps {_GOOD_SCALING:.0%} of its best rate per GPU up to {good:,}."
+    )
     return _study(summary, "GPUs", trials, Chart("Scaling", x_axis, log_axis("tokens/s", [*rates, *ideal]), marks))
 
 

@@ -99,7 +99,7 @@ def _scenario(row: dict[str, Any]) -> Scenario:
 def _measurements(row: dict[str, Any]) -> Iterator[Measurement]:
     scenario = _scenario(row)
     labels = str(row["id"]), str(row.get("family") or row["system"]), str(row.get("source", ""))
-    collective = None
+    collective: Any = None
     if "op" in row:
         algorithm = choose(row["algorithm"], get_args(Algorithm), "algorithm") if row.get("algorithm") else None
         collective = (
@@ -116,7 +116,7 @@ def _measurements(row: dict[str, Any]) -> Iterator[Measurement]:
         not row.get("reported_only"),
         (_number(row, "device_memory_gb") or 0) * GIB,
         collective,
-    )  # pyright: ignore[reportArgumentType]
+    )
     for column, (figure, scale) in _FIGURES.items():
         value = _number(row, column)
         if value and figure == "memory" and row.get("memory_kind"):

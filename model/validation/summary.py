@@ -24,7 +24,8 @@ def verdict_line(predictions: list[Prediction]) -> str:
     count = sum(prediction.measurement.figure == "verdict" for prediction in predictions)
     false_fits, false_alarms = wrong_verdicts(predictions)
     return (
-        f"Of {count} memory verdicts, {len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit."
+        f"Of {count} memory verdicts, "
+        f"{len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit."
         if count
         else ""
     )

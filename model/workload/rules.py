@@ -41,7 +41,9 @@ def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
         heads = f"{shape.heads} heads" if shape.heads % layout.tp else f"{shape.kv_heads} KV heads"
         yield f"{heads} do not divide by TP {layout.tp}; {_instead(layout.tp, tensor_degrees)}."
     if shape.experts % layout.ep:
-        yield f"{shape.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(shape.experts))}."
+        yield (
+            f"{shape.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(shape.experts))}."
+        )
     if layout.vpp > -(-shape.layers // layout.pp):
         yield f"{plural(shape.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
     if job.is_serving:
@@ -49,7 +51,10 @@ def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
     step = layout.dp * layout.micro_batch
     if layout.global_batch % step:
         near = _instead(layout.global_batch, [step * n for n in (layout.micro_batches, layout.micro_batches + 1) if n])
-        yield f"A global batch of {layout.global_batch} does not divide by DP {layout.dp} × micro-batch {layout.micro_batch}; {near}."
+        yield (
+            f"A global batch of {layout.global_batch} does not divide by DP {layout.dp} × micro-batch "
+            f"{layout.micro_batch}; {near}."
+        )
     if layout.seq_len % layout.cp:
         yield f"A sequence of {layout.seq_len} tokens does not divide by CP {layout.cp}."
     if job.precision in ("int8", "int4"):
@@ -69,7 +74,10 @@ def job_warnings(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
     if job.vpp > 1 and job.pp == 1 and not job.is_serving:
         yield "Interleaving has no effect without a pipeline."
     if layout.vpp > 1 and layout.micro_batches % layout.pp:
-        yield f"Interleaving wants the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}; the bubble grows."
+        yield (
+            f"Interleaving wants the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}; "
+            "the bubble grows."
+        )
     if job.sparsity and not job.is_serving:
         yield "2:4 sparsity applies to serving only."
     if job.is_serving and job.cp > 1:

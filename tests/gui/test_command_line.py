@@ -89,7 +89,10 @@ def test_export_needs_no_display(tmp_path):
 
 
 def test_eval_never_imports_qt():
-    code = "import sys; from shardscope.gui.cli.main import main; main(['eval', '--system', 'dgx-1']); print('PySide6' in sys.modules)"
+    code = (
+        "import sys; from shardscope.gui.cli.main import main; main(['eval', '--system', 'dgx-1']); "
+        "print('PySide6' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("False\n")
 
 

@@ -103,9 +103,9 @@ def test_the_keyboard_does_what_a_drag_does(app):
 def test_selections_show_their_figures(app):
     inspector, diagram = app.window.inspector, app.canvas.scene.diagram
     app.click(app.gpu(2))
-    assert {"Rank 2: L0-10 T3/4", "Tensor group 0", "Weights"} <= set(
+    assert {"Rank 2: L0-10 T3/4", "Tensor group 0", "Weights"} <= {
         " ".join(line.split()) for line in inspector.toPlainText().splitlines()
-    )
+    }
     app.click(app.gpu(11), CONTROL)
     assert "47 GB/s usable" in inspector.toPlainText()
     app.click(app.point(diagram.element_rect(Element("part", 9, 0))))

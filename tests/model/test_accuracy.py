@@ -38,8 +38,10 @@ def test_no_run_that_ran_out_of_memory_is_called_a_fit(predictions):
     assert wrong_verdicts(predictions)[0] == []
 
 
-def test_llama_65b_on_2048_gpus(scenario_of):
-    report = evaluate(scenario_of("dgx-a100", 256, "llama-65b", tp=8, pp=2, dp=128, global_batch=2048, seq_len=2048))
+@pytest.mark.parametrize(("tp", "pp", "vpp"), [(8, 4, 1), (4, 2, 1), (4, 4, 1), (4, 4, 5), (4, 8, 1)])
+def test_llama_65b_on_2048_gpus(scenario_of, tp, pp, vpp):
+    layout = {"tp": tp, "pp": pp, "vpp": vpp, "dp": 2048 // tp // pp}
+    report = evaluate(scenario_of("dgx-a100", 256, "llama-65b", global_batch=2048, seq_len=2048, **layout))
     assert report.fits
     assert report.tokens_per_s / 2048 == pytest.approx(380, rel=0.2)
 

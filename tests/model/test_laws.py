@@ -40,7 +40,8 @@ def scenarios(draw, systems=SYSTEMS, moves=4):
         "kind": ["training", "training", "serving"],
         "tp": [1, 2, 4], "pp": [1, 2, 3], "dp": [1, 2, 4], "cp": [1, 1, 2], "ep": [1, 2, 4], "vpp": [1, 2],
         "zero": [0, 1, 2, 3], "zero_group": [None, None, 2], "global_batch": [4, 20, 64], "seq_len": [512, 4096],
-        "recompute": ["none", "selective", "full"], "stack": ["classic", "standard", "tuned"], "schedule": ["1f1b", "gpipe"],
+        "recompute": ["none", "selective", "full"], "stack": ["classic", "standard", "tuned"],
+        "schedule": ["1f1b", "gpipe"],
         "precision": ["bf16", "fp8", "fp32"], "sequence_parallel": [True, False], "batch": [1, 32],
         "batching": ["static", "continuous"], "rank_order": ["tp-cp-ep-dp-pp", "dp-pp-tp"],
     }  # fmt: skip

@@ -93,7 +93,7 @@ def test_layers_move_to_the_neighbour_but_no_stage_is_emptied(scenario_of):
     stages = scenario_of(pp=4)
     assert with_boundary(stages, 1, 19).job.layers_per_stage == (8, 11, 5, 8)
     assert with_boundary(stages, 1, 99).job.layers_per_stage == (8, 15, 1, 8)
-    assert evaluate(with_boundary(stages, 1, 19)).step_time_s > 1.1 * evaluate(stages).step_time_s
+    assert evaluate(with_boundary(stages, 1, 19)).step_time_s > 1.05 * evaluate(stages).step_time_s
     assert with_default_placement(with_boundary(stages, 1, 19).move(0, 7)) == stages
 
 

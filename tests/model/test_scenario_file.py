@@ -6,7 +6,10 @@ from shardscope.model import Scenario, ShardscopeError, evaluate, load, save
 from shardscope.model.files import migrations
 from shardscope.model.files.scenario_file import scenario_from_text
 
-TYPED = 'title = "Größe"\n[system]\npreset = "DGX H100"\n[model]\npreset = "Llama3.1 8B"\n[job]\ntp = 2\nprecision = "BF16"\n'
+TYPED = (
+    'title = "Größe"\n[system]\npreset = "DGX H100"\n[model]\npreset = "Llama3.1 8B"\n[job]\ntp = '
+    '2\nprecision = "BF16"\n'
+)
 FORMATS = Path(__file__).parent / "formats"
 
 

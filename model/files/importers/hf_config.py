@@ -109,7 +109,7 @@ def _mistral(config: _Config) -> Keys:
     return _gated(config, num_key_value_heads=8) | ({} if "sliding_window" in config.keys else {"sliding_window": 4096})
 
 
-def _qwen(config: _Config, **usual: int) -> Keys:
+def _qwen(config: _Config, **usual: Any) -> Keys:
     keys = _gated(config, **usual)
     if not config.flag("use_sliding_window"):
         return keys | {"sliding_window": 0}

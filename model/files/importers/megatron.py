@@ -291,7 +291,7 @@ def read_megatron(text: str) -> Reading:
         )
     vocab = flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
     shape_keys = _shape_keys(flags) | {"name": "Model from a Megatron script"}
-    shape, keys = read_shape(shape_keys | {"vocab": vocab or _USUAL_VOCAB}), _job_keys(flags, shape_keys["layers"])
+    shape, keys = read_shape(shape_keys | {"vocab": vocab or _USUAL_VOCAB}), _job_keys(flags, int(shape_keys["layers"]))
     global_batch = flags.number("global-batch-size", 0) or None
     has_launcher = "nproc-per-node" in flags
     per_node = flags.maybe("nproc-per-node") or int(flags.gpus_per_node or 0)
@@ -350,7 +350,7 @@ def read_megatron(text: str) -> Reading:
         }
     if world is None or not sized["valid"]:
         questions.append(Question("world_size", "GPUs in the job", stated if sized["valid"] else smallest))
-    warnings = [*sized.get("objections", []), *([sized["cause"]] if world and not sized["valid"] else [])]
+    warnings = [*(sized.get("objections") or []), *([sized["cause"]] if world and not sized["valid"] else [])]
     facts.pop("objections", None)
     for mark, how in (
         (FALLBACK, "come from the environment, so their fallbacks are used"),

@@ -29,7 +29,7 @@ _LONGEST_LINE = 600
 
 class _Sample(NamedTuple):
     size_bytes: int
-    count: int
+    elements: int
     redop: str
     root: str
     time_us: float
@@ -90,11 +90,13 @@ def looks_like_nccl_tests(text: str) -> bool:
 def _likely_collective(sample: _Sample, ranks: int | None) -> tuple[str, bool]:
     """From the columns of the largest row, and whether anything else could look the same."""
     ratio, is_unchecked = sample.busbw / max(sample.algbw, 1e-9), sample.in_place_check == "N/A"
-    is_split = sample.size_bytes > 8 * sample.count or ratio < 0.995
+    is_split = sample.size_bytes > 8 * sample.elements or ratio < 0.995
     if sample.root not in ("", "-1"):
         return ("reduce" if sample.redop not in ("", "none") else "gather" if is_split else "broadcast"), not is_split
     if sample.redop in ("", "none"):
-        return ("alltoall" if is_unchecked and sample.redop else "all_gather"), not (is_unchecked and sample.redop)
+        return ("alltoall" if is_unchecked and sample.redop else "all_gather"), not (
+            is_unchecked and bool(sample.redop)
+        )
     if ratio > 1.005:
         return "all_reduce", True
     if is_split:
@@ -131,7 +133,8 @@ def read_nccl_tests(text: str) -> Reading:
         points = {sample.size_bytes: sample.time_us for sample in run.samples if sample.size_bytes and sample.time_us}
         if _COLLECTIVES[chosen][0] is None or gpus < 2 or not points:
             raise ShardscopeError(
-                f"There is no predicted curve for {chosen} on {plural(gpus, 'rank')} with {plural(len(points), 'message size')}."
+                f"There is no predicted curve for {chosen} on {plural(gpus, 'rank')} with "
+                f"{plural(len(points), 'message size')}."
             )
         scenario, notice = with_room_for(scenario, gpus)
         scenario = scenario.changed(

@@ -11,11 +11,25 @@ from .reading import Reading
 from .xml_tree import Node, parse_xml
 
 _GPUS_BY_DEVICE_ID = {
-    "0x15f9": "p100", "0x1b38": "p40", "0x1db1": "v100-16gb", "0x1db5": "v100", "0x1db8": "v100-sxm3", "0x20b0": "a100-40gb",
-    "0x20b2": "a100", "0x20b5": "a100-pcie", "0x20f1": "a100-pcie-40gb", "0x2330": "h100", "0x2331": "h100-pcie",
-    "0x2321": "h100-nvl", "0x2335": "h200", "0x2901": "b200", "0x2204": "rtx-3090", "0x2230": "rtx-a6000",
-    "0x2684": "rtx-4090", "0x26b9": "l40s",
-}  # fmt: skip
+    "0x15f9": "p100",
+    "0x1b38": "p40",
+    "0x1db1": "v100-16gb",
+    "0x1db5": "v100",
+    "0x1db8": "v100-sxm3",
+    "0x20b0": "a100-40gb",
+    "0x20b2": "a100",
+    "0x20b5": "a100-pcie",
+    "0x20f1": "a100-pcie-40gb",
+    "0x2330": "h100",
+    "0x2331": "h100-pcie",
+    "0x2321": "h100-nvl",
+    "0x2335": "h200",
+    "0x2901": "b200",
+    "0x2204": "rtx-3090",
+    "0x2230": "rtx-a6000",
+    "0x2684": "rtx-4090",
+    "0x26b9": "l40s",
+}
 _LIKELY_BY_SM = {
     60: "p100",
     61: "p40",
@@ -159,7 +173,8 @@ def read_nccl_xml(text: str) -> Reading:
         raise ShardscopeError(f"Line {root.line}: this is {kind}, not a topology. NCCL_TOPO_DUMP_FILE writes one.")
     if xgmi := next(root.find("xgmi"), None):
         raise ShardscopeError(
-            f"Line {xgmi.line}: this is an RCCL topology with xGMI links, which is not read. See the mi300x-server preset."
+            f"Line {xgmi.line}: this is an RCCL topology with xGMI links, which is not read. "
+            "See the mi300x-server preset."
         )
     hosts: dict[str, tuple[list[_Device], list[_Device]]] = {}
     for cpu in root.find("cpu"):
@@ -176,12 +191,14 @@ def read_nccl_xml(text: str) -> Reading:
             else "has no GPU"
         )
         raise ShardscopeError(
-            f"Line {(bare or [root])[0].line}: the file {cause}. Use an NCCL_TOPO_DUMP_FILE dump, or `nvidia-smi topo -m`."
+            f"Line {(bare or [root])[0].line}: the file {cause}. Use an NCCL_TOPO_DUMP_FILE dump, "
+            "or `nvidia-smi topo -m`."
         )
     gpus, nics = populated[0]
     if any(len(others) != len(gpus) for others, _ in populated):
         raise ShardscopeError(
-            f"Line {root.line}: the hosts in this file have different numbers of GPUs, so they are not one kind of machine."
+            f"Line {root.line}: the hosts in this file have different numbers of GPUs, "
+            "so they are not one kind of machine."
         )
     cards = [_net_speeds_gbps(device.pci) for device in nics]
     fastest = max((speed for ports in cards for speed in ports.values()), default=None)

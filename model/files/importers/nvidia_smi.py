@@ -96,7 +96,8 @@ def _relations(matrix: _Matrix) -> dict[frozenset[str], str]:
                 )
             if other != label and known.setdefault(frozenset((label, other)), cell) != cell:
                 raise ShardscopeError(
-                    f"Line {line}: {label} to {other} is {cell}, but the other way it is {known[frozenset((label, other))]}."
+                    f"Line {line}: {label} to {other} is {cell}, "
+                    f"but the other way it is {known[frozenset((label, other))]}."
                 )
     return known
 
@@ -179,7 +180,8 @@ def read_matrix(text: str) -> Reading:
     )
     short = [gpu for gpu in gpus if len(matrix.rows.get(gpu, (0, []))[1]) < len(matrix.labels)]
     warnings = [
-        f"The matrix is truncated: what the rows of {', '.join(short)} lack was filled in by symmetry where it could be."
+        "The matrix is truncated: "
+        f"what the rows of {', '.join(short)} lack was filled in by symmetry where it could be."
     ] * bool(short)
     warnings += [
         f"The report names {', '.join(sorted(names))}, which is not one GPU of the catalog; choose the nearest."
@@ -207,7 +209,8 @@ def detect_this_machine() -> Reading:
     program = shutil.which("nvidia-smi")
     if program is None:
         raise ShardscopeError(
-            "This machine has no nvidia-smi, so there is nothing to detect. Run `nvidia-smi topo -m` on the GPU machine and paste its output."
+            "This machine has no nvidia-smi, so there is nothing to detect. "
+            "Run `nvidia-smi topo -m` on the GPU machine and paste its output."
         )
     outputs = []
     for arguments in (["-L"], ["topo", "-m"]):

@@ -152,7 +152,10 @@ def _tree(entries: list[_Entry]) -> Reading:
         if (machine := find_machine(name)).hosts == 1 and not machine.superpod
     ]
     question = Question("node", "Each node is", _OPEN_SYSTEM, ((_OPEN_SYSTEM, "A box of the open system"), *boxes))
-    assumption = "The file gives no rates or rails. Each of its leaves stands for one leaf on every rail, under a non-blocking fabric."
+    assumption = (
+        "The file gives no rates or rails. Each of its leaves stands for one leaf on every rail, "
+        "under a non-blocking fabric."
+    )
     rows = [
         Row("Nodes", f"{len(hosts):,}"),
         Row("Switches", f"{len(graph):,}, in {plural(levels, 'level')}; {len(leaves):,} have nodes"),
@@ -227,6 +230,7 @@ def read_slurm(text: str) -> Reading:
     switches, blocks = entries.values()
     if switches and blocks:
         raise ShardscopeError(
-            f"Line {max(switches[0].line, blocks[0].line)}: the file mixes switches and blocks; Slurm uses one or the other."
+            f"Line {max(switches[0].line, blocks[0].line)}: the file mixes switches and blocks; "
+            "Slurm uses one or the other."
         )
     return _tree(switches) if switches else _blocks(blocks, sizes)

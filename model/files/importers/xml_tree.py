@@ -42,7 +42,8 @@ def parse_xml(text: str) -> Node:
         count += 1
         if len(stack) > _MOST_DEPTH or count > _MOST_ELEMENTS:
             raise ShardscopeError(
-                f"Line {parser.CurrentLineNumber}: the XML is beyond the limits of {_MOST_DEPTH} levels and {_MOST_ELEMENTS:,} elements."
+                f"Line {parser.CurrentLineNumber}: "
+                f"the XML is beyond the limits of {_MOST_DEPTH} levels and {_MOST_ELEMENTS:,} elements."
             )
         stack[-1].children.append(node := Node(tag, attributes, parser.CurrentLineNumber, []))
         stack.append(node)
