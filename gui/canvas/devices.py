@@ -7,7 +7,8 @@ from ...model.cost.report import TIGHT_SHARE
 from ...model.diagram.diagram import Level, View
 from ...model.diagram.scene import Scene, chip_rects, interior_of
 from ...model.diagram.wires import overlapping
-from .ink import LEAST_TEXT_PX, LEFT, RIGHT, Ink, by_key, centres_of, fitting, grown
+from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
+from .lettering import LEAST_TEXT_PX, fitting
 
 _MOST_RINGS = 48
 _IDLE, _ALARM = -1, 99

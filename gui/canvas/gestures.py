@@ -16,7 +16,8 @@ from ...model.inspection.sections import Selection
 from ...model.units import gib_text, plural
 from .devices import chip_role
 from .highlights import outline_devices
-from .ink import Ink, grown, text_width
+from .ink import Ink, grown
+from .lettering import text_width
 from .overlays import CardLine, paint_card
 
 if TYPE_CHECKING:

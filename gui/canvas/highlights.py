@@ -13,7 +13,8 @@ from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
 from ...model.network.pairs import find_route
 from ...model.network.parts import find_element
-from .ink import Ink, centres_of, grown, text_width, wrapped
+from .ink import Ink, centres_of, grown
+from .lettering import text_width, wrapped
 from .links import channel_segments, element_segments
 
 _MOST_RINGS_DRAWN = 8

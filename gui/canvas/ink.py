@@ -1,5 +1,6 @@
 """Batched drawing in pixel coordinates, for the screen and for every export."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -8,80 +9,17 @@ from typing import Any
 import numpy as np
 from pyqtgraph.Qt.internals import PrimitiveArray  # private, so only this module touches it
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen, QStaticText
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
 
 from ...model.arrays import Floats
 from ...model.files.tables import plain_line
 from ..theme import Theme
+from .lettering import LEAST_TEXT_PX, LINE_SPACING, fitting, font_of, static_text, text_height, text_width
 
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
-LEAST_TEXT_PX = 8
-_LINE_SPACING = 1.2
 _MOST_ROUNDED_BOXES = 260
-
-
-@lru_cache(maxsize=128)
-def font_of(size_px: int, bold: bool = False) -> QFont:
-    font = QFont()
-    font.setPixelSize(size_px)
-    font.setBold(bold)
-    font.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)  # widths that hold at any scale
-    return font
-
-
-@lru_cache(maxsize=16384)
-def text_width(text: str, size_px: int, bold: bool = False) -> float:
-    return QFontMetricsF(font_of(size_px, bold)).horizontalAdvance(text)
-
-
-@lru_cache(maxsize=128)
-def _text_height(size_px: int, bold: bool) -> float:
-    return QFontMetricsF(font_of(size_px, bold)).height()
-
-
-@lru_cache(maxsize=4096)
-def _static_text(text: str, size_px: int, bold: bool) -> QStaticText:
-    prepared = QStaticText(text)
-    prepared.setTextFormat(Qt.TextFormat.PlainText)
-    prepared.prepare(font=font_of(size_px, bold))
-    return prepared
-
-
-def elided(text: str, width_px: float, size_px: int, bold: bool = False) -> str:
-    return QFontMetricsF(font_of(size_px, bold)).elidedText(text, Qt.TextElideMode.ElideRight, width_px)
-
-
-def wrapped(text: str, width_px: float, size_px: int, bold: bool = False) -> list[str]:
-    lines: list[str] = []
-    for paragraph in text.split("\n"):
-        lines.append("")
-        for word in paragraph.split():
-            if lines[-1] and text_width(f"{lines[-1]} {word}", size_px, bold) > width_px:
-                lines.append("")
-            for letter in f" {word}" if lines[-1] else word:  # scripts without spaces break anywhere
-                if (
-                    text_width(word, size_px, bold) > width_px
-                    and text_width(lines[-1] + letter, size_px, bold) > width_px
-                ):
-                    lines.append("")
-                lines[-1] += letter
-    return lines
-
-
-Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first; each is one or more lines
-
-
-@lru_cache(maxsize=8192)
-def fitting(forms: Forms, width_px: int, height_px: int, size_px: int, bold: bool = False) -> tuple[int, int] | None:
-    """The first form that fits at a readable size, and that size."""
-    for index, lines in enumerate(forms):
-        for size in range(size_px, max(size_px * 2 // 3, LEAST_TEXT_PX) - 1, -1):
-            if len(lines) * size * _LINE_SPACING - 1 <= height_px and all(
-                text_width(t, size, bold) <= width_px for t in lines
-            ):
-                return index, size
-    return None
+_LEAST_STAMPED_BOXES, _STAMP_MARGIN_PX = 4, 2
 
 
 class Ink:
@@ -131,7 +69,11 @@ class Ink:
 
     def cells(self, rects: Any, fill: str | QColor) -> None:
         """Square-cornered and unoutlined: the fast way to fill thousands."""
-        if len(rects):
+        if len(rects) == 1 and not self.is_export:
+            x, y, width, height = rects[0]
+            left, top = round(x), round(y)
+            self.painter.fillRect(left, top, round(x + width) - left, round(y + height) - top, self._colour(fill))
+        elif len(rects):
             self._set_pen(None)
             self.painter.setBrush(self._colour(fill))
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, self.is_export)
@@ -165,6 +107,13 @@ class Ink:
                 self.cells(rects, fill)
             if outline is not None:
                 self.lines(outline_segments(rects), outline, width_px, dashed)
+            return
+        if len(rects) >= _LEAST_STAMPED_BOXES and not (self.is_export or dashed):
+            colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
+            ratio = self.painter.deviceTransform().m11()
+            for x, y, width, height in rects.round().astype(int).tolist():
+                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, ratio)
+                self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
             return
         self._set_pen(outline, width_px, dashed)
         self.painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else self._colour(fill))
@@ -215,11 +164,11 @@ class Ink:
             self._text_style = colour, size_px, bold
             self.painter.setPen(self._colour(colour or "text"))
             self.painter.setFont(font_of(size_px, bold))
-        left, upper = x - width * align, y - _text_height(size_px, bold) / 2
+        left, upper = x - width * align, y - text_height(size_px, bold) / 2
         if self.is_export:
             self.painter.drawText(QPointF(left, upper + QFontMetricsF(font_of(size_px, bold)).ascent()), text)
         else:
-            self.painter.drawStaticText(round(left), round(upper), _static_text(text, size_px, bold))
+            self.painter.drawStaticText(round(left), round(upper), static_text(text, size_px, bold))
         return width
 
     def label(
@@ -251,11 +200,29 @@ class Ink:
         align: float = CENTRE,
         bold: bool = False,
     ) -> float:
-        first_y = y - (len(lines) - 1) * size_px * _LINE_SPACING / 2
+        first_y = y - (len(lines) - 1) * size_px * LINE_SPACING / 2
         return max(
-            self.text(line, x, first_y + i * size_px * _LINE_SPACING, size_px, colour, align, bold)
+            self.text(line, x, first_y + i * size_px * LINE_SPACING, size_px, colour, align, bold)
             for i, line in enumerate(lines)
         )
+
+
+@lru_cache(maxsize=96)
+def _stamp(
+    width: int, height: int, fill: int | None, outline: int | None, radius_px: int, pen_px: float, ratio: float
+) -> QPixmap:
+    """Copying a rounded box takes a fifth of the time of drawing it."""
+    stamp = QPixmap(*(math.ceil((side + 2 * _STAMP_MARGIN_PX) * ratio) for side in (width, height)))
+    stamp.setDevicePixelRatio(ratio)
+    stamp.fill(Qt.GlobalColor.transparent)
+    with QPainter(stamp) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen if outline is None else QPen(QColor.fromRgba(outline), pen_px))
+        painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else QColor.fromRgba(fill))
+        inset = 0.5 * (outline is not None)  # so that a thin outline lies on whole pixels
+        corner = _STAMP_MARGIN_PX + inset
+        painter.drawRoundedRect(QRectF(corner, corner, width - 2 * inset, height - 2 * inset), radius_px, radius_px)
+    return stamp
 
 
 def _batch(kind: type, rows: Any) -> Any:

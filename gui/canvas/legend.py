@@ -7,7 +7,8 @@ import numpy as np
 
 from ...model.cost.explain import CAUSE_TITLES
 from ...model.diagram.scene import RAMP_STEPS, Scene
-from .ink import CENTRE, Ink, text_width
+from .ink import CENTRE, Ink
+from .lettering import text_width
 
 LEGEND_HEIGHT = 22
 _SIZE, _GAP, _RAMP_PX, _SWATCH_PX = 10, 18, 72, 27

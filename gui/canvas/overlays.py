@@ -7,7 +7,8 @@ import numpy as np
 from ...model.diagram.diagram import View
 from ...model.diagram.scene import Scene
 from ...model.diagram.wires import Rect
-from .ink import Ink, centres_of, text_width, wrapped
+from .ink import Ink, centres_of
+from .lettering import text_width, wrapped
 
 CardLine = Sequence[tuple[str, str]]  # runs of text, each with its colour role
 

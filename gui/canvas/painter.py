@@ -9,7 +9,8 @@ from ...model.diagram.scene import Scene, load_steps
 from ...model.diagram.wires import NETWORK, overlapping
 from ...model.network.unit import PART_NOUNS
 from .devices import paint_cells, paint_devices
-from .ink import LEAST_TEXT_PX, LEFT, RIGHT, Ink, by_key, centres_of, grown
+from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
+from .lettering import LEAST_TEXT_PX
 from .links import paint_link_faults, paint_links
 
 _LEAST_PART_PX = 2.5

@@ -4,8 +4,9 @@ import numpy as np
 
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line
 from ...model.diagram.scene import RAMP_STEPS
-from ..canvas.ink import Ink, elided, text_width
+from ..canvas.ink import Ink
 from ..canvas.legend import paint_ramp
+from ..canvas.lettering import elided, text_width
 
 KEY_ROW_PX = 18
 _SIZE = 10

@@ -11,7 +11,8 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QToolTip, QWidget
 
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart
-from ..canvas.ink import Ink, font_of
+from ..canvas.ink import Ink
+from ..canvas.lettering import font_of
 from ..panels.widgets import column, label
 from ..theme import TEXT_PX, Theme
 from .key import KEY_ROW_PX, heat_steps, paint_key
@@ -96,9 +97,9 @@ class ChartView(QWidget):
         item.show()
         match mark:
             case Bars():
-                item.setOpts(
-                    x0=mark.x0, x1=mark.x1, y0=mark.y0, y1=mark.y1, brush=theme.colour(mark.colour), pen=pg.mkPen(None)
-                )
+                colour = theme.colour(mark.colour)
+                style = {} if item.opts["brush"] is colour else {"brush": colour, "pen": pg.mkPen(None)}
+                item.setOpts(x0=mark.x0, x1=mark.x1, y0=mark.y0, y1=mark.y1, **style)
             case Line():
                 style = Qt.PenStyle.DashLine if mark.is_dashed else Qt.PenStyle.SolidLine
                 pen = pg.mkPen(theme.colour(mark.colour), width=2 if len(mark.x) < 60 else 1, style=style)

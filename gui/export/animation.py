@@ -11,7 +11,8 @@ from ...model import Report
 from ...model.diagram.playback import Playback
 from ...model.diagram.scene import Scene
 from ...model.progress import Progress, unwatched
-from ..canvas.ink import Ink, elided
+from ..canvas.ink import Ink
+from ..canvas.lettering import elided
 from ..canvas.sprites import paint_frame
 from .figure import FigureOptions, figure_of
 from .render import render_image

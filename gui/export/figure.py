@@ -14,8 +14,9 @@ from ...model.files.embedded import png_with_scenario, svg_with_scenario
 from ...model.files.scenario_file import scenario_text
 from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
 from ..canvas.highlights import paint_notes
-from ..canvas.ink import Ink, wrapped
+from ..canvas.ink import Ink
 from ..canvas.legend import LEGEND_HEIGHT, legend_rows, paint_legend
+from ..canvas.lettering import wrapped
 from ..canvas.painter import paint_scene
 from ..panels.headline import FIGURES_HEIGHT, paint_figures
 from ..theme import THEMES

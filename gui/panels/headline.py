@@ -10,7 +10,8 @@ from ...model import Report
 from ...model.inspection.glossary import definition
 from ...model.inspection.headline import changes_between, key_figures, scenario_title, verdict_sentence
 from ...model.inspection.sections import Explain
-from ..canvas.ink import LEFT, Ink, elided, text_width, wrapped
+from ..canvas.ink import LEFT, Ink
+from ..canvas.lettering import elided, text_width, wrapped
 from ..document import Document
 from ..view_state import ViewState
 
@@ -73,7 +74,8 @@ class Headline(QWidget):
         )
 
     def _refresh(self) -> None:
-        self.setAccessibleDescription(self.text())
+        if not self._document.is_previewing:
+            self.setAccessibleDescription(self.text())
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -29,8 +29,9 @@ class StageStrip(QWidget):
         self._boundary: int | None = None  # the one being dragged by its handle
         self._has_moved = False
         self._keyboard_boundary = 0
+        self._painted_ends = np.zeros(1)
         document.changed.connect(self._refresh)
-        document.shown_changed.connect(self.update)
+        document.shown_changed.connect(self._follow_preview)
         state.theme_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -38,6 +39,10 @@ class StageStrip(QWidget):
         self.setFixedHeight(round(_HEIGHT_PX * self._state.scale))
         self.setVisible(len(self._ends()) > 2)
         self.update()
+
+    def _follow_preview(self) -> None:
+        if not np.array_equal(self._ends(shown=True), self._painted_ends):
+            self.update()
 
     def showEvent(self, event: object) -> None:
         self._refresh()
@@ -57,6 +62,7 @@ class StageStrip(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         ends, layer_px = self._ends(shown=True), self._layer_px
+        self._painted_ends = ends
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), self._state.theme.colour("canvas"))
             painter.scale(self._state.scale, self._state.scale)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Floats
 from ..constants import Constants, Stack
-from ..network.algorithms import bus_factor, library_for, pattern_of
+from ..network.algorithms import algorithm_costs, bus_factor, cost_time_s, library_for, pattern_of
 from ..network.cluster import Cluster
-from ..network.contention import Phase
+from ..network.contention import Phase, Reach, Routed
 from ..working import Num
 from ..workload.grid import Groups
 from ..workload.job import Job, Layout
@@ -62,6 +62,7 @@ class Costing:
     ) -> None:
         self.shards = shards
         self.is_serving = shards.job.is_serving
+        self._base_bytes: dict[str, tuple[Floats, Floats]] = {}
         self._phase_cache = {} if phase_cache is None else phase_cache
         cluster, shape, job, layout = shards.cluster, shards.shape, shards.job, shards.layout
         self.problems = [*shards.problems, *job_problems(shape, job, layout)]
@@ -135,6 +136,31 @@ class Costing:
             volumes[exchange.groups] = volumes.get(exchange.groups, 0) + volume
         patterns = {traffic.exchange.groups: pattern_of(traffic.exchange.operation) for traffic in self.traffic}
         return {kind: self._phase(kind, pattern, volumes[kind]) for kind, pattern in patterns.items()}
+
+    def _hop_bytes(self, kind: str, reach: Reach) -> Floats:
+        """[NVLink or other, group]: the bytes that a step puts on each hop, by the algorithm that each group picks."""
+        total = np.zeros((2, len(reach.devices)))
+        for exchange, _, size_bytes, times in self.traffic:
+            if exchange.groups == kind:
+                costs = list(algorithm_costs(exchange.operation, exchange.ranks, reach, self.library).values())
+                chosen = np.argmin([cost_time_s("", cost, size_bytes, reach, self.library) for cost in costs], axis=0)
+                step_bytes = size_bytes * times * self.repeats(exchange)
+                total[0] += np.choose(chosen, [cost.nvlink_bytes for cost in costs]) * step_bytes
+                total[1] += np.choose(chosen, [cost.other_bytes for cost in costs]) * step_bytes
+        return total
+
+    def channel_bytes(self, kind: str, routed: Routed) -> Floats:
+        """Bytes a step on every channel, from one kind of group."""
+        is_nvlink, at_base = self.shards.cluster.wiring.channel_is_nvlink, self.phases[kind].at_base
+        if routed.base is not at_base.base:  # so much has moved that it was all routed anew
+            return routed.loads(self._hop_bytes(kind, routed.reach), is_nvlink)
+        if kind not in self._base_bytes:
+            hop_bytes = self._hop_bytes(kind, at_base.reach)
+            self._base_bytes[kind] = hop_bytes, at_base.loads(hop_bytes, is_nvlink)
+        base_hop_bytes, base_loads = self._base_bytes[kind]
+        if routed is at_base:
+            return base_loads
+        return routed.patched_loads(self._hop_bytes(kind, routed.reach), is_nvlink, base_hop_bytes, base_loads)
 
     def _phase(self, kind: str, pattern: Any, volume: Floats) -> Phase:
         shards, weights = self.shards, (volume / volume.max()).round(12)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..network.algorithms import algorithm_costs, collective_time_s, cost_time_s
+from ..network.algorithms import collective_time_s
 from ..network.contention import Routed
 from . import serving, training
 from .costing import Costing, Traffic
@@ -126,32 +126,14 @@ class Timing:
             return None
         return max(busy_s, key=lambda cause: busy_s[cause][channel]), float(total_s[channel] - step_s)
 
-    def _hop_bytes(self, traffic: Traffic) -> Floats:
-        """[NVLink or other, group]: the bytes that a step puts on each hop, by the algorithm that each group picks."""
-        exchange, library = traffic.exchange, self.costing.library
-        reach, count = self.routed[exchange.groups].reach, len(traffic.times)
-        costs = list(algorithm_costs(exchange.operation, exchange.ranks, reach, library).values())
-        chosen = np.argmin([cost_time_s("", cost, traffic.size_bytes, reach, library) for cost in costs], axis=0)
-        factors = np.array(
-            [[np.zeros(count) + cost.nvlink_bytes, np.zeros(count) + cost.other_bytes] for cost in costs]
-        )
-        return (
-            factors[chosen, :, np.arange(count)].T * traffic.size_bytes * traffic.times * self.costing.repeats(exchange)
-        )
-
     @cached_property
     def channel_bytes(self) -> dict[str, Floats]:
         """Bytes a step on every channel, by cause."""
-        wiring = self._cluster.wiring
         loads: dict[str, Floats] = {}
         for kind, routed in self.routed.items():
-            hop_bytes = np.sum([self._hop_bytes(t) for t in self.costing.traffic if t.exchange.groups == kind], axis=0)
-            channel, group, share = routed.entries()
-            slot = group + hop_bytes.shape[1] * ~wiring.channel_is_nvlink[channel]
             cause = CAUSE_OF_GROUPS[kind]
-            loads[cause] = loads.get(cause, 0.0) + np.bincount(
-                channel, share * hop_bytes.ravel()[slot], wiring.channels
-            )
+            added = self.costing.channel_bytes(kind, routed)
+            loads[cause] = loads[cause] + added if cause in loads else added
         return loads
 
     def slowest_group(self, traffic: Traffic, group_s: Floats, cell: int | None = None) -> int | None:

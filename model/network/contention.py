@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints
+from ..arrays import Flags, Floats, Ints, expand_ranges
 from .cluster import Cluster
 from .flows import Flows, Pattern, route
 
-# Beyond this share of changed groups, routing them twice costs more than routing everything once.
+# Beyond this share of changed groups, patching costs more than routing everything once.
 _MOST_CHANGED_SHARE = 0.4
 _DEAD_S_PER_BYTE = 1.0
+_ROUNDING = 1e-9
 
 
 class Reach(NamedTuple):
@@ -33,6 +34,11 @@ class Reach(NamedTuple):
         return Reach(*(float(field[group]) for field in self))
 
 
+def _loads(channel: Ints, group: Ints, share: Floats, hop_bytes: Floats, is_nvlink: Flags) -> Floats:
+    slot = group + hop_bytes.shape[1] * ~is_nvlink[channel]
+    return np.bincount(channel, share * hop_bytes.ravel()[slot], len(is_nvlink)).astype(float, copy=False)
+
+
 class Routed(NamedTuple):
     """The groups of one phase on one placement."""
 
@@ -53,6 +59,26 @@ class Routed(NamedTuple):
             np.concatenate([self.base.share[kept], self.patch.share]),
         )
 
+    def loads(self, hop_bytes: Floats, is_nvlink: Flags, groups: Ints | None = None) -> Floats:
+        """Bytes on every channel from the groups of `base`, or from some. `hop_bytes` is [NVLink or other, group]."""
+        flows = self.base
+        entries: Any = slice(None)
+        if groups is not None:
+            first = np.searchsorted(flows.group, groups)
+            entries = expand_ranges(first, np.searchsorted(flows.group, groups + 1) - first)
+        return _loads(flows.channel[entries], flows.group[entries], flows.share[entries], hop_bytes, is_nvlink)
+
+    def patched_loads(self, hop_bytes: Floats, is_nvlink: Flags, base_hop_bytes: Floats, base_loads: Floats) -> Floats:
+        """Bytes on every channel, from those of the base placement. Only the groups that differ are added up anew."""
+        resized = np.setdiff1d((hop_bytes != base_hop_bytes).any(axis=0).nonzero()[0], self.changed)
+        loads = base_loads - self.loads(base_hop_bytes, is_nvlink, np.concatenate([self.changed, resized]))
+        loads[loads <= base_loads * _ROUNDING] = 0
+        if len(resized):
+            loads += self.loads(hop_bytes, is_nvlink, resized)
+        if self.patch is not None:
+            loads += _loads(self.patch.channel, self.patch.group, self.patch.share, hop_bytes, is_nvlink)
+        return loads
+
     def channels_of(self, group: int) -> Ints:
         flows = self.patch if self.patch is not None and group in self.changed else self.base
         first, last = np.searchsorted(flows.group, (group, group + 1))
@@ -71,10 +97,10 @@ class Phase:
         self.members = members
         self.weights = weights
         self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)[:, None]
-        self._placement = placement
         self._flows = flows = route(cluster, pattern, placement[members])
         self._busy_s = np.bincount(flows.channel, flows.share * weights[flows.group], cluster.wiring.channels)
         self._busy_s = self._busy_s * cluster.s_per_byte
+        self._first_entry = np.searchsorted(flows.group, np.arange(len(members) + 1))
         buckets = self._buckets(flows)
         order = np.argsort(buckets, kind="stable")
         self._sorted_channels = flows.channel[order]
@@ -91,22 +117,20 @@ class Phase:
         members = self.members[changed]
         if len(changed) > _MOST_CHANGED_SHARE * len(self.members) and members.size > 512:
             return Phase(self._cluster, self.pattern, self.members, self.weights, placement).at_base
-        both = route(self._cluster, self.pattern, np.concatenate([placement[members], self._placement[members]]))
-        weights = self.weights[changed]
-        busy_s = self._busy_s.copy()
-        change = both.share * np.concatenate([weights, -weights])[both.group] * self._cluster.s_per_byte[both.channel]
-        np.add.at(busy_s, both.channel, change)
-        new = slice(np.searchsorted(both.group, len(changed)))
-        traits = self._flows.traits.copy()
-        traits[:, changed] = both.traits[:, : len(changed)]
-        return self._finish(
-            busy_s, traits, changed, Flows(both.channel[new], changed[both.group[new]], both.share[new], traits)
-        )
+        base, new = self._flows, route(self._cluster, self.pattern, placement[members])
+        old = expand_ranges(self._first_entry[changed], self._first_entry[changed + 1] - self._first_entry[changed])
+        busy_s, group = self._busy_s.copy(), changed[new.group]
+        channel = np.concatenate([base.channel[old], new.channel])
+        weighted = np.concatenate([-base.share[old] * self.weights[base.group[old]], new.share * self.weights[group]])
+        np.add.at(busy_s, channel, weighted * self._cluster.s_per_byte[channel])
+        traits = base.traits.copy()
+        traits[:, changed] = new.traits
+        return self._finish(busy_s, traits, changed, Flows(new.channel, group, new.share, traits))
 
     def _finish(self, busy_s: Floats, traits: Floats, changed: Ints, patch: Flows | None) -> Routed:
         worst = np.zeros((len(self.weights), 2))
         if len(self._sorted_channels):
-            worst.ravel()[self._used_buckets] = np.maximum.reduceat(busy_s[self._sorted_channels], self._bucket_starts)
+            worst.ravel()[self._used_buckets] = np.maximum.reduceat(busy_s.take(self._sorted_channels, mode="clip"), self._bucket_starts)
         if patch is not None:
             worst[changed] = 0
             np.maximum.at(worst.ravel(), self._buckets(patch), busy_s[patch.channel])

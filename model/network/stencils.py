@@ -6,6 +6,7 @@ Python, and `flows` stamps it over the cluster.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import permutations
 from typing import NamedTuple
 
@@ -48,14 +49,14 @@ class _Loads:
     def __init__(self, side: Side, fabric: Fabric) -> None:
         self.side = side
         self.fabric = fabric
-        self.shares: dict[tuple[int, int], float] = defaultdict(float)
+        self.shares: dict[int, float] = defaultdict(float)  # by twice the channel, and one more in the next unit
         self.leaves_nvlink = False
         self.has_no_route = False
 
     def add(self, path: Path | None, share: float, in_next_unit: int = 0) -> None:
         self.has_no_route |= path is None
         for channel in path or ():
-            self.shares[channel, in_next_unit] += share
+            self.shares[2 * channel + in_next_unit] += share
 
     def add_inside(self, source: int, target: int, share: float) -> None:
         path = self.side.paths.path(source, target)
@@ -69,13 +70,14 @@ class _Loads:
 
     def stencil(self) -> Stencil:
         boards = {self.side.paths.board_of[gpu] for gpu in self.side.gpus}
-        channel, in_next_unit = np.array(list(self.shares), dtype=np.intp).reshape(-1, 2).T
+        channel, in_next_unit = np.divmod(np.fromiter(self.shares, np.intp, len(self.shares)), 2)
         on_one_board = len(boards) == 1 and None not in boards
         traits = len(set(self.side.endpoints)), self.leaves_nvlink, on_one_board, self.has_no_route
         return Stencil(channel, np.array(list(self.shares.values())), in_next_unit, traits)
 
 
-def _own_stripes(side: Side, rails: set[int] | None = None) -> list[Stripe]:
+@lru_cache(maxsize=64)
+def _own_stripes(side: Side, rails: frozenset[int] | None) -> list[Stripe]:
     """Traffic spread evenly over the members' NICs, or over those they can reach on the given rails."""
     paths, users = side.paths, defaultdict[int, list[int]](list)
     for gpu in dict.fromkeys(side.gpus):
@@ -123,9 +125,9 @@ def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fab
 
 def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stripe], list[Stripe]]:
     """The NICs by which traffic leaves one island and enters the next."""
-    senders_rails = {sender.paths.unit.rail_of(nic) for nic in sender.paths.live_nics}
-    inbound = _own_stripes(receiver, None if fabric.rails_joined else senders_rails)
-    outbound = _own_stripes(sender)
+    rails = None if fabric.rails_joined else {sender.paths.unit.rail_of(nic) for nic in sender.paths.live_nics}
+    inbound = _own_stripes(receiver, None if rails is None else frozenset(rails))
+    outbound = _own_stripes(sender, None)
     equally_wide = len({stripe.nic for stripe in inbound}) == len({stripe.nic for stripe in outbound})
     if equally_wide or not fabric.rails_joined:
         outbound = _onto_rails(sender, outbound, _by_rail(receiver, inbound), fabric)

@@ -25,7 +25,9 @@ def main(arguments):
         sys.exit(f"There is no benchmark called {min(unknown)}. Choose from {', '.join(GROUPS)}.")
     has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"SHARDSCOPE_DATA": folder} | ({} if has_display else {"QT_QPA_PLATFORM": "offscreen"})
+        environment = (
+            os.environ | {"SHARDSCOPE_DATA": folder} | ({} if has_display else {"QT_QPA_PLATFORM": "offscreen"})
+        )
         for group in arguments or GROUPS:
             subprocess.run([sys.executable, __file__, "--here", group], env=environment, check=True)
 

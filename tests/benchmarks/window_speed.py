@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import psutil
-from cases import CASES, median_ms, time_ms
+from cases import CASES, median_ms
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
@@ -85,7 +85,7 @@ class Stage:
 
 
 def frames():
-    for name, target_ms in ((list(CASES)[0], 33), (list(CASES)[1], 33), *((n, 50) for n in list(CASES)[2:5])):
+    for name, target_ms in zip(CASES, (33, 33, 50, 50, 50), strict=False):
         stage = Stage(name)
         hover, target, moving = map(max, zip(*(stage.frames_ms() for _ in stage.views()), strict=True))
         yield f"{name}, at its slowest zoom: hover frame", hover, "ms", 16

@@ -186,7 +186,7 @@ def test_one_overflowing_gpu_among_9216_is_visible(open_window, scenario_of):
     crowded = fitting.move(1, 0)
     assert (evaluate(fitting).fits, int((evaluate(crowded).detail.fill > 1).sum())) == (True, 1)
     app = open_window(crowded)
-    image, centre, danger = app.canvas.grab().toImage(), app.gpu(0), app.window.state.theme.colour("danger")
+    centre, image, danger = app.gpu(0), app.canvas.grab().toImage(), app.window.state.theme.colour("danger")
     assert sum(image.pixelColor(centre + QPoint(x, y)) == danger for x in range(-14, 15) for y in range(-14, 15)) > 50
 
 
