@@ -130,7 +130,9 @@ class Phase:
     def _finish(self, busy_s: Floats, traits: Floats, changed: Ints, patch: Flows | None) -> Routed:
         worst = np.zeros((len(self.weights), 2))
         if len(self._sorted_channels):
-            worst.ravel()[self._used_buckets] = np.maximum.reduceat(busy_s.take(self._sorted_channels, mode="clip"), self._bucket_starts)
+            worst.ravel()[self._used_buckets] = np.maximum.reduceat(
+                busy_s.take(self._sorted_channels, mode="clip"), self._bucket_starts
+            )
         if patch is not None:
             worst[changed] = 0
             np.maximum.at(worst.ravel(), self._buckets(patch), busy_s[patch.channel])

@@ -7,6 +7,7 @@ import pytest
 from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.edits import moved_to_spares
 from shardscope.model.network.collectives import Collective
+from shardscope.model.network.contention import Phase
 from shardscope.model.network.flows import route
 from shardscope.model.network.pairs import find_route
 from shardscope.model.scenario import cluster_of
@@ -167,3 +168,13 @@ def test_no_spine_left_is_a_problem_not_a_number(scenario_of):
         scenario_of("superpod-h100", 2, dp=512, tables={"faults": {"failed": [f"spine{i}" for i in range(8)]}})
     )
     assert (report.runnable, "no route" in report.problems[0]) == (False, True)
+
+
+def test_patched_link_loads_equal_those_added_up_from_nothing(scenario_of):
+    scenario = scenario_of(count=6, model="mixtral-8x7b", tp=2, pp=2, dp=8, ep=4).move(3, 44).swap(0, 20)
+    timing = evaluate(scenario).detail.timing
+    cluster, placement = timing.costing.shards.cluster, timing.placement
+    for kind, phase in timing.costing.phases.items():
+        anew = Phase(cluster, phase.pattern, phase.members, phase.weights, placement).at_base
+        patched, whole = (timing.costing.channel_bytes(kind, routed) for routed in (timing.routed[kind], anew))
+        assert np.allclose(patched, whole, rtol=1e-9, atol=0)

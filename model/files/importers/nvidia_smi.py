@@ -17,7 +17,7 @@ from .reading import Reading
 _LEVELS = ("PIX", "PXB", "PHB", "NODE", "SYS")  # near to far
 _ESCAPE = re.compile(r"(?:\x1b|\^\[|\\e|\\033|\\x1b|\ufffd|␛)?\[\d{1,2}(?:;\d{1,2})*m")
 _LABEL = re.compile(r"GPU\d+|NIC\d+|mlx\d_(?:\d+|[a-z]+_?\d+)|[a-z]\w*\d(?=\s|$)")
-_CELL = re.compile(r"\s*(NV\d{1,3}|NODE|SYS|SOC|PHB|PXB|PIX|X)")
+_CELL = re.compile(r"\s*(NV\d{1,3}|NODE|SYS|SOC|PHB|PXB|PIX|X(?![A-MOQRT-Za-z]))")
 _HEADER = re.compile(r"GPU\d+\s*(?:GPU\d|NIC\d|mlx\d|CPU Affinity|[a-z]\w*\d\s)")
 _NAME = re.compile(r"^\W*GPU ?[\d,]+: *(\w.*?)(?: \(UUID.*)?$", re.MULTILINE)
 _MOST_LABELS = 400

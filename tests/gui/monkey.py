@@ -1,0 +1,144 @@
+"""A seeded monkey that works the real window with mouse, keys, menus and whatever dialog is open."""
+
+import random
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QPoint, Qt
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractSpinBox,
+    QApplication,
+    QComboBox,
+    QDialog,
+    QLineEdit,
+    QTableWidget,
+    QWidget,
+)
+from shardscope.gui.commands import opening, teaching
+from shardscope.model.adapt import with_system
+from shardscope.model.constants import fitted_constants
+from shardscope.model.cost.report import evaluate_with
+from shardscope.model.examples import example_titles
+from shardscope.model.hardware.machine import machine_ids
+from shardscope.model.lessons.lesson import lesson_ids
+
+INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
+LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program
+TEXTS = ["3", "0", "12", "rack 1", "bottleneck", "<b>&", "", "1e9", "rank 2", "u0/gpu1"]
+KEYS = Qt.KeyboardModifier
+
+
+class Monkey:
+    def __init__(self, driver, seed, folder):
+        self.app, self.window, self.pick, self.folder = driver, driver.window, random.Random(seed), folder
+        self.checked = None
+
+    def file_to_save(self, _parent, _title, suggestion, *_):
+        return str(self.folder / f"file{Path(suggestion).suffix}"), ""
+
+    def file_to_open(self, *_):
+        return str(self.pick.choice([*INPUTS, *sorted(self.folder.glob("file.*"))])), ""
+
+    def point(self):
+        canvas = self.app.canvas
+        if self.pick.random() < 0.25:
+            return QPoint(self.pick.randrange(canvas.width()), self.pick.randrange(canvas.height()))
+        detail = self.app.document.report.detail
+        held = detail.placement.tolist() if self.pick.random() < 0.6 else []
+        return self.app.gpu(self.pick.choice(held or range(detail.cluster.devices)))
+
+    def drag(self):
+        self.app.carry(self.point(), self.point(), self.pick.choice([KEYS.NoModifier] * 3 + [KEYS.ShiftModifier]))
+        self.check()
+        self.pick.choice([self.change_system, self.undo, self.command, *[self.breathe] * 6])()
+        self.app.hover(self.point())
+        self.app.release()
+
+    def drag_layers(self):
+        strip = self.window.stages
+        if strip.isVisible():
+            self.app.drag(*(QPoint(self.pick.randrange(strip.width()), 10) for _ in "ab"), widget=strip)
+
+    def click(self):
+        self.app.click(self.point(), self.pick.choice([KEYS.NoModifier, KEYS.ControlModifier]))
+
+    def fault(self):
+        self.click()
+        self.window.commands[self.pick.choice(["fail", "fail", "repair_all", "rescue"])].trigger()
+
+    def menu(self):
+        self.click()
+        self.app.canvas.menu_requested.emit(QPoint(50, 50))
+        if menu := QApplication.activePopupWidget():
+            submenus = [action.menu() for action in menu.actions() if action.menu()]
+            self.pick.choice([action for each in (menu, *submenus) for action in each.actions()]).trigger()
+            menu.close()
+
+    def undo(self):
+        self.window.commands[self.pick.choice(["undo", "undo", "redo"])].trigger()
+
+    def command(self):
+        self.window.commands[self.pick.choice(sorted(set(self.window.commands) - LEFT_ALONE))].trigger()
+
+    def change_system(self):
+        system = {"preset": self.pick.choice(machine_ids()), "count": self.pick.choice([1, 1, 2, 3])}
+        self.app.document.edit("System", lambda scenario: with_system(scenario, system))
+
+    def open_something(self):
+        match self.pick.randrange(4):
+            case 0:
+                teaching.open_lesson(self.window, self.pick.choice(lesson_ids()))
+            case 1:
+                teaching.open_example(self.window, self.pick.choice(list(example_titles())))
+            case 2:
+                opening.open_file(self.window)
+            case _:
+                QGuiApplication.clipboard().setText(self.pick.choice(INPUTS).read_text()[: self.pick.randrange(2000)])
+                opening.paste(self.window)
+
+    def chart(self):
+        self.window.charts.tabs.setCurrentIndex(self.pick.randrange(self.window.charts.tabs.count()))
+
+    def breathe(self):
+        QTest.qWait(self.pick.choice([0, 0, 1, 30]))
+
+    def use_control(self, parent=None):
+        kinds = QAbstractButton | QAbstractSpinBox | QComboBox | QLineEdit | QTableWidget
+        parent = parent or self.window.centralWidget()
+        controls = [w for w in parent.findChildren(QWidget) if isinstance(w, kinds) and w.isVisible() and w.isEnabled()]
+        match control := self.pick.choice(controls or [None]):
+            case QComboBox() if control.count():
+                control.setCurrentIndex(index := self.pick.randrange(control.count()))
+                control.activated.emit(index)
+            case QAbstractSpinBox():
+                control.stepBy(self.pick.choice([-3, -1, 1, 1, 4]))
+            case QLineEdit():
+                control.setText(self.pick.choice(TEXTS))
+                QTest.keyClick(control, Qt.Key.Key_Return)
+            case QTableWidget() if control.rowCount():
+                control.itemClicked.emit(control.item(self.pick.randrange(control.rowCount()), 0))
+            case QAbstractButton():
+                control.click()
+
+    def act(self):
+        dialogs = [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+        if dialogs and (dialogs[-1].isModal() or len(dialogs) > 2 or self.pick.random() < 0.5):
+            dialogs[-1].reject() if self.pick.random() < 0.3 else self.use_control(dialogs[-1])
+        else:
+            often = [self.drag, self.command, self.use_control] * 3
+            seldom = [self.drag_layers, self.click, self.fault, self.menu, self.undo, self.change_system, self.chart]
+            self.pick.choice([*often, *seldom, self.open_something, self.breathe])()
+        QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        self.check()
+        assert not self.app.document.is_previewing
+
+    def check(self):
+        """What is on show equals an evaluation that shares no cached costing or route with it."""
+        shown = self.app.document.shown
+        assert self.app.canvas.scene.report is shown
+        if shown is not self.checked:
+            self.checked = shown
+            assert shown.to_dict() == evaluate_with(shown.scenario, fitted_constants(), {}).to_dict()

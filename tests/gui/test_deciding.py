@@ -1,0 +1,77 @@
+from pathlib import Path
+
+from PySide6.QtGui import QGuiApplication
+from shardscope.gui.commands.opening import open_path
+from shardscope.model import evaluate
+from shardscope.model.hardware.machine import machine_ids
+
+INPUTS = Path(__file__).parents[1] / "model" / "inputs"
+
+
+def press(dialog, text):
+    next(button for button in dialog.buttons.buttons() if button.text() == text).click()
+
+
+def test_a_click_in_the_planner_applies_a_layout_undoably(open_window, scenario_of, qtbot):
+    app = open_window(start := scenario_of(tp=8))
+    app.run("plan")
+    qtbot.waitUntil(lambda: app.dialog.study is not None, timeout=20_000)
+    app.dialog.table.row_chosen.emit(0)
+    assert app.document.report.step_time_s < evaluate(start).step_time_s
+    app.run("undo")
+    assert app.document.scenario == start
+
+
+def test_a_long_plan_can_be_cancelled(open_window, scenario_of):
+    app = open_window(scenario_of("superpod-gb300", 16, "deepseek-v3", pp=8, dp=1152, ep=8))
+    app.run("plan")
+    work = app.dialog.work
+    assert work.is_busy
+    app.dialog.reject()
+    assert not work.is_busy
+
+
+def test_tidy_and_advice_mend_a_stray_shard(open_window, scenario_of, qtbot):
+    app = open_window(stray := scenario_of(count=2, tp=8).move(3, 12))
+    qtbot.waitUntil(lambda: bool(app.window.advice.advice), timeout=20_000)
+    app.window.advice.rows[0][2].click()
+    assert app.document.report.step_time_s < evaluate(stray).step_time_s
+    app.run("undo")
+    app.run("tidy")
+    qtbot.waitUntil(lambda: app.document.scenario != stray, timeout=20_000)
+    assert sorted(app.placement) == list(range(8))
+
+
+def test_the_comparison_follows_the_window(open_window, scenario_of):
+    app = open_window(scenario_of(count=2, tp=8))
+    app.run("compare")
+    app.drag(app.gpu(3), app.gpu(12))
+    assert "more waiting for the interconnect" in app.dialog.summary.text()
+
+
+def test_a_paste_asks_only_what_it_cannot_say(open_window, scenario_of):
+    app = open_window(scenario_of(model="gpt2", tp=8))
+    QGuiApplication.clipboard().setText("$ nvidia-smi topo -m\n" + (INPUTS / "pairs.txt").read_text() + "\nThanks!")
+    app.run("paste")
+    assert list(app.dialog.form.editors) == ["gpu", "nic_gbps"]
+    press(app.dialog, "Import")
+    assert (app.document.report.runnable, app.document.report.detail.cluster.devices) == (True, 4)
+    QGuiApplication.clipboard().clear()
+
+
+def test_a_refused_file_leaves_the_scenario_alone(open_window, scenario_of, tmp_path):
+    app = open_window(start := scenario_of())
+    (tmp_path / "config.json").write_text('{"model_type": "<i>t5</i>"}')
+    open_path(app.window, tmp_path)
+    assert ("<i>t5</i>" in app.dialog.text(), app.document.scenario) == (True, start)
+
+
+def test_the_builder_changes_a_preset_and_saves_it(open_window, scenario_of):
+    app = open_window(scenario_of(tp=4))
+    app.run("build")
+    app.dialog.box.show_values({"gpus": 4, "style": "pcie"})
+    app.dialog.figures.show_values({"memory_mib": 40960})
+    press(app.dialog, "Save to my catalog")
+    press(app.dialog, "Use it")
+    assert (app.document.report.detail.cluster.devices, app.document.report.memory["capacity_bytes"]) == (4, 40 * 2**30)
+    assert machine_ids()[-1] == "my-dgx-h100"

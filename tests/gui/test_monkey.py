@@ -1,0 +1,38 @@
+"""`bootstrap.py stress` runs this with 20,000 actions."""
+
+import gc
+import os
+import runpy
+from pathlib import Path
+
+import psutil
+import pytest
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFileDialog
+from shardscope.gui.commands import saving
+from shardscope.model.examples import example_scenario
+
+Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]
+ACTIONS, SEED = int(os.environ.get("MONKEY_ACTIONS", 400)), int(os.environ.get("MONKEY_SEED", 1))
+WARM_UP_ACTIONS = 5000  # caches are still filling until then
+MOST_GROWTH = 1.15
+
+
+@pytest.mark.timeout(120 + ACTIONS)
+def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot):
+    monkey = Monkey(open_window(example_scenario()), SEED, tmp_path)
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", monkey.file_to_save)
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", monkey.file_to_open)
+    monkeypatch.setattr(saving, "ask", lambda *question: monkey.pick.choice(list(question[-1])))
+    sizes_mb = []
+    for action in range(ACTIONS):
+        with qtbot.capture_exceptions() as exceptions:
+            monkey.act()
+        assert not exceptions, f"at action {action}"
+        if action % 500 == 499:
+            gc.collect()
+            sizes_mb.append(round(psutil.Process().memory_info().rss / 1e6))
+            print(f"{action + 1:,} actions, {sizes_mb[-1]} MB", flush=True)
+    QGuiApplication.clipboard().clear()
+    if len(settled := sorted(sizes_mb[WARM_UP_ACTIONS // 500 :][:10])) == 10:
+        assert sorted(sizes_mb[-10:])[5] < MOST_GROWTH * settled[5]

@@ -1,0 +1,119 @@
+import itertools
+import random
+
+import pytest
+from shardscope.model import ShardscopeError, advise, evaluate, plan, tidy
+
+
+def best_rate(scenario, options, is_acceptable=lambda report: True):
+    """By evaluating every combination."""
+    rates = []
+    for values in itertools.product(*options.values()):
+        report = evaluate(scenario.changed({"job": dict(zip(options, values, strict=True))}))
+        if report.runnable and report.fits and is_acceptable(report):
+            rates.append(report.tokens_per_s)
+    return max(rates)
+
+
+@pytest.mark.parametrize(
+    ("system", "model", "experts"),
+    [("dgx-h100", "llama3.1-8b", 1), ("dgx-1v", "llama2-7b", 1), ("dgx-b200", "mixtral-8x7b", 8)],
+)
+def test_the_planner_matches_exhaustive_evaluation(scenario_of, system, model, experts):
+    scenario, degrees = scenario_of(system, model=model, global_batch=8, seq_len=2048), [1, 2, 4, 8]
+    exhaustive = max(
+        best_rate(
+            scenario.changed({"job": {"tp": tp, "cp": cp, "pp": pp, "dp": dp}}),
+            {
+                "ep": [e for e in degrees if e <= experts],
+                "vpp": [1, 4],
+                "zero": [1, 3],
+                "micro_batch": [1, 2],
+                "recompute": ["none", "selective"],
+            },
+        )
+        for tp, cp, pp, dp in [
+            (8, 1, 1, 1),
+            (4, 1, 2, 1),
+            (4, 1, 1, 2),
+            (2, 2, 2, 1),
+            (2, 1, 4, 1),
+            (2, 1, 2, 2),
+            (1, 1, 8, 1),
+        ]
+    )
+    assert evaluate(plan(scenario).best[0]).tokens_per_s >= exhaustive * (1 - 1e-9)
+
+
+def test_with_the_rest_pinned_the_planner_finds_exactly_the_exhaustive_best(scenario_of):
+    scenario = scenario_of("dgx-a100", 2, global_batch=16, seq_len=2048)
+    options = {"tp": [1, 2, 4, 8, 16], "pp": range(1, 17), "dp": [1, 2, 4, 8, 16], "zero": range(4)}
+    found = plan(scenario, pin=["cp", "vpp", "micro_batch", "recompute", "gpus_per_unit"])
+    assert evaluate(found.best[0]).tokens_per_s == pytest.approx(best_rate(scenario, options))
+    assert {(each.job.cp, each.job.vpp, each.job.micro_batch) for each in found.best} == {(1, 1, 1)}
+
+
+def test_serving_gets_the_best_throughput_within_the_limit(scenario_of):
+    scenario = scenario_of(model="llama3.1-70b", kind="serving")
+    options = {"tp": [2, 4, 8], "pp": [1, 2], "dp": [1, 2, 4], "batch": [1, 4, 16, 32, 64, 128, 256]}
+    best = evaluate(plan(scenario, max_tpot_s=0.03).best[0])
+    assert best.tpot_s <= 0.03 < evaluate(plan(scenario).best[0]).tpot_s
+    assert best.tokens_per_s >= best_rate(scenario, options, lambda report: report.tpot_s <= 0.03)
+    assert "latency limit" in plan(scenario, max_tpot_s=1e-4).summary
+
+
+def test_gpus_are_left_idle_where_that_is_faster(scenario_of):
+    found = plan(scenario_of("gb200-nvl72", model="llama3.1-8b", global_batch=64), pin=["pp"])
+    assert evaluate(found.best[0]).gpus == 64
+
+
+def test_where_nothing_fits_it_says_how_many_gpus_would(scenario_of):
+    found = plan(scenario_of(model="llama3.1-405b"))
+    assert (found.best, found.over_bytes > 0, f"{found.gpus_needed} of these GPUs" in found.summary) == ([], True, True)
+    assert plan(scenario_of(count=found.gpus_needed // 8, model="llama3.1-405b")).best
+
+
+def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):
+    broken = scenario_of(count=2, tables={"faults": {"failed": ["u0/gpu0"]}})
+    assert all(evaluate(each).runnable for each in plan(broken).best)
+    with pytest.raises(ShardscopeError, match="micro_batch"):
+        plan(broken, pin=["microbatsh"])
+
+
+@pytest.mark.parametrize("job", [{"tp": 2, "pp": 2}, {"tp": 2, "dp": 2}, {"tp": 4}])
+def test_tidy_matches_brute_force_on_a_dgx_1(scenario_of, job):
+    scenario = scenario_of("dgx-1v", model="gpt2", tables={"faults": {"slowed": {"u0/gpu1": 0.7}}}, **job)
+
+    def placed(gpus):
+        return scenario.changed({"placement": {"moves": list(enumerate(gpus))}})
+
+    best_s = min(evaluate(placed(gpus)).step_time_s for gpus in itertools.permutations(range(8), 4))
+    assert evaluate(tidy(placed([0, 5, 1, 6])).scenario).step_time_s == pytest.approx(best_s, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tidy_is_never_worse_and_respects_pins_and_faults(scenario_of, seed):
+    gpus = random.Random(seed).sample(range(1, 24), 16)
+    tables = {"placement": {"moves": list(enumerate(gpus)), "pinned": [2, 9]}, "faults": {"failed": ["u0/gpu0"]}}
+    scenario = scenario_of(count=3, tables=tables, tp=4, pp=2, dp=2)
+    after = evaluate(tidy(scenario).scenario)
+    assert after.step_time_s < evaluate(scenario).step_time_s
+    assert after.detail.placement[[2, 9]].tolist() == [gpus[2], gpus[9]]
+
+
+def test_tidy_mends_1024_shuffled_gpus_and_leaves_the_default_alone(scenario_of):
+    default = scenario_of("superpod-h100", 4, "llama3.1-405b", tp=8, pp=16, dp=8)
+    shuffled = default.changed({"placement": {"moves": list(enumerate(random.Random(0).sample(range(1024), 1024)))}})
+    assert evaluate(tidy(shuffled).scenario).step_time_s <= 1.02 * evaluate(default).step_time_s
+    assert tidy(scenario_of(tp=8)).moved == 0
+
+
+def test_advice_states_the_gain_that_applying_it_gives(scenario_of):
+    stray = scenario_of(count=2, tp=8).move(3, 12)
+    advice, before = advise(stray), evaluate(stray).tokens_per_s
+    assert [each.gain for each in advice] == pytest.approx(
+        [evaluate(a.scenario).tokens_per_s / before - 1 for a in advice]
+    )
+    assert len(advice) == 3
+    assert advice[0].gain >= advice[1].gain >= advice[2].gain > 0
+    assert evaluate(advise(scenario_of(dp=8, zero=0, seq_len=2048))[0].scenario).fits
