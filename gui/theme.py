@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 from ..model.diagram.scene import RAMP_STEPS
 
 # Okabe and Ito's palette. Vermillion comes late, because red also marks what does not fit.
-_CATEGORIES = ("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#0072b2", "#d55e00", "#a6a6a6")
+_CATEGORIES = ("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#0072b2", "#d55e00", "#6a6a6a")
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Theme:
         if role not in self._colours:
             if role.startswith("on "):
                 under = self.colour(role[3:])
-                is_light = 0.299 * under.red() + 0.587 * under.green() + 0.114 * under.blue() > 135
-                self._colours[role] = QColor("#10141c" if is_light else "#ffffff")
+                luminance = np.dot((0.2126, 0.7152, 0.0722), np.power(under.getRgbF()[:3], 2.2))
+                self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
             elif role[1:].isdigit():
                 self._colours[role] = QColor((self.categories if role[0] == "c" else self.ramp)[int(role[1:])])
             else:

@@ -4,6 +4,10 @@ python3 packaging/bootstrap.py run [ARGUMENTS]    opens the app; the arguments g
 python3 packaging/bootstrap.py test [ARGUMENTS]   runs the tests; the arguments go to pytest
 python3 packaging/bootstrap.py lint               runs ruff, pyright and import-linter
 python3 packaging/bootstrap.py bench [ARGUMENTS]  runs the benchmarks
+python3 packaging/bootstrap.py stress [--seed=N]  lets a monkey work the window for 20,000 actions
+python3 packaging/bootstrap.py bundle             builds the standalone app, in dist/
+python3 packaging/bootstrap.py wheel [GIT-URL]    installs the wheel, or that URL, in a new venv and tries it
+python3 packaging/bootstrap.py gallery            redraws the pictures in docs/
 python3 packaging/bootstrap.py fit                fits the cost model's constants again
 """
 
@@ -33,7 +37,11 @@ TASKS = {
             [str(BIN / "lint-imports")],
         ],
     ),
+    "stress": ("test", [[PYTHON, "-m", "pytest", "-s", "tests/gui/test_monkey.py", "--actions=20000"]]),
     "bench": ("bench", [[PYTHON, "tests/benchmarks/run.py"]]),
+    "bundle": ("bundle", [[PYTHON, "packaging/bundle.py"]]),
+    "wheel": ("", [[PYTHON, "packaging/check_install.py"]]),
+    "gallery": ("", [[PYTHON, "packaging/gallery.py"]]),
     "fit": ("fit", [[PYTHON, "-m", "shardscope.model.validation.fit"]]),
 }
 

@@ -25,3 +25,8 @@ def scenario_of():
         return Scenario.from_dict({"system": {"preset": system, "count": count}, **model_table}).changed(tables or {})
 
     return build
+
+
+def pytest_addoption(parser):
+    parser.addoption("--actions", type=int, default=400, help="how many actions the monkey takes")
+    parser.addoption("--seed", type=int, default=1, help="the monkey's seed")

@@ -184,7 +184,8 @@ class ShardDrag(Gesture):
             outline_devices(ink, scene, view, self._targets, "text")
         assert scene.detail.shards
         text = scene.detail.shards.label(self._ranks[0]) if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
-        width, role = text_width(text, 11) + 14, chip_role(scene, int(scene.colour_of_rank[self._ranks[0]]))
+        width = text_width(text, 11) + 14
+        role = chip_role(scene, int(scene.colour_of_rank[self._ranks[0]])) if scene.look.shards else "c0"
         if self._targets is None or len(self._ranks) > 1:  # a lone chip over a target is already drawn there
             ghost = min(x + 10, view.width_px - width - 3), max(y - 30, 3), width, 22
             ink.boxes(grown(ghost, 1.5), "canvas", None, 6)

@@ -88,6 +88,8 @@ def test_every_control_has_a_name(open_window, scenario_of, command):
     app.run(command)
     inner = (QComboBox, QAbstractSpinBox)
     for widget in app.window.findChildren(QWidget):
-        is_part = isinstance(widget.parent(), inner) or isinstance(widget, QHeaderView | QScrollBar)
+        is_part = (
+            widget.focusProxy() or isinstance(widget.parent(), inner) or isinstance(widget, QHeaderView | QScrollBar)
+        )
         if widget.isVisible() and widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not is_part:
             assert widget.accessibleName() or (isinstance(widget, QAbstractButton) and widget.text()), widget

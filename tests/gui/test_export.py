@@ -27,7 +27,8 @@ def texts_of(svg):
 
 def test_typed_text_stays_text(annotated):
     report = evaluate(annotated)
-    assert {TYPED, "a < b & c"} <= set(texts_of(figure_bytes(report, FigureOptions(), "svg")))
+    text = "".join(texts_of(figure_bytes(report, FigureOptions(), "svg")))  # each script is a run of its own
+    assert all(piece in text for piece in (*TYPED.split(), "a < b & c"))
     for name in ("r.html", "r.md"):
         assert "<b>R" not in report_bytes([report], name).decode()
 

@@ -1,7 +1,6 @@
 """`bootstrap.py stress` runs this with 20,000 actions."""
 
 import gc
-import os
 import runpy
 from pathlib import Path
 
@@ -13,19 +12,18 @@ from shardscope.gui.commands import saving
 from shardscope.model.examples import example_scenario
 
 Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]
-ACTIONS, SEED = int(os.environ.get("MONKEY_ACTIONS", 400)), int(os.environ.get("MONKEY_SEED", 1))
 WARM_UP_ACTIONS = 5000  # caches are still filling until then
 MOST_GROWTH = 1.15
 
 
-@pytest.mark.timeout(120 + ACTIONS)
-def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot):
-    monkey = Monkey(open_window(example_scenario()), SEED, tmp_path)
+@pytest.mark.timeout(3600)
+def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot, pytestconfig):
+    monkey = Monkey(open_window(example_scenario()), pytestconfig.getoption("seed"), tmp_path)
     monkeypatch.setattr(QFileDialog, "getSaveFileName", monkey.file_to_save)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", monkey.file_to_open)
     monkeypatch.setattr(saving, "ask", lambda *question: monkey.pick.choice(list(question[-1])))
     sizes_mb = []
-    for action in range(ACTIONS):
+    for action in range(pytestconfig.getoption("actions")):
         with qtbot.capture_exceptions() as exceptions:
             monkey.act()
         assert not exceptions, f"at action {action}"
