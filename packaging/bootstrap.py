@@ -39,7 +39,7 @@ TASKS = {
     ),
     "stress": ("test", [[PYTHON, "-m", "pytest", "-s", "tests/gui/test_monkey.py", "--actions=20000"]]),
     "bench": ("bench", [[PYTHON, "tests/benchmarks/run.py"]]),
-    "bundle": ("bundle", [[PYTHON, "packaging/bundle.py"]]),
+    "bundle": ("", [[PYTHON, "packaging/bundle.py"]]),
     "wheel": ("", [[PYTHON, "packaging/check_install.py"]]),
     "gallery": ("", [[PYTHON, "packaging/gallery.py"]]),
     "fit": ("fit", [[PYTHON, "-m", "shardscope.model.validation.fit"]]),

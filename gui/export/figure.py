@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QRectF
 
 from ...model import Report
-from ...model.diagram.charts import Chart
+from ...model.diagram.charts import Bars, Chart
 from ...model.diagram.diagram import View
 from ...model.diagram.scene import Look, Scene
 from ...model.diagram.wires import Rect
@@ -59,7 +59,10 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
     legend_height = LEGEND_HEIGHT * legend_rows(scene, inner) * (options.legend and not options.chart)
     footer = legend_height + 14 * len(footnote) + _MARGIN - 4
     area = options.area or scene.diagram.hall.bounds
-    natural = inner * 0.42 + 60 if options.chart else min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
+    natural = min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
+    if chart := options.chart:
+        is_rows = chart.y.low > chart.y.high and any(isinstance(mark, Bars) for mark in chart.marks)
+        natural = min(inner * 0.42 + 60, 80 + 50 * (chart.y.low - chart.y.high) if is_rows else np.inf)
     body = fixed_height - header - footer if fixed_height else max(natural, 140)
     view = View.fitting(area, inner + 12, body, margin_px=6, most_scale=np.inf if options.area else 1.6)
 

@@ -31,4 +31,4 @@ def error_band(shards: Shards, placement: Ints) -> ErrorBand:
         return ErrorBand(None, f"No measurement is near this run ({unmeasured[0]}), so its error is unknown.")
     kind = max(sorted(kinds), key=lambda name: bands[name]["share"])
     share, runs = bands[kind]["share"], plural(bands[kind]["runs"], "published run")
-    return ErrorBand(share, f"Of {runs} of {kind}, nine in ten came within {share:.0%} when left out of the fit.")
+    return ErrorBand(share, f"On {runs} of {kind}, each left out of the fit, 90% of errors are under {share:.0%}.")

@@ -1,5 +1,6 @@
 """What holds a step back, in one sentence."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +43,9 @@ def find_bottleneck(timing: Timing) -> Bottleneck:
         f"{share_text(compute_share)} of the step"
     )
     if found and shares[cause] >= _LEAST_MENTIONED_SHARE:
+        place = f"the NVLinks of {found.where}" if re.fullmatch(r"u\d+/gpu\d+", found.where) else found.where
         text += (
-            f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic through {found.where}'}, "
-            f"at {share_text(shares[cause])}"
+            f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic on {place}'}, at {share_text(shares[cause])}"
         )
     return Bottleneck("compute", where, f"{text}.")
 

@@ -185,24 +185,24 @@ def roofline_chart(report: Report) -> Chart:
         return empty_chart(title, report.problems[0])
     kind = report.detail.cluster.kind_of[report.detail.placement[0]]
     gpu, inputs = report.detail.cluster.gpu_kinds[kind], costing.inputs[kind]
-    passes = [("Decode" if costing.is_serving else "Forward pass", "c1", costing.compute[kind].kernels)]
+    passes = [("Decode, " if costing.is_serving else "", 11, costing.compute[kind].kernels)]
     if costing.is_serving:
-        passes.append(("Prefill", "c2", serving.prefill_compute(inputs).kernels))
+        passes.append(("Prefill, ", 7, serving.prefill_compute(inputs).kernels))
     marks: list[Mark] = []
+    colours: dict[str, str] = {}
     peak, memory_rate = inputs.gpu.linear_peak_flops_per_s, gpu.memory_GBps * GB
     intensities, rates = [peak / memory_rate / 30, peak / memory_rate * 10], [peak]
-    for name, colour, kernels in passes:
-        work = [(k.name, *(float(np.max(v)) for v in k[1:])) for k in kernels if np.any(k.flops)]
-        x, y = np.array([(flops / moved, flops / time_s) for _, flops, moved, time_s in work]).T
-        tips = [
-            f"{k[0]}: {number_text(a)} FLOPs/byte, {number_text(b / TERA)} TFLOPS, {seconds_text(float(k[3]))}"
-            for k, a, b in zip(work, x, y, strict=True)
-        ]
-        marks.append(Dots(name, colour, np.log10(x), np.log10(y / TERA), 9, tips))
-        longest = int(np.argmax([each[3] for each in work]))
-        where = np.log10(x[longest]), np.log10(y[longest] / TERA)
-        marks.append(Note(f"  {work[longest][0]}", *where, "muted", (0, 0.1)))
-        intensities, rates = [*intensities, *x], [*rates, *y]
+    for phase, size_px, kernels in passes:
+        for kernel in (kernel for kernel in kernels if np.any(kernel.flops)):
+            flops, moved_bytes, time_s = (float(np.max(value)) for value in kernel[1:])
+            intensity, rate = flops / moved_bytes, flops / time_s
+            family = next((word for word in ("experts", "MLP") if word in kernel.name), kernel.name)
+            name = "" if family in colours else family  # once in the key
+            colour = colours.setdefault(family, f"c{len(colours) % 8}")
+            tip = f"{number_text(intensity)} FLOPs/byte, {number_text(rate / TERA)} TFLOPS, {seconds_text(time_s)}"
+            where = np.log10([intensity]), np.log10([rate / TERA])
+            marks.append(Dots(name, colour, *where, size_px, [f"{phase}{kernel.name}: {tip}"]))
+            intensities, rates = [*intensities, intensity], [*rates, rate]
     x = np.array([min(intensities), peak / memory_rate, 2 * max(intensities)])
     roof = np.minimum(x * memory_rate, peak) / TERA
     marks.insert(
@@ -219,7 +219,7 @@ def roofline_chart(report: Report) -> Chart:
         log_axis("FLOPs per byte", x),
         log_axis("TFLOPS", [*roof, *(np.array(rates) / TERA)], 3),
         marks,
-        "One layer's kernels; point at a dot for its name.",
+        "Large dots decode, small ones prefill." if costing.is_serving else "The forward pass.",
     )
 
 

@@ -1,0 +1,28 @@
+# Read by PyInstaller, which bundle.py runs on an installed copy of the wheel.
+import os
+import sys
+
+from PyInstaller.utils.hooks import collect_data_files, copy_metadata
+
+icon = os.environ["SHARDSCOPE_ICON"]
+
+analysis = Analysis(
+    ["launcher.py"],
+    datas=collect_data_files("shardscope.resources") + copy_metadata("shardscope"),
+    hiddenimports=["shardscope.resources"],
+    excludes=["tkinter", "scipy", "pytest", "setuptools", "matplotlib", "pandas", "readline", "PySide6.QtNetwork"],
+    hookspath=[os.path.join(SPECPATH, "hooks")],
+)
+program = EXE(
+    PYZ(analysis.pure),
+    analysis.scripts,
+    exclude_binaries=True,
+    name="shardscope",
+    icon=None if sys.platform == "linux" else icon,
+    console=sys.platform != "darwin",
+    hide_console="hide-early" if sys.platform == "win32" else None,  # a console only where the user already has one
+)
+datas = [entry for entry in analysis.datas if "translations" not in entry[0]]  # the app speaks only English
+folder = COLLECT(program, analysis.binaries, datas, name="shardscope")
+if sys.platform == "darwin":
+    BUNDLE(folder, name="Shardscope.app", icon=icon, bundle_identifier="app.shardscope.Shardscope")
