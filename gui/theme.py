@@ -102,7 +102,7 @@ LIGHT = Theme(
     good="#087f5b",
     warning="#9a6700",
     danger="#cf222e",
-    ramp_stops=("#a3bde3", "#8c83d8", "#b3489f", "#b8183f", "#5e0610"),
+    ramp_stops=("#8aaee0", "#877dd6", "#b3489f", "#b8183f", "#5e0610"),
 )
 PRINT = replace(
     LIGHT,
@@ -143,6 +143,7 @@ QPushButton:default, QToolButton:checked {{ border-color: {accent}; color: {acce
 QPushButton:disabled, QToolButton:disabled {{ color: {muted}; background: transparent; }}
 QToolButton[role="flat"] {{ background: transparent; border-color: transparent; color: {muted}; padding: 2px 3px; }}
 QToolButton[role="flat"]:hover, QToolButton[role="flat"]:focus {{ color: {accent}; }}
+QFileDialog QToolButton {{ padding: 0; background: {muted}; }}
 QToolButton[role="small"] {{ padding: 0 2px; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {muted}; border-radius: 2px; width: 11px; height: 11px; }}
 QTableView::item {{ padding: 0 5px; }}

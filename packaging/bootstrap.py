@@ -7,7 +7,7 @@ python3 packaging/bootstrap.py bench [ARGUMENTS]  runs the benchmarks
 python3 packaging/bootstrap.py stress [--seed=N]  lets a monkey work the window for 20,000 actions
 python3 packaging/bootstrap.py bundle             builds the standalone app, in dist/
 python3 packaging/bootstrap.py wheel [GIT-URL]    installs the wheel, or that URL, in a new venv and tries it
-python3 packaging/bootstrap.py gallery            redraws the pictures in docs/
+python3 packaging/bootstrap.py gallery            redraws the gallery in docs/
 python3 packaging/bootstrap.py fit                fits the cost model's constants again
 """
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtGui import QImage, QPainter
 
 from ...model import Report
+from ...model.arrays import Ints
 from ...model.diagram.playback import Playback
 from ...model.diagram.scene import Scene
 from ...model.progress import Progress, unwatched
@@ -20,11 +22,21 @@ from .render import render_image
 _FRAMES_A_SECOND, _MOST_FRAMES = 12, 200
 _CAPTION_PX = 28
 
+Pixels = NDArray[np.uint32]  # RGBX
+
 
 class Film(NamedTuple):
-    frames: list[bytes]  # RGBX
+    """Whole frames would take most of a gigabyte, so each is kept as the pixels in which it differs from the still."""
+
+    still: Pixels
+    changes: list[tuple[Ints, Pixels]]
     size: tuple[int, int]
     frame_ms: int
+
+    def frame(self, index: int) -> bytes:
+        pixels, (places, values) = self.still.copy(), self.changes[index]
+        pixels[places] = values
+        return pixels.tobytes()
 
 
 def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
@@ -35,7 +47,8 @@ def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
     still = render_image(picture._replace(height_px=picture.height_px + _CAPTION_PX), 1).convertToFormat(
         QImage.Format.Format_RGBX8888
     )
-    count, frames = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES), []
+    count, changes = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES), []
+    still_pixels = np.frombuffer(still.constBits(), np.uint32).copy()
     for time_s in np.linspace(0, playback.duration_s, count, endpoint=False).tolist():
         image, frame = still.copy(), playback.frame(time_s)
         with QPainter(image) as painter:
@@ -43,8 +56,9 @@ def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
             ink.text(elided(frame.caption, picture.width_px - 44, 13), 22, picture.height_px + _CAPTION_PX / 2 - 8, 13)
             with ink.at(x, y):
                 paint_frame(ink, scene, view, frame, playback.is_step)
-        frames.append(bytes(image.constBits()))
-    return Film(frames, (still.width(), still.height()), round(playback.screen_s * 1000 / count))
+        pixels = np.frombuffer(image.constBits(), np.uint32)
+        changes.append((places := np.flatnonzero(pixels != still_pixels), pixels[places]))
+    return Film(still_pixels, changes, (still.width(), still.height()), round(playback.screen_s * 1000 / count))
 
 
 def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:
@@ -52,15 +66,18 @@ def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:
     from PIL import Image
 
     width, height = film.size
-    samples = film.frames[:: len(film.frames) // 8 + 1]
+    count = len(film.changes)
+    samples = [film.frame(index) for index in range(0, count, count // 8 + 1)]
     palette = Image.frombytes("RGB", (width, height * len(samples)), b"".join(samples), "raw", "RGBX").quantize(
         255, Image.Quantize.FASTOCTREE
     )
     images = []
-    for done, frame in enumerate(film.frames):
-        progress(done / len(film.frames))
+    for done in range(count):
+        progress(done / count)
         images.append(
-            Image.frombytes("RGB", film.size, frame, "raw", "RGBX").quantize(palette=palette, dither=Image.Dither.NONE)
+            Image.frombytes("RGB", film.size, film.frame(done), "raw", "RGBX").quantize(
+                palette=palette, dither=Image.Dither.NONE
+            )
         )
     output = io.BytesIO()
     images[0].save(output, "GIF", save_all=True, append_images=images[1:], duration=film.frame_ms, loop=0)

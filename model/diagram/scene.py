@@ -1,6 +1,7 @@
 """What a report puts on its diagram: colour roles, labels and marks. The painter adds nothing of its own."""
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -150,7 +151,7 @@ class Scene:
         return np.unique(self.placement[self.detail.is_blocked[: len(self.placement)]])
 
     def chip_texts(self, rank: int) -> tuple[tuple[str, ...], ...]:
-        return _chip_texts(self.detail.shards, rank)
+        return _chip_texts_of(self.detail.shards)(rank)
 
     def memory_texts(self, device: int) -> list[str]:
         used, capacity = self.detail.device_bytes[device], self.detail.cluster.memory_bytes[device]
@@ -189,7 +190,12 @@ def _hall_wire_health(diagram: Diagram) -> Floats:
     return (is_alive & ~hall.wires_of(tuple(dead))).astype(float)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=2)
+def _chip_texts_of(shards: Shards) -> Callable[[int], tuple[tuple[str, ...], ...]]:
+    """One cache for each job, so that an old job's labels do not keep its cluster alive."""
+    return lru_cache(maxsize=2048)(partial(_chip_texts, shards))
+
+
 def _chip_texts(shards: Shards, rank: int) -> tuple[tuple[str, ...], ...]:
     """The lines of a chip's label, from the fullest form to the briefest."""
     layers, slices = shards.layers_label(shards.grid.stage_of[rank]), shards.slice_labels(rank)

@@ -90,6 +90,8 @@ def recognise(data: bytes, name: str = "") -> Reading:
     if data.startswith(PNG_SIGNATURE):
         return _scenario_reading(scenario_in_png(data), "image")
     text = decode(within_limit(data, "The input"))
+    if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # as pasted from a chat or an issue
+        text = fenced[1]
     if text.lstrip().startswith("<") and re.search(r"<svg[\s>]", text[:2000]):
         return _scenario_reading(scenario_in_svg(text), "image")
     start = text.lstrip()

@@ -162,7 +162,7 @@ def overview(cluster: Cluster) -> Section:
         rows.append(
             Row(
                 "NVLink domains",
-                ", ".join(f"{n:,} of {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True)),
+                ", ".join(f"{n:,} × {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True)),
             )
         )
         rows.append(Row("Links, switches", f"{counts['nvlinks']:,}, {counts['nvswitches']:,}"))

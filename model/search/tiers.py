@@ -29,7 +29,7 @@ def group_shape(kind: str, layout: Layout, rank_order: str) -> tuple[Ints, Ints]
     return ones * sizes[axis], strides[axis]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def _routed_in_a_box(cluster: Cluster, pattern: Pattern, size: int, stride: int, ranks: int) -> Reach:
     members = np.moveaxis(np.arange(ranks).reshape(-1, size, stride), 1, 2).reshape(-1, size)
     if pattern == "send":

@@ -94,6 +94,10 @@ def test_a_config_is_exact_to_the_parameter():
     assert total_parameters(model) == 12 * layer + 2 * 32000 * 1024 + 1024
 
 
+def test_a_code_fence_around_a_paste_is_ignored():
+    assert imported(f"```json\n{text_of('config.json')}```\n") == imported(text_of("config.json"))
+
+
 def test_a_script_is_read_and_never_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scenario = imported(text_of("train.sh"))
