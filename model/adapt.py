@@ -69,10 +69,10 @@ def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
             for key, value in changes.items()
         )
         notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
-    if (
-        before.placement.moves and not scenario.placement.moves
-    ) or before.job.layers_per_stage != scenario.job.layers_per_stage:
+    if before.placement.moves and not scenario.placement.moves:
         notes.append("Shards went back to their default places.")
+    if before.job.layers_per_stage != scenario.job.layers_per_stage:
+        notes.append("The layers were spread evenly over the stages.")
     if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
         notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")
     return Adapted(scenario, " ".join(notes))
@@ -133,6 +133,14 @@ def with_model(scenario: Scenario, shape: Shape | None) -> Adapted:
     if scenario.model is None and scenario.job == Job():
         return Adapted(with_starting_job(changed), "")
     return _adapted(changed, scenario)
+
+
+def with_kind(scenario: Scenario, kind: str) -> Adapted:
+    """Serving starts in the format that the weights were published in, and training in one that can be trained in."""
+    before, published = scenario.job.precision, scenario.model and scenario.model.weights_precision
+    precision = (published or before) if kind == "serving" else None if before in ("int8", "int4") else before
+    notice = f"The precision is now {precision or 'the default'}." if precision != before else ""
+    return Adapted(scenario.changed({"job": {"kind": kind, "precision": precision}}), notice)
 
 
 def with_starting_job(scenario: Scenario) -> Scenario:

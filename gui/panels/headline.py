@@ -1,5 +1,6 @@
 """The key figures and the bottleneck, over the canvas. A click on a figure shows its working."""
 
+import re
 from html import escape
 
 from PySide6.QtCore import QEvent, Qt, Signal
@@ -89,7 +90,9 @@ class Headline(QWidget):
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
             sentence, mood = verdict_sentence(document.shown)
-            size = next((size for size in (13, 12, 11) if text_width(sentence, size) <= width), 9)
+            if text_width(sentence, 11) > width:  # the tooltip has the rest
+                sentence = re.sub(r"; next is .*", ".", sentence)
+            size = next((size for size in (13, 12, 11) if text_width(sentence, size) <= width), 10)
             lines = wrapped(sentence, width, size)
             for i, line in enumerate([lines[0], elided(" ".join(lines[1:]), width, size)] if len(lines) > 1 else lines):
                 ink.text(line, 12, 56 if len(lines) == 1 else 51 + 11 * i, size, mood)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...model.adapt import with_kind
 from ...model.workload.job import MEGATRON_ORDER
 from ..document import Document
 from .fields import Field, named
@@ -42,6 +43,9 @@ MORE_FIELDS = [
 
 
 def change_job(document: Document, field: Field, value: Any) -> None:
+    if field.key == "kind":
+        document.edit(f"Change {field.title}", lambda scenario: with_kind(scenario, value))
+        return
     changes = (
         {"placement": {field.key: value, "moves": None}}
         if field.key == "gpus_per_unit"

@@ -54,6 +54,7 @@ class Shape(Record, frozen=True):
     final_norm: bool = True
     embedding_dim: Index = 0  # where the embedding is narrower than the model
     attention_sinks: bool = False
+    weights_precision: Literal["fp8", "fp4", "int8", "int4"] | None = None  # as published, where that is narrow
     quantized_layers: Literal["all", "experts"] = "all"  # which matrices a narrow serving format applies to
 
     @property

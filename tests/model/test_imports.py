@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from shardscope.model import ShardscopeError, evaluate, placement_table, plan, topology_graph
+from shardscope.model.adapt import with_kind
 from shardscope.model.diagram.diagram import diagram_of
 from shardscope.model.files.importers.nvidia_smi import detect_this_machine
 from shardscope.model.files.opening import blank_scenario, read_file, recognise
@@ -92,6 +93,12 @@ def test_a_config_is_exact_to_the_parameter():
     layer = 2 * 1024 * 1024 + 2 * 1024 * 256 + 3 * 1024 * 2816 + 2 * 1024
     model = read_file(INPUTS).apply(blank_scenario(), {}).scenario.model
     assert total_parameters(model) == 12 * layer + 2 * 32000 * 1024 + 1024
+
+
+def test_quantised_weights_set_the_precision_of_a_later_serving_job():
+    config = text_of("config.json").replace("{", '{"quantization_config": {"quant_method": "awq", "bits": 4},')
+    serving = with_kind(imported(config), "serving").scenario
+    assert (serving.job.precision, evaluate(with_kind(serving, "training").scenario).runnable) == ("int4", True)
 
 
 def test_a_code_fence_around_a_paste_is_ignored():

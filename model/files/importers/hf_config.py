@@ -376,4 +376,10 @@ def read_hf_config(text: str, name: str = "") -> HfModel:
         assumptions.append("The extra token-prediction layer is not counted.")
     if method and not precision:
         assumptions.append(f"The quantization ({method}) has no counterpart here, so the weights count as unquantized.")
-    return HfModel(read_shape(keys | {"name": title}), family, method, precision, assumptions)
+    return HfModel(
+        read_shape(keys | {"name": title} | ({"weights_precision": precision} if precision else {})),
+        family,
+        method,
+        precision,
+        assumptions,
+    )
