@@ -34,7 +34,6 @@ class ChartView(QWidget):
         self._message = label(role="muted", wraps=True)
         self._message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.plot: Any = pg.PlotWidget(enableMenu=False)
-        self.plot.setBackground(None)
         self.plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.plot.setMouseEnabled(False, False)
         self.plot.hideButtons()
@@ -55,6 +54,8 @@ class ChartView(QWidget):
         self._column.setContentsMargins(4, round(self._key_rows * KEY_ROW_PX * scale) + 2, 12, 0)
         self.chart, self._theme = chart, theme
         self.setAccessibleDescription(f"{chart.title}. {chart.caption}")
+        if is_restyled:
+            self.plot.setBackground(theme.colour("window"))
         self.plot.setVisible(bool(chart.marks))
         self._message.setVisible(not chart.marks)
         self._message.setText(chart.caption)

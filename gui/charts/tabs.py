@@ -95,5 +95,6 @@ class ChartTabs(QWidget):
             latency, is_serving = self._names.index("latency"), self._document.scenario.job.is_serving
             if self.tabs.isTabVisible(latency) != is_serving:  # setting it twice makes Qt forget to close the gap
                 self.tabs.setTabVisible(latency, is_serving)
+                self.tabs.updateGeometry()
             self.calibrate.setVisible(self._document.scenario.measured is not None)
             self.view.show_chart(chart_of(self.name, self.request()), self._state.theme)

@@ -24,6 +24,7 @@ from . import teaching
 if TYPE_CHECKING:
     from ..window import MainWindow
 
+_FABRIC_SCALE = 0.3  # a leaf or a spine makes sense only with what hangs from it
 _GESTURES = {
     "Drag a chip": "Move it to an idle GPU, or swap it with another chip",
     "Shift-drag a chip": "Share the GPU; so does a drop on its header or gauge",
@@ -43,7 +44,8 @@ def reveal(window: "MainWindow", text: str) -> None:
     window.state.select(selection)
     area = window.canvas.scene.area_of(selection)
     if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
-        window.canvas.go_to(area, most_scale=1.0)
+        is_fabric = any(element.kind not in ("part", "link") for element in selection.elements)
+        window.canvas.go_to(area, most_scale=_FABRIC_SCALE if is_fabric else 1.0)
 
 
 def go_to(window: "MainWindow") -> None:

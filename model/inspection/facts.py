@@ -10,6 +10,7 @@ from ..network.pairs import find_route
 from ..network.parts import Element, element_name
 from ..units import bytes_text, gib_text, plural, ranges_text, rate_text, seconds_text, share_text
 from ..workload.grid import GROUP_NOUNS
+from .fault_cost import fault_sections
 from .sections import Explain, Row, Section, Selection
 from .spec_sheet import overview
 
@@ -37,14 +38,20 @@ def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
 
 
 def facts_about(report: Report, selection: Selection, baseline: Report | None = None) -> list[Section]:
-    devices = selected_devices(report, selection)
+    devices, cluster = selected_devices(report, selection), report.detail.cluster
     if selection.elements:
-        return _elements(report, selection.elements)
+        about, *rest = _elements(report, selection.elements)
+        return [about, *fault_sections(report, selection.elements), *rest]
     if len(devices) == 1:
-        return _device(report, devices[0], selection.ranks)
+        about, *rest = _device(report, devices[0], selection.ranks)
+        return [about, *fault_sections(report, [cluster.gpu_element(int(cluster.gpu_of[devices[0]]))]), *rest]
     if devices:
         return [*([_route(report, *devices)] if len(devices) == 2 else []), _many(report, devices, selection.ranks)]
-    return [overview(report.detail.cluster), *_with_changes(step_sections(report), report, baseline)]
+    return [
+        overview(cluster),
+        *fault_sections(report, cluster.health.of_element),
+        *_with_changes(step_sections(report), report, baseline),
+    ]
 
 
 def _with_changes(sections: list[Section], report: Report, baseline: Report | None) -> list[Section]:
@@ -75,7 +82,13 @@ def step_sections(report: Report) -> list[Section]:
             for cause, time_s in report.time_s.items()
             if time_s
         ]
-        sections.append(Section(f"Step time: {seconds_text(report.step_time_s)}", rows, report.error_band.text))
+        sections.append(
+            Section(
+                f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(report.step_time_s)}",
+                rows,
+                report.error_band.text,
+            )
+        )
     if report.memory:
         sections.append(_memory(report, report.detail.fullest_device, "Fullest GPU"))
     return sections

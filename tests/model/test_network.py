@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.edits import moved_to_spares
+from shardscope.model.inspection.facts import facts_about
+from shardscope.model.inspection.sections import Selection
 from shardscope.model.network.collectives import Collective
 from shardscope.model.network.contention import Phase
 from shardscope.model.network.flows import route
 from shardscope.model.network.pairs import find_route
 from shardscope.model.scenario import cluster_of
+from shardscope.model.units import seconds_text
 from shardscope.model.validation.runs import published_measurements
 
 GIB = 2**30
@@ -178,3 +181,11 @@ def test_patched_link_loads_equal_those_added_up_from_nothing(scenario_of):
         anew = Phase(cluster, phase.pattern, phase.members, phase.weights, placement).at_base
         patched, whole = (timing.costing.channel_bytes(kind, routed) for routed in (timing.routed[kind], anew))
         assert np.allclose(patched, whole, rtol=1e-9, atol=0)
+
+
+def test_a_failed_leaf_says_what_it_costs_and_where_its_traffic_went(scenario_of):
+    healthy = scenario_of(count=4, tp=8, dp=4, global_batch=4)
+    report = evaluate(healthy.changed({"faults": {"failed": ["leaf2"]}}))
+    rows = {row.label: row.value for row in facts_about(report, Selection())[1].rows}
+    assert rows["Step"].startswith("+" + seconds_text(report.step_time_s - evaluate(healthy).step_time_s))
+    assert ("Data traffic" in rows, "nic" in rows["Hit hardest"]) == (True, True)

@@ -1,0 +1,40 @@
+"""What faults cost a job, and where their traffic went."""
+
+from collections.abc import Iterable
+
+from ..cost.explain import CAUSE_TITLES
+from ..cost.report import Report, evaluate
+from ..edits import with_health
+from ..network.channels import describe_channel
+from ..network.parts import Element, find_element
+from ..units import seconds_text, share_text
+from .sections import Explain, Row, Section, Selection
+
+_LEAST_SHARE = 0.0005
+
+
+def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]:
+    """The job as it is, against the same job with these parts repaired. Nothing if none of them is faulty."""
+    cluster = report.detail.cluster
+    faulty = [element for element in elements if element in cluster.health.of_element]
+    if not (faulty and report.time_s and report.step_time_s):
+        return []
+    repaired, title = evaluate(with_health(report.scenario, faulty, 1)), "Cost of the faults"
+    if not (repaired.time_s and repaired.step_time_s):
+        return []
+    lost_s, least_s = report.step_time_s - repaired.step_time_s, _LEAST_SHARE * repaired.step_time_s
+    if lost_s < least_s:
+        return [Section(title, [], "None: the step is no slower.")]
+    rows = [Row("Step", f"+{seconds_text(lost_s)}, {share_text(lost_s / repaired.step_time_s)}")]
+    added_s = {cause: time_s - repaired.time_s[cause] for cause, time_s in report.time_s.items()}
+    for cause in sorted(added_s, key=added_s.__getitem__, reverse=True):
+        if abs(added_s[cause]) >= least_s:
+            change = ("+" if added_s[cause] > 0 else "−") + seconds_text(abs(added_s[cause]))
+            rows.append(Row(CAUSE_TITLES[cause], change, Explain(f"time_s.{cause}")))
+    now, before = (each.detail.channel_load() * (each.step_time_s or 0) for each in (report, repaired))
+    channel = int((now - before).argmax())
+    if now[channel] - before[channel] >= least_s:
+        where = describe_channel(cluster, channel).where
+        busy = f"{where}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
+        rows.append(Row("Hit hardest", busy, Selection(elements=(find_element(cluster.wiring, where),))))
+    return [Section(title, rows, "Another stage now sets the pace." * (added_s["compute"] <= -least_s))]
