@@ -136,7 +136,9 @@ def placed_shards(scenario: Scenario) -> Shards:
 
 
 def with_placement(scenario: Any, placement: Ints) -> Any:
-    return replace(scenario, placement=replace(scenario.placement, moves=placed_shards(scenario).moves(placement)))
+    # An undo history holds hundreds of scenarios with thousands of moves each, so they share the pairs that stay.
+    moves, earlier = placed_shards(scenario).moves(placement), {pair: pair for pair in scenario.placement.moves}
+    return replace(scenario, placement=replace(scenario.placement, moves=tuple(map(earlier.get, moves, moves))))
 
 
 def _check_rank(rank: object, ranks: int) -> None:

@@ -106,6 +106,7 @@ def install(extras: str) -> None:
         ]
     ):
         sys.exit("pip could not install Shardscope; its message is above.")
+    succeeds([PYTHON, "-m", "compileall", "-q", str(ROOT / "gui"), str(ROOT / "model")])  # for a quick first start
     stamp.write_text(wanted)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, expand_ranges
+from ..arrays import Flags, Floats, Ints, expand_ranges, starts_of
 from .cluster import Cluster
 from .flows import Flows, Pattern, route
 
@@ -70,7 +70,9 @@ class Routed(NamedTuple):
 
     def patched_loads(self, hop_bytes: Floats, is_nvlink: Flags, base_hop_bytes: Floats, base_loads: Floats) -> Floats:
         """Bytes on every channel, from those of the base placement. Only the groups that differ are added up anew."""
-        resized = np.setdiff1d((hop_bytes != base_hop_bytes).any(axis=0).nonzero()[0], self.changed)
+        is_resized = (hop_bytes != base_hop_bytes).any(axis=0)
+        is_resized[self.changed] = False
+        resized = is_resized.nonzero()[0]
         loads = base_loads - self.loads(base_hop_bytes, is_nvlink, np.concatenate([self.changed, resized]))
         loads[loads <= base_loads * _ROUNDING] = 0
         if len(resized):
@@ -104,14 +106,16 @@ class Phase:
         buckets = self._buckets(flows)
         order = np.argsort(buckets, kind="stable")
         self._sorted_channels = flows.channel[order]
-        self._used_buckets, self._bucket_starts = np.unique(buckets[order], return_index=True)
+        sizes = np.bincount(buckets)
+        self._used_buckets = sizes.nonzero()[0]
+        self._bucket_starts = starts_of(sizes[self._used_buckets])
         self.at_base = self._finish(self._busy_s, flows.traits, np.empty(0, dtype=np.intp), None)
 
     def _buckets(self, flows: Flows) -> Ints:
         return 2 * flows.group + ~self._cluster.wiring.channel_is_nvlink[flows.channel]
 
     def on(self, placement: Ints, has_moved: Flags) -> Routed:
-        changed = np.unique(has_moved[self.members].ravel().nonzero()[0] // self.members.shape[1])
+        changed = np.bincount(has_moved[self.members].ravel().nonzero()[0] // self.members.shape[1]).nonzero()[0]
         if not len(changed):
             return self.at_base
         members = self.members[changed]

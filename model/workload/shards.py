@@ -1,6 +1,7 @@
 """A job cut into shards and laid on a cluster, before any shard is moved or anything is costed."""
 
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Shards:
         if not moves or self.problems:
             return self.default_placement
         placement = self.default_placement.copy()
-        ranks, devices = np.array(moves).T
+        ranks, devices = np.fromiter(chain.from_iterable(moves), np.intp, 2 * len(moves)).reshape(-1, 2).T
         placement[ranks] = devices
         return placement
 

@@ -1,5 +1,6 @@
 """The real window at 1600x1000. A frame is one input event and all the work and painting that follow from it."""
 
+import compileall
 import random
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from cases import CASES, median_ms
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
+from shardscope import gui, model
 from shardscope.gui.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.launch import application
 from shardscope.gui.window import MainWindow
@@ -102,17 +104,27 @@ def memory():
         stage.send(QEvent.Type.MouseButtonPress, start)
         stage.send(QEvent.Type.MouseMove, end)
         stage.send(QEvent.Type.MouseButtonRelease, end)
-        if drag % 250 == 0:
+        if drag % 500 == 0:
             sizes_mb.append(psutil.Process().memory_info().rss / 1e6)
     assert stage.window.document.history.count() > 400, "the drags did nothing"
+    stage.send(QEvent.Type.MouseButtonPress, points[0])
+    hover_ms = median_ms(lambda _: stage.send(QEvent.Type.MouseMove, pick.choice(points)), 40)
+    yield (
+        f"new target hovered with {len(stage.window.document.scenario.placement.moves):,} shards astray",
+        hover_ms,
+        "ms",
+        50,
+    )
     yield "memory at 9,216 GPUs, after 1,000 drags", sizes_mb[-1], "MB", 400
-    yield "  growth over the last 750", sizes_mb[-1] - sizes_mb[0], "MB", 20
+    yield "  growth over the last 500, once the undo history is full", sizes_mb[-1] - sizes_mb[0], "MB", 10
 
 
 def launch():
     def first_paint_ms(*arguments):
         return median_ms(lambda _: subprocess.run([sys.executable, "-c", _LAUNCH, *arguments], check=True), 5)
 
+    for package in (gui, model):  # as pip does when it installs, and Python on a first run unless told not to
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         save(CASES[LARGEST](), path := Path(folder) / "largest.shardscope")
         plain_ms = first_paint_ms()
