@@ -27,6 +27,7 @@ def application() -> QApplication:
 
 
 def run_window(path: Path | None) -> int:
+    gc.disable()  # starting up makes many objects and little garbage
     app = application()
     app.setWindowIcon(QIcon(str(resource("icon.svg"))))
     from .commands.opening import open_path
@@ -47,4 +48,5 @@ def run_window(path: Path | None) -> int:
     window.show()
     QTimer.singleShot(0, window, lambda: offer_recovery(window))
     gc.freeze()  # or a full collection walks every imported module in the middle of a drag
+    gc.enable()
     return app.exec()
