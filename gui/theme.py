@@ -50,7 +50,9 @@ class Theme:
         if role not in self._colours:
             if role.startswith("on "):
                 under = self.colour(role[3:])
-                luminance = np.dot((0.2126, 0.7152, 0.0722), np.power(under.getRgbF()[:3], 2.2))
+                luminance = np.dot(
+                    (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
+                )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
             elif role[1:].isdigit():
                 self._colours[role] = QColor((self.categories if role[0] == "c" else self.ramp)[int(role[1:])])

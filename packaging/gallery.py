@@ -1,5 +1,8 @@
 """Draws every packaged system into docs/gallery/, and writes the page that shows them."""
 
+# pyright: reportMissingImports=false
+# An editable install finds the package through an import hook, which pyright cannot follow.
+
 import os
 import tempfile
 

@@ -1,5 +1,8 @@
 """The standalone app's entry point."""
 
+# pyright: reportMissingImports=false
+# An editable install finds the package through an import hook, which pyright cannot follow.
+
 import os
 import sys
 
