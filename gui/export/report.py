@@ -67,11 +67,10 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
     if figures:
         yield Table("Key figures", [figure.name for figure in figures], [[figure.text for figure in figures]])
     yield from _picture(report)
-    charts = {"Step time": ("time", "timeline", "latency"), "Fullest GPU": ("memory",)}
     for section in step_sections(report):
-        topic = section.title.partition(":")[0]
-        yield from _section(section, level, ("Cause", "Time") if topic == "Step time" else ("Part", "Memory"))
-        for name in charts[topic]:
+        is_memory = section.title.startswith("Fullest GPU")
+        yield from _section(section, level, ("Part", "Memory") if is_memory else ("Cause", "Time"))
+        for name in ("memory",) if is_memory else ("time", "timeline", "latency"):
             yield from _picture(report, chart_of(name, ChartRequest(report)))
     if report.scenario.model:
         notes = [

@@ -77,8 +77,11 @@ def test_many_scenarios_and_every_chart_export(scenario_of, tmp_path):
     assert len({path.read_bytes() for path in tmp_path.glob("*.svg")}) == 2 * len(CHART_TITLES)
 
 
-def test_a_report_is_one_file_even_for_a_comparison(scenario_of):
-    page = report_bytes([evaluate(scenario_of(system, tp=8)) for system in ("dgx-h100", "dgx-b200")], "r.html").decode()
+@pytest.mark.parametrize("kind", ["training", "serving"])
+def test_a_report_is_one_file_even_for_a_comparison(scenario_of, kind):
+    page = report_bytes(
+        [evaluate(scenario_of(system, kind=kind, tp=8)) for system in ("dgx-h100", "dgx-b200")], "r.html"
+    ).decode()
     assert {source[:5] for source in re.findall(r'src="([^"]+)', page)} == {"data:"}
     assert all(word in page for word in ("DGX H100", "DGX B200", "Assumptions", "Sources"))
 
