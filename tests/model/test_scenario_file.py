@@ -79,3 +79,8 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch, 
     with pytest.raises(ShardscopeError, match="No space left"):
         save(scenario_of(tp=4), path)
     assert (load(path), list(tmp_path.iterdir())) == (scenario_of(tp=2), [path])
+
+
+@pytest.mark.parametrize("suffix", [".svg", ".png"])
+def test_a_stored_image_opens_whole(suffix):
+    assert load(FORMATS / f"format-1{suffix}") == load(FORMATS / "format-1.shardscope")
