@@ -1,7 +1,5 @@
 """Work that can outlast a frame. It runs off the event loop, the latest request wins, and it can be cancelled."""
 
-import ctypes
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,15 +8,10 @@ from PySide6.QtCore import QObject, Signal
 
 from ..model import ShardscopeError
 from ..model.progress import Progress
+from .heap import return_freed_memory
 from .qt_objects import timer
 
 _POLL_MS = 25
-
-
-def _return_freed_memory() -> None:
-    """glibc otherwise keeps the hundreds of megabytes that a search has finished with."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 class _Cancelled(Exception):
@@ -46,7 +39,7 @@ class _Run(threading.Thread):
             self.result = self._work(self._progress)
         except Exception as error:  # raised again on the event loop
             self.error = error
-        _return_freed_memory()
+        return_freed_memory()
 
 
 class Background(QObject):

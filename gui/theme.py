@@ -132,7 +132,7 @@ QToolTip {{ background: {field}; color: {text}; border: 1px solid {border}; padd
 QSplitter::handle {{ background: {border}; }}
 QMenuBar {{ border-bottom: 1px solid {border}; }}
 QMenu {{ border: 1px solid {border}; }}
-QLabel[role="heading"] {{ color: {muted}; font-weight: bold; padding-top: 6px; }}
+QLabel[role="heading"] {{ color: {muted}; font-weight: bold; padding-top: 6px; qproperty-indent: 0; }}
 QLabel[role="muted"] {{ color: {muted}; }}
 QLabel[role="warning"] {{ color: {warning}; }}
 QLabel[role="title"] {{ font-weight: bold; }}
