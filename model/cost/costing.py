@@ -153,10 +153,10 @@ class Costing:
         """Bytes a step on every channel, from one kind of group."""
         is_nvlink, at_base = self.shards.cluster.wiring.channel_is_nvlink, self.phases[kind].at_base
         if routed.base is not at_base.base:  # so much has moved that it was all routed anew
-            return routed.loads(self._hop_bytes(kind, routed.reach), is_nvlink)
+            return routed.base.channel_bytes(self._hop_bytes(kind, routed.reach), is_nvlink)
         if kind not in self._base_bytes:
             hop_bytes = self._hop_bytes(kind, at_base.reach)
-            self._base_bytes[kind] = hop_bytes, at_base.loads(hop_bytes, is_nvlink)
+            self._base_bytes[kind] = hop_bytes, at_base.base.channel_bytes(hop_bytes, is_nvlink)
         base_hop_bytes, base_loads = self._base_bytes[kind]
         if routed is at_base:
             return base_loads

@@ -17,6 +17,12 @@ CHART_TITLES = {
     "latency": "Latency",
     "collective": "Collective",
 }
+_OF_THE_REPORT_ALONE = {
+    "memory": report_charts.memory_chart,
+    "bandwidth": report_charts.bandwidth_chart,
+    "timeline": report_charts.timeline_chart,
+    "roofline": report_charts.roofline_chart,
+}
 
 
 class ChartRequest(NamedTuple):
@@ -43,4 +49,4 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
         case "collective":
             return report_charts.collective_chart(report, request.devices, request.operation, request.algorithm)
         case _:
-            return getattr(report_charts, f"{name}_chart")(report)
+            return _OF_THE_REPORT_ALONE[name](report)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, expand_ranges, starts_of
+from ..arrays import Flags, Floats, Ints, starts_of
 from .cluster import Cluster
 from .flows import Flows, Pattern, route
 
@@ -34,11 +34,6 @@ class Reach(NamedTuple):
         return Reach(*(float(field[group]) for field in self))
 
 
-def _loads(channel: Ints, group: Ints, share: Floats, hop_bytes: Floats, is_nvlink: Flags) -> Floats:
-    slot = group + hop_bytes.shape[1] * ~is_nvlink[channel]
-    return np.bincount(channel, share * hop_bytes.ravel()[slot], len(is_nvlink)).astype(float, copy=False)
-
-
 class Routed(NamedTuple):
     """The groups of one phase on one placement."""
 
@@ -59,26 +54,19 @@ class Routed(NamedTuple):
             np.concatenate([self.base.share[kept], self.patch.share]),
         )
 
-    def loads(self, hop_bytes: Floats, is_nvlink: Flags, groups: Ints | None = None) -> Floats:
-        """Bytes on every channel from the groups of `base`, or from some. `hop_bytes` is [NVLink or other, group]."""
-        flows = self.base
-        entries: Any = slice(None)
-        if groups is not None:
-            first = np.searchsorted(flows.group, groups)
-            entries = expand_ranges(first, np.searchsorted(flows.group, groups + 1) - first)
-        return _loads(flows.channel[entries], flows.group[entries], flows.share[entries], hop_bytes, is_nvlink)
-
     def patched_loads(self, hop_bytes: Floats, is_nvlink: Flags, base_hop_bytes: Floats, base_loads: Floats) -> Floats:
         """Bytes on every channel, from those of the base placement. Only the groups that differ are added up anew."""
         is_resized = (hop_bytes != base_hop_bytes).any(axis=0)
         is_resized[self.changed] = False
         resized = is_resized.nonzero()[0]
-        loads = base_loads - self.loads(base_hop_bytes, is_nvlink, np.concatenate([self.changed, resized]))
+        loads = base_loads - self.base.of_groups(np.concatenate([self.changed, resized])).channel_bytes(
+            base_hop_bytes, is_nvlink
+        )
         loads[loads <= base_loads * _ROUNDING] = 0
         if len(resized):
-            loads += self.loads(hop_bytes, is_nvlink, resized)
+            loads += self.base.of_groups(resized).channel_bytes(hop_bytes, is_nvlink)
         if self.patch is not None:
-            loads += _loads(self.patch.channel, self.patch.group, self.patch.share, hop_bytes, is_nvlink)
+            loads += self.patch.channel_bytes(hop_bytes, is_nvlink)
         return loads
 
     def channels_of(self, group: int) -> Ints:
@@ -102,7 +90,6 @@ class Phase:
         self._flows = flows = route(cluster, pattern, placement[members])
         self._busy_s = np.bincount(flows.channel, flows.share * weights[flows.group], cluster.wiring.channels)
         self._busy_s = self._busy_s * cluster.s_per_byte
-        self._first_entry = np.searchsorted(flows.group, np.arange(len(members) + 1))
         buckets = self._buckets(flows)
         order = np.argsort(buckets, kind="stable")
         self._sorted_channels = flows.channel[order]
@@ -121,13 +108,12 @@ class Phase:
         members = self.members[changed]
         if len(changed) > _MOST_CHANGED_SHARE * len(self.members) and members.size > 512:
             return Phase(self._cluster, self.pattern, self.members, self.weights, placement).at_base
-        base, new = self._flows, route(self._cluster, self.pattern, placement[members])
-        old = expand_ranges(self._first_entry[changed], self._first_entry[changed + 1] - self._first_entry[changed])
+        old, new = self._flows.of_groups(changed), route(self._cluster, self.pattern, placement[members])
         busy_s, group = self._busy_s.copy(), changed[new.group]
-        channel = np.concatenate([base.channel[old], new.channel])
-        weighted = np.concatenate([-base.share[old] * self.weights[base.group[old]], new.share * self.weights[group]])
+        channel = np.concatenate([old.channel, new.channel])
+        weighted = np.concatenate([-old.share * self.weights[old.group], new.share * self.weights[group]])
         np.add.at(busy_s, channel, weighted * self._cluster.s_per_byte[channel])
-        traits = base.traits.copy()
+        traits = old.traits.copy()
         traits[:, changed] = new.traits
         return self._finish(busy_s, traits, changed, Flows(new.channel, group, new.share, traits))
 

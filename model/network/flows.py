@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Ints, expand_ranges, scrambled, starts_of
+from ..arrays import Flags, Floats, Ints, expand_ranges, scrambled, starts_of
 from .cluster import Cluster
 from .stencils import Side, Stencil, all_to_all_stencil, ring_stencil, send_stencil
 
@@ -25,6 +25,16 @@ class Flows(NamedTuple):
     group: Ints
     share: Floats
     traits: Floats  # one column for each group
+
+    def of_groups(self, groups: Ints) -> "Flows":
+        first = np.searchsorted(self.group, groups)
+        entries = expand_ranges(first, np.searchsorted(self.group, groups + 1) - first)
+        return Flows(self.channel[entries], self.group[entries], self.share[entries], self.traits)
+
+    def channel_bytes(self, hop_bytes: Floats, is_nvlink: Flags) -> Floats:
+        """`hop_bytes` is [NVLink or other, group]."""
+        slot = self.group + hop_bytes.shape[1] * ~is_nvlink[self.channel]
+        return np.bincount(self.channel, self.share * hop_bytes.ravel()[slot], len(is_nvlink)).astype(float, copy=False)
 
 
 class _Segments:

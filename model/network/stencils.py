@@ -125,8 +125,8 @@ def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fab
 
 def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stripe], list[Stripe]]:
     """The NICs by which traffic leaves one island and enters the next."""
-    rails = None if fabric.rails_joined else {sender.paths.unit.rail_of(nic) for nic in sender.paths.live_nics}
-    inbound = _own_stripes(receiver, None if rails is None else frozenset(rails))
+    rails = None if fabric.rails_joined else frozenset(map(sender.paths.unit.rail_of, sender.paths.live_nics))
+    inbound = _own_stripes(receiver, rails)
     outbound = _own_stripes(sender, None)
     equally_wide = len({stripe.nic for stripe in inbound}) == len({stripe.nic for stripe in outbound})
     if equally_wide or not fabric.rails_joined:
