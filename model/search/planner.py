@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..adapt import with_count
 from ..constants import fitted_constants
 from ..cost.costing import PhaseCache
 from ..cost.report import Report, evaluate_with
@@ -19,13 +18,13 @@ from ..records import choose
 from ..scenario import Scenario, shards_of
 from ..units import gib_text, number_text, plural, seconds_text, share_text
 from .candidates import PINNABLE, Space
+from .shortfall import gpus_needed
 from .survey import Survey
 
 _SHORTLIST, _FRONT_POINTS = 12, 5
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MOST_ROUTED = 300
-_GROWTH = 1.3
 
 
 class Plan:
@@ -33,11 +32,12 @@ class Plan:
 
     def __init__(self, scenario: Scenario, space: Space, survey: Survey, reports: list[Report]) -> None:
         self._scenario = scenario
-        self._space = space
+        self.space = space
         self.survey = survey
         self.reports = reports
         self.best: list[Scenario] = [report.scenario for report in reports]
         self.considered: int = survey.count
+        self.gpus_needed: int | None = None  # only where nothing fits
 
     def scenario_at(self, index: int) -> Scenario:
         """Any layout of the survey, with its shards off the GPUs that have failed."""
@@ -48,33 +48,6 @@ class Plan:
     def over_bytes(self) -> float:
         """By how much the leanest layout overflows a GPU; 0 if one fits."""
         return max(float(self.survey.columns["over_bytes"].min()), 0.0) if self.considered else 0.0
-
-    @cached_property
-    def gpus_needed(self) -> int | None:
-        """Where nothing fits, the GPUs of the smallest system of this kind, give or take, in which something does."""
-        if not self.over_bytes:
-            return None
-
-        def gpus_if_it_fits(count: int) -> int | None:
-            larger = with_count(self._scenario, count).scenario
-            cluster = _space_of(larger, (), None).cluster
-            survey = Survey(
-                self._space._replace(cluster=cluster, most_gpus=cluster.devices),
-                larger.stack,
-                math.inf,
-                math.inf,
-                unwatched,
-                until_one_fits=True,
-            )
-            return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
-
-        count = self._scenario.system.count - (self._space.most_gpus < self._space.cluster.devices)
-        try:
-            while not (gpus := gpus_if_it_fits(count := max(count + 1, round(count * _GROWTH)))):
-                pass
-        except ShardscopeError:  # past the largest system that can be modelled
-            return None
-        return gpus
 
     @property
     def summary(self) -> str:
@@ -95,7 +68,7 @@ class Plan:
                 f"None of {searched} fits: the leanest is {gib_text(self.over_bytes)} over on its fullest GPU. {enough}"
             )
         fitting = self.survey.columns["over_bytes"] <= 0
-        if not self._space.job.is_serving:
+        if not self.space.job.is_serving:
             return f"None of {searched} can run around these faults."
         quickest = (seconds_text(self.survey.columns[key][fitting].min()) for key in ("time_s", "ttft_s"))
         return "No layout meets the latency limit: the quickest take about {} a token, and {} to the first.".format(
@@ -103,12 +76,12 @@ class Plan:
         )
 
     def table(self) -> Table:
-        is_serving = self._space.job.is_serving
+        is_serving = self.space.job.is_serving
         keys = [
             "tp",
             "pp",
             "dp",
-            *["ep"] * bool(self._space.shape.experts),
+            *["ep"] * bool(self.space.shape.experts),
             *(["batch"] if is_serving else ["cp", "vpp", "zero", "micro_batch", "recompute"]),
         ]
         titles = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "recompute": "Recompute", "batch": "Batch"}
@@ -187,7 +160,10 @@ def plan(
     `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
     the best layout has the highest throughput within the latency limits. `progress` is called with the share done.
     """
-    return search(scenario, pin, (max_tpot_s, max_ttft_s), gpus, progress, _SHORTLIST)
+    found = search(scenario, pin, (max_tpot_s, max_ttft_s), gpus, progress, _SHORTLIST)
+    if found.over_bytes:  # nothing was routed, so the second half of the progress is still to come
+        found.gpus_needed = gpus_needed(scenario, found.space, part_of(progress, 1, 2))
+    return found
 
 
 def search(

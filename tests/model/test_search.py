@@ -71,6 +71,17 @@ def test_where_nothing_fits_it_says_how_many_gpus_would(scenario_of):
     found = plan(scenario_of(model="llama3.1-405b"))
     assert (found.best, found.over_bytes > 0, f"{found.gpus_needed} of these GPUs" in found.summary) == ([], True, True)
     assert plan(scenario_of(count=found.gpus_needed // 8, model="llama3.1-405b")).best
+    assert not plan(scenario_of(count=found.gpus_needed // 8 - 1, model="llama3.1-405b")).best
+
+
+def test_the_search_for_enough_gpus_shows_progress_and_ends_where_none_would_do(scenario_of):
+    shares = []
+    found = plan(
+        scenario_of("gb200-nvl72", model="llama3.1-405b"), pin=["tp", "pp", "cp", "dp"], progress=shares.append
+    )
+    assert (found.gpus_needed, "would not help" in found.summary) == (None, True)
+    assert shares == sorted(shares)
+    assert 0.5 < shares[-1] < 1
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):
