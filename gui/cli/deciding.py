@@ -1,18 +1,17 @@
 """plan, tidy, advise, compare, lock-in, budget and layout."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from ... import model
 from ...model import Scenario, ShardscopeError
-from ...model.files.atomic import write_atomically
 from ...model.files.frameworks import FRAMEWORK_TITLES
 from ...model.files.tables import csv_text, markdown_text
 from ...model.inspection.sections import Table
 from ...model.search.candidates import PINNABLE
 from ...model.studies.study import Study
 from ...model.units import parse_count
+from .exporting import add_report_flags
 from .output import print_json, print_table, print_text
 from .qt_guard import require_qt
 from .scenario_flags import add_scenario_flags, scenario_from
@@ -39,6 +38,7 @@ def add_commands(command: Any) -> None:
     )
     planner.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
     planner.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
+    add_report_flags(comparer)
     comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
     comparer.add_argument("--scaling", action="store_true", help="one scenario, over GPU counts")
     comparer.add_argument(
@@ -131,11 +131,9 @@ def _compare(arguments: argparse.Namespace) -> None:
     first, second = (scenario_from(arguments, file) for file in arguments.file)
     if arguments.output:
         require_qt(for_window=False)
-        from ..export.report import report_bytes
+        from ..export.report import write_report
 
-        write_atomically(
-            arguments.output, report_bytes([model.evaluate(first), model.evaluate(second)], Path(arguments.output).name)
-        )
+        write_report([model.evaluate(first), model.evaluate(second)], arguments.output, arguments.image_files)
     _show_study(arguments, model.compare(first, second))
 
 

@@ -35,6 +35,7 @@ def add_commands(command: Any) -> None:
         metavar="FIG.svg",
         help=".svg, .png or .pdf; .html or .md for a report; .gif for an animation; .graphml for the topology",
     )
+    add_report_flags(parser)
     group = parser.add_argument_group("figure")
     group.add_argument("--title", help="an empty one leaves the title out")
     group.add_argument("--theme", choices=THEME_NAMES, default=THEME_NAMES[0])
@@ -65,6 +66,12 @@ def add_commands(command: Any) -> None:
     )
     group.add_argument("--algorithm", choices=("ring", "tree", "nvls"), help="of the collective in a GIF or a chart")
     add_scenario_flags(parser)
+
+
+def add_report_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--image-files", action="store_true", help="keep a report's images in a folder beside it, as GitHub needs"
+    )
 
 
 def _selection(arguments: argparse.Namespace, report: Report) -> Selection:
@@ -128,7 +135,7 @@ def _export(arguments: argparse.Namespace) -> None:
     require_qt(for_window=False)
     from ..export.figure import figure_bytes
     from ..export.render import format_of
-    from ..export.report import report_bytes
+    from ..export.report import write_report
 
     kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml", "gif"))
     for report, output in zip(reports, outputs, strict=True):
@@ -136,8 +143,8 @@ def _export(arguments: argparse.Namespace) -> None:
             write_atomically(output, figure_bytes(report, _options(arguments, report), kind))
         elif kind == "gif":
             write_atomically(output, _animation(arguments, report))
+        elif kind in REPORT_FORMATS:
+            write_report([report], output, arguments.image_files)
         else:
-            write_atomically(
-                output, report_bytes([report], output) if kind in REPORT_FORMATS else graphml_bytes(report.scenario)
-            )
+            write_atomically(output, graphml_bytes(report.scenario))
     print_json({"written": outputs}) if arguments.json else print("\n".join(f"Wrote {output}" for output in outputs))

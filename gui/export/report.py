@@ -1,20 +1,23 @@
-"""A report in one file, as HTML or Markdown, on a scenario or on a comparison of two."""
+"""A report, as HTML or Markdown, on a scenario or on a comparison of two."""
 
 import base64
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from ...model import Report, compare
+from ...model import Report, ShardscopeError, compare
 from ...model.cost.explain import explain, figures_of
 from ...model.diagram.chart_menu import ChartRequest, chart_of
 from ...model.diagram.charts import Chart
 from ...model.files.atomic import write_atomically
 from ...model.files.tables import markdown_escaped, markdown_text, plain_line
-from ...model.inspection.facts import step_sections
+from ...model.inspection.facts import memory_section, time_section
 from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
 from ...model.inspection.sections import Section, Table
 from ...model.inspection.spec_sheet import overview, sources_section
@@ -22,6 +25,8 @@ from .figure import FigureOptions, figure_bytes
 from .options import REPORT_FORMATS
 from .render import format_of
 
+_MEDIA_TYPES = {"svg": "svg+xml", "png": "png"}
+_WITH_IMAGE_FILES = "Markdown with a folder of images (*.md)"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
 h2 { border-bottom: 1px solid #cfd5df; margin-top: 1.8em; }
@@ -39,7 +44,7 @@ class Heading(NamedTuple):
 
 class Image(NamedTuple):
     description: str
-    svg: bytes
+    draw: Callable[[str], bytes]  # in the format given
 
 
 Block = Heading | Image | Table | str | list[str]  # a string is a paragraph, and a list is bulleted
@@ -50,7 +55,7 @@ def _picture(report: Report, chart: Chart | None = None) -> Iterator[Block]:
         options = FigureOptions(
             title="", key_figures=False, assumptions=False, chart=chart, carries_scenario=chart is None
         )
-        yield Image(chart.title if chart else scenario_title(report), figure_bytes(report, options, "svg"))
+        yield Image(chart.title if chart else scenario_title(report), partial(figure_bytes, report, options))
 
 
 def _section(section: Section, level: int, columns: tuple[str, str]) -> Iterator[Block]:
@@ -67,11 +72,14 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
     if figures:
         yield Table("Key figures", [figure.name for figure in figures], [[figure.text for figure in figures]])
     yield from _picture(report)
-    for section in step_sections(report):
-        is_memory = section.title.startswith("Fullest GPU")
-        yield from _section(section, level, ("Part", "Memory") if is_memory else ("Cause", "Time"))
-        for name in ("memory",) if is_memory else ("time", "timeline", "latency"):
-            yield from _picture(report, chart_of(name, ChartRequest(report)))
+    for section, columns, charts in (
+        (time_section(report), ("Cause", "Time"), ("time", "timeline", "latency")),
+        (memory_section(report), ("Part", "Memory"), ("memory",)),
+    ):
+        if section:
+            yield from _section(section, level, columns)
+            for name in charts:
+                yield from _picture(report, chart_of(name, ChartRequest(report)))
     if report.scenario.model:
         notes = [
             note
@@ -98,11 +106,11 @@ def _blocks(reports: Sequence[Report]) -> Iterator[Block]:
         yield from _scenario_blocks(report, 3)
 
 
-def _data_url(image: Image) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(image.svg).decode()}"
+def _data_url(image: Image, file_format: str) -> str:
+    return f"data:image/{_MEDIA_TYPES[file_format]};base64,{base64.b64encode(image.draw(file_format)).decode()}"
 
 
-def _html(block: Block) -> str:
+def _html(block: Block, address_of: Callable[[Image], str]) -> str:
     def tagged(tag: str, *texts: str) -> str:
         return "".join(f"<{tag}>{escape(plain_line(text))}</{tag}>" for text in texts)
 
@@ -110,7 +118,7 @@ def _html(block: Block) -> str:
         case Heading():
             return tagged(f"h{block.level}", block.text)
         case Image():
-            return f'<p><img alt="{escape(block.description)}" src="{_data_url(block)}"></p>'
+            return f'<p><img alt="{escape(block.description)}" src="{address_of(block)}"></p>'
         case Table():
             return (
                 f"<table><tr>{tagged('th', *block.columns)}</tr>"
@@ -122,12 +130,12 @@ def _html(block: Block) -> str:
     return tagged("p", block)
 
 
-def _markdown(block: Block) -> str:
+def _markdown(block: Block, address_of: Callable[[Image], str]) -> str:
     match block:
         case Heading():
             return f"{'#' * block.level} {markdown_escaped(block.text)}"
         case Image():
-            return f"![{markdown_escaped(block.description)}]({_data_url(block)})"
+            return f"![{markdown_escaped(block.description)}]({address_of(block)})"
         case Table():
             return markdown_text(block).rstrip()
         case list():
@@ -135,19 +143,39 @@ def _markdown(block: Block) -> str:
     return markdown_escaped(block)
 
 
-def report_bytes(reports: Sequence[Report], file_name: str) -> bytes:
-    """Of one report or two. The images are inside the file."""
+def report_bytes(reports: Sequence[Report], file_name: str, address_of: Callable[[Image], str] | None = None) -> bytes:
+    """Of one report or two. The images are inside the file, unless `address_of` keeps them elsewhere."""
     if format_of(file_name, REPORT_FORMATS) == "md":
-        return ("\n\n".join(map(_markdown, _blocks(reports))) + "\n").encode()
+        address_of = address_of or partial(_data_url, file_format="png")  # most renderers refuse an inline SVG
+        return ("\n\n".join(_markdown(block, address_of) for block in _blocks(reports)) + "\n").encode()
+    address_of = address_of or partial(_data_url, file_format="svg")
     head = (
         '<!DOCTYPE html>\n<html lang="en"><meta '
         f'charset="utf-8"><title>{escape(scenario_title(reports[-1]))}</title><style>{_STYLE}</style>'
     )
-    return "\n".join([head, *map(_html, _blocks(reports)), "</html>\n"]).encode()
+    return "\n".join([head, *(_html(block, address_of) for block in _blocks(reports)), "</html>\n"]).encode()
+
+
+def write_report(reports: Sequence[Report], name: str, with_image_files: bool = False) -> None:
+    """Image files go in a folder beside the report. They are named by their content, so an older report stays whole."""
+    folder = Path(name).with_name(f"{Path(name).stem}-images")
+
+    def stored(image: Image) -> str:
+        svg = image.draw("svg")
+        file = folder / f"{hashlib.sha256(svg).hexdigest()[:12]}.svg"
+        try:
+            folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise ShardscopeError(f"Cannot make the folder {folder}: {error.strerror}. Nothing was changed.") from error
+        write_atomically(file, svg)
+        return quote(f"{folder.name}/{file.name}")
+
+    write_atomically(name, report_bytes(reports, name, stored if with_image_files else None))
 
 
 def ask_and_write_report(parent: QWidget, reports: Sequence[Report], stem: Path | str) -> None:
-    name, kind = QFileDialog.getSaveFileName(parent, "Save a report", f"{stem}.html", "HTML (*.html);;Markdown (*.md)")
+    kinds = f"HTML (*.html);;Markdown (*.md);;{_WITH_IMAGE_FILES}"
+    name, kind = QFileDialog.getSaveFileName(parent, "Save a report", f"{stem}.html", kinds)
     if name:
         name += "" if name.lower().endswith((".html", ".md")) else ".md" if "*.md" in kind else ".html"
-        write_atomically(name, report_bytes(reports, name))
+        write_report(reports, name, kind == _WITH_IMAGE_FILES)

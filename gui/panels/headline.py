@@ -1,6 +1,5 @@
 """The key figures and the bottleneck, over the canvas. A click on a figure shows its working."""
 
-import re
 from html import escape
 
 from PySide6.QtCore import QEvent, Qt, Signal
@@ -91,7 +90,7 @@ class Headline(QWidget):
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
             sentence, mood = verdict_sentence(document.shown)
             if text_width(sentence, 11) > width:  # the tooltip has the rest
-                sentence = re.sub(r"; next is .*", ".", sentence)
+                sentence, _ = verdict_sentence(document.shown, is_brief=True)
             size = next((size for size in (13, 12, 11) if text_width(sentence, size) <= width), 10)
             lines = wrapped(sentence, width, size)
             for i, line in enumerate([lines[0], elided(" ".join(lines[1:]), width, size)] if len(lines) > 1 else lines):

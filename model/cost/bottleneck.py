@@ -22,6 +22,7 @@ class Bottleneck(NamedTuple):
     kind: str  # a cause of time, or straggler, shared_gpu or problem
     where: str  # a part or link, as [faults] names them
     text: str
+    brief: str = ""  # without the aside on the next largest cost, where it has one
 
 
 def find_bottleneck(timing: Timing) -> Bottleneck:
@@ -42,12 +43,13 @@ def find_bottleneck(timing: Timing) -> Bottleneck:
         f"{'Reading weights and KV cache' if _is_memory_bound(timing) else 'Compute'} takes "
         f"{share_text(compute_share)} of the step"
     )
+    aside = ""
     if found and shares[cause] >= _LEAST_MENTIONED_SHARE:
         place = f"the NVLinks of {found.where}" if re.fullmatch(r"u\d+/gpu\d+", found.where) else found.where
-        text += (
+        aside = (
             f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic on {place}'}, at {share_text(shares[cause])}"
         )
-    return Bottleneck("compute", where, f"{text}.")
+    return Bottleneck("compute", where, f"{text}{aside}.", f"{text}.")
 
 
 def _slowest_device(timing: Timing) -> int:

@@ -116,7 +116,8 @@ class Report:
         figures = {key: getattr(self, key) for key in plain.split()}
         band = self.error_band
         copies = {key: value.copy() if isinstance(value, dict | list) else value for key, value in figures.items()}
-        return copies | {"bottleneck": self.bottleneck._asdict(), "error_band": band and band._asdict()}
+        bottleneck = {key: getattr(self.bottleneck, key) for key in ("kind", "where", "text")}
+        return copies | {"bottleneck": bottleneck, "error_band": band and band._asdict()}
 
 
 class Detail:

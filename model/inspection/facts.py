@@ -70,28 +70,28 @@ def _with_changes(sections: list[Section], report: Report, baseline: Report | No
     return [section._replace(rows=list(map(with_change, section.rows))) for section in sections]
 
 
-def step_sections(report: Report) -> list[Section]:
-    sections = []
-    if report.time_s and report.step_time_s and report.error_band:
-        rows = [
-            Row(
-                CAUSE_TITLES[cause],
-                f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})",
-                Explain(f"time_s.{cause}"),
-            )
-            for cause, time_s in report.time_s.items()
-            if time_s
-        ]
-        sections.append(
-            Section(
-                f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(report.step_time_s)}",
-                rows,
-                report.error_band.text,
-            )
+def time_section(report: Report) -> Section | None:
+    if not (report.time_s and report.step_time_s and report.error_band):
+        return None
+    rows = [
+        Row(
+            CAUSE_TITLES[cause],
+            f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})",
+            Explain(f"time_s.{cause}"),
         )
-    if report.memory:
-        sections.append(_memory(report, report.detail.fullest_device, "Fullest GPU"))
-    return sections
+        for cause, time_s in report.time_s.items()
+        if time_s
+    ]
+    title = f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(report.step_time_s)}"
+    return Section(title, rows, report.error_band.text)
+
+
+def memory_section(report: Report) -> Section | None:
+    return _memory(report, report.detail.fullest_device, "Fullest GPU") if report.memory else None
+
+
+def step_sections(report: Report) -> list[Section]:
+    return [section for section in (time_section(report), memory_section(report)) if section]
 
 
 def _memory(report: Report, device: int, title: str) -> Section:

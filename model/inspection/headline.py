@@ -77,15 +77,12 @@ def changes_between(report: Report, before: Report) -> dict[str, Change]:
     }
 
 
-def verdict_sentence(report: Report) -> tuple[str, str]:
+def verdict_sentence(report: Report, is_brief: bool = False) -> tuple[str, str]:
     """What most needs saying, and its mood."""
     if report.problems:
         return " ".join(report.problems), "danger" if report.scenario.model else "muted"
-    return (
-        (report.bottleneck.text, "")
-        if report.fits
-        else (f"{report.detail.overflow_text()} {report.bottleneck.text}", "danger")
-    )
+    text = (is_brief and report.bottleneck.brief) or report.bottleneck.text
+    return (text, "") if report.fits else (f"{report.detail.overflow_text()} {text}", "danger")
 
 
 def job_summary(report: Report) -> str:
@@ -95,6 +92,7 @@ def job_summary(report: Report) -> str:
     job, layout = shards.job, shards.layout
     if job.is_serving:
         sizes = f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out, {job.batching} batching"
+        sizes += ", classic stack" * (job.stack == "classic")  # the other two serve alike
     else:
         recompute = "" if job.recompute == "none" else f", {job.recompute} recomputation"
         sizes = f"{layout.global_batch:,} × {layout.seq_len:,} tokens, ZeRO-{job.zero}{recompute}, {job.stack} stack"

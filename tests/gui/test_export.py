@@ -1,5 +1,6 @@
 import io
 import re
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
@@ -102,3 +103,16 @@ def test_the_dialog_exports_the_selection_and_copy_fills_the_clipboard(open_wind
     texts = texts_of(figure_bytes(app.document.report, app.dialog.options(), "svg"))
     assert ("GPU 2" in texts, "GPU 15" in texts, "Memory used" in texts) == (True, False, False)
     QGuiApplication.clipboard().clear()
+
+
+def test_a_markdown_report_holds_its_images_or_keeps_them_beside_it(tmp_path):
+    def addresses(name, *flags):
+        assert main(["export", "--system", "dgx-h100", "--model", "gpt2", "-o", str(tmp_path / name), *flags]) == 0
+        return re.findall(r"!\[.*\]\((.*)\)", (tmp_path / name).read_text())
+
+    inside = addresses("one.md")
+    assert {address.split(";")[0] for address in inside} == {"data:image/png"}
+    assert [path.name for path in tmp_path.iterdir()] == ["one.md"]
+    beside = addresses("my (2nd) doc.md", "--image-files")
+    assert len(beside) == len(inside)
+    assert all(texts_of((tmp_path / unquote(address)).read_bytes()) for address in beside)
