@@ -7,7 +7,7 @@ Python, and `flows` stamps it over the cluster.
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..arrays import Floats, Ints
 from .fabric import SAME_LEAF, VIA_CORE, VIA_SPINE, Fabric
 from .paths import Path, UnitPaths, reversed_path
 from .rings import ring_hops, rings_of
+from .unit import Unit
 from .wiring import CORE_DOWN, CORE_UP, FABRIC_CHANNELS_PER_RAIL, LEAF_DOWN, LEAF_UP
 
 _NEGLIGIBLE = 1e-12
@@ -45,6 +46,12 @@ class Stripe(NamedTuple):
     share: float
 
 
+def _fabric_path(unit: Unit, fabric: Fabric, rail: int, channel: int) -> Path:
+    """Empty where the fabric has no such tier."""
+    exists = fabric.cores if channel in (CORE_UP, CORE_DOWN) else fabric.spines
+    return (unit.channels + FABRIC_CHANNELS_PER_RAIL * rail + channel,) if exists else ()
+
+
 class _Loads:
     def __init__(self, side: Side, fabric: Fabric) -> None:
         self.side = side
@@ -64,9 +71,8 @@ class _Loads:
         self.add(path, share)
 
     def add_fabric(self, side: Side, rail: int, channel: int, share: float, in_next_unit: int = 0) -> None:
-        exists = self.fabric.cores if channel in (CORE_UP, CORE_DOWN) else self.fabric.spines
-        if exists and share > _NEGLIGIBLE:
-            self.add((side.paths.unit.channels + FABRIC_CHANNELS_PER_RAIL * rail + channel,), share, in_next_unit)
+        if share > _NEGLIGIBLE:
+            self.add(_fabric_path(side.paths.unit, self.fabric, rail, channel), share, in_next_unit)
 
     def stencil(self) -> Stencil:
         boards = {self.side.paths.board_of[gpu] for gpu in self.side.gpus}
@@ -195,28 +201,38 @@ def all_to_all_stencil(side: Side, peers: Ints, fabric: Fabric) -> Stencil:
         for source, target in permutations(ranks_at, 2):
             loads.add_inside(source, target, ranks_at[source] * ranks_at[target])
     if peers.any():
-        by_rail = {rail: counts for rail, counts in enumerate(peers.T.tolist()) if any(counts)}
-        for gpu, ranks in Counter(side.gpus).items():
-            _add_far_peers(loads, gpu, ranks, by_rail)
+        _add_far_peers(loads, peers)
     return loads.stencil()
 
 
-def _add_far_peers(loads: _Loads, gpu: int, ranks: int, peers_by_rail: dict[int, list[int]]) -> None:
-    side, paths = loads.side, loads.side.paths
-    own_nics = paths.nics_of[gpu]
-    loads.has_no_route |= not own_nics
-    for own_nic in own_nics:
-        share, own_rail = ranks / len(own_nics), paths.unit.rail_of(own_nic)
-        inward = reversed_path(paths.nic_path(gpu, own_nic) or ())
-        for rail, counts in peers_by_rail.items():
-            nic = own_nic if len(own_nics) > 1 else _nic_for_rail(paths, gpu, rail, own_nic, loads.fabric)
-            on_rail = len(own_nics) > 1 or paths.unit.rail_of(nic) == rail
-            everyone = share * sum(counts)
-            past_leaf = everyone - share * counts[SAME_LEAF - 1] * on_rail
-            past_spine = share * counts[VIA_CORE - 1] if on_rail else everyone
-            loads.add(paths.nic_path(gpu, nic), everyone)
-            loads.add(inward, everyone)
-            loads.add_fabric(side, paths.unit.rail_of(nic), LEAF_UP, past_leaf)
-            loads.add_fabric(side, paths.unit.rail_of(nic), CORE_UP, past_spine)
-            loads.add_fabric(side, own_rail, LEAF_DOWN, past_leaf)
-            loads.add_fabric(side, own_rail, CORE_DOWN, past_spine)
+def _add_far_peers(loads: _Loads, peers: Ints) -> None:
+    paths, gpus = loads.side.paths, loads.side.gpus
+    loads.has_no_route |= not all(paths.nics_of[gpu] for gpu in gpus)
+    routes = [_far_routes(paths, gpu, loads.fabric) for gpu in gpus]
+    channel, peer, share = (np.concatenate(column) for column in zip(*routes, strict=True))
+    from_each_distance = np.cumsum(peers[::-1], axis=0)[::-1]
+    totals = np.bincount(channel, share * from_each_distance.ravel()[peer])
+    used = totals.nonzero()[0]
+    for each, total in zip(used.tolist(), totals[used].tolist(), strict=True):
+        loads.shares[2 * each] += total
+
+
+@lru_cache(maxsize=2048)
+def _far_routes(paths: UnitPaths, gpu: int, fabric: Fabric) -> tuple[Ints, Ints, Floats]:
+    """Channel, peers and share: what one rank puts on a channel for each peer on a rail, from some distance on."""
+    unit, own_nics, rails = paths.unit, paths.nics_of[gpu], max(fabric.rails, 1)
+    entries: list[tuple[int, int]] = []
+    for own_nic, rail in product(own_nics, range(rails)):
+        nic = own_nic if len(own_nics) > 1 else _nic_for_rail(paths, gpu, rail, own_nic, fabric)
+        on_rail = len(own_nics) > 1 or unit.rail_of(nic) == rail
+        cables = *(paths.nic_path(gpu, nic) or ()), *reversed_path(paths.nic_path(gpu, own_nic) or ())
+        legs = {SAME_LEAF: [*cables], VIA_SPINE: [], VIA_CORE: []}
+        for distance, up, down in (VIA_SPINE, LEAF_UP, LEAF_DOWN), (VIA_CORE, CORE_UP, CORE_DOWN):
+            # A peer on another rail is reached over the top of the fabric, however near it stands.
+            legs[distance if on_rail else SAME_LEAF] += [
+                *_fabric_path(unit, fabric, unit.rail_of(nic), up),
+                *_fabric_path(unit, fabric, unit.rail_of(own_nic), down),
+            ]
+        entries += [(channel, (distance - 1) * rails + rail) for distance, leg in legs.items() for channel in leg]
+    channel, peer = np.array(entries, dtype=np.intp).reshape(-1, 2).T
+    return channel, peer, np.full(len(entries), 1 / max(len(own_nics), 1))
