@@ -4,7 +4,7 @@ import numpy as np
 
 from ...model.arrays import Floats
 from ...model.cost.report import TIGHT_SHARE
-from ...model.diagram.diagram import Level, View
+from ...model.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
 from ...model.diagram.scene import Scene, chip_rects, interior_of
 from ...model.diagram.wires import overlapping
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
@@ -53,6 +53,7 @@ def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
     detail, rects = scene.detail, view.rects_px(scene.diagram.device_rects[shown])
     radius_px = min(6 * view.scale, 12)
     inside, is_used = interior_of(rects), scene.count_on[shown] > 0
+    _paint_split_gpus(ink, scene, view, radius_px)
     ink.boxes(rects, "gpu", None, radius_px)
     _paint_gauges(ink, inside.gauge[is_used], detail.fill[shown][is_used])
     is_over = is_used & (detail.fill[shown] > 1)
@@ -67,6 +68,15 @@ def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
         badge = x + width - min(width, 30), y - 7, min(width, 30), 12
         ink.boxes(badge, "danger", None, 3)
         ink.label(scene.memory_texts(int(shown[i])), badge, 9, "on danger", bold=True)
+
+
+def _paint_split_gpus(ink: Ink, scene: Scene, view: View, radius_px: float) -> None:
+    gpus, shown = list(scene.diagram.cluster.splits), overlapping(scene.diagram.split_rects, view.world)
+    rects = view.rects_px(scene.diagram.split_rects[shown])
+    ink.boxes(rects, "part", "border", radius_px)
+    for i, (x, y, width, height) in zip(shown.tolist(), rects.tolist(), strict=True):
+        header = x + 4, y, width - 8, height * SPLIT_HEADER_SHARE
+        ink.label([f"GPU {gpus[i]} (MIG)", f"GPU {gpus[i]}"], header, min(max(header[3] * 0.7, 9), 24), "text", LEFT)
 
 
 def _paint_gauges(ink: Ink, gauges: Floats, fill: Floats) -> None:

@@ -61,11 +61,27 @@ def _health(scene: Scene, copies: WireSet) -> Floats:
     return health
 
 
+def _is_switched_on(scene: Scene, copies: WireSet) -> Flags:
+    """[copy, wire]: false for the NVLinks of a GPU in MIG."""
+    is_on, cluster = np.ones((len(copies.offsets), len(copies.shown)), dtype=bool), scene.diagram.cluster
+    for copy, owner in enumerate(copies.owners.tolist() if cluster.splits and copies.owners is not None else ()):
+        if owner in cluster.links_off_under_mig:
+            is_on[copy] = _share_of_wires(scene, copies, owner, cluster.links_off_under_mig[owner]) < 1
+    return is_on
+
+
+def _share_of_wires(scene: Scene, copies: WireSet, owner: int, links: list[int]) -> Floats:
+    """How much of each of a unit's wires these links make up."""
+    marks = np.zeros(len(scene.diagram.cluster.wiring.unit(owner).links))
+    marks[links] = 1
+    return copies.wires.mean_over_subjects(marks)
+
+
 def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     segments, steps, is_peer = [], [], []
     for copies in wire_sets(scene, level):
         wires = copies.wires
-        lines, kept = copies.segments_px(view, _health(scene, copies) > 0)
+        lines, kept = copies.segments_px(view, (_health(scene, copies) > 0) & _is_switched_on(scene, copies))
         segments.append(lines)
         steps.append(load_steps(wires.worst(scene.pair_load, copies.first_pairs))[:, wires.wire_of_segment][kept])
         is_peer.append(np.broadcast_to((wires.layer == NVLINK)[wires.wire_of_segment], kept.shape)[kept])
@@ -124,9 +140,7 @@ def element_segments(scene: Scene, view: View, level: Level, elements: tuple[Ele
             chosen[0] = scene.diagram.hall.wires_of(elements)
         for copy, owner in enumerate(() if copies.owners is None else copies.owners.tolist()):
             if links := [element.index for element in elements if element.kind == "link" and element.owner == owner]:
-                marks = np.zeros(len(scene.diagram.cluster.wiring.unit(owner).links))
-                marks[links] = 1
-                chosen[copy] = copies.wires.mean_over_subjects(marks) > 0
+                chosen[copy] = _share_of_wires(scene, copies, owner, links) > 0
         segments.append(copies.segments_px(view, chosen)[0])
         anchors.append(view.points_px((copies.wires.anchors + copies.offsets[:, None, :2])[chosen & copies.shown]))
     return np.concatenate(segments), np.concatenate(anchors[::-1])

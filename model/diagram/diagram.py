@@ -13,6 +13,7 @@ from .drawing import TITLE_HEIGHT
 from .hall import Hall, Region, has_elevation, lay_out_hall, prefers_elevation
 from .wires import HOST, NETWORK, NVLINK, Rect, bounds, containing, middle, overlapping
 
+SPLIT_HEADER_SHARE = 0.16
 _LEAST_NEAR_GPU_PX = 17
 _MOST_NEAR_DEVICES = 620
 _MOST_FINE_SEGMENTS = 3600
@@ -83,15 +84,24 @@ class Diagram:
         self.cluster = cluster
         self.is_elevation = elevation
         self.hall: Hall = lay_out_hall(cluster.wiring, elevation)
-        self.device_rects = self._device_rects([drawing.rects[: drawing.unit.gpus] for drawing in self.hall.drawings])
-        self.far_device_rects = self._device_rects([drawing.far_gpus for drawing in self.hall.drawings])
+        gpu_rects = self._gpu_rects([drawing.rects[: drawing.unit.gpus] for drawing in self.hall.drawings])
+        self.split_rects = gpu_rects[list(cluster.splits)]  # the whole of each GPU that MIG has split
+        self.device_rects = self._device_rects(gpu_rects, SPLIT_HEADER_SHARE)
+        self.far_device_rects = self._device_rects(self._gpu_rects([each.far_gpus for each in self.hall.drawings]), 0)
 
-    def _device_rects(self, by_kind: list[Floats]) -> Floats:
-        cluster, wiring = self.cluster, self.cluster.wiring
-        rects = np.concatenate([by_kind[kind] for kind in wiring.kind_of_unit])[cluster.gpu_of]
-        rects[:, :2] += self.hall.unit_rects[cluster.unit_of, :2]
+    def _gpu_rects(self, by_kind: list[Floats]) -> Floats:
+        wiring = self.cluster.wiring
+        rects = np.concatenate([by_kind[kind] for kind in wiring.kind_of_unit])
+        rects[:, :2] += self.hall.unit_rects[wiring.unit_of_gpu, :2]
+        return rects
+
+    def _device_rects(self, gpu_rects: Floats, header_share: float) -> Floats:
+        cluster = self.cluster
+        rects = gpu_rects[cluster.gpu_of]
         for gpu, profiles in cluster.splits.items():  # a grid of eight memory slices, two to a row
             devices, (x, y, width, height) = np.flatnonzero(cluster.gpu_of == gpu), rects[gpu].tolist()
+            pad = 0.1 * header_share * height
+            x, y, width, height = x + pad, y + header_share * height, width - 2 * pad, (1 - header_share) * height - pad
             start = 0
             for device, profile in sorted(zip(devices, profiles, strict=True), key=lambda pair: -pair[1].memory_slices):
                 rows, (row, column) = MEMORY_SLICES // 2, divmod(start, 2)

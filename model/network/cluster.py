@@ -46,14 +46,21 @@ class Cluster:
             splits[int(self.wiring.first_gpu[owner]) + part] = split_profiles(self.wiring.unit(owner).gpu, profiles)
         return dict(sorted(splits.items()))
 
+    @cached_property
+    def links_off_under_mig(self) -> dict[int, list[int]]:
+        """By unit: a split GPU has no NVLink."""
+        off: dict[int, list[int]] = {}
+        for _, part, owner in map(self.gpu_element, self.splits):
+            unit = self.wiring.unit(owner)
+            off.setdefault(owner, []).extend(i for i in unit.links_of_part[part] if unit.links[i].kind == "nvlink")
+        return off
+
     def _find_variants(self) -> None:
         """Units that have lost the same links route alike, so their routes are worked out once."""
         wiring = self.wiring
         dead = {owner: set(np.flatnonzero(links == 0).tolist()) for owner, links in self.health.links_of_unit.items()}
-        for gpu in self.splits:
-            _, part, owner = self.gpu_element(gpu)
-            unit = wiring.unit(owner)
-            dead.setdefault(owner, set()).update(i for i in unit.links_of_part[part] if unit.links[i].kind == "nvlink")
+        for owner, links in self.links_off_under_mig.items():
+            dead.setdefault(owner, set()).update(links)
         variants = {(kind, frozenset[int]()): kind for kind in range(len(wiring.kinds))}
         self.variant_of_unit = wiring.kind_of_unit.copy()
         for owner, links in sorted(dead.items()):
