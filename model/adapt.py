@@ -113,7 +113,7 @@ def with_room_for(scenario: Scenario, gpus: int) -> Adapted:
     grown = with_count(
         scenario, -(-gpus * scenario.system.count // int(wiring.gpus_of_unit[wiring.kind_of_unit == 0].sum()))
     ).scenario
-    return Adapted(grown, f"The system grew to {cluster_of(grown).wiring.title}, to hold the {gpus:,} ranks.")
+    return Adapted(grown, f"The system grew to {cluster_of(grown).wiring.title}, to have {gpus:,} GPUs.")
 
 
 def with_system_preset(scenario: Scenario, preset: str) -> Adapted:

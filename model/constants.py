@@ -37,6 +37,7 @@ class Stack(Record, frozen=True):
     dp_hidden: Share | None = None
     fsdp_hidden: Share | None = None
     scatters_pipeline_sends: bool | None = None
+    narrow_dispatch: bool | None = None
     dropout: bool | None = None
     gradient_bytes: Factor | None = None
     gradient_traffic_passes: Factor | None = None
@@ -45,6 +46,7 @@ class Stack(Record, frozen=True):
     runtime_gib: Amount | None = None
     pipeline_runtime_gib: Amount | None = None
     fragmentation: Share | None = None
+    repeated_kv_reads: Share | None = None
 
 
 class Kernels(Record, frozen=True):

@@ -28,6 +28,10 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 # Dicts do not hash, so a field marked with this is a table in files and sorted pairs inside.
 AS_TABLE = msgspec.Meta(extra={"table": True})
 
+# What other tools call a key, where spelling alone would not find it.
+_DEGREES = {"tensor": "tp", "pipeline": "pp", "data": "dp", "context": "cp", "expert": "ep"}
+_OTHER_NAMES = _DEGREES | {"nodes": "count", "dtype": "precision", "mbs": "micro_batch", "gbs": "global_batch"}
+
 _type_info = cache(kinds.type_info)
 
 
@@ -107,6 +111,16 @@ def _option_for(kind: kinds.UnionType, is_table: bool) -> Any:
     return next((option for option in options if isinstance(option, kinds.StructType) == is_table), options[0])
 
 
+def _meant(key: str, fields: Mapping[str, Any], place: str) -> str:
+    stem = re.sub(r"(_model)?_parallel(ism)?(_size|_degree)?$", "", key.lower().replace("-", "_"))
+    known = _OTHER_NAMES.get(stem, key)
+    if known in fields:
+        return f"Did you mean {known!r}?"
+    if place in ("", "system", "model") and known in _DEGREES.values():
+        return f"Write {known} under [job]."
+    return nearest_choice(key, fields)
+
+
 def _read_fields(kind: kinds.StructType, table: Any, place: str) -> Any:
     if not isinstance(table, Mapping):
         raise _refusal(place, "a table", table)
@@ -114,7 +128,7 @@ def _read_fields(kind: kinds.StructType, table: Any, place: str) -> Any:
     fields = {field.encode_name: field for field in kind.fields}
     for key in table:
         if key not in fields:
-            raise ShardscopeError(f"Unknown key {quoted(f'{prefix}{key}')}. {nearest_choice(str(key), fields)}")
+            raise ShardscopeError(f"Unknown key {quoted(f'{prefix}{key}')}. {_meant(str(key), fields, place)}")
     for key, field in fields.items():
         if field.required and key not in table:
             raise ShardscopeError(f"{prefix}{key} is missing.")

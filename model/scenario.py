@@ -40,13 +40,14 @@ class BudgetInputs(Record, frozen=True):
 
 
 class Measured(Record, frozen=True):
-    """An nccl-tests run on the system's first GPUs."""
+    """An nccl-tests run on the first GPUs of the system, or of each of its first hosts."""
 
     op: Operation
     gpus: Count
     points: tuple[
         tuple[Annotated[int, Meta(ge=1, le=2**60)], Annotated[float, Meta(ge=1e-3, le=1e15)]], ...
     ]  # bytes, µs
+    gpus_per_host: Count | None = None
 
 
 class Scenario(Record, frozen=True):
@@ -116,13 +117,16 @@ class Scenario(Record, frozen=True):
 
 
 def cluster_of(scenario: Scenario) -> Cluster:
+    if not isinstance(scenario, Scenario):
+        raise ShardscopeError(f"A Scenario is needed, not {quoted(scenario)}; Scenario.from_dict and load make one.")
     return build_cluster(scenario.system, scenario.faults)
 
 
 def shards_of(scenario: Scenario) -> Shards | None:
+    cluster = cluster_of(scenario)
     if scenario.model is None:
         return None
-    return cut_into_shards(cluster_of(scenario), scenario.model, scenario.job, scenario.placement.gpus_per_unit)
+    return cut_into_shards(cluster, scenario.model, scenario.job, scenario.placement.gpus_per_unit)
 
 
 def placed_shards(scenario: Scenario) -> Shards:

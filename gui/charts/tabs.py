@@ -4,7 +4,7 @@ from typing import get_args
 
 from PySide6.QtWidgets import QTabBar, QWidget
 
-from ...model.calibration import calibrated
+from ...model.calibration import calibrated, measured_devices
 from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
 from ...model.inspection.facts import selected_devices
 from ...model.inspection.sections import Selection
@@ -59,7 +59,7 @@ class ChartTabs(QWidget):
         if measured := self._document.scenario.measured:
             self.show()
             self.operation.set_value(measured.op)
-            self._state.select(Selection(devices=tuple(range(measured.gpus))))
+            self._state.select(Selection(devices=tuple(measured_devices(self._document.scenario))))
             self.show_chart("collective")
             self._choose()
 

@@ -89,7 +89,9 @@ def _inspect(arguments: argparse.Namespace) -> None:
         notes = {
             "Warnings": reading.warnings,
             "Assumed": reading.assumptions,
-            "Not in the file": [f"{q['text']} ({q['flag']})" for q in questions],
+            "Not in the file, so eval and the other commands take a flag": [
+                f"{q['text']} ({q['flag']})" for q in questions
+            ],
         }
         sections = [
             Section(reading.summary, reading.understood),

@@ -52,6 +52,11 @@ ANSWER_FLAGS = {
     "ranks": "the ranks of an nccl-tests run",
     "calibrate": "yes scales the system's links to an nccl-tests run",
 }
+_INSTEAD_OF_AN_ANSWER = {
+    "nic_gbps": "--set system.fabric.nic_gbps=RATE changes any system's NICs.",
+    "gpu": "--system chooses a preset with another GPU.",
+}
+_TRAINING_ONLY = ("seq_len", "global_batch", "micro_batch", "vpp", "zero", "recompute")
 _JOB_FORMATS = ("hf-config", "megatron", "nccl-tests")
 THIS_MACHINE = "this-machine"
 _FILE_SUFFIXES = (
@@ -117,17 +122,40 @@ def names_file(name: str) -> bool:
     return looks_like_one or os.path.isfile(path) or os.path.isfile(path / "config.json")
 
 
-def _laid_over(scenario: Scenario, reading: Reading, arguments: argparse.Namespace) -> Scenario:
-    answers = {key: typed_value(given) for key in ANSWER_FLAGS if (given := getattr(arguments, key, None)) is not None}
-    adapted = reading.apply(scenario, answers)
-    defaults = (
-        f"{q.text}: {q.default}, unless {flag(q.key)} says otherwise."
-        for q in reading.questions
-        if q.key not in answers
-    )
-    for text in filter(None, (*reading.warnings, *reading.assumptions, *defaults, adapted.notice)):
-        print(f"note: {plain_line(text)}", file=sys.stderr)
-    return adapted.scenario
+def _note(text: str) -> None:
+    print(f"note: {plain_line(text)}", file=sys.stderr)
+
+
+class _Imports:
+    """Lays files over a scenario, and keeps track of the flags that answered their questions."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        given = ((key, getattr(arguments, key, None)) for key in ANSWER_FLAGS)
+        self._answers = {key: typed_value(text) for key, text in given if text is not None}
+        self._count_is_given = arguments.count is not None
+        self._asked: set[str] | None = None
+
+    def laid_over(self, scenario: Scenario, reading: Reading) -> Scenario:
+        adapted = reading.apply(scenario, self._answers)
+        self._asked = {*(self._asked or ()), *(question.key for question in reading.questions)}
+        defaults = (
+            f"{q.text}: {q.default}, unless {flag(q.key)} says otherwise."
+            for q in reading.questions
+            if q.key not in self._answers
+        )
+        is_overruled = self._count_is_given and reading.format == "megatron"  # its only notice is of a larger system
+        for text in filter(
+            None, (*reading.warnings, *reading.assumptions, *defaults, adapted.notice * (not is_overruled))
+        ):
+            _note(text)
+        return adapted.scenario
+
+    def check_answers(self) -> None:
+        for key in (key for key in self._answers if key not in (self._asked or ())):
+            instead = _INSTEAD_OF_AN_ANSWER.get(key, "")
+            if self._asked is None:
+                raise ShardscopeError(f"{flag(key)} is for an imported file, and none is given. {instead}".strip())
+            _note(f"{flag(key)} has no effect: no file here leaves that open. {instead}".strip())
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -147,20 +175,20 @@ def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     return changes
 
 
-def _system_table(name: str, count: int, arguments: argparse.Namespace) -> dict[str, Any]:
+def _system_table(name: str, count: int, imports: _Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"preset": name, "count": count}
     reading = reading_of(name)
     if reading.format in _JOB_FORMATS:
         raise ShardscopeError(f"--system needs a system, but {name} is not one. {reading.summary}.")
-    return _laid_over(blank_scenario(), reading, arguments).to_dict()["system"]
+    return imports.laid_over(blank_scenario(), reading).to_dict()["system"]
 
 
-def _model_tables(name: str, is_serving: bool, arguments: argparse.Namespace) -> dict[str, Any]:
+def _model_tables(name: str, is_serving: bool, imports: _Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"model": {"preset": name}}
     reading = reading_of(name)
-    tables = _laid_over(blank_scenario(), reading, arguments).to_dict()
+    tables = imports.laid_over(blank_scenario(), reading).to_dict()
     if "model" not in tables:
         raise ShardscopeError(f"--model needs a model, but {name} has none. {reading.summary}.")
     is_quantized = is_serving and reading.format == "hf-config"
@@ -175,21 +203,25 @@ def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
     changes, system, model = _changes(arguments), arguments.system, getattr(arguments, "model", None)
     if not (file or system or "system" in changes):
         raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
+    imports = _Imports(arguments)
     reading, tables = reading_of(file) if file else None, blank_scenario().to_dict()
     if reading and reading.scenario:
         tables = reading.scenario.to_dict()
     if system:
-        tables["system"] = _system_table(system, tables["system"].get("count", 1), arguments)
+        tables["system"] = _system_table(system, tables["system"].get("count", 1), imports)
     elif reading and reading.format in (*_JOB_FORMATS, "slurm-topology"):
-        print("note: the file names no kind of box, so it is DGX H100; --system chooses another.", file=sys.stderr)
+        _note("the file names no kind of box, so it is DGX H100; --system chooses another.")
     if reading and not reading.scenario:
-        tables = _laid_over(Scenario.from_dict(tables), reading, arguments).to_dict() | (
+        tables = imports.laid_over(Scenario.from_dict(tables), reading).to_dict() | (
             {"job": {}} if reading.format == "hf-config" else {}
         )
     job = merged(tables, changes).get("job")
     is_serving = isinstance(job, dict) and job.get("kind") == "serving"
     if model:
-        tables = merged(tables | {"model": {}}, _model_tables(model, is_serving, arguments))
+        tables = merged(tables | {"model": {}}, _model_tables(model, is_serving, imports))
     if not is_serving and any(getattr(arguments, key, None) for key in ("batch", "input_len", "output_len")):
         raise ShardscopeError("--batch, --input-len and --output-len are for serving: add --kind serving.")
+    if idle := [flag(key) for key in _TRAINING_ONLY if is_serving and getattr(arguments, key, None)]:
+        _note(f"Serving ignores {', '.join(idle)}; its sizes are --batch, --input-len and --output-len.")
+    imports.check_answers()
     return Scenario.from_dict(merged(tables, changes))

@@ -31,6 +31,7 @@ MORE_FIELDS = [
     Field("vpp", "Interleaving", most=4096),
     Field("schedule", "Schedule", [("1f1b", "1F1B"), ("gpipe", "GPipe")]),
     Field("zero_group", "ZeRO group", most=131072, doubles=True),
+    Field("recompute_share", "Layers recomputed", least=0, most=1, decimals=2),
     Field("expert_tp", "Expert TP", most=1024, doubles=True),
     Field("expert_imbalance", "Imbalance", most=1000, decimals=2, suffix=" ×"),
     Field("kv_precision", "KV cache", named("fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),

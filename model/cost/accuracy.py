@@ -9,7 +9,7 @@ from ..catalog import resource_table
 from ..units import plural
 from ..workload.shards import Shards
 
-_FAMILIES = {"blackwell-ultra": "blackwell"}
+_FAMILIES = {"blackwell-ultra": "blackwell", "blackwell-ultra-hgx": "blackwell"}
 
 
 class ErrorBand(NamedTuple):

@@ -41,7 +41,13 @@ def inputs_by_gpu_kind(
     stack = constants.stack(job.stack, changes)
     return [
         Inputs(
-            shape, layout, stages, rates_for(gpu, job, stack, constants), stack, constants.kernels, constants.serving
+            shape,
+            layout,
+            stages,
+            rates_for(gpu, shape, job, stack, constants),
+            stack,
+            constants.kernels,
+            constants.serving,
         )
         for gpu in cluster.gpu_kinds
     ]
@@ -71,7 +77,7 @@ class Costing:
             self.warnings.append(
                 f"Flash attention needs Ampere or later, so the {cluster.gpu_kinds[0].name} runs unfused attention."
             )
-        self.formats = [formats_for(gpu, job) for gpu in cluster.gpu_kinds]
+        self.formats = [formats_for(gpu, shape, job) for gpu in cluster.gpu_kinds]
         self.library = library_for(cluster, constants, self.is_serving)
         if not shards.problems:
             self.inputs = inputs_by_gpu_kind(cluster, shape, job, layout, shards.stages, changes, constants)

@@ -100,8 +100,9 @@ def _activations(inputs: Inputs) -> Num:
         saved, scores, workspace = _saved_by_layer(inputs, is_moe)
         per_operation = layer_input + (saved - layer_input) / 3  # every second matmul's output, and attention's
         selective = pick(job.zero == 3, per_operation, saved)
-        kept = pick(job.recomputes_all, layer_input, pick(job.recomputes_some, selective, saved + scores))
-        stored = stored + layers * kept
+        otherwise = pick(job.recomputes_some, selective, saved + scores)
+        kept = pick(job.recomputes_all > 0, layer_input, otherwise)
+        stored = stored + layers * (job.recomputes_all * layer_input + (1 - job.recomputes_all) * otherwise)
         working = most(working, (layers > 0) * (saved + scores - kept + workspace))
     logits = let("logits", stage.is_last * logit_bytes(inputs) * tokens * model.vocab / job.tp, "bytes")
     in_flight = _micro_batches_in_flight(inputs)

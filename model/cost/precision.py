@@ -7,6 +7,7 @@ from ..constants import Constants, Stack
 from ..hardware.gpu import Gpu
 from ..units import GB, MICROSECOND, TERA, number_text
 from ..workload.job import Job
+from ..workload.shape import Shape
 
 # The 4-bit formats carry a scale for each block of weights: one byte in 16 (NVFP4), or 2.5 in 128 (AWQ, GPTQ).
 BYTES_PER_ELEMENT = {"fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1, "fp4": 4.5 / 8, "int4": 4.16 / 8}
@@ -38,6 +39,7 @@ class Rates:
     bytes_per_activation: float
     bytes_per_weight: float
     bytes_per_cached_element: float
+    bytes_per_routed_element: float
 
 
 class Inputs(NamedTuple):
@@ -56,9 +58,14 @@ def best_wide_format(gpu: Gpu) -> str:
     return next((name for name in ("bf16", "fp16") if getattr(gpu.tflops, name) > gpu.tflops.fp32), "fp32")
 
 
-def formats_for(gpu: Gpu, job: Job) -> Formats:
+def _is_as_published(shape: Shape, job: Job) -> bool:
+    return job.is_serving and job.precision is not None and job.precision == shape.weights_precision
+
+
+def formats_for(gpu: Gpu, shape: Shape, job: Job) -> Formats:
     wide = best_wide_format(gpu)
     wanted = job.precision or wide
+    is_widened = wanted == "int4" or (_is_as_published(shape, job) and shape.weights_only)
     warnings = []
 
     def peak(name: str) -> float:
@@ -67,13 +74,13 @@ def formats_for(gpu: Gpu, job: Job) -> Formats:
     if wanted in ("fp32", "tf32", "fp16", "bf16"):
         usable = wanted == "fp32" or peak(wanted) > peak("fp32")
         linear = wide = wanted if usable else "fp32" if wanted == "tf32" else wide
-    elif peak(wanted) > peak(wide):
+    elif peak(wanted) > peak(wide) and (wanted == "int4" or not is_widened):
         linear = wanted
     elif job.is_serving:  # the weights stay narrow and are widened as they are read
         linear = "int8" if wanted == "int4" and wide == "fp32" and peak("int8") else wide
     else:
         linear = "fp8" if wanted == "fp4" and peak("fp8") else wide
-    if linear != wanted and wanted != "int4":
+    if linear != wanted and not is_widened:
         lack = (
             f"runs {wanted} at only {number_text(peak(wanted))} TFLOPS"
             if peak(wanted)
@@ -87,14 +94,17 @@ def formats_for(gpu: Gpu, job: Job) -> Formats:
     return Formats(wanted, linear, wide, kv_cache, is_sparse, tuple(warnings))
 
 
-def rates_for(gpu: Gpu, job: Job, stack: Stack, constants: Constants) -> Rates:
-    formats = formats_for(gpu, job)
+def rates_for(gpu: Gpu, shape: Shape, job: Job, stack: Stack, constants: Constants) -> Rates:
+    formats = formats_for(gpu, shape, job)
     architecture = constants.architecture(gpu.architecture)
     tuning = constants.serving if job.is_serving else constants.kernels
     speedup = constants.serving.matmul_speedup if job.is_serving else stack.matmul_speedup or 1.0
     vendor_attention = job.is_serving or stack.vendor_attention
     activation_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
     weight_bytes = BYTES_PER_ELEMENT[formats.weights] if job.is_serving else activation_bytes
+    if _is_as_published(shape, job) and shape.weight_bits:
+        weight_bytes = shape.weight_bits / 8
+    sends_narrow = formats.linear in ("fp8", "fp4") and (job.is_serving or stack.narrow_dispatch)
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
         wide_peak_flops_per_s=getattr(gpu.tflops, formats.wide) * TERA,
@@ -111,4 +121,6 @@ def rates_for(gpu: Gpu, job: Job, stack: Stack, constants: Constants) -> Rates:
         # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
         bytes_per_weight=weight_bytes / 2 + 1 / 8 if formats.is_sparse else weight_bytes,
         bytes_per_cached_element=BYTES_PER_ELEMENT[formats.kv_cache],
+        # Tokens go out to the experts in fp8, and their results come back wide.
+        bytes_per_routed_element=(1 + activation_bytes) / 2 if sends_narrow else activation_bytes,
     )

@@ -38,7 +38,7 @@ class Report:
             self.detail.timing = None if self.problems else timing
         timing = self.detail.timing
         self.runnable: bool = timing is not None
-        self.fits: bool = self.detail.fullest_share <= 1
+        self.fits: bool = len(self.detail.placement) > 0 and self.detail.fullest_share <= 1
         self.step_time_s: float | None = timing and timing.step_s
         self.time_s: dict[str, float] | None = timing and timing.time_s
 

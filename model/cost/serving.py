@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..working import Num, floor, least, let, most
-from ..workload.parameters import Matrix, attention_matrices, mlp_matrices
+from ..workload.parameters import Matrix, attention_matrices, kv_heads_held, mlp_matrices
 from .kernels import (
     Kernel,
     attention_flops,
@@ -36,8 +36,17 @@ def waves(job: Any, requests: Num) -> Num:
 
 
 def prefill_requests(job: Any) -> Num:
-    """Continuous batching admits requests one at a time; a static batch is prefilled together."""
-    return 1 if job.is_continuous else job.batch
+    """A static batch is prefilled together, and so are the requests that continuous batching admits in one step."""
+    return let("prompts in a prefill", most(job.batch / job.output_len, 1)) if job.is_continuous else job.batch
+
+
+def _kv_reads(inputs: Inputs) -> Num:
+    model = inputs.model
+    if model.is_latent or not inputs.stack.repeated_kv_reads:
+        return 1
+    sharers = model.heads / inputs.job.tp / kv_heads_held(model, inputs.job.tp)
+    note = "Older engines fetch a grouped KV head again for each query head, and the L2 cache saves only some of that."
+    return let("reads of each KV head", 1 + inputs.stack.repeated_kv_reads * (sharers - 1), note=note)
 
 
 def _decode_attention(inputs: Inputs, requests: Num) -> Kernel:
@@ -47,7 +56,7 @@ def _decode_attention(inputs: Inputs, requests: Num) -> Kernel:
     flops = attention_flops(model, requests, keys, job.tp)
     if model.is_latent:  # queries are folded into the latent space, so the cache is never expanded
         flops = 2 * requests * keys * model.heads / job.tp * (2 * model.kv_lora_rank + model.qk_rope)
-    moved = let("KV read in a layer", requests * kv_bytes(inputs, context) / layers, "bytes")
+    moved = let("KV read in a layer", requests * _kv_reads(inputs) * kv_bytes(inputs, context) / layers, "bytes")
     # One query row for each head fills little of a tensor core; latent attention puts all its heads on one key.
     efficiency = gpu.attention_efficiency if model.is_latent else inputs.serving.decode_attention_efficiency
     time_s = smooth_max(flops / (gpu.wide_peak_flops_per_s * efficiency), moved / gpu.memory_bytes_per_s, 2)
@@ -130,12 +139,12 @@ def requests_that_fit(room_bytes: Num, request_bytes: Num) -> Num:
 
 
 def latency(job: Any, step_s: Num, slowest_prefill_s: Num, other_prefill_s: Num) -> Latency:
-    note = "The first token's time is an unloaded prefill, with no queueing."
-    ttft_s = let(
-        "time to first token", waves(job, prefill_requests(job)) * slowest_prefill_s + other_prefill_s, "s", note
-    )
+    prompts = prefill_requests(job)
+    busy_s = waves(job, prompts) * slowest_prefill_s
+    note = "The first token's time is one prefill, with no queueing."
+    ttft_s = let("time to first token", busy_s + other_prefill_s, "s", note)
     note = "With continuous batching each new request's prefill shares the GPUs, and delays the others' tokens."
-    stalls_s = let("stalls for others' prefills", (job.batch - 1) * slowest_prefill_s / job.output_len, "s", note)
+    stalls_s = let("stalls for others' prefills", (job.batch - 1) * busy_s / prompts / job.output_len, "s", note)
     tpot_s = let("time per output token", step_s + job.is_continuous * stalls_s, "s")
     request_s = let("time for a request", ttft_s + (job.output_len - 1) * tpot_s, "s")
     return Latency(ttft_s, tpot_s, let("throughput", job.dp * job.batch * job.output_len / request_s, "tokens/s"))

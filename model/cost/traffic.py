@@ -52,7 +52,7 @@ def _expert_exchanges(inputs: Inputs, tokens: Num, passes: Num, when: When) -> l
     model, job = inputs.model, inputs.job
     if not model.experts:
         return []
-    token_bytes = inputs.gpu.bytes_per_activation * tokens / job.tp * model.hidden
+    token_bytes = inputs.gpu.bytes_per_routed_element * tokens / job.tp * model.hidden
     copies = model.experts_per_token * job.expert_imbalance
     times = 2 * passes * inputs.stage.expert_layers  # out to the experts, and back
     gathered = token_bytes * job.expert_tp * pick(job.ep > 1, copies, 1)

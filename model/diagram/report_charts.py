@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..arrays import Floats
+from ..calibration import measured_devices
 from ..constants import fitted_constants
 from ..cost import serving
 from ..cost.costing import PhaseCache
@@ -289,7 +290,8 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
     ]
     marks.append(Dots("Forced" if forced else "NCCL's choice", "text", powers[::4], best[::4], 5, tips))
     top = max(curve.max() for curve in curves.values())
-    if (measured := report.scenario.measured) and (measured.op, measured.gpus) == (operation, len(devices)):
+    measured = report.scenario.measured
+    if measured and measured.op == operation and sorted(devices) == measured_devices(report.scenario):
         sizes, times_us = (
             np.array([point for point in measured.points if 2**10 <= point[0] <= 2**34], dtype=float).reshape(-1, 2).T
         )

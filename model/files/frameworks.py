@@ -1,5 +1,6 @@
 """A layout as another framework's settings, with comments for what that framework cannot express."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ..units import ranges_text
 from ..workload.job import AXES, axis_order
 from ..workload.megatron_rules import megatron_objections
 from ..workload.shards import Shards
-from ..workload.stages import chunk_sizes
+from ..workload.stages import chunk_sizes, layer_ranges
 from .tables import plain_line
 from .toml import toml_text
 
@@ -25,6 +26,7 @@ _SWAPPED_ORDER = ("tp", "cp", "ep", "pp", "dp")
 class Settings(NamedTuple):
     body: str
     limits: list[str]
+    remark: str = ""
 
 
 def _flag_lines(flags: dict[str, Any]) -> str:
@@ -57,6 +59,11 @@ def _megatron_shape(shards: Shards) -> dict[str, Any]:
         "add-qkv-bias": shape.biases in ("qkv", "attention"),
         "qk-layernorm": shape.qk_norm or shape.is_latent,
     }
+    if shape.sliding_window:
+        flags |= {
+            "window-size": f"{shape.sliding_window},0",
+            "window-attn-skip-freq": shape.full_attention_every or None,
+        }
     if shape.is_latent:
         flags |= {
             "multi-latent-attention": True,
@@ -70,6 +77,7 @@ def _megatron_shape(shards: Shards) -> dict[str, Any]:
             "moe-router-topk": shape.experts_per_token,
             "moe-ffn-hidden-size": shape.expert_ffn,
         }
+        flags |= {"moe-token-dispatcher-type": "alltoall", "moe-grouped-gemm": True}
         flags["moe-shared-expert-intermediate-size"] = shape.shared_experts * shape.expert_ffn or None
         flags["moe-layer-freq"] = (
             None if shape.moe_layers.all() else str(shape.moe_layers.astype(int).tolist()).replace(" ", "")
@@ -86,7 +94,8 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         axis_order(shards.job.rank_order),
     )
     sizes, is_tuned = chunk_sizes(shards.layers_per_stage, layout.vpp).ravel().tolist(), job.stack == "tuned"
-    is_even = len(set(sizes)) == 1
+    is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputes_all < 1
+    uses_fsdp, dropout = job.zero > 1 and layout.pp == 1, None if report.detail.costing.inputs[0].stack.dropout else 0
     flags = _megatron_shape(shards) | {
         "tensor-model-parallel-size": layout.tp,
         "pipeline-model-parallel-size": layout.pp,
@@ -106,28 +115,49 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         "fp8-format": formats.linear == "fp8" and "hybrid",
         "fp4-format": formats.linear == "fp4" and "e2m1",
         "use-flash-attn": layout.flash_attention,
+        "hidden-dropout": dropout,
+        "attention-dropout": dropout,
         "use-distributed-optimizer": job.zero > 0,
+        "use-megatron-fsdp": uses_fsdp,
+        "data-parallel-sharding-strategy": uses_fsdp and ("optim_grads_params" if job.zero == 3 else "optim_grads"),
+        "ckpt-format": uses_fsdp and "fsdp_dtensor",
         "num-distributed-optimizer-instances": layout.dp * layout.cp > layout.zero_group
         and layout.dp * layout.cp // layout.zero_group,
         "recompute-granularity": job.recompute != "none" and job.recompute,
-        "recompute-method": layout.recomputes_all and "uniform",
-        "recompute-num-layers": layout.recomputes_all and 1,
+        "recompute-method": job.recompute == "full" and ("block" if is_partial else "uniform"),
+        "recompute-num-layers": job.recompute == "full"
+        and (math.ceil(layout.recomputes_all * max(sizes)) if is_partial else 1),
         "overlap-grad-reduce": is_tuned,
         "overlap-param-gather": is_tuned and job.zero > 0,
         "tp-comm-overlap": is_tuned and layout.sequence_parallel,
     }
     limits = {
-        f"ZeRO-{job.zero}: these flags give its distributed optimizer, which is ZeRO-1.": job.zero > 1,
+        f"These flags give ZeRO-1, which needs more memory than ZeRO-{job.zero}.": job.zero > 1 and not uses_fsdp,
         "The GPipe schedule: it runs 1F1B.": layout.is_gpipe and layout.pp > 1,
         f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
-        "Sliding windows and extra norms, which are left out here.": shards.shape.sliding_window
+        "Extra norms, and unwindowed layers that are listed one by one.": shards.shape.full_attention_ids
         or shards.shape.norms_per_layer != 2,
     }
     return Settings(
         _flag_lines(flags),
         [text for text, applies in limits.items() if applies]
         + list(megatron_objections(shards.shape, layout, order, checks_layers=False)),
+        "The kinds of position, norm and activation are guessed from the shape: check them against your model.",
     )
+
+
+def _torchtitan_stages(shards: Shards) -> dict[str, Any]:
+    """Left to itself it counts the embedding and the head as a layer each, and so splits the layers differently."""
+    chunks = [
+        run for runs in zip(*layer_ranges(shards.layers_per_stage, shards.layout.vpp), strict=True) for run in runs
+    ]
+    if len(set(map(len, chunks))) == 1:
+        ends = {f"pipeline_parallel_{end}_stage_less_layers": 0 for end in ("first", "last")}
+        return ends | {"pipeline_parallel_layers_per_stage": len(chunks[0])}
+    modules = [[f"layers.{layer}" for layer in chunk] for chunk in chunks]
+    modules[0].insert(0, "tok_embeddings")
+    modules[-1] += ["norm", "output"]
+    return {"module_fqns_per_model_part": modules}
 
 
 def _torchtitan(report: Report, shards: Shards) -> Settings:
@@ -147,11 +177,7 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
             "GPipe" if layout.is_gpipe else "Interleaved1F1B" if layout.vpp > 1 else "1F1B"
         )
         parallelism["pipeline_parallel_microbatch_size"] = layout.micro_batch
-        parallelism |= (
-            {"pipeline_parallel_layers_per_stage": -(-shards.shape.layers // (layout.pp * layout.vpp))}
-            if layout.vpp > 1
-            else {}
-        )
+        parallelism |= _torchtitan_stages(shards)
     if shards.shape.experts:
         parallelism |= {"expert_parallel_degree": layout.ep, "expert_tensor_parallel_degree": layout.expert_tp}
     local_batch = layout.global_batch // layout.dp if layout.pp > 1 else layout.micro_batch
@@ -159,23 +185,30 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
     training["mixed_precision_param"] = "float32" if formats.wide in ("fp32", "tf32") else "bfloat16"
     limits = {
         "ZeRO-1: FSDP also shards the gradients, so this is the nearest, ZeRO-2.": job.zero == 1 and layout.dp > 1,
-        "Hand-set layers for each stage.": job.layers_per_stage,
+        "Recomputing only some of the layers.": 0 < layout.recomputes_all < 1,
         f"{formats.linear} in this section: it needs a model converter, or is not offered.": formats.linear
         in ("fp8", "fp4", "fp16"),
         "Tensor parallelism without sequence parallelism.": layout.tp > 1 and not layout.sequence_parallel,
         f"The rank order {job.rank_order}.": axis_order(job.rank_order) != AXES,
     }
     tables = {"parallelism": parallelism, "training": training, "activation_checkpoint": {"mode": job.recompute}}
-    return Settings(toml_text(tables).strip(), [text for text, applies in limits.items() if applies])
+    return Settings(
+        toml_text(tables).strip(),
+        [text for text, applies in limits.items() if applies],
+        "For torchtitan 0.2; later releases are configured in Python.",
+    )
 
 
 def _vllm(report: Report, shards: Shards) -> Settings:
     assert report.detail.costing
     job, layout, formats = shards.job, shards.layout, report.detail.costing.formats[0]
+    # Given replicas of a model with experts, vLLM spreads the experts over all of them.
+    are_apart = bool(shards.shape.experts) and layout.dp > 1 and layout.ep * layout.expert_tp <= layout.tp
+    replicas = 1 if are_apart else layout.dp
     flags = {
         "tensor-parallel-size": layout.tp,
         "pipeline-parallel-size": layout.pp,
-        "data-parallel-size": layout.dp,
+        "data-parallel-size": replicas,
         "enable-expert-parallel": layout.ep > 1,
         "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(formats.wide, "float32"),
         "quantization": formats.weights == "fp8" and "fp8",
@@ -187,8 +220,8 @@ def _vllm(report: Report, shards: Shards) -> Settings:
         f"VLLM_PP_LAYER_PARTITION={','.join(map(str, shards.layers_per_stage))} " if job.layers_per_stage else ""
     )
     limits = {
-        f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * layout.dp} ranks, "
-        "or not at all.": layout.ep not in (1, layout.tp * layout.dp),
+        f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * replicas} ranks, or not at all.": layout.ep
+        not in (1, layout.tp * replicas),
         "Static batching: it always batches continuously.": not layout.is_continuous,
         f"{formats.weights} weights as a flag: they come from a quantized checkpoint.": formats.weights
         in ("fp4", "int8", "int4"),
@@ -199,11 +232,14 @@ def _vllm(report: Report, shards: Shards) -> Settings:
         f"{partition}vllm serve "
         f"{shlex.quote(plain_line(shards.shape.preset or shards.shape.title).lstrip('-') or 'MODEL')} \\\n"
     )
-    return Settings(command + _flag_lines(flags), [text for text, applies in limits.items() if applies])
+    remark = f"Start {layout.dp} of these servers, each on its own GPUs." * are_apart
+    return Settings(command + _flag_lines(flags), [text for text, applies in limits.items() if applies], remark)
 
 
-def _comments(report: Report, name: str, limits: list[str]) -> Iterator[str]:
+def _comments(report: Report, name: str, settings: Settings) -> Iterator[str]:
+    limits = settings.limits
     yield f"{scenario_title(report)}, on {report.gpus:,} ranks"
+    yield from filter(None, [settings.remark])
     if report.scenario.placement.moves or report.scenario.placement.gpus_per_unit:
         limits = [*limits, "The placement: give the launcher the rank, host and GPU table."]
     if limits:
@@ -225,9 +261,7 @@ def framework_settings(scenario: Scenario, framework: str) -> str:
     settings = {"megatron": _megatron, "torchtitan": _torchtitan, "vllm": _vllm}[framework](
         report, report.detail.shards
     )
-    return (
-        "".join(f"# {plain_line(line)}\n" for line in _comments(report, name, settings.limits)) + settings.body + "\n"
-    )
+    return "".join(f"# {plain_line(line)}\n" for line in _comments(report, name, settings)) + settings.body + "\n"
 
 
 def placement_table(scenario: Scenario) -> Table:

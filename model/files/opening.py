@@ -58,30 +58,26 @@ def _scenario_reading(text: str, kind: str) -> Reading:
 
 def _model_reading(text: str, name: str) -> Reading:
     model = read_hf_config(text, name)
+    precision = model.shape.weights_precision
 
     def apply(scenario: Scenario, _: Answers) -> Adapted:
         adapted = with_model(scenario, model.shape)
-        if model.precision and scenario.job.is_serving:
-            return adapted._replace(scenario=adapted.scenario.changed({"job": {"precision": model.precision}}))
+        if precision and scenario.job.is_serving:
+            return adapted._replace(scenario=adapted.scenario.changed({"job": {"precision": precision}}))
         return adapted
 
     facts = model_counts(model.shape) | {
         "family": model.family,
         "quantization": model.quantization,
-        "precision": model.precision,
+        "precision": precision,
     }
-    notes = (
-        [f"Its weights are {model.quantization}: a serving job takes them as {model.precision}."]
-        if model.precision
-        else []
-    )
     return Reading(
         "hf-config",
         f"{model.shape.title}: {model_line(model.shape)}",
         facts,
         apply,
         model_rows(model.shape),
-        model.assumptions + notes,
+        model.assumptions,
     )
 
 

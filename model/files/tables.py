@@ -3,9 +3,12 @@
 import csv
 import io
 import re
+from itertools import zip_longest
+from textwrap import wrap
 
 from ..inspection.sections import Section, Table
 
+_WIDEST_TABLE, _WIDEST_CELL = 130, 42  # in a terminal; beyond the first, cells wrap at the second
 _NUMBER = re.compile(r"[+-]?[\d,.]+(e[+-]?\d+)?%?")
 
 
@@ -36,6 +39,9 @@ def markdown_text(table: Table) -> str:
 def terminal_text(table: Table) -> str:
     rows = [[plain_line(text) for text in row] for row in ([table.columns] if any(table.columns) else []) + table.rows]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    if len(widths) > 2 and sum(widths) > _WIDEST_TABLE:
+        rows = [line for row in rows for line in zip_longest(*(wrap(text, _WIDEST_CELL) for text in row), fillvalue="")]
+        widths = [min(width, _WIDEST_CELL) for width in widths]
     lines = (
         "  " + "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in rows
     )

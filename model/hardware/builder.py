@@ -22,6 +22,7 @@ _HOSTS = {
     "ampere": (4, 16),
     "ada": (4, 16),
     "blackwell-ultra": (6, 40),
+    "blackwell-ultra-hgx": (6, 40),
     "rubin": (6, 40),
 }
 _USUAL_HOST = 5, 22
@@ -103,7 +104,7 @@ def build_machine(choices: Choices) -> Machine:
         if size
     ]
     host_links += [Wiring(parents, run("cpu", 0, cpus), generation=generation)] * bool(pcie)
-    host_links += [Wiring(run("cpu", 0, cpus), join="neighbours", name="Socket link", GBps=socket_GBps)] * (sockets > 1)
+    host_links += [Wiring(run("cpu", 0, cpus), join="neighbours", name="Socket", GBps=socket_GBps)] * (sockets > 1)
     machine = Machine(
         choices.name,
         choices.gpu,

@@ -95,6 +95,7 @@ def job_summary(report: Report) -> str:
         sizes += ", classic stack" * (job.stack == "classic")  # the other two serve alike
     else:
         recompute = "" if job.recompute == "none" else f", {job.recompute} recomputation"
+        recompute += f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputes_all < 1)
         sizes = f"{layout.global_batch:,} × {layout.seq_len:,} tokens, ZeRO-{job.zero}{recompute}, {job.stack} stack"
     return f"{job.kind.capitalize()} in {costing.formats[0].weights}, {shards.summary()}, {sizes}"
 

@@ -18,6 +18,7 @@ _SHARED = {
     "precision",
     "rank_order",
     "flash_attention",
+    "stack",
 }
 _EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance"}
 _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
@@ -31,6 +32,7 @@ def job_settings(report: Report) -> dict[str, Any]:
     values |= {"precision": costing.formats[0].weights, "kv_precision": costing.formats[0].kv_cache}
     keys = _SHARED | _SERVING_ONLY if shards.job.is_serving else set(values) - _SERVING_ONLY
     keys -= set() if shards.shape.experts else _EXPERTS_ONLY
+    keys -= set() if shards.job.recompute == "full" else {"recompute_share"}
     used = report.scenario.placement.gpus_per_unit or int(shards.cluster.wiring.gpus_of_unit.max())
     return {key: values[key] for key in values if key in keys} | {"gpus_per_unit": used}
 

@@ -148,7 +148,7 @@ class Space(NamedTuple):
             "expert_tp": default_expert_tp(tp, per_stage, rows["ep"]),
             "zero_group": rows["dp"] * rows["cp"],
             "zero": zeros[:, None, None],
-            "recomputes_all": recomputes[:, None] == "full",
+            "recomputes_all": self.job.recompute_share * (recomputes[:, None] == "full"),
             "recomputes_some": recomputes[:, None] == "selective",
             "sequence_parallel": (tp > 1) & (self.job.sequence_parallel is not False),
         }

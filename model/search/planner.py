@@ -17,6 +17,8 @@ from ..progress import Progress, part_of, unwatched
 from ..records import choose
 from ..scenario import Scenario, shards_of
 from ..units import gib_text, number_text, plural, seconds_text, share_text
+from ..workload.megatron_rules import megatron_refuses
+from ..workload.rules import job_problems
 from .candidates import PINNABLE, Space
 from .shortfall import gpus_needed
 from .survey import Survey
@@ -25,6 +27,11 @@ _SHORTLIST, _FRONT_POINTS = 12, 5
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MOST_ROUTED = 300
+
+
+def _suits_megatron(report: Report) -> bool:
+    assert report.detail.shards
+    return not megatron_refuses(report.detail.shards.layout)
 
 
 class Plan:
@@ -50,14 +57,37 @@ class Plan:
         return max(float(self.survey.columns["over_bytes"].min()), 0.0) if self.considered else 0.0
 
     @property
+    def _task(self) -> str:
+        """What every layout has in common."""
+        job, layout, costing = self.space.job, self.space.layout, self.reports[0].detail.costing
+        assert costing
+        precision = costing.formats[0].weights
+        if job.is_serving:
+            return f"for {layout.input_len:,} tokens in and {layout.output_len:,} out, in {precision}"
+        return (
+            f"for a global batch of {layout.global_batch:,} × {layout.seq_len:,} tokens, {precision}, {job.stack} stack"
+        )
+
+    @property
+    def _caveat(self) -> str:
+        if self.space.job.is_serving or _suits_megatron(self.reports[0]):
+            return ""
+        other = next(filter(_suits_megatron, self.reports), None)
+        if other is None:
+            return " Megatron-LM would refuse all of these."
+        slower = share_text((other.step_time_s or 0) / (self.reports[0].step_time_s or 1) - 1)
+        return f" Megatron-LM would refuse the fastest; the best that it runs takes {slower} longer."
+
+    @property
     def summary(self) -> str:
         searched = plural(self.considered, "layout") + (
             "" if self.survey.is_complete else ", the most promising of many more"
         )
         if self.best:
-            return f"Costed {searched}; the best {len(self.best)} were routed link by link."
+            return f"Costed {searched} {self._task}; the best {len(self.best)} were routed link by link.{self._caveat}"
         if not self.considered:
-            return "No layout is valid with these pinned settings on this system."
+            causes = job_problems(self.space.shape, self.space.job, self.space.layout)
+            return f"No layout is valid with these pinned settings on this system. {next(causes, '')}".strip()
         if self.over_bytes:
             enough = (
                 f"{self.gpus_needed:,} of these GPUs would do."
@@ -103,10 +133,15 @@ class Plan:
                     *figures,
                     f"{report.gpus:,}" + (f" ({fill} a unit)" if fill else ""),
                     *(str(getattr(report.scenario.job, key)) for key in keys),
+                    *([] if is_serving else ["yes" if _suits_megatron(report) else "no"]),
                 ]
             )
         columns = [*(["Per token", "First token"] if is_serving else ["Step"]), "Tokens/s", "MFU", "Memory", "GPUs"]
-        return Table("Best layouts", columns + [titles.get(key, key.upper()) for key in keys], rows)
+        return Table(
+            "Best layouts",
+            columns + [titles.get(key, key.upper()) for key in keys] + ["Megatron"] * (not is_serving),
+            rows,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         best = [
@@ -204,6 +239,8 @@ def search(
         if len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1:
             break
         route(index)
+    if wanted > 1 and not space.job.is_serving and len(suited := usable[survey.columns["suits_megatron"][usable]]):
+        route(int(suited[estimates[suited].argmin()]))
     front = survey.pareto_front()
     for place in np.linspace(
         0, len(front) - 1, _FRONT_POINTS * bool(len(front) and wanted > 1 and len(tried) < allowance)

@@ -9,6 +9,7 @@ from ..constants import Stack, fitted_constants
 from ..cost.precision import rates_for
 from ..cost.work import forward_flops_per_token
 from ..progress import Progress
+from ..workload.megatron_rules import megatron_refuses
 from ..workload.parameters import total_parameters
 from .candidates import Columns, Space, select
 from .estimates import estimate
@@ -75,7 +76,7 @@ class Survey:
         space, constants = self._space, fitted_constants()
         shape, layout, pp = space.shape, space.layout, grids["pp"]
         rates = [
-            rates_for(gpu, space.job, constants.stack(space.job.stack, self._changes), constants)
+            rates_for(gpu, shape, space.job, constants.stack(space.job.stack, self._changes), constants)
             for gpu in space.cluster.gpu_kinds
         ]
         per_replica = grids["tp"] * grids["cp"] * pp
@@ -101,6 +102,9 @@ class Survey:
             "recompute": recompute,
             "over_bytes": columns["memory_bytes"] - capacity[row],
         }
+        if not self._space.job.is_serving:
+            is_refused = np.broadcast_to(megatron_refuses(self._space.layout_of(rows)), figures.time_s.shape)
+            columns["suits_megatron"] = ~is_refused[zero, recompute, row]
         is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
         return columns | {"is_usable": (columns["over_bytes"] <= 0) & is_quick}
 

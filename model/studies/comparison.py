@@ -110,7 +110,9 @@ def compare(first: Scenario, second: Scenario) -> Study:
         if a.runnable and b.runnable
         else (" ".join(f"{n} cannot run: {r.problems[0]}" for n, r in (("A", a), ("B", b)) if r.problems), None)
     )
-    summary += "".join(f" {name} does not fit in memory." for name, report in (("A", a), ("B", b)) if not report.fits)
+    if saved and first.job.kind != second.job.kind:
+        summary, saved = f"A is {first.job.kind} and B is {second.job.kind}, so their throughputs do not compare.", None
+    summary += "".join(f" {n} does not fit in memory." for n, r in (("A", a), ("B", b)) if r.memory and not r.fits)
     figures = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
     table = Table(f"A: {scenario_title(a)}. B: {scenario_title(b)}", ["", "A", "B", "Change"], rows)
     return Study(summary, figures, table, split_chart("Where the time goes", [("A", a), ("B", b)]))

@@ -224,7 +224,7 @@ def _lock_in_sentence(trials: dict[int, Trial]) -> tuple[str, int | None]:
         return f"An eight-GPU domain, which several vendors sell, costs {cost}.{smaller}", needed
     commodity = trials[_COMMODITY_DOMAIN].rate
     leaving = (
-        f"leaving it for domains of eight costs {best_rate / commodity:.2g} times"
+        f"leaving it for domains of eight costs {best_rate / commodity:.2g} times the time"
         if commodity
         else "in domains of eight it does not fit"
     )

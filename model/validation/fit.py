@@ -124,6 +124,7 @@ STAGES = [
             Free("serving.prefill_launch_ms", 0.3, 0.05, 1),
             Free("serving.collective_latency_share", 0.8, 0.3, 1.5),
             Free("serving.decode_attention_efficiency", 0.1, 0.01, 0.5),
+            Free("stacks.classic.repeated_kv_reads", 1.0, 0, 1),
         ],
     ),
 ]

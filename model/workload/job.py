@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from ..errors import ShardscopeError, quoted
-from ..records import Count, Index, Record
+from ..records import Count, Index, Record, Share
 from .shape import Shape
 
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
@@ -35,6 +35,7 @@ class Job(Record, frozen=True):
     seq_len: Count | None = None
     precision: Precision | None = None
     recompute: Literal["none", "selective", "full"] = "none"
+    recompute_share: Share = 1.0  # of the layers, under full recomputation
     sequence_parallel: bool | None = None
     flash_attention: bool | None = None
     stack: Literal["classic", "standard", "tuned"] = "standard"
@@ -88,7 +89,7 @@ class Layout:
     micro_batch: Any
     global_batch: Any
     seq_len: Any
-    recomputes_all: Any
+    recomputes_all: Any  # the share of the layers that are recomputed whole
     recomputes_some: Any
     sequence_parallel: Any
     flash_attention: bool
@@ -132,7 +133,7 @@ def lay_out(job: Job, shape: Shape, has_flash_attention: bool) -> Layout:
         micro_batch=job.micro_batch,
         global_batch=job.global_batch or _DEFAULT_MICROBATCHES * job.dp * job.micro_batch,
         seq_len=job.seq_len or min(_DEFAULT_SEQ_LEN, shape.context or shape.learned_positions or _DEFAULT_SEQ_LEN),
-        recomputes_all=job.recompute == "full",
+        recomputes_all=job.recompute_share * (job.recompute == "full"),
         recomputes_some=job.recompute == "selective",
         sequence_parallel=job.tp > 1 and job.sequence_parallel is not False,
         flash_attention=has_flash_attention and job.flash_attention is not False,

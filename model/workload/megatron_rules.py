@@ -1,9 +1,27 @@
 """What Megatron-LM insists on beyond the evaluator's own rules. Other frameworks allow more, so these only warn."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from .job import Layout
 from .shape import Shape
+
+
+def _has_a_short_round(layout: Layout) -> Any:
+    return (layout.vpp > 1) & (layout.micro_batches % layout.pp > 0)
+
+
+def _shards_a_pipeline(layout: Layout) -> Any:
+    return (layout.zero > 1) & (layout.pp > 1)
+
+
+def _splits_the_sequence_unevenly(layout: Layout) -> Any:
+    return (layout.cp > 1) & (layout.seq_len % (2 * layout.cp) > 0)
+
+
+def megatron_refuses(layout: Layout) -> Any:
+    """The objections that the planner's own choices can raise, for one layout or for arrays of them."""
+    return _has_a_short_round(layout) | _shards_a_pipeline(layout) | _splits_the_sequence_unevenly(layout)
 
 
 def megatron_objections(shape: Shape, layout: Layout, order: tuple[str, ...], checks_layers: bool) -> Iterator[str]:
@@ -14,9 +32,11 @@ def megatron_objections(shape: Shape, layout: Layout, order: tuple[str, ...], ch
             + f" × {layout.vpp} chunks" * (layout.vpp > 1)
             + ", which upstream Megatron rejects."
         )
-    if layout.vpp > 1 and layout.micro_batches % layout.pp:
+    if _has_a_short_round(layout):
         yield f"Interleaving needs the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}."
-    if layout.cp > 1 and layout.seq_len % (2 * layout.cp):
+    if _shards_a_pipeline(layout):
+        yield f"ZeRO-{layout.zero} needs its FSDP, which does not run with a pipeline."
+    if _splits_the_sequence_unevenly(layout):
         yield f"The sequence must be a multiple of 2 × CP = {2 * layout.cp}."
     if shape.experts and layout.tp > 1 and not layout.sequence_parallel:
         yield "Training experts with tensor parallelism needs sequence parallelism."

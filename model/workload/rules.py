@@ -78,6 +78,8 @@ def job_warnings(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
             f"Interleaving wants the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}; "
             "the bubble grows."
         )
+    if job.is_serving and job.precision is None and shape.weights_precision:
+        yield f"{shape.title} is published in {shape.weights_precision}, but the job's precision is left at 16 bits."
     if job.sparsity and not job.is_serving:
         yield "2:4 sparsity applies to serving only."
     if job.is_serving and job.cp > 1:

@@ -55,6 +55,8 @@ class Shape(Record, frozen=True):
     embedding_dim: Index = 0  # where the embedding is narrower than the model
     attention_sinks: bool = False
     weights_precision: Literal["fp8", "fp4", "int8", "int4"] | None = None  # as published, where that is narrow
+    weight_bits: Annotated[float, Meta(ge=1, le=32)] | None = None  # in that format, with its scales
+    weights_only: bool = False  # in that format the weights are widened before they are multiplied
     quantized_layers: Literal["all", "experts"] = "all"  # which matrices a narrow serving format applies to
 
     @property

@@ -101,3 +101,11 @@ def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(system_libraries, "_loads", lambda name: "icccm" not in name)
     assert system_libraries.install_command(for_window=True)[-1] in ("libxcb-icccm4", "xcb-util-wm")
     assert system_libraries.install_command(for_window=False) == []
+
+
+def test_a_flag_that_would_have_no_effect_is_refused_or_noted(capsys):
+    job = ["eval", "--system", "dgx-h100", "--model", "gpt2"]
+    assert main([*job, "--nic-gbps", "25"]) == 2
+    assert "system.fabric.nic_gbps" in capsys.readouterr().err
+    assert main([*job, "--kind", "serving", "--seq-len", "512"]) == 0
+    assert "ignores --seq-len" in capsys.readouterr().err

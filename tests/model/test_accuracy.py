@@ -29,6 +29,15 @@ def test_mean_error(predictions, name, runs, most_error):
     assert score.mean_error <= most_error
 
 
+def test_serving_meets_its_target_even_if_the_old_engines_are_taken_for_todays():
+    runs = [
+        run._replace(scenario=run.scenario.changed({"job": {"stack": None}}))
+        for run in published_measurements()
+        if run.is_asserted and run.figure in ("time per token", "throughput")
+    ]
+    assert sum(abs(prediction.error) for prediction in predict(runs)) / len(runs) <= 0.15
+
+
 def test_nine_in_ten_training_runs_are_within_16_percent(predictions):
     assert scores(predictions)[0].ninth_decile_error <= 0.16
 

@@ -84,3 +84,11 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch, 
 @pytest.mark.parametrize("suffix", [".svg", ".png"])
 def test_a_stored_image_opens_whole(suffix):
     assert load(FORMATS / f"format-1{suffix}") == load(FORMATS / "format-1.shardscope")
+
+
+@pytest.mark.parametrize(
+    ("tables", "hint"), [({"job": {"tensor_parallel_size": 8}}, "mean 'tp'"), ({"model": {"tp": 8}}, "under .job.")]
+)
+def test_another_tools_name_for_a_key_leads_to_ours(scenario_of, tables, hint):
+    with pytest.raises(ShardscopeError, match=hint):
+        scenario_of(tables=tables)

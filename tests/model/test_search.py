@@ -2,7 +2,7 @@ import itertools
 import random
 
 import pytest
-from shardscope.model import ShardscopeError, advise, evaluate, plan, tidy
+from shardscope.model import ShardscopeError, advise, evaluate, framework_settings, plan, tidy
 
 
 def best_rate(scenario, options, is_acceptable=lambda report: True):
@@ -82,6 +82,17 @@ def test_the_search_for_enough_gpus_shows_progress_and_ends_where_none_would_do(
     assert (found.gpus_needed, "would not help" in found.summary) == (None, True)
     assert shares == sorted(shares)
     assert 0.5 < shares[-1] < 1
+
+
+def test_a_plan_says_what_it_is_for_and_offers_a_layout_that_megatron_runs(scenario_of):
+    found = plan(scenario_of(count=2, pp=2, zero=3, global_batch=32), pin=["pp", "zero"])
+    assert ("32 × 4,096 tokens" in found.summary, "refuse all" in found.summary) == (True, True)
+    found = plan(scenario_of("gb200-nvl72", model="llama3.1-70b", global_batch=128))
+    for row, scenario in zip(found.table().rows, found.best, strict=True):
+        assert (row[-1] == "no") == (
+            "would refuse" in framework_settings(scenario.changed({"placement": None}), "megatron")
+        )
+    assert "yes" in [row[-1] for row in found.table().rows]
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):

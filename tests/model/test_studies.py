@@ -70,6 +70,34 @@ def test_megatron_flags_read_back_as_the_same_job(scenario_of):
     assert (back.model.experts, back.model.kv_heads) == (8, 8)
 
 
+@pytest.mark.parametrize("job", [{"zero": 3}, {"zero": 2}, {"recompute": "full", "recompute_share": 0.25}])
+def test_megatron_flags_need_the_memory_that_was_predicted(scenario_of, job):
+    scenario = scenario_of(dp=8, **job)
+    script = "torchrun pretrain_gpt.py \\\n" + framework_settings(scenario, "megatron").rpartition(".\n")[2]
+    back = recognise(script.encode()).apply(blank_scenario(), {"world_size": 8}).scenario
+    assert evaluate(back).memory == evaluate(scenario).memory
+
+
+def test_torchtitan_is_told_each_chunks_layers(scenario_of):
+    def parallelism(**job):
+        return tomllib.loads(framework_settings(scenario_of(**job), "torchtitan"))["parallelism"]
+
+    even, chunks = parallelism(pp=4, vpp=2), parallelism(pp=3, vpp=2)["module_fqns_per_model_part"]
+    assert (even["pipeline_parallel_layers_per_stage"], even["pipeline_parallel_first_stage_less_layers"]) == (4, 0)
+    modules = ["tok_embeddings", *(f"layers.{layer}" for layer in range(32)), "norm", "output"]
+    assert (len(chunks), [module for chunk in chunks for module in chunk]) == (6, modules)
+
+
+def test_vllm_gets_whole_copies_of_a_model_with_experts_as_separate_servers(scenario_of):
+    job = scenario_of(model="qwen3-30b-a3b", kind="serving", dp=8)
+    assert "Start 8 of these servers" in framework_settings(job, "vllm")
+    assert "--data-parallel-size 8" in framework_settings(job.changed({"job": {"ep": 8}}), "vllm")
+
+
+def test_training_and_serving_are_not_ranked(scenario_of):
+    assert "do not compare" in compare(scenario_of(tp=8), scenario_of(kind="serving")).summary
+
+
 def test_a_framework_says_what_it_cannot_express(scenario_of):
     settings = tomllib.loads(framework_settings(scenario_of(tp=2, dp=4, zero=3), "torchtitan"))["parallelism"]
     assert (settings["tensor_parallel_degree"], settings["data_parallel_shard_degree"]) == (2, 4)

@@ -119,6 +119,32 @@ def test_batching(run):
     assert run(kind="serving", dp=4).tokens_per_s == pytest.approx(4 * continuous.tokens_per_s)
 
 
+def test_prompts_that_arrive_in_one_step_are_prefilled_together(run):
+    static, continuous = (run(kind="serving", batching=kind, output_len=1) for kind in ("static", "continuous"))
+    assert continuous.tokens_per_s == pytest.approx(static.tokens_per_s)
+    alone, crowd = (run(kind="serving", batch=batch, input_len=16, output_len=32) for batch in (1, 256))
+    assert crowd.tpot_s - crowd.step_time_s < 0.5 * 255 * alone.ttft_s / 32
+
+
+def test_only_the_classic_stack_reads_a_grouped_kv_head_for_each_query_head(scenario_of):
+    def step_s(model, stack):
+        return evaluate(scenario_of(model=model, kind="serving", input_len=3000, stack=stack)).step_time_s
+
+    assert step_s("llama3.1-8b", "classic") > 1.5 * step_s("llama3.1-8b", "standard")
+    assert step_s("llama2-7b", "classic") == step_s("llama2-7b", "standard")
+
+
+def test_recomputing_half_of_the_layers_lies_halfway(run):
+    none, half, full = (run(tp=8, dp=1, recompute="full", recompute_share=share) for share in (0, 0.5, 1))
+    assert none.step_time_s == run(tp=8, dp=1).step_time_s
+    assert half.step_time_s == pytest.approx((none.step_time_s + full.step_time_s) / 2, rel=0.01)
+    assert full.memory["total_bytes"] < half.memory["total_bytes"] < none.memory["total_bytes"]
+
+
+def test_a_job_that_cannot_be_laid_out_does_not_fit(scenario_of):
+    assert evaluate(scenario_of(tp=16)).to_dict()["fits"] is False
+
+
 def test_the_working_has_the_formula_and_its_values(run):
     found = explain(run(tp=8, dp=1), "memory.optimizer_bytes")
     assert (found.steps[0].name, found.steps[0].result) == ("optimizer", "11.2 GiB")

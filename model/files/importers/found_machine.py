@@ -208,7 +208,7 @@ class FoundMachine:
             trays = -(-domain // self.gpus)
             return build_machine(
                 Choices(
-                    f"{domain} × {gpu.name} rack",
+                    f"{domain}-GPU {gpu.name} rack",
                     gpu_id,
                     trays * self.gpus,
                     "switch",
@@ -225,16 +225,24 @@ class FoundMachine:
             for part, parent, generation, width, c2c_GBps in self.host_links + [HostLink("nic0", "cpu0")] * (not nics)
         ]
         cpus = self._count("cpu")
-        links += [Wiring(run("cpu", 0, cpus), run("cpu", 0, cpus), "all", name="Socket link", GBps=socket_GBps)] * (
-            cpus > 1
-        )
+        links += [Wiring(run("cpu", 0, cpus), run("cpu", 0, cpus), "all", name="Socket", GBps=socket_GBps)] * (cpus > 1)
         switches, nvlinks = self._nvlinks(gpu, answers)
         parts = Parts(self.gpus, switches, self._count("pcie"), cpus, max(nics, 1))
         return replace(
-            Machine(f"{self.gpus} × {gpu.name} machine", gpu_id, parts, tuple(links)),
+            Machine(f"{self.gpus}-GPU {gpu.name} machine", gpu_id, parts, tuple(links)),
             nvlinks=tuple(nvlinks),
             nic_gbps=nic_gbps,
         ).standing_alone()
+
+    def _likely_faults(self) -> list[str]:
+        switched = self.switched_links(self._most_links(self.gpu))
+        most = max(switched.values(), default=0)
+        lacking = {gpu: switched.get(gpu, 0) for gpu in range(self.gpus) if switched.get(gpu, 0) < most}
+        return [
+            f"GPU {gpu} has {plural(links, 'NVLink') if links else 'no NVLink'} where others have {most}, "
+            "which may be a fault."
+            for gpu, links in lacking.items()
+        ]
 
     def reading(self, kind: str, facts: dict[str, Any], assumptions: list[str], warnings: list[str]) -> Reading:
         if self.gpus > _MOST_GPUS or max(map(self._count, ("pcie", "cpu", "nic"))) > MOST_PARTS_OF_A_KIND:
@@ -273,6 +281,6 @@ class FoundMachine:
             apply,
             rows,
             assumed,
-            warnings,
+            [*warnings, *self._likely_faults()],
             self._questions(),
         )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ...errors import ShardscopeError, quoted
 from ...workload.shape import MOST_LAYERS, Shape, read_shape
+from .hf_quantization import Keys, read_quantization
 
-Keys = dict[str, Any]
 _MISSING = object()
 
 
@@ -16,7 +16,6 @@ class HfModel(NamedTuple):
     shape: Shape
     family: str
     quantization: str | None  # as the file names it
-    precision: str | None  # the serving precision that it amounts to
     assumptions: list[str]
 
 
@@ -250,6 +249,12 @@ _FAMILIES: dict[str, tuple[str, Callable[[_Config], Keys]]] = {
     "opt": ("OPTForCausalLM", _opt),
     "falcon": ("FalconForCausalLM RWForCausalLM", _falcon),
 }
+# A multimodal model's text_config is saved without the keys that stand at these defaults of transformers.
+_SEVEN_BILLION = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "vocab_size": 32000}
+_NESTED_DEFAULTS = {
+    "llama": _SEVEN_BILLION | {"intermediate_size": 11008},
+    "mistral": _SEVEN_BILLION | {"intermediate_size": 14336},
+}
 _HYBRID_KEY = re.compile(r"hybrid_override_pattern|mamba_.*|ssm_state_size|linear_.*")
 _UNEVEN_KEYS = ("block_configs", "global_head_dim", "attention_k_eq_v", "top_k_experts")
 
@@ -275,40 +280,6 @@ def _refuse_unsupported(config: _Config, name: str) -> None:
         )
     if uneven := next((key for key in _UNEVEN_KEYS if key in keys), None):
         raise config.refusal(uneven, f"The layers of {name} differ from one another ({uneven}), which is not modelled.")
-
-
-def _quantization(*levels: Keys) -> tuple[str | None, str | None]:
-    tables = (level.get(key) for level in levels for key in ("quantization_config", "quantization"))
-    table = next((table for table in tables if isinstance(table, dict)), None)
-    if table is None:
-        return None, None
-    method = str(
-        table.get("quant_method")
-        or ("bitsandbytes" if "load_in_4bit" in table else "mlx" if "bits" in table else "unknown")
-    )
-    groups = table.get("config_groups")
-    weights = next(
-        (
-            g["weights"]
-            for g in (groups.values() if isinstance(groups, dict) else ())
-            if isinstance(g, dict) and isinstance(g.get("weights"), dict)
-        ),
-        {},
-    )
-    spelt = f"{method} {table.get('quant_algo', '')}".lower()
-    bits = (
-        table.get("bits")
-        or weights.get("num_bits")
-        or (
-            4
-            if table.get("load_in_4bit") or "fp4" in spelt
-            else 8
-            if table.get("load_in_8bit") or "fp8" in spelt
-            else None
-        )
-    )
-    is_float = "fp" in spelt or weights.get("type") == "float"
-    return method, f"{'fp' if is_float else 'int'}{int(bits)}" if bits in (4, 8) else None
 
 
 def parse_json(text: str) -> Any:
@@ -349,6 +320,8 @@ def read_hf_config(text: str, name: str = "") -> HfModel:
         raise config.refusal(
             "model_type", f"The model family {quoted(kind)} is not supported. These are: {', '.join(_FAMILIES)}."
         )
+    for key, default in _NESTED_DEFAULTS.get(family, {}).items() if inner is not outer else ():
+        config.keys[key] = config.usual(key, default)
     keys = _FAMILIES[family][1](config)
     if layer_types := config.items("layer_types"):
         if len(layer_types) != keys["layers"]:
@@ -359,9 +332,7 @@ def read_hf_config(text: str, name: str = "") -> HfModel:
         every = full[0] + 1 if full else 0
         regular = full == list(range(every - 1, keys["layers"], every)) if full else True
         keys |= {"full_attention_every": every if regular else 0, "full_attention_ids": [] if regular else full}
-    method, precision = _quantization(inner, outer)
-    if method == "mxfp4":
-        keys["quantized_layers"] = "experts"
+    quantization = read_quantization((inner, outer), keys["layers"], bool(keys.get("experts")))
     title = (
         name
         or str(outer.get("_name_or_path") or "").rstrip("/").rsplit("/", 1)[-1]
@@ -374,12 +345,5 @@ def read_hf_config(text: str, name: str = "") -> HfModel:
         assumptions.append("Only the language model is counted, not the vision tower.")
     if config.number("num_nextn_predict_layers", default=0):
         assumptions.append("The extra token-prediction layer is not counted.")
-    if method and not precision:
-        assumptions.append(f"The quantization ({method}) has no counterpart here, so the weights count as unquantized.")
-    return HfModel(
-        read_shape(keys | {"name": title} | ({"weights_precision": precision} if precision else {})),
-        family,
-        method,
-        precision,
-        assumptions,
-    )
+    shape = read_shape(keys | {"name": title} | quantization.shape_keys)
+    return HfModel(shape, family, quantization.method, assumptions + quantization.assumptions)

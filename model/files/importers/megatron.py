@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ...adapt import Adapted, with_room_for
-from ...errors import ShardscopeError, quoted
+from ...errors import ShardscopeError
 from ...inspection.model_facts import model_rows
 from ...inspection.sections import Row
 from ...network.wiring import MOST_GPUS
@@ -16,8 +16,9 @@ from ...workload.job import Job, axis_order, lay_out
 from ...workload.megatron_rules import megatron_objections
 from ...workload.rules import grid_problems, job_problems
 from ...workload.shape import MOST_LAYERS, Shape, read_shape
+from .megatron_flags import Flags
 from .reading import Answers, Question, Reading
-from .shell import CONDITIONAL, FALLBACK, UNKNOWN, Script, bare
+from .shell import CONDITIONAL, FALLBACK
 
 _USUAL_VOCAB = 32_000
 _SECOND_WORLD_SIZE = 64
@@ -29,87 +30,19 @@ _UNSUPPORTED = (
     "is-hybrid-model",
 )
 
+# Flags that change the memory or the time in ways that the model leaves out.
+_NOT_MODELLED = re.compile(
+    r".*offload.*|.*-dtype|mtp-num-layers|grad-reduce-in-bf16|fp8-param-gather|recompute-modules|lora.*"
+    r"|moe-layer-recompute|moe-expert-capacity-factor|distribute-saved-activations|overlap-moe-expert-parallel-comm"
+)
+_ZERO_OF_STRATEGY = {"no_shard": 0, "optim": 1, "optim_grads": 2, "optim_grads_params": 3}
+
 
 def looks_like_megatron(text: str) -> bool:
     return "--num-layers" in text or "--tensor-model-parallel-size" in text
 
 
-class _Flags:
-    """The last occurrence of a flag wins."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        batch = dict(
-            re.findall(
-                r"^#SBATCH[ \t]+(--nodes|-N|--gpus-per-node|--gres)[= \t]+(?:gpu:)?(?:\w+:)?(\d{1,6})\b",
-                text,
-                re.MULTILINE,
-            )
-        )
-        self.nodes, self.gpus_per_node = (
-            batch.get("--nodes") or batch.get("-N"),
-            batch.get("--gpus-per-node") or batch.get("--gres"),
-        )
-        known = dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), self.nodes) | dict.fromkeys(
-            ("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"), self.gpus_per_node
-        )
-        script = Script(text, {name: value for name, value in known.items() if value})
-        words = [
-            word
-            for command in script.commands
-            if command and bare(command[0]) not in ("echo", "printf")
-            for word in command
-        ]
-        if not any(bare(word).startswith("--num-layers") for word in words):  # a fragment that only sets variables
-            words = " ".join(script.variables.values()).split() + words
-        self.values: dict[str, str] = {}
-        self.unsure: dict[str, str] = {}
-        for word, following in zip(words, [*words[1:], ""], strict=True):
-            if bare(word).startswith("--"):
-                name, equals, value = bare(word)[2:].partition("=")
-                marks = "".join(
-                    mark for mark in (FALLBACK, CONDITIONAL) if mark in word and (equals or mark == CONDITIONAL)
-                )
-                self.values[name.replace("_", "-")] = marks + (
-                    value if equals else "" if bare(following).startswith("--") else following
-                )
-
-    def refusal(self, name: str, reason: str) -> ShardscopeError:
-        at = self._text.rfind(f"--{name}")
-        return ShardscopeError(f"Line {self._text.count(chr(10), 0, max(at, 0)) + 1}: --{name} {reason}.")
-
-    def text(self, name: str) -> str | None:
-        if (value := self.values.get(name)) is None:
-            return None
-        if FALLBACK in value or CONDITIONAL in value:
-            self.unsure[name] = value
-        return bare(value).strip("'\"")
-
-    def __contains__(self, name: str) -> bool:
-        return self.text(name) is not None
-
-    def maybe(self, *names: str) -> int | None:
-        """None also where the value cannot be worked out."""
-        text = next((text for name in names if (text := self.text(name)) is not None), "").replace("_", "")
-        return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
-
-    def number(self, name: str, default: int | None = None) -> int:
-        if name not in self and default is not None:
-            return default
-        if (value := self.maybe(name)) is None:
-            text = self.text(name)
-            reason = (
-                "is missing"
-                if text is None
-                else "comes from outside the script; write its value in"
-                if UNKNOWN in text
-                else f"must be a whole number, not {quoted(text)}"
-            )
-            raise self.refusal(name, reason)
-        return value
-
-
-def _moe_layers(flags: _Flags, layers: int) -> dict[str, Any]:
+def _moe_layers(flags: Flags, layers: int) -> dict[str, Any]:
     """--moe-layer-freq is a period, or a Python list such as [0]*3+[1]*58."""
     text = (flags.text("moe-layer-freq") or "1").strip("()")
     if re.fullmatch("[1-9][0-9]{0,3}", text):
@@ -126,7 +59,7 @@ def _moe_layers(flags: _Flags, layers: int) -> dict[str, Any]:
     return {"dense_layer_ids": [layer for layer, entry in enumerate(pattern) if entry == "0"]}
 
 
-def _shape_keys(flags: _Flags) -> dict[str, Any]:
+def _shape_keys(flags: Flags) -> dict[str, Any]:
     layers, hidden, heads = (flags.number(name) for name in ("num-layers", "hidden-size", "num-attention-heads"))
     if not 0 < layers <= MOST_LAYERS or not heads:
         raise flags.refusal("num-layers" if heads else "num-attention-heads", "is out of range")
@@ -153,6 +86,8 @@ def _shape_keys(flags: _Flags) -> dict[str, Any]:
         "qk_norm": "qk-layernorm" in flags and "multi-latent-attention" not in flags,
         "embedding_norm": "embed-layernorm" in flags,
     }
+    if window := re.match(r"\(?([0-9]{1,9})", flags.text("window-size") or ""):
+        keys |= {"sliding_window": int(window[1]), "full_attention_every": flags.maybe("window-attn-skip-freq") or 0}
     if "multi-latent-attention" in flags:
         latent = {
             "q_lora_rank": ("q-lora-rank", 0),
@@ -175,7 +110,7 @@ def _shape_keys(flags: _Flags) -> dict[str, Any]:
     return keys
 
 
-def _pipeline_keys(flags: _Flags, layers: int, pp: int) -> dict[str, Any]:
+def _pipeline_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
     if layout := flags.text("pipeline-model-parallel-layout"):
         for _ in range(4):
             layout = re.sub(
@@ -207,7 +142,22 @@ def _pipeline_keys(flags: _Flags, layers: int, pp: int) -> dict[str, Any]:
     }
 
 
-def _job_keys(flags: _Flags, layers: int) -> dict[str, Any]:
+def _zero_stage(flags: Flags) -> int:
+    if "use-megatron-fsdp" in flags or "use-custom-fsdp" in flags:
+        return _ZERO_OF_STRATEGY.get(flags.text("data-parallel-sharding-strategy") or "", 3)
+    if "use-torch-fsdp2" in flags:
+        return 3
+    return min(flags.maybe("zero-stage") or int("use-distributed-optimizer" in flags), 3)
+
+
+def _recomputed_share(flags: Flags, layers_in_a_chunk: float) -> float:
+    """The block method recomputes only the first few layers of each chunk."""
+    if flags.text("recompute-method") != "block":
+        return 1.0
+    return min(flags.number("recompute-num-layers") / layers_in_a_chunk, 1.0)
+
+
+def _job_keys(flags: Flags, layers: int) -> dict[str, Any]:
     tp, pp, cp, ep = (
         flags.number(f"{kind}-parallel-size", 1)
         for kind in ("tensor-model", "pipeline-model", "context", "expert-model")
@@ -220,15 +170,15 @@ def _job_keys(flags: _Flags, layers: int) -> dict[str, Any]:
     is_selective = "recompute-activations" in flags or flags.text("recompute-granularity") == "selective"
     is_old = "checkpoint-activations" in flags or "deepspeed" in flags
     wide = "bf16" if "bf16" in flags else "fp16" if "fp16" in flags else "fp32"
-    return _pipeline_keys(flags, layers, pp) | {
+    pipeline = _pipeline_keys(flags, layers, pp)
+    return pipeline | {
         "tp": tp,
         "pp": pp,
         "cp": cp,
         "ep": ep,
         "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
-        "zero": 3
-        if "use-torch-fsdp2" in flags or "use-megatron-fsdp" in flags
-        else min(flags.maybe("zero-stage") or int("use-distributed-optimizer" in flags), 3),
+        "zero": _zero_stage(flags),
+        "recompute_share": _recomputed_share(flags, layers / pp / max(pipeline["vpp"], 1)) if is_full else None,
         "micro_batch": flags.number("micro-batch-size"),
         "seq_len": flags.number("seq-length"),
         "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
@@ -240,13 +190,17 @@ def _job_keys(flags: _Flags, layers: int) -> dict[str, Any]:
         else "tuned"
         if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
         else "standard",
+        "optimizer_copies": flags.number("num-distributed-optimizer-instances", 1),
         "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
     }
 
 
 def _sized(keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:
     dp = max(world // (keys["tp"] * keys["cp"] * keys["pp"]), 1)
-    return {key: value for key, value in keys.items() if value is not None} | {
+    job = {key: value for key, value in keys.items() if value is not None}
+    if (copies := job.pop("optimizer_copies")) > 1:
+        job["zero_group"] = max(dp * keys["cp"] // copies, 1)
+    return job | {
         "dp": dp,
         "global_batch": global_batch or dp * keys["micro_batch"],
     }
@@ -283,8 +237,32 @@ def _at_world_size(shape: Shape, keys: dict[str, Any], global_batch: int | None,
     }
 
 
+def _world_size(flags: Flags) -> tuple[int | None, bool]:
+    """As torchrun, deepspeed or Slurm is told it, and whether the script alone decides it."""
+    per_node_flags, node_flags = ("nproc-per-node", "num-gpus"), ("nnodes", "num-nodes")
+    has_launcher = any(name in flags for name in per_node_flags)
+    per_node = flags.maybe(*per_node_flags) or int(flags.gpus_per_node or 0)
+    has_nodes = any(name in flags for name in node_flags)
+    nodes = flags.maybe(*node_flags) if has_nodes else int(flags.nodes or has_launcher)
+    return per_node * (nodes or 0) or None, not {*per_node_flags, *node_flags} & set(flags.unsure)
+
+
+def _warnings(flags: Flags) -> list[str]:
+    def marked(mark: str) -> list[str]:
+        return [name for name, value in flags.unsure.items() if mark in value]
+
+    named = {
+        "Set by the environment, so the script's fallback is used": marked(FALLBACK),
+        "Set under a condition that only a run would decide, so its first branch is used": marked(CONDITIONAL),
+        "Not modelled, so the figures are those of the job without them": [
+            name for name in flags.values if _NOT_MODELLED.fullmatch(name)
+        ],
+    }
+    return [f"{text}: {', '.join(f'--{name}' for name in names)}." for text, names in named.items() if names]
+
+
 def read_megatron(text: str) -> Reading:
-    flags = _Flags(text)
+    flags = Flags(text)
     for name in (name for name in _UNSUPPORTED if name in flags):
         raise flags.refusal(
             name, "makes this a hybrid or encoder-decoder model; only decoder-only transformers are supported"
@@ -293,11 +271,8 @@ def read_megatron(text: str) -> Reading:
     shape_keys = _shape_keys(flags) | {"name": "Model from a Megatron script"}
     shape, keys = read_shape(shape_keys | {"vocab": vocab or _USUAL_VOCAB}), _job_keys(flags, int(shape_keys["layers"]))
     global_batch = flags.number("global-batch-size", 0) or None
-    has_launcher = "nproc-per-node" in flags
-    per_node = flags.maybe("nproc-per-node") or int(flags.gpus_per_node or 0)
-    nodes = flags.maybe("nnodes") if "nnodes" in flags else int(flags.nodes or has_launcher)
-    stated = per_node * (nodes or 0) or None
-    world = stated if not {"nnodes", "nproc-per-node"} & set(flags.unsure) else None
+    stated, is_sure = _world_size(flags)
+    world = stated if is_sure else None
     sized = (
         _at_world_size(shape, keys, global_batch, stated)
         if stated
@@ -352,12 +327,6 @@ def read_megatron(text: str) -> Reading:
         questions.append(Question("world_size", "GPUs in the job", stated if sized["valid"] else smallest))
     warnings = [*(sized.get("objections") or []), *([sized["cause"]] if world and not sized["valid"] else [])]
     facts.pop("objections", None)
-    for mark, how in (
-        (FALLBACK, "come from the environment, so their fallbacks are used"),
-        (CONDITIONAL, "are set under a condition that only a run would decide; its first branch is used"),
-    ):
-        if names := [f"--{name}" for name, value in flags.unsure.items() if mark in value]:
-            warnings.append(f"{', '.join(names)} {how}.")
     degrees = (
         " ".join(f"{key.upper()}{keys[key]}" for key in ("tp", "cp", "pp", "ep") if keys[key] > 1)
         or "data parallelism alone"
@@ -367,13 +336,15 @@ def read_megatron(text: str) -> Reading:
         Row("GPUs", f"{world:,}" if world else "not stated"),
         *model_rows(shape),
     ]
+    assumptions = [f"Its flags are nearest to the {keys['stack']} stack."]
+    assumptions += [f"The parameters above are for a vocabulary of {_USUAL_VOCAB:,}, a guess."] * (vocab is None)
     return Reading(
         "megatron",
         "A Megatron-LM job",
         facts,
         apply,
         rows,
-        [f"Its flags are nearest to the {keys['stack']} stack."],
-        warnings,
+        assumptions,
+        warnings + _warnings(flags),
         questions,
     )

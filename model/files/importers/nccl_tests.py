@@ -1,15 +1,19 @@
 """The output of nccl-tests, as measured points on a collective's curve."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 from ...adapt import Adapted, with_room_for
 from ...calibration import calibrated
 from ...errors import ShardscopeError
+from ...hardware.gpu import find_gpu
 from ...inspection.sections import Row
 from ...scenario import Scenario
 from ...units import bytes_text, plural
+from .found_machine import gpu_named
 from .reading import Answers, Question, Reading
 
 # As nccl-tests spells them: the operation here, if there is one, and how bus bandwidth relates to n ranks.
@@ -23,6 +27,7 @@ _TYPES = "float|double|half|bfloat16|u?int(?:8|32|64)?|char|f8e4m3|f8e5m2|fp8_\\
 _ROW = re.compile(rf"(?<![\w.])(\d{{1,15}})[ \t]+(\d{{1,15}})[ \t]+(?:{_TYPES})[ \t]+(.*)", re.ASCII)
 _NAMED = re.compile(rf"(?<![a-z_])({'|'.join(_COLLECTIVES)})_perf")
 _RANK = re.compile(r"#\s*Rank\s+(\d{1,6})(?:\s+Group\s+(\d{1,6}))?", re.ASCII)
+_PLACE = re.compile(r"\bon\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?(.*)", re.ASCII)
 _LARGEST_SOLVED_RANKS = 64
 _LONGEST_LINE = 600
 
@@ -39,10 +44,16 @@ class _Sample(NamedTuple):
     in_place_check: str
 
 
+class _Rank(NamedTuple):
+    group: int
+    host: str  # empty if the line does not say
+    gpu_name: str
+
+
 @dataclass
 class _Run:
     name: str | None = None
-    groups: dict[int, int] = field(default_factory=dict)  # of each rank listed
+    ranks: dict[int, _Rank] = field(default_factory=dict)  # those listed
     samples: list[_Sample] = field(default_factory=list)
 
 
@@ -71,11 +82,12 @@ def _runs(text: str) -> list[_Run]:
     for line in (line[:_LONGEST_LINE] for line in text.split("\n")):
         named, rank, is_header = _NAMED.search(line), _RANK.search(line), "algbw" in line and "busbw" in line
         if runs[-1].samples and (is_header or rank or (named and "concluded" not in line)):
-            runs.append(_Run(groups={} if rank or named else runs[-1].groups))
+            runs.append(_Run(ranks={} if rank or named else runs[-1].ranks))
         if named and not runs[-1].name:
             runs[-1].name = named[1]
         if rank:
-            runs[-1].groups[int(rank[1])] = int(rank[2] or 0)
+            place = _PLACE.search(line)
+            runs[-1].ranks[int(rank[1])] = _Rank(int(rank[2] or 0), *(place.groups() if place else ("", "")))
         elif is_header:
             header = line.replace("#wrong", "wrong").rpartition("#")[2].split()
         elif sample := _sample(line, header):
@@ -110,15 +122,38 @@ def _solved_ranks(name: str, sample: _Sample) -> int | None:
     return round(1 / gap) if 1 / _LARGEST_SOLVED_RANKS <= gap <= 0.51 else None
 
 
+def _ranks_on_a_host(run: _Run) -> int | None:
+    """Of the first communicator. None unless the list reaches a second host before its first gap."""
+    unbroken = next(rank for rank in count() if rank not in run.ranks)
+    hosts = Counter(rank.host for number, rank in run.ranks.items() if number < unbroken and not rank.group)
+    return max(hosts.values()) if len(hosts) > 1 and "" not in hosts else None
+
+
+def _other_gpu_notice(run: _Run, scenario: Scenario) -> str:
+    named = next(filter(None, (gpu_named(rank.gpu_name) for rank in run.ranks.values())), None)
+    own = scenario.system.box.gpu_spec
+    if named is None or find_gpu(named).architecture == own.architecture:
+        return ""
+    return f"The run was on the {find_gpu(named).name}, but this system has the {own.name}."
+
+
+def _with_run(scenario: Scenario, measured: dict[str, Any], on_a_host: int | None) -> Adapted:
+    box = scenario.system.box
+    per_host = box.parts.gpu // box.hosts
+    spanned = -(-measured["gpus"] // on_a_host) * per_host if on_a_host and on_a_host < per_host else measured["gpus"]
+    scenario, notice = with_room_for(scenario, spanned)
+    return Adapted(scenario.changed({"measured": measured | {"gpus_per_host": on_a_host}}), notice)
+
+
 def read_nccl_tests(text: str) -> Reading:
     runs = _runs(text)
     if not runs:
         raise ShardscopeError("This looks like nccl-tests output, but it has no whole row of results.")
     run = max(runs, key=lambda each: len(each.samples))
-    largest, communicators = max(run.samples), max(run.groups.values(), default=0) + 1
-    listed = (max(run.groups) + 1) // communicators if run.groups else None
+    largest, communicators = max(run.samples), max((rank.group for rank in run.ranks.values()), default=0) + 1
+    listed = (max(run.ranks) + 1) // communicators if run.ranks else None
     name, is_sure = (run.name, True) if run.name else _likely_collective(largest, listed)
-    solved = _solved_ranks(name, largest)
+    solved, on_a_host = _solved_ranks(name, largest), _ranks_on_a_host(run)
     ranks = solved if solved and listed and solved > 1.1 * listed else listed or solved
     warnings = [f"The text holds {len(runs)} runs; the one with the most rows is used."] * (len(runs) > 1)
     warnings += [f"The ranks form {communicators} communicators; the figures are for one of them."] * (
@@ -136,12 +171,11 @@ def read_nccl_tests(text: str) -> Reading:
                 f"There is no predicted curve for {chosen} on {plural(gpus, 'rank')} with "
                 f"{plural(len(points), 'message size')}."
             )
-        scenario, notice = with_room_for(scenario, gpus)
-        scenario = scenario.changed(
-            {"measured": {"op": _COLLECTIVES[chosen][0], "gpus": gpus, "points": sorted(points.items())}}
-        )
+        measured = {"op": _COLLECTIVES[chosen][0], "gpus": gpus, "points": sorted(points.items())}
+        scenario, notice = _with_run(scenario, measured, on_a_host)
         adapted = calibrated(scenario) if answers["calibrate"] == "yes" else Adapted(scenario, "")
-        return adapted._replace(notice=f"{notice} {adapted.notice}".strip())
+        notices = _other_gpu_notice(run, scenario), notice, adapted.notice
+        return adapted._replace(notice=" ".join(filter(None, notices)))
 
     supported = tuple((key, key) for key, (operation, _) in _COLLECTIVES.items() if operation)
     questions = [Question("collective", "Collective", None, supported, name if (name, name) in supported else None)] * (
@@ -170,7 +204,9 @@ def read_nccl_tests(text: str) -> Reading:
         Row("Peak bus bandwidth", f"{peak:g} GB/s"),
     ]
     assumptions = [
-        "The ranks ran on the first GPUs of the open system.",
+        f"The ranks ran {on_a_host} to a host, on the first GPUs of the open system's hosts."
+        if on_a_host
+        else "The ranks ran on the first GPUs of the open system.",
         *[f"The output does not name its collective; its columns point to {name}."] * (not run.name),
     ]
     return Reading(

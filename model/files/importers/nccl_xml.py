@@ -148,13 +148,11 @@ def _read_nvlinks(found: FoundMachine, gpus: list[_Device]) -> list[str]:
     found.switches = len(switches) * (not any(target.startswith("fffffff") for target in switches))
     is_skeleton = not any(device.gpu and set(device.gpu.attributes) - {"dev"} for device in gpus)
     found.knows_nvlink = bool(found.pair_links or found.switch_links) or not (is_skeleton or "self" in oddities)
-    unlinked = [str(i) for i in range(len(gpus)) if found.switch_links and i not in found.switch_links]
     warnings = {
         "The file is a skeleton, which says nothing about NVLink.": is_skeleton and not found.knows_nvlink,
         "A self-targeted nvlink points at its own GPU; such links were dropped.": "self" in oddities,
         "Some NVLinks go to GPUs that the job did not use, which are not in the file.": "outside" in oddities,
         "NVLinks to a CPU were left out.": "cpu" in oddities,
-        f"GPU {', '.join(unlinked)} has no NVLink while the others do, which may be a fault.": unlinked,
     }
     return [text for text, applies in warnings.items() if applies]
 
@@ -211,6 +209,13 @@ def read_nccl_xml(text: str) -> Reading:
     found.likely_gpu = _LIKELY_BY_SM.get(gpus[0].gpu.number("sm") if gpus[0].gpu else 0)
     found.nic_gbps = fastest or (max(virtual.values()) if virtual and not nics else None)
     warnings = _read_nvlinks(found, gpus)
+    nets = [net for device in in_use for net in device.pci.find("net")]
+    has_no_rdma = any(
+        nodes and all(node.attributes.get("gdr") == "0" for node in nodes) for nodes in (nets, [*root.find("gpu")])
+    )
+    warnings += [
+        "GPUDirect RDMA is off (gdr=0), so the network is slower than modelled; calibrate it with nccl-tests."
+    ] * bool(nets and has_no_rdma)
     assumptions = [f"Only the {len(in_use)} fastest of the {len(nics)} NICs carry the GPUs' traffic."] * (
         len(in_use) < len(nics)
     )

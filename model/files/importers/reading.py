@@ -26,7 +26,7 @@ class Question(NamedTuple):
     def checked(self, answer: Any) -> Any:
         if answer is None:
             raise ShardscopeError(
-                f"The file does not say this: {self.text}. On the command line it is --{self.key.replace('_', '-')}."
+                f"{self.text}: the file does not say. On the command line, give --{self.key.replace('_', '-')}."
             )
         if self.choices:
             values = {str(value): value for value, _ in self.choices}

@@ -16,6 +16,8 @@ _MOST_EXPANDED_CHARACTERS = 8_000_000
 _MOST_NESTING = 24
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _PARAMETER = re.compile(r"([A-Za-z_]\w*|\d+|[@*#])(?:\[([^\]]*)\])?(?:(:?[-=?+])(.*))?", re.DOTALL)
+# Their here-documents are text. Those of a shell, srun or sbatch are more of the script.
+_TAKES_TEXT = re.compile(r"cat|tee|:|true|python[\d.]*|<<.*")
 _CLOSERS = {"(": ")", "{": "}"}
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -96,7 +98,7 @@ def _statements(text: str) -> Iterator[list[Word]]:
             end = max(_word_end(text, position), end)
             words.append(Word(text[position:end], line))
             opening = re.search(r"<<-? ?\\?['\"]?(\w+)['\"]?$", " ".join(word.text for word in words[-2:]))
-            heredoc = opening[1] if opening and words[0].text in ("cat", "tee") else heredoc
+            heredoc = opening[1] if opening and _TAKES_TEXT.fullmatch(words[0].text) else heredoc
         line += text.count("\n", position, end)
         position = end
     yield words
@@ -129,7 +131,8 @@ class Script:
                 pieces.append(text[position + 1 : end].strip("\n"))
             elif letter == "`" or (letter == "'" and not in_quotes):
                 end = text.find(letter, end) + 1 or len(text)
-                pieces.append(UNKNOWN if letter == "`" else text[position + 1 : end - 1])
+                inside = text[position + 1 : end - 1]
+                pieces.append(self._substituted(inside, depth + 1) if letter == "`" else inside)
             elif letter == "$" and text[end : end + 1] in _CLOSERS:
                 end = _closing(text, end)
                 pieces.append(self._bracketed(text[position + 1 : end], depth + 1))
@@ -147,7 +150,9 @@ class Script:
     def _bracketed(self, text: str, depth: int) -> str:
         if text.startswith("(("):
             return self._arithmetic(text[2:-2], depth)
-        match = _PARAMETER.fullmatch(text[1:-1]) if text.startswith("{") else None
+        if text.startswith("("):
+            return self._substituted(text[1:-1], depth)
+        match = _PARAMETER.fullmatch(text[1:-1])
         if match is None or match[2] not in (None, "@", "*"):
             return UNKNOWN
         name, _, kind, other = match.groups()
@@ -158,6 +163,11 @@ class Script:
             value = FALLBACK + self.expand(other, depth)
             self.variables |= {name: value} if kind[-1] == "=" else {}
         return UNKNOWN if value is None else value
+
+    def _substituted(self, command: str, depth: int) -> str:
+        """What a command would print. Only expr can be worked out."""
+        name, _, rest = command.strip().partition(" ")
+        return self._arithmetic(rest, depth) if name == "expr" else UNKNOWN
 
     def _arithmetic(self, text: str, depth: int) -> str:
         text = re.sub(
@@ -228,6 +238,10 @@ class Script:
         return []
 
     def _statement(self, words: list[str]) -> None:
+        if "{" in words[:5] and (words[0] == "function" or words[1:3] == ["(", ")"]):
+            words = words[words.index("{") :]  # a function's body is read where it stands
+        if len(words) == 2 and words[0] == "let" and (match := _ASSIGNMENT.fullmatch(words[1].strip("'\""))):
+            words = [f"{match[1]}=$(({match[1] + '+' if match[2] else ''}{match[3]}))"]
         while words and (
             words[0] in _PREFIXES
             or (words[0].startswith("-") and len(words) > 1 and _ASSIGNMENT.fullmatch(words[1]) and len(words[0]) == 2)

@@ -19,7 +19,7 @@ from .found_machine import gpu_question
 from .host_lists import MOST_NAMES, expand_host_list
 from .reading import Answers, Question, Reading
 
-_KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes", "blocklevels")
+_KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes", "blocklevels", "level")
 _START = re.compile(r"^[ \t]*(?:switchname|blockname|ringname|blocksizes)[ \t]*=", re.IGNORECASE | re.MULTILINE)
 _YAML = re.compile(r"^[ \t]*-[ \t]*topology:", re.MULTILINE)
 _OPEN_SYSTEM = "open"
@@ -45,6 +45,8 @@ def _keys(line: str) -> dict[str, str]:
         if not equals or key.lower() not in _KEYS:
             raise ShardscopeError(f"Unknown key {quoted(key)}. {nearest_choice(key, _KEYS)}")
         keys[key.lower()] = value.strip('"')
+    if "level" in keys and "switches" in keys:  # `scontrol show topology` also lists all the nodes beneath a switch
+        keys.pop("nodes", None)
     return keys
 
 
@@ -93,7 +95,7 @@ def _first_homes(entries: list[_Entry], noun: str) -> tuple[dict[str, list[str]]
     if not home:
         raise ShardscopeError("The file lists no nodes.")
     warnings = (
-        [f"{plural(len(repeated), 'node')} on two {noun}, such as {quoted(repeated[0])}: each stays on its first."]
+        [f"{plural(len(set(repeated)), 'node')} on several {noun}, like {quoted(repeated[0])}: each keeps its first."]
         if repeated
         else []
     )
@@ -182,7 +184,7 @@ def _blocks(entries: list[_Entry], sizes: list[int]) -> Reading:
         for trays, alike in groupby(ordered, key=len):
             gpus = trays * answers["gpus_per_node"]
             choices = Choices(
-                f"{gpus} × {find_gpu(answers['gpu']).name} block",
+                f"{gpus}-GPU {find_gpu(answers['gpu']).name} block",
                 answers["gpu"],
                 gpus,
                 "switch",
