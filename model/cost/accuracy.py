@@ -9,6 +9,7 @@ from ..catalog import resource_table
 from ..units import plural
 from ..workload.shards import Shards
 
+_FEWEST_TELLING_RUNS = 8  # fewer may agree by luck, so the same kind of job on other GPUs is heard too
 _FAMILIES = {"blackwell-ultra": "blackwell", "blackwell-ultra-hgx": "blackwell"}
 
 
@@ -29,6 +30,8 @@ def error_band(shards: Shards, placement: Ints) -> ErrorBand:
     bands = resource_table("measurements", "accuracy.toml")["bands"]
     if unmeasured := sorted(kinds - set(bands)):
         return ErrorBand(None, f"No measurement is near this run ({unmeasured[0]}), so its error is unknown.")
+    for scarce in [kind for kind in kinds if bands[kind]["runs"] < _FEWEST_TELLING_RUNS]:
+        kinds |= {other for other in bands if other.partition(" on ")[0] == scarce.partition(" on ")[0]}
     kind = max(sorted(kinds), key=lambda name: bands[name]["share"])
     share, runs = bands[kind]["share"], plural(bands[kind]["runs"], "published run")
     return ErrorBand(share, f"On {runs} of {kind}, each left out of the fit, 90% of errors are under {share:.0%}.")

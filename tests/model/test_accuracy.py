@@ -60,6 +60,7 @@ def test_the_error_band_is_that_of_like_runs_or_says_there_are_none(scenario_of)
         evaluate(scenario_of("dgx-b200", model=model, tp=8)).error_band for model in ("llama3.1-8b", "mixtral-8x7b")
     )
     assert 0 < dense.share < experts.share
+    assert evaluate(scenario_of(model="mixtral-8x7b", tp=8)).error_band == experts  # Hopper has too few of its own
     for system in ("dgx-1", "vera-rubin-nvl72"):
         band = evaluate(scenario_of(system, tp=8)).error_band
         assert (band.share, "No measurement" in band.text) == (None, True)
