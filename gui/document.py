@@ -86,7 +86,9 @@ class Document(QObject):
         return True
 
     def start_over(self, scenario: Scenario, path: Path | None) -> None:
+        """The baseline stays for another of the user's files, which they may want to compare with it."""
         self.replaced.emit()
+        self.baseline = self.baseline if path else None
         self._show(scenario)
         self.history.clear()
         self.mark_saved(path)

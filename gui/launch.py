@@ -3,7 +3,7 @@
 import gc
 from pathlib import Path
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QFont, QFontInfo, QIcon
 from PySide6.QtWidgets import QApplication
 
@@ -39,6 +39,8 @@ def run_window(path: Path | None) -> int:
     from .window import MainWindow
 
     window = MainWindow(example_scenario(), stored_theme())
+    if window.height() >= window.screen().availableSize().height():  # its title bar would push it off the screen
+        window.setWindowState(Qt.WindowState.WindowMaximized)
     restore_layout(window)
     report_crashes(window)
     if path:

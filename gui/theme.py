@@ -42,6 +42,18 @@ class Theme:
         return [QColor(*(round(np.interp(step, places, stops[:, band])) for band in range(3))) for step in steps]
 
     @cached_property
+    def shades(self) -> list[QColor]:
+        """The categories, and then each one halfway to white; white itself goes a little grey."""
+        colours = [QColor(category) for category in self.categories]
+        tints = (
+            colour.darker(114)
+            if colour.lightness() == 255
+            else QColor(*((band + 255) // 2 for band in (colour.red(), colour.green(), colour.blue())))
+            for colour in colours
+        )
+        return [*colours, *tints]
+
+    @cached_property
     def _colours(self) -> dict[str, QColor]:
         return {}
 
@@ -55,7 +67,7 @@ class Theme:
                 )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
             elif role[1:].isdigit():
-                self._colours[role] = QColor((self.categories if role[0] == "c" else self.ramp)[int(role[1:])])
+                self._colours[role] = QColor((self.shades if role[0] == "c" else self.ramp)[int(role[1:])])
             else:
                 self._colours[role] = QColor(getattr(self, role or "text"))
         return self._colours[role]

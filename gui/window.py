@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
@@ -71,6 +71,7 @@ class MainWindow(QMainWindow):
         )
         middle.setStretchFactor(self.canvas, 1)
         self.rows.addWidget(holding(middle))
+        self.rows.installEventFilter(self)
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
         self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])
@@ -135,6 +136,13 @@ class MainWindow(QMainWindow):
             self._inspector_was_offered = True
             self.inspector.show()
         self._refresh()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Where the header is short of room, the advice gives way to the key figures."""
+        if event.type() == QEvent.Type.Resize:
+            room = self.rows.width() - self.headline.least_width()
+            self.advice.setMaximumWidth(room if room > self.advice.sizeHint().width() * 0.8 else 0)
+        return False
 
     def toggle_panel(self, panel: QWidget) -> None:
         self._inspector_was_offered |= panel is self.inspector

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from .cost.report import evaluate
+from .edits import moved_to_spares
 from .errors import ShardscopeError
 from .hardware.machine import find_machine
 from .records import merged
@@ -162,7 +163,13 @@ def with_starting_job(scenario: Scenario) -> Scenario:
 
 
 def filling_the_system(scenario: Scenario) -> Adapted:
-    """As many replicas as there is room for."""
-    job = scenario.job
-    replicas = max(_slots(scenario) // (job.ranks // job.dp), 1)
-    return _adapted(scenario.changed({"job": {"dp": replicas}}), scenario)
+    """As many replicas as there is room for, on the GPUs that are alive and no smaller than those in use."""
+    job, cluster, used = scenario.job, cluster_of(scenario), evaluate(scenario).detail.placement
+    slots = cluster.slots(scenario.placement.gpus_per_unit)
+    least_bytes = cluster.memory_bytes[used].min() if len(used) else 0
+    sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= least_bytes))[slots].sum())
+    filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
+    adapted = _adapted(filled, scenario)
+    if sound == len(slots) or sound < filled.job.ranks or not filled.model:
+        return adapted
+    return adapted._replace(scenario=moved_to_spares(adapted.scenario, least_bytes))

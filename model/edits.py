@@ -108,18 +108,19 @@ def with_pins(scenario: Scenario, ranks: Iterable[int], pinned: bool) -> Scenari
     return scenario.changed({"placement": {"pinned": sorted(before | set(ranks) if pinned else before - set(ranks))}})
 
 
-def moved_to_spares(scenario: Scenario) -> Scenario:
-    """Moves the shards that cannot run to idle GPUs, the nearest first."""
+def moved_to_spares(scenario: Scenario, least_bytes: float = 0) -> Scenario:
+    """Moves the shards that cannot run, or have less memory than this, to the nearest idle GPUs that are as large."""
     shards = placed_shards(scenario)
     cluster, placement = shards.cluster, shards.placement(scenario.placement.moves).copy()
-    stranded = np.flatnonzero(cluster.cut_off(placement))
-    spares = np.setdiff1d(np.flatnonzero(cluster.can_join(placement)), placement)
+    is_sound = cluster.can_join(placement) & (cluster.memory_bytes >= least_bytes)
+    stranded, spares = np.flatnonzero(~is_sound[placement]), np.setdiff1d(np.flatnonzero(is_sound), placement)
     if len(spares) < len(stranded):
         raise ShardscopeError(
             f"{plural(len(stranded), 'shard')} cannot run, but the system has {plural(len(spares), 'spare GPU')}. "
             "Add a box or rack, shrink the job, or Shift-drag the shards to share GPUs."
         )
     for rank in stranded:
-        nearest = int(np.abs(cluster.unit_of[spares] - cluster.unit_of[placement[rank]]).argmin())
+        lacking_bytes = np.maximum(cluster.memory_bytes[placement[rank]] - cluster.memory_bytes[spares], 0)
+        nearest = int((lacking_bytes + np.abs(cluster.unit_of[spares] - cluster.unit_of[placement[rank]])).argmin())
         placement[rank], spares = spares[nearest], np.delete(spares, nearest)
     return with_placement(scenario, placement)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from .errors import ShardscopeError, quoted
@@ -94,6 +95,12 @@ def parse_count(text: str) -> float:
     if not match or not re.search(r"\d", match[1] + (match[2] or "")):
         raise ShardscopeError(f"{quoted(text)} is not a number. Write it like 2.5, 300B or 1.4T.")
     return float("".join(filter(None, match.groups()[:3])).replace(",", "")) * 1000 ** " kmbt".index(match[4] or " ")
+
+
+def without_currency(price: str) -> str:
+    """$3.50 and 3.50 EUR are both 3.50."""
+    signless = "".join(letter for letter in price if unicodedata.category(letter) != "Sc")
+    return re.sub(r"^[A-Z]{3}(?=[\s\d])|(?<=[\s\d])[A-Z]{3}$", "", signless.strip()).strip() or price
 
 
 def parse_ranges(text: str, count: int) -> list[int]:

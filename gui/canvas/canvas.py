@@ -170,13 +170,13 @@ class Canvas(QWidget):
         view = self.view
         for paint_layer in self.layers:
             paint_layer(ink)
-        ink.cells([(0, view.height_px, view.width_px + 1, LEGEND_HEIGHT + 1)], "canvas")
-        paint_legend(ink, self.scene, 12, view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16)
         paint_minimap(ink, self.scene, view)
         if self.gesture:
             self.gesture.paint(ink)
         elif self._notice:
             paint_notice(ink, *self._notice, view)
+        ink.cells([(0, view.height_px, view.width_px + 1, LEGEND_HEIGHT + 1)], "canvas")
+        paint_legend(ink, self.scene, 12, view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         width_px, height_px = self._size_px()

@@ -65,7 +65,7 @@ def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
         _paint_caption(ink, scene, int(shown[i]), rects[i].tolist(), inside.header[i].tolist())
     for i in np.flatnonzero(is_over & (inside.header[:, 3] == 0)).tolist()[:_MOST_RINGS]:
         x, y, width, _ = rects[i].tolist()
-        badge = x + width - min(width, 30), y - 7, min(width, 30), 12
+        badge = x + width - min(width + 2, 36) + 1, y - 11, min(width + 2, 36), 12
         ink.boxes(badge, "danger", None, 3)
         ink.label(scene.memory_texts(int(shown[i])), badge, 9, "on danger", bold=True)
 

@@ -13,6 +13,7 @@ from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
 from ...model.network.pairs import find_route
 from ...model.network.parts import find_element
+from ...model.units import rate_text
 from .ink import Ink, centres_of, grown
 from .lettering import text_width, wrapped
 from .links import channel_segments, element_segments
@@ -35,6 +36,15 @@ def outline_devices(
     ink.boxes(grown(rects, 1.5), None, colour, min(7 * view.scale, 12), 2 if len(rects) < 80 else 1, dashed)
 
 
+def _paint_rate(ink: Ink, scene: Scene, view: View, device: int, text: str) -> None:
+    """Over the GPU at which a route ends."""
+    x, y, width, _ = view.rects_px(scene.diagram.rects_at(scene.diagram.level(view))[device]).tolist()
+    size = text_width(text, 12, True) + 14
+    badge = x + (width - size) / 2, y - 23, size, 19
+    ink.boxes(badge, "accent", None, 5)
+    ink.label([text], badge, 12, "on accent", bold=True)
+
+
 def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, shows_route: bool) -> None:
     level, devices = scene.diagram.level(view), selected_devices(scene.report, selection)
     if selection.elements:
@@ -49,6 +59,7 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
     if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
         segments = channel_segments(scene, view, level, route.channels)
         ink.lines(segments, "accent", 2.5 if len(segments) < 60 else 1)
+        _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
     if len(selection.ranks) == 1 and scene.detail.shards:
         grid = scene.detail.shards.grid
         peers = scene.detail.placement[grid.ranks_of_cell[:, grid.cell_of[selection.ranks[0]]]]
@@ -98,10 +109,12 @@ def paint_collective(
 
 
 def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
-    """Each callout takes the place near its part that covers the least of the GPUs and of the other callouts."""
+    """Each callout stands near its part, where it covers the least of the other parts and callouts."""
     level, canvas = scene.diagram.level(view), (0, 0, view.width_px, view.height_px)
-    taken = view.rects_px(scene.diagram.rects_at(level)) if scene.report.scenario.notes else np.empty((0, 4))
-    weights = np.ones(len(taken))
+    if not scene.report.scenario.notes:
+        return
+    gpus, parts = scene.diagram.rects_at(level), scene.diagram.part_rects(level)
+    taken, weights = view.rects_px(np.vstack([gpus, parts])), np.repeat([1, 0.6], [len(gpus), len(parts)])
     for note in scene.report.scenario.notes:
         element = find_element(scene.diagram.cluster.wiring, note.at)
         rect = view.rects_px(scene.diagram.element_rect(element))

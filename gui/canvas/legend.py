@@ -16,7 +16,7 @@ _SIZE, _GAP, _RAMP_PX, _SWATCH_PX = 10, 18, 72, 27
 Entry = tuple[float, Callable[[Ink, float, float], object]]  # its width, and how to paint it at x, y
 
 
-def paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> float:
+def _paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> float:
     """Returns the x after it."""
     x += ink.text(low, x, y, _SIZE, "muted") + 4
     for step in range(RAMP_STEPS):
@@ -26,7 +26,7 @@ def paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> float:
 
 def _ramp_entry(title: str, high: str) -> Entry:
     def paint(ink: Ink, x: float, y: float) -> None:
-        paint_ramp(ink, x + ink.text(title, x, y, _SIZE) + 6, y, "0", high)
+        _paint_ramp(ink, x + ink.text(title, x, y, _SIZE) + 6, y, "0", high)
 
     return text_width(f"{title}0{high}", _SIZE) + _RAMP_PX + 14, paint
 

@@ -15,6 +15,7 @@ from .ink import Ink, by_key
 # Lines wider than a pixel cost five times as much, so only this many are drawn wide: the hottest.
 _MOST_WIDE_SEGMENTS = 170
 _MOST_WIDE_PX = 40_000
+_FEW_WIRES = 30  # a mesh, where the idle links are the ones to choose among
 
 
 class WireSet(NamedTuple):
@@ -78,13 +79,15 @@ def _share_of_wires(scene: Scene, copies: WireSet, owner: int, links: list[int])
 
 
 def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
-    segments, steps, is_peer = [], [], []
+    segments, steps, is_peer, peer_wires = [], [], [], 0
     for copies in wire_sets(scene, level):
         wires = copies.wires
         lines, kept = copies.segments_px(view, (_health(scene, copies) > 0) & _is_switched_on(scene, copies))
         segments.append(lines)
         steps.append(load_steps(wires.worst(scene.pair_load, copies.first_pairs))[:, wires.wire_of_segment][kept])
         is_peer.append(np.broadcast_to((wires.layer == NVLINK)[wires.wire_of_segment], kept.shape)[kept])
+        peer_wires += len(copies.offsets) * int((copies.shown & (wires.layer == NVLINK)).sum())
+    is_sparse = peer_wires <= _FEW_WIRES
     lines, step = np.concatenate(segments), np.concatenate(steps)
     peer = np.concatenate(is_peer)
     is_crowded = peer.sum() > 700
@@ -96,7 +99,7 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     widths = {}
     batches = by_key(step, lines)
     for key, batch in reversed(batches):
-        stands_out = key > IDLE or (key < IDLE and is_bare)
+        stands_out = key > IDLE or (key < IDLE and (is_bare or is_sparse))
         room -= len(batch) * stands_out
         room_px -= np.abs(batch[:, 2:] - batch[:, :2]).sum() * stands_out
         is_wide = (
@@ -104,10 +107,11 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
             and stands_out
             and (len(batch) <= _MOST_WIDE_SEGMENTS or (not level.is_fine and not is_crowded))
         )
-        widths[key] = width_px * (0.8 + 0.6 * max(key, 0) / RAMP_STEPS) if is_wide else 0.6 if is_crowded else 1
+        weight = 0.55 if key < IDLE and not is_bare else 0.8 + 0.6 * max(key, 0) / RAMP_STEPS
+        widths[key] = max(width_px * weight, 1) if is_wide else 0.6 if is_crowded else 1
     for key, batch in batches:
         role = "faint" if key == IDLE else "good" if key < IDLE else f"r{key}"
-        alpha = 1.0 if key >= IDLE else 0.75 if is_bare else 0.65 if len(batch) < 40 else 0.25
+        alpha = 1.0 if key >= IDLE else 0.75 if is_bare else 0.6 if is_sparse else 0.25
         if len(batch) > 500 and is_crowded:
             alpha = 0.3 + 0.5 * max(key, 0) / RAMP_STEPS
         ink.lines(batch, ink.theme.faded(role, alpha), widths[key])

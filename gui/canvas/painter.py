@@ -168,9 +168,11 @@ class ScenePainter:
                     rects[i],
                     np.clip(height_px * 0.42, 9, 18),
                 )
-            if width_px < 50 and np.ptp(rects[:, 1]) == 0 and rects[0, 0] > 60:
+            # From afar the row is thinner than its name, which then stands clear of the whole hall.
+            left = rects[0, 0] if height_px > 8 else self.view.rects_px(self.hall.bounds)[0]
+            if width_px < 50 and np.ptp(rects[:, 1]) == 0 and left > 50:
                 title = {"leaf": "Leaves", "spine": "Spines", "core": "Cores"}[kind]
-                self.ink.text(title, rects[0, 0] - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)
+                self.ink.text(title, left - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)
 
     def _paint_part_faults(self) -> None:
         ink = self.ink

@@ -9,6 +9,7 @@ from ...model.diagram.wires import overlapping
 from .ink import CENTRE, Ink
 
 _MOST_LABELS = 300
+_FEW_CHUNKS = 24
 
 
 def paint_frame(ink: Ink, scene: Scene, view: View, frame: Frame, is_step: bool) -> None:
@@ -26,10 +27,10 @@ def paint_frame(ink: Ink, scene: Scene, view: View, frame: Frame, is_step: bool)
         ink.boxes(rects, role, None, 0 if level.is_far else 3)
         for rect in rects.tolist()[: _MOST_LABELS // len(frame.spells) * (not level.is_far)]:
             ink.label([spell.label], rect, min(rect[3] * 0.55, 26), f"on {role}", bold=True)
-    radius = float(np.clip(13 * view.scale, 4, 12))
+    radius = float(np.clip(13 * view.scale, 7 if len(frame.chunks) <= _FEW_CHUNKS else 4, 12))
     for x, y, colour, label in frame.chunks:
         centre = view.points_px(np.array([x, y]))
-        ink.discs(centre, radius, f"c{colour}", "canvas", 1.5)
+        ink.discs(centre, radius, f"c{colour}", "text", 1)
         if radius >= 7:
             ink.text(
                 label,

@@ -5,7 +5,6 @@ import numpy as np
 from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line
 from ...model.diagram.scene import RAMP_STEPS
 from ..canvas.ink import Ink
-from ..canvas.legend import paint_ramp
 from ..canvas.lettering import elided, text_width
 
 KEY_ROW_PX = 18
@@ -17,7 +16,9 @@ def paint_key(ink: Ink, chart: Chart, left: float, y: float, width: float, rows:
     x, last_y = left, y + (rows - 1) * KEY_ROW_PX
     for mark in chart.marks:
         if isinstance(mark, Heat):
-            x = paint_ramp(ink, x, y, mark.low_text, mark.high_text) + 14
+            for text, share in mark.levels:
+                ink.boxes((x + 2, y - 5, 10, 10), f"r{heat_steps(np.array(share))}", "border", 2)
+                x += 17 + ink.text(text, x + 17, y, _SIZE) + 12
         elif isinstance(mark, Bars | Line | Dots) and mark.name:
             if x + 20 + text_width(mark.name, _SIZE) > left + width:
                 if y >= last_y:
@@ -36,8 +37,6 @@ def paint_key(ink: Ink, chart: Chart, left: float, y: float, width: float, rows:
     return y
 
 
-def heat_steps(heat: Heat) -> np.ndarray:
+def heat_steps(shares: np.ndarray) -> np.ndarray:
     """A blank cell gets the step after the last."""
-    return np.where(
-        np.isnan(heat.shares), RAMP_STEPS, np.nan_to_num(heat.shares).clip(0, 1) * (RAMP_STEPS - 1) + 0.5
-    ).astype(int)
+    return np.where(np.isnan(shares), RAMP_STEPS, np.nan_to_num(shares).clip(0, 1) * (RAMP_STEPS - 1) + 0.5).astype(int)

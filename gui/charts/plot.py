@@ -37,6 +37,8 @@ class ChartView(QWidget):
         self.plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.plot.setMouseEnabled(False, False)
         self.plot.hideButtons()
+        for side in ("left", "bottom"):
+            self.plot.getAxis(side).enableAutoSIPrefix(False)
         self.plot.disableAutoRange()
         self.plot.viewport().installEventFilter(self)
         self._column = column(self.plot, self._message, spacing=0)
@@ -111,7 +113,7 @@ class ChartView(QWidget):
                 )
             case Heat():
                 table = np.array([colour.getRgb() for colour in (*theme.ramp, theme.colour("window"))], dtype=np.uint8)
-                item.setImage(table[heat_steps(mark).T], autoLevels=False, levels=None)
+                item.setImage(table[heat_steps(mark.shares).T], autoLevels=False, levels=None)
                 item.setRect(QRectF(-0.5, -0.5, mark.shares.shape[1], mark.shares.shape[0]))
             case Note():
                 item.setFont(font_of(round(11 * self._scale)))

@@ -12,8 +12,10 @@ from ...model import ShardscopeError
 from ...model.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
 from ...model.hardware.mig import full_splits
 from ...model.inspection.facts import groups_of_rank, selected_devices
+from ...model.inspection.fault_cost import fault_notice
 from ...model.inspection.places import find_place
 from ...model.inspection.sections import Selection
+from ...model.network.channels import element_place
 from ...model.network.parts import Element, element_name
 from ...model.units import plural
 from ..dialogs.base import ask_text
@@ -60,12 +62,12 @@ def move_to(window: "MainWindow") -> None:
 def set_health(window: "MainWindow", health: float) -> None:
     elements = selected_elements(window)
     verb = "Fail" if health == 0 else "Repair" if health == 1 else "Slow"
-    what = (
-        element_name(window.document.report.detail.cluster.wiring, elements[0])
-        if len(elements) == 1
-        else plural(len(elements), "part")
-    )
-    window.document.edit(f"{verb} {what}", lambda scenario: with_health(scenario, elements, health))
+    document = window.document
+    wiring = document.report.detail.cluster.wiring
+    what = element_place(wiring, elements[0]) if len(elements) == 1 else plural(len(elements), "part")
+    is_done = document.edit(f"{verb} {what}", lambda scenario: with_health(scenario, elements, health))
+    if is_done and (notice := fault_notice(document.report, elements)):
+        document.noticed.emit(notice)
 
 
 def toggle_pins(window: "MainWindow") -> None:
@@ -78,7 +80,7 @@ def edit_note(window: "MainWindow") -> None:
     document, element = window.document, selected_elements(window)[0]
     name = element_name(document.report.detail.cluster.wiring, element)
     text = next((note.text for note in document.scenario.notes if note.at == name), "")
-    prompt = f"A note pinned to {name}. Empty text removes it."
+    prompt = f"A note pinned to {element_place(document.report.detail.cluster.wiring, element)}. Empty text removes it."
     ask_text(
         window,
         "Set the note",
@@ -98,6 +100,17 @@ def edit_title(window: "MainWindow") -> None:
         lambda typed: document.commit("Change the title", replace(document.scenario, title=typed.strip())),
         document.scenario.title,
     )
+
+
+def _add_splits(menu: QMenu, window: "MainWindow", gpu: int) -> None:
+    """The splits into equal instances come first, and the many others are folded away."""
+    document, mixed = window.document, QMenu("Mixed sizes", menu)
+    cluster = document.report.detail.cluster
+    for profiles in ((), *full_splits(cluster.wiring.unit(cluster.unit_of[gpu]).gpu)):
+        title = " + ".join(f"{profiles.count(name)} × {name}" for name in dict.fromkeys(profiles)) or "Whole GPU"
+        split = partial(document.edit, "Split with MIG", partial(with_mig, gpu=gpu, profiles=profiles))
+        (mixed if len(set(profiles)) > 1 else menu).addAction(title, split)
+    menu.addMenu(mixed)
 
 
 def selection_menu(window: "MainWindow") -> QMenu:
@@ -129,12 +142,7 @@ def selection_menu(window: "MainWindow") -> QMenu:
         and index < cluster.wiring.unit(owner).gpus
         and cluster.wiring.unit(owner).gpu.mig
     ):
-        splits, gpu = menu.addMenu("Split with MIG"), int(cluster.wiring.first_gpu[owner]) + index
-        for profiles in ((), *full_splits(cluster.wiring.unit(owner).gpu)):
-            title = " + ".join(f"{profiles.count(name)} × {name}" for name in dict.fromkeys(profiles)) or "Whole GPU"
-            splits.addAction(
-                title, partial(document.edit, "Split with MIG", partial(with_mig, gpu=gpu, profiles=profiles))
-            )
+        _add_splits(menu.addMenu("Split with MIG"), window, int(cluster.wiring.first_gpu[owner]) + index)
     menu.addSeparator()
     menu.addAction(actions["note"])
     return menu

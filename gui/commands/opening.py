@@ -15,6 +15,7 @@ from ...model.files.importers.nvidia_smi import detect_this_machine
 from ...model.files.importers.reading import Answers, Reading
 from ...model.files.opening import read_file, recognise
 from ...model.files.scenario_file import SUFFIX
+from ...model.inspection.headline import scenario_title
 from ..dialogs.base import show_error
 from ..dialogs.importing import ImportDialog
 from ..preferences import note_recent
@@ -43,6 +44,7 @@ def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None
 
     def apply(answers: Answers) -> None:
         scenario, notice = reading.apply(document.scenario, answers)
+        window.lesson.leave()
         document.commit("Import", scenario)
         document.noticed.emit(f"{reading.summary}. {notice}".strip())
         if reading.format == "nccl-tests":
@@ -51,6 +53,8 @@ def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None
     if reading.scenario:
         if may_discard(window):
             document.start_over(reading.scenario, path if reading.format == "scenario" else None)
+            if document.baseline:
+                document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
     elif reading.questions or reading.assumptions or reading.warnings:
         ImportDialog(window, reading, window.state.theme, apply).open()
     else:

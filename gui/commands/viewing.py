@@ -39,13 +39,16 @@ _GESTURES = {
 }
 
 
-def reveal(window: "MainWindow", text: str) -> None:
-    selection = find_place(window.document.report, text)
+def _show(window: "MainWindow", selection: Selection) -> None:
     window.state.select(selection)
     area = window.canvas.scene.area_of(selection)
     if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
         is_fabric = any(element.kind not in ("part", "link") for element in selection.elements)
         window.canvas.go_to(area, most_scale=_FABRIC_SCALE if is_fabric else 1.0)
+
+
+def reveal(window: "MainWindow", text: str) -> None:
+    _show(window, find_place(window.document.report, text))
 
 
 def go_to(window: "MainWindow") -> None:
@@ -61,7 +64,7 @@ def go_to_bottleneck(window: "MainWindow") -> None:
 
 def follow(window: "MainWindow", target: Selection | Explain) -> None:
     if isinstance(target, Selection):
-        window.state.select(target)
+        _show(window, target) if target.elements else window.state.select(target)
         return
     for dialog in window.findChildren(WorkingDialog):
         dialog.close()

@@ -59,19 +59,23 @@ class BuilderDialog(Dialog):
         self._preview.setMinimumSize(*_PREVIEW_PX)
         self._saved = label(role="muted", wraps=True)
         self.add_button("Save to my catalog", self.save, closes=False)
-        self.add_button("Add to the open cluster", self.add).setAutoDefault(False)
+        configured(self.add_button("Add to the open cluster", self.add), autoDefault=False, default=False)
         self.add_button("Use it", self.use)
         controls = column(
-            row(label("Start from"), self.start),
-            row(label("Name"), self.name),
+            row(label("Start from"), self.start, spacing=8),
+            row(label("Name"), self.name, spacing=8),
             self.box,
-            row(label("GPU"), self.gpu),
+            row(label("GPU"), self.gpu, spacing=8),
             self.figures,
             None,
         )
-        self.start.setMinimumWidth(self.fontMetrics().averageCharWidth() * 36)
+        self.start.setMinimumWidth(self.fontMetrics().averageCharWidth() * 30)
+        left = holding(controls)
+        titles = left.findChildren(QLabel)
+        for title in titles:  # the fields of all its forms start at one edge
+            title.setFixedWidth(max(each.sizeHint().width() for each in titles))
         self.lay_out(
-            row(holding(controls), column(self._preview, self._saved), spacing=16),
+            row(left, column(self._preview, self._saved), spacing=16),
             size=(1000, 540),
             close_text="Cancel",
         )

@@ -123,3 +123,8 @@ class ExportDialog(Dialog):
 
     def save_to(self, name: str) -> None:
         write_atomically(name, figure_bytes(self._report, self.options(), format_of(name)))
+
+
+def export_chart(parent: QWidget, report: Report, look: Look, chart: Chart) -> None:
+    """One that is about more than this report, as a study's is."""
+    ExportDialog(parent, report, look, {chart.title: lambda: chart}, "chart", describes_scenario=False).open()

@@ -7,7 +7,7 @@ from ...model import ShardscopeError, budget, compare, evaluate, framework_setti
 from ...model.files.frameworks import FRAMEWORK_TITLES
 from ...model.files.tables import csv_text
 from ...model.inspection.headline import scenario_title
-from ...model.units import parse_count
+from ...model.units import parse_count, without_currency
 from ..charts.plot import ChartView
 from ..document import Document
 from ..export.report import ask_and_write_report
@@ -16,6 +16,7 @@ from ..panels.widgets import Choice, column, label, row
 from ..qt_objects import configured
 from ..view_state import ViewState
 from .base import Dialog
+from .export import export_chart
 
 _BUDGET_INPUTS = {
     "tokens": ("Tokens", "such as 1.4T"),
@@ -37,6 +38,9 @@ class CompareDialog(Dialog):
         self.add_button("Make this A", lambda: document.set_baseline(document.report), closes=False)
         self.add_button("Open a file as A…", self._open, closes=False)
         self.add_button("Save the table…", self.table.save, closes=False)
+        self.add_button(
+            "Export the chart…", lambda: export_chart(self, document.report, state.look, self.chart.chart), closes=False
+        )
         self.add_button(
             "Report…",
             lambda: ask_and_write_report(self, [document.baseline or document.report, document.report], "comparison"),
@@ -78,8 +82,8 @@ class BudgetDialog(Dialog):
             key: configured(QLineEdit(), placeholderText=hint, accessibleName=title)
             for key, (title, hint) in _BUDGET_INPUTS.items()
         }
-        for key, line in self.inputs.items():
-            line.editingFinished.connect(lambda key=key: self.attempt(lambda: self._change(key)))
+        for line in self.inputs.values():
+            line.editingFinished.connect(lambda: self.attempt(self._change))
         self.summary, self.table = label(wraps=True), TableView("Budget")
         self.add_button("Save the table…", self.table.save, closes=False)
         inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
@@ -87,11 +91,12 @@ class BudgetDialog(Dialog):
         document.changed.connect(self._refresh)
         self._refresh()
 
-    def _change(self, key: str) -> None:
-        text = self.inputs[key].text().strip()
-        self._document.commit(
-            "Change the budget", self._document.scenario.changed({"budget": {key: parse_count(text) if text else None}})
-        )
+    def _change(self) -> None:
+        """All three at once, so that a mistake stays on show, as typed, until it is mended."""
+        texts = {key: line.text().strip() for key, line in self.inputs.items()}
+        texts["price_per_gpu_hour"] = without_currency(texts["price_per_gpu_hour"])
+        values = {key: parse_count(text) if text else None for key, text in texts.items()}
+        self._document.commit("Change the budget", self._document.scenario.changed({"budget": values}))
 
     def _refresh(self) -> None:
         for key, line in self.inputs.items():

@@ -20,7 +20,7 @@ from ..panels.widgets import button, label, row
 from ..qt_objects import configured
 from ..view_state import ViewState
 from .base import Dialog
-from .export import ExportDialog
+from .export import export_chart
 
 _LIMIT_FIELDS = [
     Field("tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
@@ -141,14 +141,7 @@ class StudyDialog(Dialog):
 
     def _export_chart(self) -> None:
         if self.study and (chart := self.study.chart):
-            ExportDialog(
-                self,
-                self._document.report,
-                self._state.look,
-                {chart.title: lambda: chart},
-                "chart",
-                describes_scenario=False,
-            ).open()
+            export_chart(self, self._document.report, self._state.look, chart)
 
 
 def _planned(scenario: Scenario, progress: Progress, **arguments: Any) -> tuple[Plan, Study]:

@@ -65,7 +65,7 @@ def paint_chart(ink: Ink, chart: Chart, rect: Rect) -> None:
                     0.4,
                     0.4,
                 )
-                for step, batch in by_key(heat_steps(mark).ravel(), cells):
+                for step, batch in by_key(heat_steps(mark.shares).ravel(), cells):
                     ink.cells(batch, "unit" if step == RAMP_STEPS else f"r{step}")
             case Note():
                 ink.text(

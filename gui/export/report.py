@@ -94,8 +94,12 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
     yield from _section(sources_section(report.detail.cluster), level, ("Figures", "Source"))
 
 
+def _title(reports: Sequence[Report]) -> str:
+    return " against ".join(map(scenario_title, reports))
+
+
 def _blocks(reports: Sequence[Report]) -> Iterator[Block]:
-    yield Heading(1, " against ".join(map(scenario_title, reports)))
+    yield Heading(1, _title(reports))
     if len(reports) == 1:
         yield from _scenario_blocks(reports[0], 2)
         return
@@ -151,7 +155,7 @@ def report_bytes(reports: Sequence[Report], file_name: str, address_of: Callable
     address_of = address_of or partial(_data_url, file_format="svg")
     head = (
         '<!DOCTYPE html>\n<html lang="en"><meta '
-        f'charset="utf-8"><title>{escape(scenario_title(reports[-1]))}</title><style>{_STYLE}</style>'
+        f'charset="utf-8"><title>{escape(_title(reports))}</title><style>{_STYLE}</style>'
     )
     return "\n".join([head, *(_html(block, address_of) for block in _blocks(reports)), "</html>\n"]).encode()
 

@@ -15,6 +15,8 @@ from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, change_job
 from ..panels.widgets import button, column, holding, label, row, set_role
 from ..qt_objects import configured
 
+_WORD_JOINER = "\u2060"  # or a line may break inside GB/s
+
 
 class LessonPanel(QScrollArea):
     next_requested = Signal()
@@ -59,7 +61,7 @@ class LessonPanel(QScrollArea):
             button("Reset", partial(self._document.commit, "Reset the lesson", lesson.scenario)),
         )
         helps += (button("Show me", partial(self._document.commit, "Show the solution", lesson.solution)),)
-        self._intro = label(lesson.text(texts.intro), wraps=True)
+        self._intro = label(lesson.text(texts.intro).replace("B/s", f"B/{_WORD_JOINER}s"), wraps=True)
         self._question = holding(
             column(
                 label("PREDICT", "heading"), label(lesson.text(texts.prediction.question), wraps=True), *self.options

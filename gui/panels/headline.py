@@ -16,7 +16,8 @@ from ..document import Document
 from ..view_state import ViewState
 
 FIGURES_HEIGHT = 44
-_HEIGHT = 68
+_HEIGHT = 72
+_LEAST_WIDTH = 400  # for the figures to be legible
 
 
 def paint_figures(
@@ -67,6 +68,9 @@ class Headline(QWidget):
         self.setFixedHeight(round(_HEIGHT * self._state.scale))
         self.update()
 
+    def least_width(self) -> int:
+        return round(_LEAST_WIDTH * self._state.scale)
+
     def text(self) -> str:
         report = self._document.shown
         return "; ".join(
@@ -91,10 +95,10 @@ class Headline(QWidget):
             sentence, mood = verdict_sentence(document.shown)
             if text_width(sentence, 11) > width:  # the tooltip has the rest
                 sentence, _ = verdict_sentence(document.shown, is_brief=True)
-            size = next((size for size in (13, 12, 11) if text_width(sentence, size) <= width), 10)
+            size = next((size for size in (13, 12) if text_width(sentence, size) <= width), 11)
             lines = wrapped(sentence, width, size)
             for i, line in enumerate([lines[0], elided(" ".join(lines[1:]), width, size)] if len(lines) > 1 else lines):
-                ink.text(line, 12, 56 if len(lines) == 1 else 51 + 11 * i, size, mood)
+                ink.text(line, 12, 58 if len(lines) == 1 else 52 + 13 * i, size, mood)
             if self.hasFocus():
                 ink.boxes((2, 2, width + 20, _HEIGHT - 4), None, "accent", 4)
 

@@ -57,7 +57,7 @@ class Player(QWidget):
             margins=(12, 3, 8, 3),
         )
         layout.setStretchFactor(self.slider, 1)
-        layout.setStretchFactor(self.caption, 2)
+        layout.setStretchFactor(self.caption, 4)
         self.setLayout(layout)
         self.hide()
         canvas.layers.append(self._paint)

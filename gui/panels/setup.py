@@ -119,7 +119,7 @@ class SetupPanel(QScrollArea):
         self.more.editors["rank_order"].set_options(named(*dict.fromkeys([*RANK_ORDERS, scenario.job.rank_order])))
         for form in (self.job, self.more):
             form.show_values(job_settings(report))
-        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} GPUs")
+        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'}")
         self._warnings.setText("\n\n".join(report.warnings))
 
     def choose_system(self, preset: str) -> None:

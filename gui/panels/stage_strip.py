@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from ...model.diagram.scene import CATEGORIES
+from ...model.diagram.scene import SHADES
 from ...model.edits import with_boundary
 from ...model.inspection.sections import Selection
 from ...model.units import plural
@@ -69,7 +69,7 @@ class StageStrip(QWidget):
             ink = Ink(painter, self._state.theme)
             ink.text("Layers", 12, 13, 10)
             for stage, count in enumerate(np.diff(ends).tolist()):
-                rect, role = (self.x_of(ends[stage]) + 2, 3, max(count * layer_px - 4, 1), 20), f"c{stage % CATEGORIES}"
+                rect, role = (self.x_of(ends[stage]) + 2, 3, max(count * layer_px - 4, 1), 20), f"c{stage % SHADES}"
                 ink.boxes(rect, role, None, 3)
                 ticks = _LEFT_PX + (ends[stage] + np.arange(1, count if layer_px > 4 else 0)) * layer_px
                 ink.lines([(x, 19, x, 23) for x in ticks], ink.theme.faded(f"on {role}", 0.5))

@@ -1,6 +1,5 @@
 """What holds a step back, in one sentence."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from .traffic import CAUSE_OF_GROUPS
 # Below this share of the step, a cost is not worth naming ahead of the compute itself.
 _NOTABLE_SHARE = 0.2
 _LEAST_MENTIONED_SHARE = 0.02
-_NOUNS = {"bubble": "the pipeline bubble", "optimizer": "the optimizer"}
 
 
 class Bottleneck(NamedTuple):
@@ -23,6 +21,7 @@ class Bottleneck(NamedTuple):
     where: str  # a part or link, as [faults] names them
     text: str
     brief: str = ""  # without the aside on the next largest cost, where it has one
+    subject: str = ""  # what takes the time, for such an aside
 
 
 def find_bottleneck(timing: Timing) -> Bottleneck:
@@ -45,10 +44,7 @@ def find_bottleneck(timing: Timing) -> Bottleneck:
     )
     aside = ""
     if found and shares[cause] >= _LEAST_MENTIONED_SHARE:
-        place = f"the NVLinks of {found.where}" if re.fullmatch(r"u\d+/gpu\d+", found.where) else found.where
-        aside = (
-            f"; next is {_NOUNS.get(cause) or f'{cause.upper()} traffic on {place}'}, at {share_text(shares[cause])}"
-        )
+        aside = f"; next is {found.subject}, at {share_text(shares[cause])}"
     return Bottleneck("compute", where, f"{text}{aside}.", f"{text}.")
 
 
@@ -84,11 +80,11 @@ def _overhead(timing: Timing, cause: str, where: str, cost: str) -> Bottleneck |
     costing, layout = timing.costing, timing.costing.shards.layout
     if cause == "bubble":
         fill = plural(min(layout.pp, layout.batch) if costing.is_serving else layout.micro_batches, "micro-batch")
-        return Bottleneck(
-            cause, where, f"The pipeline bubble takes {cost}: {layout.pp} stages have only {fill} to fill them."
-        )
+        text = f"The pipeline bubble takes {cost}: {layout.pp} stages have only {fill} to fill them."
+        return Bottleneck(cause, where, text, subject="the pipeline bubble")
     if cause == "optimizer":
-        return Bottleneck(cause, where, f"The optimizer's update takes {cost}: the batch is small for so many weights.")
+        text = f"The optimizer's update takes {cost}: the batch is small for so many weights."
+        return Bottleneck(cause, where, text, subject="the optimizer")
     candidates = [
         (costing.repeats(traffic.exchange) * group_s[group], traffic.exchange.groups, group)
         for traffic, group_s in zip(costing.traffic, timing.group_s, strict=True)
@@ -102,5 +98,7 @@ def _overhead(timing: Timing, cause: str, where: str, cost: str) -> Bottleneck |
     if channel is None:
         return None
     link = describe_channel(costing.shards.cluster, channel)
-    text = f"{GROUP_NOUNS[kind].capitalize()} {group} crosses {link.text} ({link.where}), and its traffic takes {cost}."
-    return Bottleneck(cause, link.where, text)
+    text = f"{GROUP_NOUNS[kind].capitalize()} {group} crosses {link}, and its traffic takes {cost}."
+    place = f"the NVLinks of {link.place}" if (link.kind, link.element.kind) == ("nvlink", "part") else link.place
+    where = element_name(costing.shards.cluster.wiring, link.element)
+    return Bottleneck(cause, where, text, subject=f"{cause.upper()} traffic on {place}")

@@ -134,7 +134,7 @@ class _Tracer:
     def _reach(self, kind: str, group: int) -> Reach:
         reach, channel = self._timing.routed[kind].reach.of_group(group), self._timing.busiest_channel(kind, group)
         link = channel is not None and describe_channel(self._detail.cluster, channel)
-        note = f"The busiest link of {GROUP_NOUNS[kind]} {group} is {link.text} ({link.where})." if link else ""
+        note = f"The busiest link of {GROUP_NOUNS[kind]} {group} is {link}." if link else ""
         return reach._replace(
             devices=given("GPUs in the group", reach.devices, note=note),
             islands=given("boxes or racks spanned", reach.islands),

@@ -89,3 +89,23 @@ def tail_s(timing: Timing) -> float:
         return 0.0
     per_micro_batch = timing.costing.shards.layout.micro_batches * timing.pace.slowest.get("dp", 0.0)
     return timing.time_s["optimizer"] + max(timing.time_s["dp"] - per_micro_batch, 0.0)
+
+
+class Cut(NamedTuple):
+    """Where a timeline leaves out its repeats, and how long they take."""
+
+    at_s: float
+    skipped_s: float
+
+    def true_s(self, shown_s: float) -> float:
+        return shown_s + self.skipped_s * (shown_s > self.at_s)
+
+
+NO_CUT = Cut(np.inf, 0.0)
+
+
+def cut_of(timing: Timing, line: Timeline) -> Cut:
+    if line.micro_batches_shown == line.micro_batches or timing.costing.is_serving:
+        return NO_CUT
+    end_s = float(line.end_s.max())
+    return Cut(end_s / 2, max(timing.step_s - end_s - tail_s(timing), 0.0))

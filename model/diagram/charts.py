@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..units import seconds_text
+from ..units import number_text, seconds_text
 
 
 class Axis(NamedTuple):
@@ -51,8 +51,7 @@ class Heat(NamedTuple):
     """Cell [row, column] is centred on x = column, y = row."""
 
     shares: Floats  # along the ramp; NaN is blank
-    low_text: str
-    high_text: str
+    levels: Sequence[tuple[str, float]]  # for the key: some values, with their shares
     tip: Callable[[int, int], str]
 
 
@@ -80,7 +79,7 @@ def empty_chart(title: str, caption: str) -> Chart:
 
 
 def linear_axis(
-    title: str, high: float, low: float = 0.0, ticks: int = 5, text: Callable[[float], str] = "{:,g}".format
+    title: str, high: float, low: float = 0.0, ticks: int = 5, text: Callable[[float], str] = "{:,.10g}".format
 ) -> Axis:
     rough = max(high - low, 1e-12) / ticks
     step = min(
@@ -94,11 +93,11 @@ def linear_axis(
     )
 
 
-def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], str] = "{:,g}".format) -> Axis:
+def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], str] = number_text) -> Axis:
     low, high = float(np.log10(np.min(values))), float(np.log10(np.max(values)))
     margin = max(high - low, 0.5) * 0.06
     low, high = low - margin, high + margin
-    steps = (1, 2, 5) if high - low < ticks / 3 else (1,)
+    steps = (1, 1.5, 2, 3, 5, 7) if high - low < 0.8 else (1, 2, 5) if high - low < max(ticks / 3, 2) else (1,)
     marks = [
         s * 10.0**p
         for p in range(math.floor(low), math.ceil(high) + 1)

@@ -148,6 +148,14 @@ class Diagram:
     def rects_at(self, level: Level) -> Floats:
         return self.far_device_rects if level.is_far else self.device_rects
 
+    def part_rects(self, level: Level) -> Floats:
+        """Of all that is drawn at this level besides the GPUs."""
+        rects = [*self.hall.switch_rects.values()]
+        for owner in () if level.is_far else level.units.tolist():
+            drawing = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]]
+            rects.append(drawing.rects[drawing.unit.gpus :] + (*self.hall.unit_rects[owner, :2], 0, 0))
+        return np.vstack(rects)
+
     def unit_title(self, owner: int) -> str:
         wiring, unit = self.cluster.wiring, self.cluster.wiring.unit(owner)
         if unit.hosts == 1 and wiring.first_host[owner] < len(wiring.host_names):

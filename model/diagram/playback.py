@@ -3,13 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from ..cost.report import Report
-from ..cost.timeline import tail_s, timeline_of
+from ..cost.timeline import NO_CUT, Cut, cut_of, tail_s, timeline_of
 from ..errors import ShardscopeError
 from ..network.algorithms import Algorithm, Operation
 from ..network.collectives import Collective, Hop
@@ -52,12 +53,20 @@ class Frame(NamedTuple):
 
 class Playback:
     def __init__(
-        self, trips: list[Trip], spells: list[Spell], captions: list[tuple[float, str]], duration_s: float
+        self,
+        trips: list[Trip],
+        spells: list[Spell],
+        captions: list[tuple[float, str]],
+        duration_s: float,
+        cut: Cut = NO_CUT,
     ) -> None:
-        """A caption holds from its time on, and those times are where a single step stops."""
+        """A caption holds from its time on. A single step stops there, or in a collective halfway through the hop."""
         self._trips, self._spells, self._captions = trips, spells, captions
         self._trip_times = np.array([trip[:2] for trip in trips]).reshape(-1, 2)
-        self.stops = [*(time_s for time_s, _ in captions), duration_s]
+        self._cut = cut
+        self._starts = [time_s for time_s, _ in captions]
+        ends = [*self._starts, duration_s]
+        self.stops = ends if spells else [0.0, *((a + b) / 2 for a, b in pairwise(ends)), duration_s]
         self.duration_s = duration_s
         self.is_step = bool(spells)
         self.screen_s = float(np.clip(len(captions) * (0.25 if spells else 0.9), 2.5, 24))  # how long it takes to watch
@@ -71,11 +80,11 @@ class Playback:
             (*point_along(trip.track(), (time_s - trip.start_s) / (trip.end_s - trip.start_s)), trip.colour, trip.label)
             for trip in moving
         ]
-        caption = self._captions[min(bisect_right(self.stops, time_s), len(self._captions)) - 1][1]
+        caption = self._captions[bisect_right(self._starts, time_s) - 1][1]
         return Frame(
             chunks,
             [spell for spell in self._spells if spell.start_s <= time_s < spell.end_s],
-            f"{seconds_text(time_s)}: {caption}",
+            f"{seconds_text(self._cut.true_s(time_s))}: {caption}",
         )
 
     def stop_from(self, time_s: float, direction: int) -> float:
@@ -232,4 +241,4 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
         trips += [
             Trip(end_s, duration_s, partial(tracks.between, *hop, i), CATEGORIES - 1, "∑") for i, hop in enumerate(hops)
         ]
-    return Playback(trips, spells, sorted(captions.items()), duration_s)
+    return Playback(trips, spells, sorted(captions.items()), duration_s, cut_of(timing, line))

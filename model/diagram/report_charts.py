@@ -13,7 +13,7 @@ from ..cost import serving
 from ..cost.costing import PhaseCache
 from ..cost.explain import CAUSE_TITLES, PART_TITLES
 from ..cost.report import Report, evaluate, evaluate_with
-from ..cost.timeline import tail_s, timeline_of
+from ..cost.timeline import cut_of, tail_s, timeline_of
 from ..cost.timing import CAUSES
 from ..errors import ShardscopeError
 from ..inspection.sections import Explain
@@ -41,6 +41,7 @@ from .charts import (
 CAUSE_COLOURS = dict(zip(CAUSES, ("c0", "c1", "c3", "c4", "c2", "c5", "muted", "c6"), strict=True))
 PART_COLOURS = dict(zip(PART_TITLES, ("c0", "c1", "c2", "c4", "c3", "muted"), strict=True))
 _MOST_MEMORY_BARS = 144
+_MOST_RULED_GPUS, _MOST_NAMED_RATES = 32, 5
 _LEAST_LABELLED_SHARE = 0.09
 _ALGORITHM_TITLES = {"ring": "Ring", "tree": "Tree", "nvls": "In-switch (NVLS)", "direct": "Direct"}
 
@@ -120,7 +121,10 @@ def bandwidth_chart(report: Report) -> Chart:
     if not rates.any():
         return empty_chart("GPU-to-GPU bandwidth", "There is no pair of GPUs with a route between them.")
     low, high = rates[rates > 0].min(), rates.max()
-    shares = np.log(np.where(rates > 0, rates, np.nan) / low * 1.2) / np.log(high / low * 1.2)
+
+    def shares_of(values: Floats) -> Floats:
+        """Short of the ramp's glaring end; and in its middle where all pairs are equal."""
+        return 0.9 * np.log(np.where(values > 0, values, np.nan) / low * 1.2) / np.log(max(high / low, 1.3) * 1.2)
 
     def tip(row: int, column: int) -> str:
         return (
@@ -128,7 +132,14 @@ def bandwidth_chart(report: Report) -> Chart:
             f"{rate_text(rates[row, column])}"
         )
 
-    marks: list[Mark] = [Heat(shares, rate_text(low), rate_text(high), tip)]
+    distinct = np.unique(rates[rates > 0])
+    if len({rate_text(rate) for rate in distinct}) > _MOST_NAMED_RATES:
+        distinct = np.geomspace(low, high, _MOST_NAMED_RATES)
+    levels = dict(zip(map(rate_text, distinct), shares_of(distinct).tolist(), strict=True))
+    marks: list[Mark] = [Heat(shares_of(rates), list(levels.items()), tip)]
+    if len(devices) <= _MOST_RULED_GPUS:
+        edges, ends = np.arange(len(devices) - 1) + 0.5, np.full(len(devices) - 1, len(devices) - 0.5)
+        marks.append(Bars("", "window", edges - 0.01, edges + 0.01, 0 * edges - 0.5, ends))
     if timing and report.detail.shards:
         place = np.full(cluster.devices, -1)
         place[devices] = np.arange(len(devices))
@@ -172,12 +183,15 @@ def timeline_chart(report: Report) -> Chart:
             marks.append(Bars(name, colour, line.start_s[chosen], (line.end_s - gap)[chosen], rows - 0.4, rows + 0.4))
     if not timing.costing.is_serving:
         marks.append(Bars("Gradients and update", "c1", 0 * y + end_s, 0 * y + last_s, y - 0.4, y + 0.4))
-    caption = (
-        f"Shortened to {line.micro_batches_shown} of {line.micro_batches:,} micro-batches."
-        if line.micro_batches_shown < line.micro_batches
-        else ""
-    )
-    return Chart(title, time_axis(last_s), rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
+    axis, left_out, cut = time_axis(last_s), line.micro_batches - line.micro_batches_shown, cut_of(timing, line)
+    if cut.skipped_s:
+        gap = 0.006 * last_s
+        marks.append(Bars("", "window", [cut.at_s - gap], [cut.at_s + gap], [-0.5], [stages - 0.5]))
+        before = [tick for tick in axis.ticks if tick[0] < 0.88 * cut.at_s]
+        after = [(x, seconds_text(cut.true_s(x))) for x in np.linspace(cut.at_s, last_s, 4)[1:].tolist()]
+        axis = axis._replace(high=1.03 * last_s, ticks=(*before, (cut.at_s, "…"), *after))
+    caption = f"{left_out:,} of the {line.micro_batches:,} micro-batches are cut out." * (left_out > 0)
+    return Chart(title, axis, rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
 
 
 def roofline_chart(report: Report) -> Chart:

@@ -18,6 +18,7 @@ from .wires import HOST, NETWORK, NVLINK, Rect, bounds
 
 ColourBy = Literal["stage", "group", "replica", "memory", "time"]
 CATEGORIES = 8
+SHADES = 2 * CATEGORIES  # each colour, and then a tint of it
 RAMP_STEPS = 16
 IDLE = -1
 _LEAST_LOAD = 1e-9
@@ -127,7 +128,7 @@ class Scene:
     def colour_of_rank(self) -> Ints:
         """A category, or a step of the ramp."""
         if not self.uses_ramp:
-            return self._category_of_rank % CATEGORIES
+            return self._category_of_rank % SHADES
         shares = self.detail.fill if self.look.colour_by == "memory" else self.detail.device_busy_share()
         return np.minimum(shares[self.placement] * RAMP_STEPS, RAMP_STEPS - 1).astype(np.intp)
 
@@ -138,8 +139,9 @@ class Scene:
     @property
     def legend_categories(self) -> list[str]:
         count = 0 if self.uses_ramp else int(self._category_of_rank.max(initial=-1)) + 1
+        shown = SHADES if count <= SHADES else CATEGORIES
         first = 0 if self.look.colour_by == "group" else 1
-        return [str(first + i) for i in range(min(count, CATEGORIES))] + ["…"] * (count > CATEGORIES)
+        return [str(first + i) for i in range(min(count, shown))] + ["…"] * (count > shown)
 
     @cached_property
     def overflowing(self) -> Ints:
@@ -157,7 +159,7 @@ class Scene:
         used, capacity = self.detail.device_bytes[device], self.detail.cluster.memory_bytes[device]
         if used > capacity:
             over = gib_text(used - capacity)
-            return [f"{over} over", f"+{over}", f"+{over.split('.')[0]}", "!"]
+            return [f"{over} over", f"+{over}", f"+{over.split('.')[0]}G", "!"]
         return [gib_text(used), f"{used / capacity:.0%}"]
 
     @cached_property
@@ -199,8 +201,16 @@ def _chip_texts_of(shards: Shards) -> Callable[[int], tuple[tuple[str, ...], ...
 def _chip_texts(shards: Shards, rank: int) -> tuple[tuple[str, ...], ...]:
     """The lines of a chip's label, from the fullest form to the briefest."""
     layers, slices = shards.layers_label(shards.grid.stage_of[rank]), shards.slice_labels(rank)
+    short = layers.replace("Stage ", "S")
     if not slices:
-        return (layers,), (layers.split("-")[0],)
+        return (layers,), (short,), (short.split("-")[0],)
     brief = [label.split("/")[0] for label in slices]
     forms = (layers, " ".join(slices)), (layers, " ".join(brief)), (layers, slices[0]), (f"{layers} {slices[0]}",)
-    return *forms, (layers, brief[0]), (f"{layers} {brief[0]}",), (brief[0],), (brief[0].split("-")[0],)
+    return (
+        *forms,
+        (layers, brief[0]),
+        (short, brief[0]),
+        (f"{short} {brief[0]}",),
+        (brief[0],),
+        (brief[0].split("-")[0],),
+    )

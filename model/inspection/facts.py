@@ -141,7 +141,11 @@ def _shard(report: Report, rank: int) -> Section:
         rows.append(Row("Experts", ranges_text(shards.experts_held(rank))))
     for title, ranks in groups_of_rank(report, rank).items():
         rows.append(
-            Row(title, f"GPUs {ranges_text(detail.placement[ranks].tolist(), 3)}", Selection(tuple(ranks.tolist())))
+            Row(
+                title,
+                f"GPUs {ranges_text(detail.cluster.gpu_of[detail.placement[ranks]].tolist(), 3)}",
+                Selection(tuple(ranks.tolist())),
+            )
         )
     remark = (
         "It cannot run here."

@@ -6,7 +6,7 @@ from ..cost.explain import CAUSE_TITLES
 from ..cost.report import Report, evaluate
 from ..edits import with_health
 from ..network.channels import describe_channel
-from ..network.parts import Element, find_element
+from ..network.parts import Element
 from ..units import seconds_text, share_text
 from .sections import Explain, Row, Section, Selection
 
@@ -34,7 +34,15 @@ def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]
     now, before = (each.detail.channel_load() * (each.step_time_s or 0) for each in (report, repaired))
     channel = int((now - before).argmax())
     if now[channel] - before[channel] >= least_s:
-        where = describe_channel(cluster, channel).where
-        busy = f"{where}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
-        rows.append(Row("Hit hardest", busy, Selection(elements=(find_element(cluster.wiring, where),))))
+        link = describe_channel(cluster, channel)
+        busy = f"{link.place}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
+        rows.append(Row("Hit hardest", busy, Selection(elements=(link.element,))))
     return [Section(title, rows, "Another stage now sets the pace." * (added_s["compute"] <= -least_s))]
+
+
+def fault_notice(report: Report, elements: Iterable[Element]) -> str:
+    """The gist of `fault_sections`; empty where the job does not run."""
+    for section in fault_sections(report, elements):
+        told = [f"{row.label}: {row.value}." for row in section.rows if not isinstance(row.leads_to, Explain)]
+        return " ".join(told) or "The step is no slower."
+    return ""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..cost.report import Report
 from ..units import GIB, gib_text, number_text, plural, seconds_text, share_text
+from ..workload.job import MEGATRON_ORDER
 
 _LEAST_NOTED_CHANGE = 5e-4
 _NAMES = {
@@ -67,7 +68,8 @@ def change_of(figure: Figure, before: Figure) -> Change:
     if abs(ratio) < _LEAST_NOTED_CHANGE:
         return Change("no change", "muted")
     size = gib_text(abs(figure.value - before.value)) if figure.key == "memory" else share_text(abs(ratio))
-    return Change(("+" if ratio > 0 else "−") + size, "good" if (ratio > 0) == figure.more_is_better else "danger")
+    text = f"×{number_text(1 + ratio)}" if ratio >= 9 and figure.key != "memory" else ("+" if ratio > 0 else "−") + size
+    return Change(text, "good" if (ratio > 0) == figure.more_is_better else "danger")
 
 
 def changes_between(report: Report, before: Report) -> dict[str, Change]:
@@ -90,14 +92,39 @@ def job_summary(report: Report) -> str:
     if shards is None or costing is None:
         return ""
     job, layout = shards.job, shards.layout
+    formats = costing.formats[0]
     if job.is_serving:
-        sizes = f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out, {job.batching} batching"
-        sizes += ", classic stack" * (job.stack == "classic")  # the other two serve alike
+        settings = {
+            f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out": True,
+            f"{job.batching} batching": True,
+            f"{formats.kv_cache} KV cache": job.kv_precision,
+            "2:4 sparsity": formats.is_sparse,
+            "classic stack": job.stack == "classic",  # the other two serve alike
+        }
     else:
-        recompute = "" if job.recompute == "none" else f", {job.recompute} recomputation"
-        recompute += f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputes_all < 1)
-        sizes = f"{layout.global_batch:,} × {layout.seq_len:,} tokens, ZeRO-{job.zero}{recompute}, {job.stack} stack"
-    return f"{job.kind.capitalize()} in {costing.formats[0].weights}, {shards.summary()}, {sizes}"
+        partly = f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputes_all < 1)
+        settings = {
+            f"{layout.vpp} chunks a stage": layout.vpp > 1,
+            "GPipe": layout.is_gpipe and layout.pp > 1,
+            f"{layout.global_batch:,} × {layout.seq_len:,} tokens": True,
+            f"micro-batch {layout.micro_batch}": layout.micro_batch > 1,
+            f"ZeRO-{job.zero}"
+            + f" in groups of {layout.zero_group}" * (layout.zero_group < layout.dp * layout.cp): True,
+            f"{job.recompute} recomputation{partly}": job.recompute != "none",
+            "no sequence parallelism": layout.tp > 1 and not layout.sequence_parallel,
+            f"{job.stack} stack": True,
+        }
+    settings |= {
+        "unfused attention": job.flash_attention is False,
+        f"expert imbalance {job.expert_imbalance:g}": shards.shape.experts and job.expert_imbalance > 1,
+        f"rank order {job.rank_order}": job.rank_order != MEGATRON_ORDER,
+        "hand-set stages": job.layers_per_stage,
+        f"{report.scenario.placement.gpus_per_unit} GPUs a {shards.cluster.wiring.machine.unit_noun}": (
+            report.scenario.placement.gpus_per_unit
+        ),
+    }
+    shown = ", ".join(text for text, applies in settings.items() if applies)
+    return f"{job.kind.capitalize()} in {formats.weights}, {shards.summary()}, {shown}"
 
 
 def scenario_title(report: Report) -> str:

@@ -7,40 +7,44 @@ import numpy as np
 from ..arrays import Ints
 from ..units import rate_text
 from .cluster import Cluster
-from .parts import Element, element_name
+from .parts import Element
 from .unit import FABRIC, PART_NOUNS
 from .wiring import ClusterWiring
 
 
 class ChannelInfo(NamedTuple):
     kind: str  # nic, nvlink, host, leaf or core
-    where: str  # the name of a part or link
+    element: Element  # the part or link that stands for it
+    place: str  # that element, as the picture names it
     text: str  # to follow "crosses"
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.place})"
 
 
 def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
     wiring, fabric = cluster.wiring, cluster.fabric
     rate = rate_text(cluster.nominal_bytes_per_s[channel])
+
+    def at(element: Element, kind: str, text: str) -> ChannelInfo:
+        return ChannelInfo(kind, element, element_place(wiring, element), text)
+
     if channel >= wiring.first_core_channel:
         spine = (channel - wiring.first_core_channel) // 2 * fabric.planes * fabric.spines_per_set
-        return ChannelInfo("core", f"spine{spine}", f"the {rate} from its spines to the core")
+        return at(Element("spine", spine), "core", f"the {rate} from its spines to the core")
     if channel >= wiring.first_leaf_channel:
         leaf = (channel - wiring.first_leaf_channel) // 2 * fabric.planes
-        return ChannelInfo("leaf", f"leaf{leaf}", f"one leaf's {rate} of uplinks")
+        return at(Element("leaf", leaf), "leaf", f"one leaf's {rate} of uplinks")
     owner = int(np.searchsorted(wiring.first_channel, channel, side="right")) - 1
     unit, local = wiring.unit(owner), channel - int(wiring.first_channel[owner])
     index = unit.channel_links[local][0]
     link = unit.links[index]
     if link.kind == "network":
-        return ChannelInfo("nic", element_name(wiring, Element("part", link.first, owner)), f"one {rate} NIC")
+        return at(Element("part", link.first, owner), "nic", f"one {rate} NIC")
     ends = sorted(unit.channel_ends[local])
     if ends[0] < unit.gpus and ends[1] in unit.boards:
-        return ChannelInfo(
-            "nvlink", element_name(wiring, Element("part", ends[0], owner)), f"one GPU's {rate} of {link.technology}"
-        )
-    return ChannelInfo(
-        link.kind, element_name(wiring, Element("link", index, owner)), f"one {rate} {link.technology} link"
-    )
+        return at(Element("part", ends[0], owner), "nvlink", f"one GPU's {rate} of {link.technology}")
+    return at(Element("link", index, owner), link.kind, f"one {rate} {link.technology} link")
 
 
 def element_channels(wiring: ClusterWiring, element: Element) -> Ints:
@@ -86,3 +90,11 @@ def element_title(wiring: ClusterWiring, element: Element) -> str:
             return f"Uplinks of {kind.split()[0]} {index}"
         case _:
             return f"{kind.capitalize()} {index}"
+
+
+def element_place(wiring: ClusterWiring, element: Element) -> str:
+    """Its title, with its box or rack where the title alone would not tell which."""
+    title = element_title(wiring, element)
+    if element.kind not in ("part", "link") or wiring.units == 1 or title.startswith("GPU"):
+        return title
+    return f"{title} of {wiring.unit(element.owner).machine.unit_noun} {element.owner}"

@@ -106,9 +106,7 @@ class Collective:
         chosen = algorithm or min(self.algorithms, key=lambda name: self.time_s(size_bytes, name))
         link = describe_channel(self.cluster, int(self.routed.busy_s.argmax()))
         time_s = float(self.time_s(size_bytes, chosen))
-        return CollectiveResult(
-            self.operation, len(self.devices), size_bytes, chosen, time_s, f"{link.text} ({link.where})"
-        )
+        return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, str(link))
 
     def _island_orders(self) -> list[list[Ints]]:
         """For each island, its devices in the order of each of its rings."""

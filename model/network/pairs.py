@@ -96,4 +96,4 @@ def find_route(cluster: Cluster, source: int, target: int) -> Route | None:
         return None
     flows = route(cluster, "send", np.array([[source, target]]))
     slowest = describe_channel(cluster, int(flows.channel[(flows.share * cluster.s_per_byte[flows.channel]).argmax()]))
-    return Route(flows.channel, _stops(cluster, source, target), bytes_per_s, f"{slowest.text} ({slowest.where})")
+    return Route(flows.channel, _stops(cluster, source, target), bytes_per_s, str(slowest))

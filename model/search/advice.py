@@ -91,7 +91,7 @@ def _options(report: Report) -> Iterator[Option]:
     if (fill := 2 ** (size.bit_length() - 1)) < size:
         yield (
             "fill",
-            f"Use {fill} GPUs of each unit",
+            f"Use {fill} GPUs of each {report.detail.cluster.wiring.machine.unit_noun}",
             lambda: (
                 filling_the_system(scenario.changed({"placement": {"gpus_per_unit": fill, "moves": None}})).scenario
             ),

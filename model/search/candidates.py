@@ -16,8 +16,10 @@ from ..workload.shape import Shape
 from ..workload.stages import Stages, even_split, stages_of
 
 PINNABLE = ("tp", "pp", "cp", "ep", "dp", "vpp", "zero", "micro_batch", "recompute", "batch", "gpus_per_unit")
+GRID_KEYS = ("fill", "tp", "cp", "pp", "dp", "ep")
 RECOMPUTES = ("none", "selective", "full")
 _SERVING_BATCHES = sorted({round(2 ** (step / 4)) for step in range(65)})
+_MOST_BATCHES_BETWEEN = 128
 _LEAST_TOKENS_ON_A_RANK = 64
 _USUAL_CHUNKS = {2, 3, 4}
 
@@ -26,6 +28,12 @@ Columns = dict[str, Ints]
 
 def select(columns: Columns, index: Any) -> Columns:
     return {key: values[index] for key, values in columns.items()}
+
+
+def batches_after(batch: int) -> Ints:
+    """Those up to the next of the batches first tried: all of them, or an even sample of a great many."""
+    following = next((size for size in _SERVING_BATCHES if size > batch), batch)
+    return np.arange(batch + 1, following, max((following - batch) // _MOST_BATCHES_BETWEEN, 1))
 
 
 def _expand(columns: Columns, key: str, by: Ints, options: Any) -> Columns:
@@ -63,7 +71,7 @@ class Space(NamedTuple):
 
     def slots(self, fill: int) -> Ints:
         slots = self.cluster.slots(fill)
-        return slots[: min(self.most_gpus, int(self.cluster.can_join(slots).sum()))]
+        return slots[self.cluster.can_join(slots)[slots]][: self.most_gpus]
 
     def grids(self) -> Columns:
         """The degrees, and the GPUs used in each unit."""

@@ -1,7 +1,7 @@
 """The best way to split a job over a system."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..scenario import Scenario, shards_of
 from ..units import gib_text, number_text, plural, seconds_text, share_text
 from ..workload.megatron_rules import megatron_refuses
 from ..workload.rules import job_problems
-from .candidates import PINNABLE, Space
+from .candidates import GRID_KEYS, PINNABLE, Space
 from .shortfall import gpus_needed
 from .survey import Survey
 
@@ -27,6 +27,8 @@ _SHORTLIST, _FRONT_POINTS = 12, 5
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MOST_ROUTED = 300
+_FIRST_BATCH_CUT = 0.005
+_POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
 
 
 def _suits_megatron(report: Report) -> bool:
@@ -69,6 +71,15 @@ class Plan:
         )
 
     @property
+    def _hint(self) -> str:
+        layout, best = self.space.layout, self.reports[0]
+        is_small = layout.global_batch * layout.seq_len < _FEW_TOKENS_FOR_A_GPU * self.space.most_gpus
+        is_starved = is_small and ((best.mfu or 0) < _POOR_MFU or 2 * best.gpus <= self.space.most_gpus)
+        return " The global batch is too small to keep these GPUs busy." * (
+            is_starved and not self.space.job.is_serving
+        )
+
+    @property
     def _caveat(self) -> str:
         if self.space.job.is_serving or _suits_megatron(self.reports[0]):
             return ""
@@ -84,7 +95,8 @@ class Plan:
             "" if self.survey.is_complete else ", the most promising of many more"
         )
         if self.best:
-            return f"Costed {searched} {self._task}; the best {len(self.best)} were routed link by link.{self._caveat}"
+            routed = f"the best {len(self.best)} were routed link by link"
+            return f"Costed {searched} {self._task}; {routed}.{self._hint}{self._caveat}"
         if not self.considered:
             causes = job_problems(self.space.shape, self.space.job, self.space.layout)
             return f"No layout is valid with these pinned settings on this system. {next(causes, '')}".strip()
@@ -131,7 +143,7 @@ class Plan:
             rows.append(
                 [
                     *figures,
-                    f"{report.gpus:,}" + (f" ({fill} a unit)" if fill else ""),
+                    f"{report.gpus:,}" + (f" ({fill} a {self.space.cluster.wiring.machine.unit_noun})" if fill else ""),
                     *(str(getattr(report.scenario.job, key)) for key in keys),
                     *([] if is_serving else ["yes" if _suits_megatron(report) else "no"]),
                 ]
@@ -201,6 +213,17 @@ def plan(
     return found
 
 
+def _one_batch_for_each_layout(survey: Survey, ranked: list[int], accepted: Container[int]) -> Iterator[int]:
+    """A layout that routing finds too slow or too full is offered again, each time with a greater cut in its batch."""
+    limits: dict[tuple[int, ...], tuple[float, float]] = {}  # the largest batch still to offer, and the next cut
+    for index in ranked:
+        layout, batch = tuple(int(survey.columns[key][index]) for key in GRID_KEYS), survey.columns["batch"][index]
+        most, cut = limits.get(layout, (math.inf, _FIRST_BATCH_CUT))
+        if batch <= most:
+            yield index
+            limits[layout] = 0 if index in accepted else batch * (1 - cut), min(3 * cut, 0.5)
+
+
 def search(
     scenario: Scenario,
     pin: Iterable[str],
@@ -234,16 +257,19 @@ def search(
             if report.runnable and report.fits and (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s:
                 reports[index] = report
 
-    for index in usable[np.argsort(estimates[usable], kind="stable")[:allowance]].tolist():
+    ranked = usable[np.argsort(estimates[usable], kind="stable")].tolist()
+    for index in _one_batch_for_each_layout(survey, ranked, reports) if space.job.is_serving else ranked:
         best_rate = max((report.tokens_per_s or 0 for report in reports.values()), default=0)
-        if len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1:
+        if len(tried) >= allowance or (len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1):
             break
         route(index)
     if wanted > 1 and not space.job.is_serving and len(suited := usable[survey.columns["suits_megatron"][usable]]):
         route(int(suited[estimates[suited].argmin()]))
     front = survey.pareto_front()
     for place in np.linspace(
-        0, len(front) - 1, _FRONT_POINTS * bool(len(front) and wanted > 1 and len(tried) < allowance)
+        0,
+        len(front) - 1,
+        _FRONT_POINTS * bool(len(front) and wanted > 1 and len(tried) < allowance and not space.job.is_serving),
     ):
         route(int(front[round(place)]))
     return Plan(scenario, space, survey, sorted(reports.values(), key=lambda report: -(report.tokens_per_s or 0)))

@@ -1,5 +1,6 @@
 """Estimates the layouts of a search space, the most promising first, and passes over those that cannot win."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,16 @@ from ..cost.work import forward_flops_per_token
 from ..progress import Progress
 from ..workload.megatron_rules import megatron_refuses
 from ..workload.parameters import total_parameters
-from .candidates import Columns, Space, select
+from .candidates import GRID_KEYS, Columns, Space, batches_after, select
 from .estimates import estimate
 
 _GRIDS_IN_A_WAVE = 150
+_REFINED_LAYOUTS = 12
 _MOST_ROWS = 45_000  # each stands for up to twelve layouts
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
 
 
 class Survey:
@@ -53,10 +59,22 @@ class Survey:
                     best_s = min(best_s, found[-1]["s_per_token"][found[-1]["is_usable"]].min(initial=np.inf))
             waiting = waiting[(floor_s[waiting] < best_s) & (state_bytes[waiting] <= capacity[waiting])]
         self.is_complete = not len(waiting)
-        self.columns: Columns = (
-            {key: np.concatenate([part[key] for part in found]) for key in found[0]} if found else {}
-        )
+        self.columns: Columns = _joined(found)
+        if found and space.job.is_serving and "batch" not in space.pinned and not until_one_fits:
+            self.columns = _joined([self.columns, *self._between_batches()])
         self.count = len(self.columns["tp"]) if found else 0
+
+    def _between_batches(self) -> Iterator[Columns]:
+        """A layout is best at the last batch within its limits, which mostly lies between two of those first tried."""
+        usable = np.flatnonzero(self.columns["is_usable"])
+        best = select(self.columns, usable[np.argsort(self.columns["s_per_token"][usable], kind="stable")])
+        firsts = np.sort(np.unique(np.column_stack([best[key] for key in GRID_KEYS]), axis=0, return_index=True)[1])
+        for index in firsts[:_REFINED_LAYOUTS]:
+            batches = batches_after(int(best["batch"][index]))
+            if len(batches):
+                rows = select({key: best[key] for key in (*GRID_KEYS, "vpp")}, np.full(len(batches), index))
+                kind, capacity = self._weakest_gpus(rows)
+                yield self._estimated(rows | {"batch": batches, "capacity": capacity}, int(kind[0]))
 
     def _weakest_gpus(self, grids: Columns) -> tuple[Ints, Floats]:
         """The slowest kind, and the least memory, among the GPUs that each grid fills."""

@@ -21,7 +21,7 @@ def days_for(tokens: float, tokens_per_s: float) -> float:
     return tokens / tokens_per_s / _DAY_S
 
 
-def _footprint(report: Report) -> tuple[int, int, float | None]:
+def footprint(report: Report) -> tuple[int, int, float | None]:
     """The GPUs, racks and kilowatts of the job. A unit that is in use at all counts whole, at its rated power."""
     cluster, wiring = report.detail.cluster, report.detail.cluster.wiring
     units = np.unique(cluster.unit_of[report.detail.placement])
@@ -50,7 +50,7 @@ def budget(scenario: Scenario) -> Study:
     )
     if report.tokens_per_s is None or scenario.model is None or report.detail.costing is None:
         raise ShardscopeError(f"A budget needs a job that runs. {report.problems[0]}")
-    gpus, racks, power_kw = _footprint(report)
+    gpus, racks, power_kw = footprint(report)
     days = tokens and days_for(tokens, report.tokens_per_s)
     gpu_hours = days and days * 24 * gpus
     width = report.detail.costing.inputs[0].gpu.bytes_per_weight if scenario.job.is_serving else _CHECKPOINT_BYTES

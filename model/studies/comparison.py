@@ -11,6 +11,7 @@ from ..inspection.headline import job_summary, key_figures, scenario_title
 from ..inspection.sections import Table
 from ..scenario import Scenario
 from ..units import gib_text, number_text, seconds_text, share_text
+from .budget import footprint
 from .study import Study
 
 _MILLION = 1e6
@@ -77,6 +78,10 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
         "Job": (job_summary(report), None),
         "GPUs": (f"{report.gpus:,}", report.gpus),
     }
+    if report.runnable:
+        _, racks, power_kw = footprint(report)
+        cells["Racks"] = f"{racks:,}", racks
+        cells |= {"Rated power": (f"{number_text(power_kw)} kW", power_kw)} if power_kw else {}
     cells |= {figure.name: (figure.text, figure.value) for figure in key_figures(report)}
     if report.tokens_per_s and report.time_s:
         cells["Tokens/s"] = number_text(report.tokens_per_s), report.tokens_per_s
@@ -91,6 +96,18 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
         }
         cells["Fit"] = report.memory["verdict"], None
     return cells | {"Bottleneck": (report.bottleneck.text, None)}
+
+
+def _bar_names(first: Report, second: Report) -> list[str]:
+    """A and B, with the first thing that tells them apart."""
+    for name_of in (
+        lambda report: report.detail.cluster.wiring.title,
+        lambda report: report.scenario.model.title if report.scenario.model else "no model",
+        lambda report: report.detail.shards.summary() if report.detail.shards else "",
+    ):
+        if name_of(first) != name_of(second):
+            return [f"A: {name_of(first)[:28]}", f"B: {name_of(second)[:28]}"]
+    return ["A", "B"]
 
 
 def compare(first: Scenario, second: Scenario) -> Study:
@@ -115,4 +132,6 @@ def compare(first: Scenario, second: Scenario) -> Study:
     summary += "".join(f" {n} does not fit in memory." for n, r in (("A", a), ("B", b)) if r.memory and not r.fits)
     figures = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
     table = Table(f"A: {scenario_title(a)}. B: {scenario_title(b)}", ["", "A", "B", "Change"], rows)
-    return Study(summary, figures, table, split_chart("Where the time goes", [("A", a), ("B", b)]))
+    return Study(
+        summary, figures, table, split_chart("Where the time goes", list(zip(_bar_names(a, b), (a, b), strict=True)))
+    )

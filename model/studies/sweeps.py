@@ -199,7 +199,7 @@ def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
         ticks=tuple((place, trial.name) for place, trial in zip(x, fitting, strict=True))
     )
     summary = (
-        f"The job fits from {plural(fitting[0].gpus, 'GPU')} up, "
+        f"The job fits from {plural(fitting[0].report.gpus if fitting[0].report else 0, 'GPU')} up, "
         f"and keeps {_GOOD_SCALING:.0%} of its best rate per GPU up to {good:,}."
     )
     return _study(summary, "GPUs", trials, Chart("Scaling", x_axis, log_axis("tokens/s", [*rates, *ideal]), marks))

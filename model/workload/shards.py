@@ -68,9 +68,9 @@ class Shards:
         return tuple(zip(ranks.tolist(), placement[ranks].tolist(), strict=True))
 
     def layers_label(self, stage: int) -> str:
+        """A stage with too many chunks to list goes by its number."""
         runs = self.layer_ranges[stage]
-        text = ",".join(_span(run) for run in runs[: _MOST_RANGES_IN_LABEL - (len(runs) > _MOST_RANGES_IN_LABEL)])
-        return f"L{text}" + ("…" if len(runs) > _MOST_RANGES_IN_LABEL else "")
+        return f"Stage {stage + 1}" if len(runs) > _MOST_RANGES_IN_LABEL else "L" + ",".join(map(_span, runs))
 
     def experts_held(self, rank: int) -> range:
         count = self.shape.experts // self.layout.ep

@@ -1,9 +1,14 @@
 from pathlib import Path
 
 from PySide6.QtGui import QGuiApplication
-from shardscope.gui.commands.opening import open_path
+from PySide6.QtWidgets import QApplication
+from shardscope.gui.commands.opening import open_path, take_in
+from shardscope.gui.commands.teaching import open_lesson
+from shardscope.gui.commands.viewing import step_scale
 from shardscope.model import evaluate
+from shardscope.model.files.opening import read_file
 from shardscope.model.hardware.machine import machine_ids
+from shardscope.model.lessons.lesson import lesson_ids
 
 INPUTS = Path(__file__).parents[1] / "model" / "inputs"
 
@@ -75,3 +80,33 @@ def test_the_builder_changes_a_preset_and_saves_it(open_window, scenario_of):
     press(app.dialog, "Use it")
     assert (app.document.report.detail.cluster.devices, app.document.report.memory["capacity_bytes"]) == (4, 40 * 2**30)
     assert machine_ids()[-1] == "my-dgx-h100"
+
+
+def test_a_price_may_have_its_currency_and_a_mistake_stays_on_show(open_window, scenario_of):
+    app = open_window(scenario_of(tp=8))
+    app.run("budget")
+    price, storage = (app.dialog.inputs[key] for key in ("price_per_gpu_hour", "storage_GBps"))
+    for line, text in ((price, "$3.50"), (price, "cheap"), (storage, "40")):
+        line.setText(text)
+        line.editingFinished.emit()
+    assert app.document.scenario.budget.price_per_gpu_hour == 3.5
+    assert (price.text(), app.dialog.error.isVisible()) == ("cheap", True)
+
+
+def test_a_lesson_drops_the_baseline_and_an_import_ends_the_lesson(open_window, scenario_of):
+    app = open_window(scenario_of(tp=8))
+    app.run("baseline")
+    open_lesson(app.window, lesson_ids()[1])
+    assert (app.document.baseline, bool(app.window.lesson.lesson)) == (None, True)
+    config = INPUTS / "config.json"
+    take_in(app.window, lambda: read_file(config))
+    assert (app.window.lesson.lesson, app.window.setup.isVisible()) == (None, True)
+
+
+def test_the_key_figures_keep_their_room_in_an_enlarged_interface(open_window, scenario_of):
+    window = open_window(scenario_of(tp=8)).window
+    window.inspector.show()
+    for _ in range(2):
+        step_scale(window, 1)
+    QApplication.processEvents()
+    assert window.headline.width() >= min(window.headline.least_width(), window.rows.width() - 10)

@@ -27,7 +27,7 @@ def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file):
     app.carry(app.gpu(0), app.gpu(15))
     assert app.document.scenario == start
     assert app.document.shown.step_time_s > 1.2 * app.document.report.step_time_s
-    assert "u1/nic7" in app.window.headline.text()
+    assert "NIC 7 of box 1" in app.window.headline.text()
     assert app.canvas.scene.pair_load.max() > 2 * picture.max()
     assert [text for _, text in app.window.charts.view.chart.y.ticks] == ["Now", "If dropped"]
     app.release()
@@ -46,7 +46,7 @@ def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file):
         app.press("Ctrl+E")
         app.dialog.buttons.buttons()[-1].click()
     assert QImage(str(tmp_path / "figure.png")).width() == 2000
-    assert "u1/nic7" in "".join(ElementTree.parse(tmp_path / "figure.svg").getroot().itertext())
+    assert "NIC 7 of box 1" in "".join(ElementTree.parse(tmp_path / "figure.svg").getroot().itertext())
 
 
 def test_a_drop_on_a_chip_swaps(app):

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from shardscope.model import evaluate
 from shardscope.model.diagram.diagram import diagram_of
+from shardscope.model.diagram.report_charts import timeline_chart
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.scenario import cluster_of
+from shardscope.model.units import seconds_text
 
 
 def overlaps(rects):
@@ -31,3 +34,9 @@ def test_nothing_overlaps_and_no_link_runs_under_a_gpu_or_a_unit(scenario_of, pr
         == 0
     )
     assert {link for links in wires.subjects for link in links} == set(range(len(drawing.unit.links)))
+
+
+def test_a_shortened_timeline_ends_at_the_steps_own_time(scenario_of):
+    report = evaluate(scenario_of(pp=4, global_batch=512))
+    chart = timeline_chart(report)
+    assert (chart.x.high < report.step_time_s / 2, chart.x.ticks[-1][1]) == (True, seconds_text(report.step_time_s))

@@ -188,4 +188,4 @@ def test_a_failed_leaf_says_what_it_costs_and_where_its_traffic_went(scenario_of
     report = evaluate(healthy.changed({"faults": {"failed": ["leaf2"]}}))
     rows = {row.label: row.value for row in facts_about(report, Selection())[1].rows}
     assert rows["Step"].startswith("+" + seconds_text(report.step_time_s - evaluate(healthy).step_time_s))
-    assert ("Data traffic" in rows, "nic" in rows["Hit hardest"]) == (True, True)
+    assert ("Data traffic" in rows, "NIC" in rows["Hit hardest"]) == (True, True)

@@ -3,6 +3,7 @@ import random
 
 import pytest
 from shardscope.model import ShardscopeError, advise, evaluate, framework_settings, plan, tidy
+from shardscope.model.adapt import filling_the_system
 
 
 def best_rate(scenario, options, is_acceptable=lambda report: True):
@@ -60,6 +61,25 @@ def test_serving_gets_the_best_throughput_within_the_limit(scenario_of):
     assert best.tpot_s <= 0.03 < evaluate(plan(scenario).best[0]).tpot_s
     assert best.tokens_per_s >= best_rate(scenario, options, lambda report: report.tpot_s <= 0.03)
     assert "latency limit" in plan(scenario, max_tpot_s=1e-4).summary
+
+
+def test_serving_gets_the_last_batch_within_the_limit_and_one_row_for_each_layout(scenario_of):
+    found = plan(scenario_of(model="llama3.1-70b", kind="serving"), max_tpot_s=0.04)
+    assert evaluate(found.best[0].changed({"job": {"batch": found.best[0].job.batch + 1}})).tpot_s > 0.04
+    assert len({(each.job.tp, each.job.pp, each.job.dp) for each in found.best}) == len(found.best) > 3
+
+
+def test_plans_and_filling_keep_off_dead_gpus_and_small_instances(scenario_of):
+    tables = {"system": {"mig": {"u0/gpu7": ["1g.10gb"] * 7}}, "faults": {"failed": ["u0/gpu0"]}}
+    scenario = scenario_of(tables=tables, pp=2, global_batch=48).move(0, 2)
+    found = plan(scenario)
+    assert all(evaluate(found.scenario_at(index)).fits for index in found.survey.pareto_front().tolist())
+    assert sorted(evaluate(filling_the_system(scenario).scenario).detail.placement) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_plan_says_when_the_batch_is_too_small_for_the_system(scenario_of):
+    summaries = [plan(scenario_of(count=16, global_batch=batch)).summary for batch in (4, 512)]
+    assert ["too small" in summary for summary in summaries] == [True, False]
 
 
 def test_gpus_are_left_idle_where_that_is_faster(scenario_of):
