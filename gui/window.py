@@ -86,6 +86,7 @@ class MainWindow(QMainWindow):
 
     def share_out_width(self) -> None:
         setup, lesson, inspector = (round(size * self.state.scale) for size in (_SETUP_PX, _LESSON_PX, _INSPECTOR_PX))
+        self.setup.setMinimumWidth(setup - 14)
         self.lesson.setMinimumWidth(lesson - 20)
         shown = sum(
             size
@@ -135,13 +136,14 @@ class MainWindow(QMainWindow):
         if self.state.selection and not (self._inspector_was_offered or self.presenter.is_on or self.lesson.lesson):
             self._inspector_was_offered = True
             self.inspector.show()
+            self.share_out_width()
         self._refresh()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Where the header is short of room, the advice gives way to the key figures."""
         if event.type() == QEvent.Type.Resize:
-            room = self.rows.width() - self.headline.least_width()
-            self.advice.setMaximumWidth(room if room > self.advice.sizeHint().width() * 0.8 else 0)
+            room, wanted = self.rows.width() - self.headline.least_width(), self.advice.sizeHint().width()
+            self.advice.setMaximumWidth(min(room, wanted) if room > 0.8 * wanted else 0)
         return False
 
     def toggle_panel(self, panel: QWidget) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from .cost.report import evaluate
 from .edits import moved_to_spares
 from .errors import ShardscopeError
@@ -55,6 +57,16 @@ def _valid_job_keys(job: Job, shape: Shape, slots: int) -> dict[str, Any]:
     }
 
 
+def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
+    """It would go onto every figure and report."""
+    old, names = before.system.box, []
+    if cluster_of(scenario).wiring.title != cluster_of(before).wiring.title:
+        names += [old.name, old.gpu_spec.name.split(" ")[0]]
+    if before.model and before.model.title != (scenario.model and scenario.model.title):
+        names.append(before.model.title)
+    return any(name and name.lower() in scenario.title.lower() for name in names)
+
+
 def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
     shards, notes = shards_of(scenario), []
     if shards and (
@@ -76,6 +88,9 @@ def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
         notes.append("The layers were spread evenly over the stages.")
     if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
         notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")
+    if _title_is_outdated(scenario, before):
+        scenario = replace(scenario, title="")
+        notes.append("The title named what has changed, and was cleared.")
     return Adapted(scenario, " ".join(notes))
 
 

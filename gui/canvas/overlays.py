@@ -30,11 +30,12 @@ def paint_card(ink: Ink, lines: Sequence[CardLine], x: float, y: float, view: Vi
 
 
 def paint_notice(ink: Ink, text: str, colour: str, view: View) -> None:
-    lines = wrapped(text, min(view.width_px - 60, 640), _CARD_SIZE_PX)[:6]
+    """In the corner, which the spines in the middle leave free."""
+    lines = wrapped(text, min(view.width_px - 60, 500), _CARD_SIZE_PX)[:8]
     width = max(text_width(line, _CARD_SIZE_PX) for line in lines) + 28
-    ink.boxes(((view.width_px - width) / 2, 8, width, len(lines) * _CARD_LINE_PX + 14), "field", colour, 7)
+    ink.boxes((10, 8, width, len(lines) * _CARD_LINE_PX + 14), "field", colour, 7)
     for i, line in enumerate(lines):
-        ink.text(line, view.width_px / 2, 24 + i * _CARD_LINE_PX, _CARD_SIZE_PX, "text", 0.5)
+        ink.text(line, 24, 24 + i * _CARD_LINE_PX, _CARD_SIZE_PX)
 
 
 def minimap_of(scene: Scene, view: View) -> tuple[Rect, View] | None:

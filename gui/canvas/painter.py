@@ -1,5 +1,7 @@
 """Draws a scene. The screen and every export go through here."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...model.arrays import Floats, Ints
@@ -10,10 +12,11 @@ from ...model.diagram.wires import NETWORK, overlapping
 from ...model.network.unit import PART_NOUNS
 from .devices import paint_cells, paint_devices
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
-from .lettering import LEAST_TEXT_PX
+from .lettering import LEAST_TEXT_PX, fitting, text_width
 from .links import paint_link_faults, paint_links
 
 _LEAST_PART_PX = 2.5
+_LEAST_TITLE_STRIP_PX = 7
 _SHORT_NOUNS = {"nvswitch": ("Switch", "S"), "pcie": ("PCIe", "P"), "cpu": ("CPU", "C"), "nic": ("NIC", "N")}
 
 
@@ -47,6 +50,7 @@ class ScenePainter:
             paint_devices(self.ink, self.scene, self.view)
         if NETWORK in self.scene.look.layers:
             self._paint_switches()
+        self._paint_block_titles()
         paint_link_faults(self.ink, self.scene, self.view, self.level)
         self._paint_part_faults()
 
@@ -66,18 +70,21 @@ class ScenePainter:
             shown = self._in_view(rects)
             if len(shown) and (kind == "block" or not self.level.is_far):
                 self.ink.boxes(rects[shown], fill, "border", self.radius_px)
-            for i in shown if kind == "block" else ():
-                x, y, width, _ = rects[i]
-                height = self.hall.title_height * self.view.scale
-                forms = regions[i].title, regions[i].title.replace("Scalable unit", "SU")
-                self.ink.label(
-                    forms,
-                    (x + 4, y, width - 8, max(height, 10)),
-                    np.clip(height * 0.6, 9, 18),
-                    "muted",
-                    LEFT,
-                    bold=True,
-                )
+
+    def _paint_block_titles(self) -> None:
+        """Where a title is taller than its strip, it is cut short and stands on a plate, over the links."""
+        blocks = [region for region in self.hall.regions if region.kind == "block"]
+        rects = self.view.rects_px(np.array([block.rect for block in blocks]).reshape(-1, 4))
+        height = self.hall.title_height * self.view.scale
+        for i in self._in_view(rects).tolist():
+            (x, y, width, _), title = rects[i].tolist(), blocks[i].title
+            forms = [title, title.replace("Scalable unit", "SU").replace("Leaf group", "Group")]
+            if height < _LEAST_TITLE_STRIP_PX:
+                forms = [form for form in forms[1:] if text_width(form, 9, True) < width - 9]
+                for form in forms:
+                    self.ink.boxes((x + 1, y, text_width(form, 9, True) + 6, 10), "region", None, 2)
+            area = x + 4, y, width - 8, max(height, 10)
+            self.ink.label(forms, area, np.clip(height * 0.6, 9, 18), "muted", LEFT, bold=True)
 
     def _paint_units(self) -> None:
         ink, scale = self.ink, self.view.scale
@@ -127,7 +134,7 @@ class ScenePainter:
     def _paint_parts(self) -> None:
         for kind, owners in self.owners_by_kind:
             drawing = self.hall.drawings[kind]
-            for part_kind, (noun, letter) in _SHORT_NOUNS.items():
+            for part_kind in _SHORT_NOUNS:
                 parts = drawing.unit.parts(part_kind)
                 if not parts or layer_of_part(part_kind) not in self.scene.look.layers:
                     continue
@@ -140,16 +147,19 @@ class ScenePainter:
                 shown = self._in_view(rects)
                 outline = self.ink.theme.faded("good", 0.7) if part_kind == "nvswitch" else "border"
                 self.ink.boxes(rects[shown], "part", outline, min(self.radius_px * 0.6, height_px / 4))
-                for i in shown.tolist() if height_px >= LEAST_TEXT_PX else ():
-                    index = i % len(parts)
-                    forms = f"{PART_NOUNS[part_kind]} {index}", f"{noun} {index}", f"{letter}{index}"
-                    forms = forms[part_kind == "pcie" :]
-                    self.ink.label(
-                        forms,
-                        rects[i],
-                        np.clip(height_px * 0.52, 9, 18),
-                        "text" if part_kind == "nvswitch" else "muted",
-                    )
+                if height_px >= LEAST_TEXT_PX and len(shown):
+                    noun, letter = _SHORT_NOUNS[part_kind]
+                    starts = (f"{PART_NOUNS[part_kind]} ", f"{noun} ", letter)[part_kind == "pcie" :]
+                    colour = "text" if part_kind == "nvswitch" else "muted"
+                    self._label_alike(starts, rects[shown], shown % len(parts), height_px * 0.52, colour)
+
+    def _label_alike(self, starts: Sequence[str], rects_px: Floats, numbers: Ints, size_px: float, colour: str) -> None:
+        """All with the fullest start, and in the largest size, that leaves room for the highest number."""
+        width_px, height_px = rects_px[:, 2:].min(axis=0).tolist()
+        forms = tuple((f"{start}{numbers.max()}",) for start in starts)
+        if fit := fitting(forms, int(width_px - 3), int(height_px + 0.5), int(np.clip(size_px, 9, 18))):
+            for number, (x, y) in zip(numbers.tolist(), centres_of(rects_px).tolist(), strict=True):
+                self.ink.paragraph([f"{starts[fit[0]]}{number}"], x, y, fit[1], colour)
 
     def _paint_switches(self) -> None:
         for kind, world_rects in self.hall.switch_rects.items():
@@ -162,14 +172,11 @@ class ScenePainter:
                 self.ink.cells(rects[shown], self.ink.theme.faded("muted", 0.6))
             else:
                 self.ink.boxes(rects[shown], "part", self.ink.theme.faded("accent", 0.6), min(height_px / 5, 6))
-            for i in shown.tolist() if width_px > 13 and height_px >= LEAST_TEXT_PX else ():
-                self.ink.label(
-                    [f"{kind.capitalize()} {i}", f"{kind[0].upper()}{i}", str(i)],
-                    rects[i],
-                    np.clip(height_px * 0.42, 9, 18),
-                )
+            if height_px >= LEAST_TEXT_PX:
+                starts = f"{kind.capitalize()} ", kind[0].upper(), ""
+                self._label_alike(starts, rects[shown], shown, height_px * 0.42, "text")
             # From afar the row is thinner than its name, which then stands clear of the whole hall.
-            left = rects[0, 0] if height_px > 8 else self.view.rects_px(self.hall.bounds)[0]
+            left = rects[0, 0] if height_px > 5 else self.view.rects_px(self.hall.bounds)[0]
             if width_px < 50 and np.ptp(rects[:, 1]) == 0 and left > 50:
                 title = {"leaf": "Leaves", "spine": "Spines", "core": "Cores"}[kind]
                 self.ink.text(title, left - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)

@@ -37,6 +37,7 @@ def add_commands(command: Any) -> None:
         help=f"keep the scenario's {', '.join(PINNABLE)}; a flag such as --tp pins too",
     )
     planner.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
+    planner.add_argument("--megatron-only", action="store_true", help="training: only layouts that Megatron-LM runs")
     planner.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
     add_report_flags(comparer)
     comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
@@ -92,7 +93,13 @@ def _plan(arguments: argparse.Namespace) -> None:
         "max_tpot_s": _seconds(arguments.max_tpot_ms),
         "max_ttft_s": _seconds(arguments.max_ttft_ms),
     }
-    found = model.plan(scenario_from(arguments, arguments.file), pin=pins, gpus=arguments.gpus, **limits)
+    found = model.plan(
+        scenario_from(arguments, arguments.file),
+        pin=pins,
+        gpus=arguments.gpus,
+        megatron_only=arguments.megatron_only,
+        **limits,
+    )
     if arguments.output and not found.best:
         raise ShardscopeError(f"There is no layout to save. {found.summary}")
     for best in found.best[:1]:

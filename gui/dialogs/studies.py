@@ -153,18 +153,28 @@ class PlannerDialog(StudyDialog):
     def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
         titles = _TRAINING_PINS | _SERVING_PINS | {"gpus_per_unit": "GPUs per unit"}
         self.pins = {key: configured(QCheckBox(title), accessibleName=f"Pin {title}") for key, title in titles.items()}
+        self.megatron_only = QCheckBox("Only layouts that Megatron-LM runs")
         self._plan: Plan | None = None
         super().__init__(
-            parent, document, state, "Planner", _planned, row(label("Keep:"), *self.pins.values(), None), has_limits=2
+            parent,
+            document,
+            state,
+            "Planner",
+            _planned,
+            row(label("Keep:"), *self.pins.values(), None),
+            row(self.megatron_only),
+            has_limits=2,
         )
-        for box in self.pins.values():
+        for box in (*self.pins.values(), self.megatron_only):
             box.clicked.connect(self.run)
 
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
         offered = {*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"}
         for key, box in self.pins.items():
             box.setVisible(key in offered)
-        return super().arguments(scenario) | {"pin": [key for key in offered if self.pins[key].isChecked()]}
+        self.megatron_only.setVisible(not scenario.job.is_serving)
+        pins = [key for key in offered if self.pins[key].isChecked()]
+        return super().arguments(scenario) | {"pin": pins, "megatron_only": self.megatron_only.isChecked()}
 
     def _show_result(self, result: Any) -> None:
         self._plan = result[0]

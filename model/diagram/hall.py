@@ -70,7 +70,7 @@ class Hall:
         self._unit_size = sizes.max(axis=0)
         # Switches grow with the hall, so that they can be seen and clicked when all of it is in view.
         extent = math.sqrt(wiring.units * self._unit_size.prod())
-        self.switch_height = max(44.0, extent / 135)
+        self.switch_height = max(44.0, min(extent / 50, 100), extent / 135)
         self.title_height = max(50.0, extent / 42)
         self._lay_out()
         self.unit_wires = [drawing.wire_list.finished() for drawing in self.drawings]

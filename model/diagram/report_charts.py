@@ -138,8 +138,12 @@ def bandwidth_chart(report: Report) -> Chart:
     levels = dict(zip(map(rate_text, distinct), shares_of(distinct).tolist(), strict=True))
     marks: list[Mark] = [Heat(shares_of(rates), list(levels.items()), tip)]
     if len(devices) <= _MOST_RULED_GPUS:
-        edges, ends = np.arange(len(devices) - 1) + 0.5, np.full(len(devices) - 1, len(devices) - 0.5)
-        marks.append(Bars("", "window", edges - 0.01, edges + 0.01, 0 * edges - 0.5, ends))
+        edges = np.arange(len(devices) - 1) + 0.5
+        starts, ends = 0 * edges - 0.5, 0 * edges + len(devices) - 0.5
+        marks += [
+            Bars("", "window", edges - 0.01, edges + 0.01, starts, ends),
+            Bars("", "window", starts, ends, edges - 0.05, edges + 0.05),
+        ]
     if timing and report.detail.shards:
         place = np.full(cluster.devices, -1)
         place[devices] = np.arange(len(devices))

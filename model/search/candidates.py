@@ -55,6 +55,7 @@ class Space(NamedTuple):
     gpus_per_unit: int | None
     pinned: Collection[str]
     most_gpus: int
+    megatron_only: bool
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)

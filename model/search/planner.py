@@ -172,7 +172,7 @@ class Plan:
         }
 
 
-def _space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None) -> Space:
+def space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None, megatron_only: bool = False) -> Space:
     shards = shards_of(scenario)
     if shards is None:
         raise ShardscopeError("There is nothing to plan: the scenario has no model.")
@@ -190,6 +190,7 @@ def _space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None) -> Space
         scenario.placement.gpus_per_unit,
         pinned,
         gpus or cluster.devices,
+        megatron_only,
     )
 
 
@@ -200,14 +201,18 @@ def plan(
     max_tpot_s: float | None = None,
     max_ttft_s: float | None = None,
     gpus: int | None = None,
+    megatron_only: bool = False,
     progress: Progress = unwatched,
 ) -> Plan:
     """Searches layouts for the scenario's model, system, global batch, precision and stack.
 
     `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
-    the best layout has the highest throughput within the latency limits. `progress` is called with the share done.
+    the best layout has the highest throughput within the latency limits. For training, `megatron_only` leaves out what
+    Megatron-LM would refuse. `progress` is called with the share done.
     """
-    found = search(scenario, pin, (max_tpot_s, max_ttft_s), gpus, progress, _SHORTLIST)
+    found = search(
+        scenario, space_of(scenario, pin, gpus, megatron_only), (max_tpot_s, max_ttft_s), progress, _SHORTLIST
+    )
     if found.over_bytes:  # nothing was routed, so the second half of the progress is still to come
         found.gpus_needed = gpus_needed(scenario, found.space, part_of(progress, 1, 2))
     return found
@@ -225,14 +230,8 @@ def _one_batch_for_each_layout(survey: Survey, ranked: list[int], accepted: Cont
 
 
 def search(
-    scenario: Scenario,
-    pin: Iterable[str],
-    most_s: tuple[float | None, float | None],
-    gpus: int | None,
-    progress: Progress,
-    wanted: int,
+    scenario: Scenario, space: Space, most_s: tuple[float | None, float | None], progress: Progress, wanted: int
 ) -> Plan:
-    space = _space_of(scenario, pin, gpus)
     if any(limit is not None and not limit > 0 for limit in most_s):
         raise ShardscopeError("A latency limit must be above zero.")
     tpot_s, ttft_s = (limit if limit and space.job.is_serving else math.inf for limit in most_s)

@@ -113,16 +113,16 @@ class Survey:
     def _estimated(self, rows: Columns, gpu_kind: int) -> Columns:
         capacity = rows.pop("capacity")
         figures = estimate(self._space, rows, self._changes, gpu_kind)
-        zero, recompute, row = np.broadcast_to(self._space.is_distinct(rows), figures.time_s.shape).nonzero()
+        space, shape = self._space, figures.time_s.shape
+        suits_megatron = np.broadcast_to(space.job.is_serving or ~megatron_refuses(space.layout_of(rows)), shape)
+        zero, recompute, row = (space.is_distinct(rows) & (suits_megatron | (not space.megatron_only))).nonzero()
         columns: dict[str, Any] = {key: values[zero, recompute, row] for key, values in figures._asdict().items()}
         columns |= select(rows, row) | {
             "zero": zero,
             "recompute": recompute,
+            "suits_megatron": suits_megatron[zero, recompute, row],
             "over_bytes": columns["memory_bytes"] - capacity[row],
         }
-        if not self._space.job.is_serving:
-            is_refused = np.broadcast_to(megatron_refuses(self._space.layout_of(rows)), figures.time_s.shape)
-            columns["suits_megatron"] = ~is_refused[zero, recompute, row]
         is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
         return columns | {"is_usable": (columns["over_bytes"] <= 0) & is_quick}
 

@@ -18,7 +18,7 @@ from ..inspection.sections import Table
 from ..network.wiring import MOST_GPUS
 from ..progress import Progress, part_of, unwatched
 from ..scenario import Scenario, cluster_of, shards_of
-from ..search.planner import search
+from ..search.planner import search, space_of
 from ..units import gib_text, number_text, plural, seconds_text, share_text
 from ..workload.job import Placement
 from .comparison import attribution, split_chart, time_shares
@@ -95,7 +95,9 @@ def _trials(
             else System(count=count, machine=box, fabric=fabric)
         )
         moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
-        found = search(moved, (), (max_tpot_s, None), gpus, part_of(progress, index, len(systems)), wanted=1)
+        found = search(
+            moved, space_of(moved, (), gpus), (max_tpot_s, None), part_of(progress, index, len(systems)), wanted=1
+        )
         trials.append(Trial(name, gpus, found.reports[0] if found.reports else None, found.over_bytes))
     return trials
 

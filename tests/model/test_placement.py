@@ -127,3 +127,10 @@ def test_a_job_that_cannot_run_still_gives_a_report(scenario_of, job, cause):
     figures = evaluate(scenario_of(**job)).to_dict()
     assert (figures["runnable"], figures["step_time_s"]) == (False, None)
     assert cause in " ".join(figures["problems"])
+
+
+def test_a_title_goes_only_with_the_system_or_model_that_it_names(scenario_of):
+    def after(title):
+        return with_system_preset(scenario_of(tables={"title": title}), "dgx-b200").scenario.title
+
+    assert [after(title) for title in ("Our H100 box", "Llama 3.1 8B, first try")] == ["", "Llama 3.1 8B, first try"]

@@ -113,6 +113,9 @@ def test_a_plan_says_what_it_is_for_and_offers_a_layout_that_megatron_runs(scena
             "would refuse" in framework_settings(scenario.changed({"placement": None}), "megatron")
         )
     assert "yes" in [row[-1] for row in found.table().rows]
+    only = plan(found.best[0], megatron_only=True)
+    assert ({row[-1] for row in only.table().rows}, only.considered < found.considered) == ({"yes"}, True)
+    assert not plan(scenario_of(pp=2, zero=3), pin=["pp", "zero"], megatron_only=True).considered
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):
