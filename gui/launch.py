@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QApplication
 from ..model.catalog import resource
 from ..model.examples import example_scenario
 from ..model.files.own_catalog import catalog_complaints
-from .heap import share_one_heap
+from .heap import tune_the_heap
 from .theme import TEXT_PX
 
 
 def application() -> QApplication:
-    share_one_heap()
+    tune_the_heap()
     existing = QApplication.instance()
     app = existing if isinstance(existing, QApplication) else QApplication(["shardscope"])
     app.setApplicationName("Shardscope")

@@ -103,7 +103,7 @@ class ScenePainter:
                 handles = self._copies(np.array([p.handle if p.gpus else p.rect for p in chosen]), owners).reshape(
                     -1, 4
                 )
-                for i in shown if role != "domain" else ():
+                for i in shown[handles[shown, 2:].min(axis=1) > LEAST_TEXT_PX / 2] if role != "domain" else ():
                     ink.label([chosen[i % len(chosen)].label], handles[i], min(18 * scale, 18), "muted")
         for owner, (x, y, width, _) in zip(self.level.units.tolist(), frames.tolist(), strict=True):
             self._paint_title(owner, x, y, width)

@@ -75,7 +75,7 @@ class Report:
             return self._latency("tokens_per_s")
         return training.tokens_per_s(timing.costing.shards.layout, timing.step_s)
 
-    @property
+    @cached_property
     def mfu(self) -> float | None:
         tokens_per_s = self.tokens_per_s
         return tokens_per_s and tokens_per_s * self.detail.flops_per_token / self.detail.peak_flops_per_s
@@ -104,7 +104,7 @@ class Report:
         timing = self.detail.timing
         return find_bottleneck(timing) if timing else Bottleneck("problem", "", self.problems[0])
 
-    @property
+    @cached_property
     def error_band(self) -> ErrorBand | None:
         shards = self.detail.shards
         return error_band(shards, self.detail.placement) if shards and self.runnable else None
