@@ -115,3 +115,8 @@ def test_the_output_of_scontrol_reads_like_the_file():
     leaves = "SwitchName=s0 Level=0 Nodes=n[1-4]\nSwitchName=s1 Level=0 Nodes=n[5-8]\n"
     facts = recognise(f"{leaves}SwitchName=top Level=1 Nodes=n[1-8] Switches=s[0-1]".encode()).facts
     assert (facts["nodes"], facts["levels"]) == (8, 2)
+
+
+def test_a_script_that_only_mentions_flags_is_refused():
+    with pytest.raises(ShardscopeError, match="--num-layers is missing"):
+        recognise(b'echo "--num-layers 2"')

@@ -1,6 +1,7 @@
 """The flags that a launch script passes, and how sure each value is."""
 
 import re
+from itertools import pairwise
 
 from ...errors import ShardscopeError, quoted
 from .shell import CONDITIONAL, FALLBACK, UNKNOWN, Script, bare
@@ -36,7 +37,7 @@ class Flags:
             words = " ".join(script.variables.values()).split() + words
         self.values: dict[str, str] = {}
         self.unsure: dict[str, str] = {}
-        for word, following in zip(words, [*words[1:], ""], strict=True):
+        for word, following in pairwise([*words, ""]):
             if bare(word).startswith("--"):
                 name, equals, value = bare(word)[2:].partition("=")
                 marks = "".join(
