@@ -73,11 +73,12 @@ def _entries(scene: Scene) -> list[Entry]:
                 "100% of the step",
             )
         )
+    link = scene.diagram.cluster.wiring.kinds[0].gpu.link
     swatches = {
         "Over memory": len(scene.overflowing),
         "Failed": 0 in scene.faults.values(),
         "Memory used": has_shards,
-        "NVLink domain, idle link": any(
+        f"{link.name.partition(' ')[0] if link else 'NVLink'} domain, idle link": any(
             panel.role == "domain" for drawing in scene.diagram.hall.drawings for panel in drawing.panels
         ),
     }
