@@ -67,14 +67,15 @@ def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
     return any(name and name.lower() in scenario.title.lower() for name in names)
 
 
-def _adapted(scenario: Scenario, before: Scenario) -> Adapted:
+def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> Adapted:
     shards, notes = shards_of(scenario), []
     if shards and (
         shards.problems
+        or shards.ranks > (room or shards.ranks)
         or any(job_problems(shards.shape, shards.job, shards.layout))
         or shards.layout.ep != shards.job.ep
     ):
-        keys = _valid_job_keys(scenario.job, shards.shape, _slots(scenario))
+        keys = _valid_job_keys(scenario.job, shards.shape, room or _slots(scenario))
         changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
         scenario = scenario.changed({"job": changes})
         listed = (
@@ -184,7 +185,7 @@ def filling_the_system(scenario: Scenario) -> Adapted:
     least_bytes = cluster.memory_bytes[used].min() if len(used) else 0
     sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= least_bytes))[slots].sum())
     filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
-    adapted = _adapted(filled, scenario)
-    if sound == len(slots) or sound < filled.job.ranks or not filled.model:
+    adapted = _adapted(filled, scenario, sound)
+    if sound in (0, len(slots)) or not filled.model:
         return adapted
     return adapted._replace(scenario=moved_to_spares(adapted.scenario, least_bytes))

@@ -45,7 +45,7 @@ ANSWER_FLAGS = {
     "nvlink": "switch, mesh, pairs or pcie, for an NCCL skeleton",
     "domain": "the GPUs in the NVLink domain behind a tray",
     "node": "the system that each node of a Slurm tree is",
-    "gpus_per_node": "for Slurm blocks",
+    "gpus_per_node": "for Slurm blocks, or an nccl-tests run whose rank list is cut",
     "world_size": "the GPUs of a Megatron job",
     "vocab": "the vocabulary of a Megatron job",
     "collective": "what an nccl-tests run measured",
@@ -184,6 +184,11 @@ def _system_table(name: str, count: int, imports: _Imports) -> dict[str, Any]:
     return imports.laid_over(blank_scenario(), reading).to_dict()["system"]
 
 
+def _published_precision(reading: Reading | None, is_serving: bool) -> dict[str, Any]:
+    precision = is_serving and reading and reading.format == "hf-config" and reading.facts["precision"]
+    return {"job": {"precision": precision}} if precision else {}
+
+
 def _model_tables(name: str, is_serving: bool, imports: _Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"model": {"preset": name}}
@@ -191,11 +196,7 @@ def _model_tables(name: str, is_serving: bool, imports: _Imports) -> dict[str, A
     tables = imports.laid_over(blank_scenario(), reading).to_dict()
     if "model" not in tables:
         raise ShardscopeError(f"--model needs a model, but {name} has none. {reading.summary}.")
-    is_quantized = is_serving and reading.format == "hf-config"
-    return {
-        "model": tables["model"],
-        "job": {"precision": reading.facts["precision"]} if is_quantized and reading.facts["precision"] else {},
-    }
+    return {"model": tables["model"]} | _published_precision(reading, is_serving)
 
 
 def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
@@ -219,6 +220,8 @@ def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
     is_serving = isinstance(job, dict) and job.get("kind") == "serving"
     if model:
         tables = merged(tables | {"model": {}}, _model_tables(model, is_serving, imports))
+    else:
+        tables = merged(tables, _published_precision(reading, is_serving))
     if not is_serving and any(getattr(arguments, key, None) for key in ("batch", "input_len", "output_len")):
         raise ShardscopeError("--batch, --input-len and --output-len are for serving: add --kind serving.")
     if idle := [flag(key) for key in _TRAINING_ONLY if is_serving and getattr(arguments, key, None)]:

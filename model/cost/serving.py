@@ -144,7 +144,8 @@ def latency(job: Any, step_s: Num, slowest_prefill_s: Num, other_prefill_s: Num)
     note = "The first token's time is one prefill, with no queueing."
     ttft_s = let("time to first token", busy_s + other_prefill_s, "s", note)
     note = "With continuous batching each new request's prefill shares the GPUs, and delays the others' tokens."
-    stalls_s = let("stalls for others' prefills", (job.batch - 1) * busy_s / prompts / job.output_len, "s", note)
+    stalls_s = let("stalls for others' prefills", (job.batch - prompts) * busy_s / prompts / job.output_len, "s", note)
     tpot_s = let("time per output token", step_s + job.is_continuous * stalls_s, "s")
-    request_s = let("time for a request", ttft_s + (job.output_len - 1) * tpot_s, "s")
+    stalled_s = job.is_continuous * job.output_len * stalls_s
+    request_s = let("time for a request", ttft_s + (job.output_len - 1) * step_s + stalled_s, "s")
     return Latency(ttft_s, tpot_s, let("throughput", job.dp * job.batch * job.output_len / request_s, "tokens/s"))

@@ -39,6 +39,10 @@ def _flag_lines(flags: dict[str, Any]) -> str:
     return " \\\n".join(lines)
 
 
+def _recompute(shards: Shards) -> str:
+    return "none" if shards.job.recompute == "full" and not shards.job.recompute_share else shards.job.recompute
+
+
 def _megatron_shape(shards: Shards) -> dict[str, Any]:
     shape = shards.shape
     flags = {
@@ -123,10 +127,10 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         "ckpt-format": uses_fsdp and "fsdp_dtensor",
         "num-distributed-optimizer-instances": layout.dp * layout.cp > layout.zero_group
         and layout.dp * layout.cp // layout.zero_group,
-        "recompute-granularity": job.recompute != "none" and job.recompute,
-        "recompute-method": job.recompute == "full" and ("block" if is_partial else "uniform"),
-        "recompute-num-layers": job.recompute == "full"
-        and (math.ceil(layout.recomputes_all * max(sizes)) if is_partial else 1),
+        "recompute-granularity": _recompute(shards) != "none" and job.recompute,
+        "recompute-method": layout.recomputes_all > 0 and ("block" if is_partial else "uniform"),
+        "recompute-num-layers": layout.recomputes_all > 0
+        and (math.ceil(layout.recomputes_all * max(sizes) - 1e-9) if is_partial else 1),
         "overlap-grad-reduce": is_tuned,
         "overlap-param-gather": is_tuned and job.zero > 0,
         "tp-comm-overlap": is_tuned and layout.sequence_parallel,
@@ -191,7 +195,7 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
         "Tensor parallelism without sequence parallelism.": layout.tp > 1 and not layout.sequence_parallel,
         f"The rank order {job.rank_order}.": axis_order(job.rank_order) != AXES,
     }
-    tables = {"parallelism": parallelism, "training": training, "activation_checkpoint": {"mode": job.recompute}}
+    tables = {"parallelism": parallelism, "training": training, "activation_checkpoint": {"mode": _recompute(shards)}}
     return Settings(
         toml_text(tables).strip(),
         [text for text, applies in limits.items() if applies],

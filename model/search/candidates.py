@@ -74,6 +74,12 @@ class Space(NamedTuple):
         slots = self.cluster.slots(fill)
         return slots[self.cluster.can_join(slots)[slots]][: self.most_gpus]
 
+    def _stops(self, fill: int) -> list[int]:
+        """A job may do better by stopping short of another kind of GPU, or of the first that is slowed."""
+        slots = self.slots(fill)
+        firsts = np.unique(self.cluster.kind_of[slots], return_index=True)[1]
+        return [*firsts.tolist(), *np.flatnonzero(self.cluster.speed[slots] < 1)[:1].tolist()]
+
     def grids(self) -> Columns:
         """The degrees, and the GPUs used in each unit."""
         shape, layout, is_serving = self.shape, self.layout, self.job.is_serving
@@ -90,15 +96,12 @@ class Space(NamedTuple):
         replicas = None if is_serving else self._valid("dp", divisors(layout.global_batch))
         rows, fills = [], self.unit_fills()
         for fill in fills:
-            room = len(self.slots(fill))
+            room, stops = len(self.slots(fill)), self._stops(fill)
             for tp, cp in product(self._valid("tp", valid_tensor_degrees(shape)), self._valid("cp", contexts)):
                 for pp in (pp for pp in stage_counts if tp * cp * pp <= room):
                     most = room // (tp * cp * pp)
-                    counts = (
-                        self.options("dp", sorted({most, 2 ** (most.bit_length() - 1)}))
-                        if replicas is None
-                        else replicas
-                    )
+                    filling = {most, 2 ** (most.bit_length() - 1), *(stop // (tp * cp * pp) for stop in stops)} - {0}
+                    counts = self.options("dp", sorted(filling)) if replicas is None else replicas
                     # A job that fits in one part-filled unit stands just where it would in a full one.
                     rows += [
                         (fill, tp, cp, pp, dp)

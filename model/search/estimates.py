@@ -45,6 +45,15 @@ def _communication(space: Space, inputs: Inputs, fill: Any) -> dict[str, trainin
     return times
 
 
+def _speed(space: Space, rows: Columns) -> Floats:
+    """Of each layout's slowest GPU. In a pipeline it slows only one stage, which is left to the routing."""
+    speed, ranks = np.ones(len(rows["fill"])), rows["tp"] * rows["dp"]
+    for fill in space.unit_fills():
+        chosen = (rows["fill"] == fill) & (rows["pp"] == 1)
+        speed[chosen] = np.minimum.accumulate(space.cluster.speed[space.slots(fill)])[ranks[chosen] - 1]
+    return speed
+
+
 def estimate(space: Space, rows: Columns, changes: Stack, gpu_kind: int) -> Estimates:
     staged, stages, repeats, starts = by_stage(space.shape, rows)
     inputs = inputs_by_gpu_kind(
@@ -60,11 +69,12 @@ def estimate(space: Space, rows: Columns, changes: Stack, gpu_kind: int) -> Esti
         return slowest_s, np.add.reduceat(stage_s * repeats, starts, axis=-1) - slowest_s
 
     if space.job.is_serving:
+        speed = _speed(space, staged)
         slowest_s, others_s = slowest_and_others(
-            serving.decode_compute(inputs).total_s + sum(communication["micro_batch"].values())
+            serving.decode_compute(inputs).total_s / speed + sum(communication["micro_batch"].values())
         )
         step_s = sum(serving.decode_times(layout, {"stage": slowest_s}, others_s).values())
-        prefill_s = serving.prefill_compute(inputs).total_s + sum(communication["prefill"].values())
+        prefill_s = serving.prefill_compute(inputs).total_s / speed + sum(communication["prefill"].values())
         latency = serving.latency(layout, step_s, *slowest_and_others(prefill_s))
         figures = 1 / latency.tokens_per_s, latency.tpot_s, latency.ttft_s, worst(sum(serving_memory(inputs)))
     else:

@@ -1,11 +1,13 @@
 """The best way to split a job over a system."""
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..constants import fitted_constants
 from ..cost.costing import PhaseCache
@@ -27,7 +29,6 @@ _SHORTLIST, _FRONT_POINTS = 12, 5
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MOST_ROUTED = 300
-_FIRST_BATCH_CUT = 0.005
 _POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
 
 
@@ -99,6 +100,8 @@ class Plan:
             return f"Costed {searched} {self._task}; {routed}.{self._hint}{self._caveat}"
         if not self.considered:
             causes = job_problems(self.space.shape, self.space.job, self.space.layout)
+            if self.space.megatron_only and not self.space.job.is_serving:
+                causes = chain(causes, ["Megatron-LM may be what refuses them: try without keeping to it."])
             return f"No layout is valid with these pinned settings on this system. {next(causes, '')}".strip()
         if self.over_bytes:
             enough = (
@@ -110,8 +113,8 @@ class Plan:
                 f"None of {searched} fits: the leanest is {gib_text(self.over_bytes)} over on its fullest GPU. {enough}"
             )
         fitting = self.survey.columns["over_bytes"] <= 0
-        if not self.space.job.is_serving:
-            return f"None of {searched} can run around these faults."
+        if self.survey.columns["is_usable"].any() or not self.space.job.is_serving:
+            return f"Of {searched}, none that was routed link by link runs within its limits around these faults."
         quickest = (seconds_text(self.survey.columns[key][fitting].min()) for key in ("time_s", "ttft_s"))
         return "No layout meets the latency limit: the quickest take about {} a token, and {} to the first.".format(
             *quickest
@@ -218,15 +221,22 @@ def plan(
     return found
 
 
-def _one_batch_for_each_layout(survey: Survey, ranked: list[int], accepted: Container[int]) -> Iterator[int]:
-    """A layout that routing finds too slow or too full is offered again, each time with a greater cut in its batch."""
-    limits: dict[tuple[int, ...], tuple[float, float]] = {}  # the largest batch still to offer, and the next cut
-    for index in ranked:
-        layout, batch = tuple(int(survey.columns[key][index]) for key in GRID_KEYS), survey.columns["batch"][index]
-        most, cut = limits.get(layout, (math.inf, _FIRST_BATCH_CUT))
-        if batch <= most:
-            yield index
-            limits[layout] = 0 if index in accepted else batch * (1 - cut), min(3 * cut, 0.5)
+def _best_of_each_layout(survey: Survey, ranked: list[int]) -> list[int]:
+    layouts = zip(*(survey.columns[key][ranked].tolist() for key in GRID_KEYS), strict=True)
+    return sorted(dict(reversed([*zip(layouts, ranked, strict=True)])).values(), key=survey.columns["s_per_token"].item)
+
+
+def _with_a_smaller_batch(scenario: Scenario, accepted: Callable[[Scenario], Report | None]) -> Report | None:
+    """The largest that passes, where routing finds a layout slower or fuller than its estimate. It is mostly near."""
+    too_large, enough, best, cut = scenario.job.batch, 0, None, 1
+    while too_large - enough > 1:
+        batch = max(too_large - cut, (enough + too_large) // 2)
+        if report := accepted(replace(scenario, job=replace(scenario.job, batch=batch))):
+            enough, best = batch, report
+        else:
+            too_large = batch
+        cut *= 4
+    return best
 
 
 def search(
@@ -245,19 +255,25 @@ def search(
     tried: set[int] = set()
     phases: PhaseCache = {}
 
+    def accepted(layout: Scenario) -> Report | None:
+        progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
+        report = evaluate_with(layout, fitted_constants(), phases)
+        is_quick = (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s
+        return report if report.runnable and report.fits and is_quick else None
+
     def route(index: int) -> None:
         if index not in tried:
-            progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
             tried.add(index)
             try:
-                report = evaluate_with(found.scenario_at(index), fitted_constants(), phases)
+                layout = found.scenario_at(index)
             except ShardscopeError:  # too few spares for the GPUs that have failed
                 return
-            if report.runnable and report.fits and (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s:
+            may_shrink = space.job.is_serving and "batch" not in space.pinned
+            if report := accepted(layout) or (may_shrink and _with_a_smaller_batch(layout, accepted)):
                 reports[index] = report
 
     ranked = usable[np.argsort(estimates[usable], kind="stable")].tolist()
-    for index in _one_batch_for_each_layout(survey, ranked, reports) if space.job.is_serving else ranked:
+    for index in _best_of_each_layout(survey, ranked) if space.job.is_serving else ranked:
         best_rate = max((report.tokens_per_s or 0 for report in reports.values()), default=0)
         if len(tried) >= allowance or (len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1):
             break

@@ -28,7 +28,7 @@ def gpus_needed(scenario: Scenario, space: Space, progress: Progress) -> int | N
         survey = Survey(whole, larger.stack, math.inf, math.inf, unwatched, until_one_fits=True)
         return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
 
-    too_few = scenario.system.count - (space.most_gpus < space.cluster.devices)
+    too_few = scenario.system.count * min(space.most_gpus, space.cluster.devices) // space.cluster.devices
     enough = too_few + 1
     while not (gpus := gpus_if_it_fits(enough)):
         too_few, enough = enough, 2 * enough

@@ -15,6 +15,10 @@ CONFIG = json.loads((INPUTS / "config.json").read_text())
 EXPERTS = {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}
 
 
+def with_lines(lines):
+    return SCRIPT.replace("torchrun", f"{lines}\ntorchrun")
+
+
 def applied(text, onto=None, **answers):
     return recognise(text.encode()).apply(onto or blank_scenario(), answers)
 
@@ -24,6 +28,16 @@ def applied(text, onto=None, **answers):
     [
         (SCRIPT + '\nusage() { echo "try --tensor-model-parallel-size 4"; }', {"tp": 2}),
         (SCRIPT + "\n: <<'OLD'\ntorchrun old.py --tensor-model-parallel-size 8\nOLD\n", {"tp": 2}),
+        (with_lines("big() { TP=8; }"), {"tp": 2}),
+        (with_lines("small() {\nTP=$1\n}\nfunction big\n{\nTP=8\n}\nsmall 4"), {"tp": 4}),
+        (with_lines("f() { local TP=8; }; f"), {"tp": 2}),
+        (SCRIPT.replace("torchrun", "run() {\ntorchrun") + "\n}\nTP=4\nrun", {"tp": 4}),
+        (SCRIPT.replace("torchrun", "run() {\ntorchrun") + "\n}", {"tp": 2}),
+        (with_lines('let TP*=2; ((TP++)); let "TP = TP - 1"'), {"tp": 4}),
+        (with_lines("python3 ask.py <<< yes; BITS=$((1<<TP))"), {"tp": 2}),
+        (with_lines("read -r -d '' HELP <<END-OF-TEXT\nTP=8\nEND-OF-TEXT"), {"tp": 2}),
+        (SCRIPT.replace("torchrun", "cat <<EOF | sbatch\ntorchrun") + "\nEOF", {"tp": 2}),
+        (SCRIPT.replace("torchrun", "cat > job.sh <<EOF\ntorchrun") + "\nEOF", {"tp": 2}),
         (SCRIPT.replace("${TP:-2}", "$(expr 2 \\* 2)"), {"tp": 4}),
         (SCRIPT.replace("TP=${TP:-2}", "let TP=1+3"), {"tp": 4}),
         (SCRIPT.replace("torchrun --nproc_per_node 8 --nnodes 2", "deepspeed --num_gpus 8 --num_nodes 4"), {"dp": 8}),
@@ -120,3 +134,34 @@ def test_the_output_of_scontrol_reads_like_the_file():
 def test_a_script_that_only_mentions_flags_is_refused():
     with pytest.raises(ShardscopeError, match="--num-layers is missing"):
         recognise(b'echo "--num-layers 2"')
+
+
+@pytest.mark.parametrize(
+    "lines", ["f() { f; }; f", "".join(f"f{i}() {{ f{i + 1}; f{i + 1}; f{i + 1}; }}\n" for i in range(20)) + "f0"]
+)
+def test_functions_that_multiply_are_refused(lines):
+    with pytest.raises(ShardscopeError, match="beyond the limit"):
+        applied(with_lines(lines))
+
+
+def test_a_cut_rank_list_places_the_ranks_or_asks():
+    def keeping(*ranks):
+        lines = log_of("aaaabbbb", [2**30], 50).split("\n")
+        return "\n".join(line for line in lines if "Rank" not in line or int(line.split()[2]) in ranks)
+
+    assert measured_devices(applied(keeping(0, 3, 4, 7)).scenario) == [0, 1, 2, 3, 8, 9, 10, 11]
+    assert "gpus_per_node" in [question.key for question in recognise(keeping(0, 7).encode()).questions]
+    assert measured_devices(applied(keeping(0, 7), gpus_per_node=2).scenario)[:3] == [0, 1, 8]
+
+
+@pytest.mark.parametrize(
+    ("table", "precision", "layers"),
+    [
+        ({"quant_method": "awq", "bits": 4, "modules_to_not_convert": ["self_attn.kv_a_proj"]}, "int4", "all"),
+        ({"quant_method": "fp8", "ignored_layers": [f"layers.{i}.self_attn" for i in range(12)]}, "fp8", "experts"),
+        ({"quant_method": "w4afp8"}, "int4", "all"),
+    ],
+)
+def test_a_checkpoints_format_and_reach(table, precision, layers):
+    model = served(table, **EXPERTS).scenario.model
+    assert (model.weights_precision, model.quantized_layers) == (precision, layers)

@@ -69,6 +69,27 @@ def test_serving_gets_the_last_batch_within_the_limit_and_one_row_for_each_layou
     assert len({(each.job.tp, each.job.pp, each.job.dp) for each in found.best}) == len(found.best) > 3
 
 
+def test_serving_plans_allow_for_a_slow_gpu_and_stop_short_of_weaker_boxes(scenario_of):
+    slowed = scenario_of(
+        count=64, model="llama3.1-70b", kind="serving", tables={"faults": {"slowed": {"u0/gpu3": 0.5}}}
+    )
+    by_hand = best_rate(slowed, {"tp": [8], "dp": [64], "batch": range(1, 40)}, lambda report: report.tpot_s <= 0.03)
+    assert evaluate(plan(slowed, max_tpot_s=0.03).best[0]).tokens_per_s >= by_hand
+    others = {"system": {"others": [{"preset": "dgx-a100-40gb", "count": 2}]}}
+    mixed = scenario_of(model="llama3.1-70b", kind="serving", tables=others)
+    rates = [evaluate(plan(mixed, gpus=gpus, max_tpot_s=0.03).best[0]).tokens_per_s for gpus in (8, 24)]
+    assert rates[1] >= rates[0]
+
+
+def test_the_gpus_needed_are_counted_from_the_cap(scenario_of):
+    assert plan(scenario_of(count=8, model="llama3.1-405b", kind="serving"), gpus=4).gpus_needed == 16
+
+
+def test_filling_shrinks_a_job_to_the_live_gpus(scenario_of):
+    broken = scenario_of(tp=4, pp=4, tables={"faults": {"failed": ["u0/gpu3"]}})
+    assert evaluate(filling_the_system(broken).scenario).runnable
+
+
 def test_plans_and_filling_keep_off_dead_gpus_and_small_instances(scenario_of):
     tables = {"system": {"mig": {"u0/gpu7": ["1g.10gb"] * 7}}, "faults": {"failed": ["u0/gpu0"]}}
     scenario = scenario_of(tables=tables, pp=2, global_batch=48).move(0, 2)

@@ -126,6 +126,12 @@ def test_prompts_that_arrive_in_one_step_are_prefilled_together(run):
     assert crowd.tpot_s - crowd.step_time_s < 0.5 * 255 * alone.ttft_s / 32
 
 
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_no_more_requests_are_served_than_can_be_prefilled(run, size):
+    report = run(kind="serving", input_len=8000, batch=size, output_len=size)
+    assert report.tokens_per_s / size < 1 / report.ttft_s
+
+
 def test_only_the_classic_stack_reads_a_grouped_kv_head_for_each_query_head(scenario_of):
     def step_s(model, stack):
         return evaluate(scenario_of(model=model, kind="serving", input_len=3000, stack=stack)).step_time_s

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 Keys = dict[str, Any]
 
 _WEIGHTS_ONLY_METHODS = ("gptq", "awq", "mlx")
-_SKIP_LISTS = ("ignore", "modules_to_not_convert", "llm_int8_skip_modules", "exclude_modules")
+_SKIP_LISTS = ("ignore", "ignored_layers", "modules_to_not_convert", "llm_int8_skip_modules", "exclude_modules")
 # What every quantizer leaves wide, and what is not part of the language model.
 _USUALLY_WIDE = re.compile(r"lm_head|embed|norm|router|gate\b|gate\$|vision|visual|projector|audio|bias|eh_proj")
-_ATTENTION = re.compile(r"attn|attention")
+_ATTENTION = re.compile(r"(?:attn|attention)(.*)")
 
 
 class Quantization(NamedTuple):
@@ -39,6 +39,15 @@ def _left_wide(table: Keys) -> list[str]:
     return [str(name) for names in lists for name in names if not _USUALLY_WIDE.search(str(name))]
 
 
+def _is_all_attention(names: list[str], layers: int) -> bool:
+    """A whole module counts as its two matrices or more, and a name without a layer's number as every layer's."""
+    matrices = 0
+    for name in names:
+        if match := _ATTENTION.search(name):
+            matrices += (1 if re.search("[a-z]", match[1]) else 2) * (1 if re.search(r"\.\d+\.", name) else layers)
+    return matrices >= 2 * layers
+
+
 def read_quantization(levels: tuple[Keys, ...], layers: int, has_experts: bool) -> Quantization:
     tables = (level.get(key) for level in levels for key in ("quantization_config", "quantization"))
     table = next((table for table in tables if isinstance(table, dict)), None)
@@ -47,12 +56,12 @@ def read_quantization(levels: tuple[Keys, ...], layers: int, has_experts: bool) 
     unnamed = "bitsandbytes" if "load_in_4bit" in table else "mlx" if "bits" in table else "unknown"
     method, group = str(table.get("quant_method") or unnamed), _first_group(table)
     weights, spelt = group.get("weights", {}), f"{method} {table.get('quant_algo', '')}".lower()
-    implied = (bits for bits in (4, 8) if table.get(f"load_in_{bits}bit") or f"fp{bits}" in spelt)
+    implied = (bits for bits in (4, 8) if table.get(f"load_in_{bits}bit") or re.search(f"w{bits}a|fp{bits}", spelt))
     bits = table.get("bits") or weights.get("num_bits") or next(implied, None)
     if bits not in (4, 8):
         note = f"The quantization ({method}) has no counterpart here, so the weights count as unquantized."
         return Quantization(method, {}, [note])
-    is_float = "fp" in spelt or weights.get("type") == "float"
+    is_float = bool(re.search(r"(?<!\da)fp", spelt)) or weights.get("type") == "float"
     keys: Keys = {"weights_precision": f"{'fp' if is_float else 'int'}{int(bits)}"}
     if scale_bits := _scale_bits(method, is_float, table.get("group_size") or weights.get("group_size")):
         keys["weight_bits"] = bits + scale_bits
@@ -61,10 +70,7 @@ def read_quantization(levels: tuple[Keys, ...], layers: int, has_experts: bool) 
     )
     notes = [f"Its weights are {method}: a serving job takes them as {keys['weights_precision']}."]
     left_wide = _left_wide(table)
-    # A pattern stands for every layer, and a list of names must have at least one for each.
-    attention = [name for name in left_wide if _ATTENTION.search(name)]
-    skips_attention = len(attention) >= layers or any(not re.search(r"\.\d+\.", name) for name in attention)
-    if method == "mxfp4" or (has_experts and skips_attention):
+    if has_experts and (method == "mxfp4" or _is_all_attention(left_wide, layers)):
         keys["quantized_layers"] = "experts"
         notes.append("Only the routed experts count as quantized.")
     elif left_wide:

@@ -7,6 +7,18 @@ from ...errors import ShardscopeError, quoted
 from .shell import CONDITIONAL, FALLBACK, UNKNOWN, Script, bare
 
 
+def _words(text: str, environment: dict[str, str]) -> list[str]:
+    """What the script runs; failing that what it writes out or defines; and last what a mere fragment sets."""
+    words, variables = [], {}
+    for reads_everything in (False, True):
+        script = Script(text, environment, reads_everything)
+        commands = (command for command in script.commands if bare(command[0]) not in ("echo", "printf", ":"))
+        words, variables = [word for command in commands for word in command], script.variables
+        if any(bare(word).startswith("--num-layers") for word in words):
+            return words
+    return " ".join(variables.values()).split() + words
+
+
 class Flags:
     """The last occurrence of a flag wins."""
 
@@ -26,15 +38,7 @@ class Flags:
         known = dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), self.nodes) | dict.fromkeys(
             ("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"), self.gpus_per_node
         )
-        script = Script(text, {name: value for name, value in known.items() if value})
-        words = [
-            word
-            for command in script.commands
-            if command and bare(command[0]) not in ("echo", "printf", ":")
-            for word in command
-        ]
-        if not any(bare(word).startswith("--num-layers") for word in words):  # a fragment that only sets variables
-            words = " ".join(script.variables.values()).split() + words
+        words = _words(text, {name: value for name, value in known.items() if value})
         self.values: dict[str, str] = {}
         self.unsure: dict[str, str] = {}
         for word, following in pairwise([*words, ""]):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any, NamedTuple
 
 from ...adapt import Adapted, with_room_for
@@ -29,6 +28,7 @@ _NAMED = re.compile(rf"(?<![a-z_])({'|'.join(_COLLECTIVES)})_perf")
 _RANK = re.compile(r"#\s*Rank\s+(\d{1,6})(?:\s+Group\s+(\d{1,6}))?", re.ASCII)
 _PLACE = re.compile(r"\bon\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?(.*)", re.ASCII)
 _LARGEST_SOLVED_RANKS = 64
+_USUAL_ON_A_HOST, _MOST_ON_A_HOST = 8, 16
 _LONGEST_LINE = 600
 
 
@@ -122,11 +122,24 @@ def _solved_ranks(name: str, sample: _Sample) -> int | None:
     return round(1 / gap) if 1 / _LARGEST_SOLVED_RANKS <= gap <= 0.51 else None
 
 
-def _ranks_on_a_host(run: _Run) -> int | None:
-    """Of the first communicator. None unless the list reaches a second host before its first gap."""
-    unbroken = next(rank for rank in count() if rank not in run.ranks)
-    hosts = Counter(rank.host for number, rank in run.ranks.items() if number < unbroken and not rank.group)
-    return max(hosts.values()) if len(hosts) > 1 and "" not in hosts else None
+def _ranks_on_a_host(run: _Run, ranks: int | None) -> tuple[int | None, bool]:
+    """Of the first communicator, if it is on several hosts; and whether the list, which people cut, says for sure."""
+    hosts = {number: rank.host for number, rank in run.ranks.items() if not rank.group}
+    seen = Counter(hosts.values())
+    if len(seen) < 2 or "" in seen or ranks is None:
+        return None, True
+    if len(hosts) >= ranks:
+        return max(seen.values()), True
+    # Launchers mostly fill one host after another, so that each block of ranks has a host to itself.
+    possible = [
+        size
+        for size in range(1, min(ranks, _MOST_ON_A_HOST) + 1)
+        if ranks % size == 0
+        and len({(number // size, host) for number, host in hosts.items()})
+        == len({number // size for number in hosts})
+        == len(seen)
+    ]
+    return max(possible, default=min(-(-ranks // len(seen)), _USUAL_ON_A_HOST)), len(possible) == 1
 
 
 def _other_gpu_notice(run: _Run, scenario: Scenario) -> str:
@@ -153,8 +166,9 @@ def read_nccl_tests(text: str) -> Reading:
     largest, communicators = max(run.samples), max((rank.group for rank in run.ranks.values()), default=0) + 1
     listed = (max(run.ranks) + 1) // communicators if run.ranks else None
     name, is_sure = (run.name, True) if run.name else _likely_collective(largest, listed)
-    solved, on_a_host = _solved_ranks(name, largest), _ranks_on_a_host(run)
+    solved = _solved_ranks(name, largest)
     ranks = solved if solved and listed and solved > 1.1 * listed else listed or solved
+    on_a_host, knows_hosts = _ranks_on_a_host(run, ranks)
     warnings = [f"The text holds {len(runs)} runs; the one with the most rows is used."] * (len(runs) > 1)
     warnings += [f"The ranks form {communicators} communicators; the figures are for one of them."] * (
         communicators > 1
@@ -172,7 +186,7 @@ def read_nccl_tests(text: str) -> Reading:
                 f"{plural(len(points), 'message size')}."
             )
         measured = {"op": _COLLECTIVES[chosen][0], "gpus": gpus, "points": sorted(points.items())}
-        scenario, notice = _with_run(scenario, measured, on_a_host)
+        scenario, notice = _with_run(scenario, measured, answers.get("gpus_per_node", on_a_host))
         adapted = calibrated(scenario) if answers["calibrate"] == "yes" else Adapted(scenario, "")
         notices = _other_gpu_notice(run, scenario), notice, adapted.notice
         return adapted._replace(notice=" ".join(filter(None, notices)))
@@ -182,6 +196,7 @@ def read_nccl_tests(text: str) -> Reading:
         not is_sure
     )
     questions += [Question("ranks", "Ranks", None, guess=8)] * (ranks is None)
+    questions += [Question("gpus_per_node", "Ranks on each host", on_a_host)] * (not knows_hosts)
     questions.append(
         Question(
             "calibrate",
@@ -205,7 +220,7 @@ def read_nccl_tests(text: str) -> Reading:
     ]
     assumptions = [
         f"The ranks ran {on_a_host} to a host, on the first GPUs of the open system's hosts."
-        if on_a_host
+        if on_a_host and knows_hosts
         else "The ranks ran on the first GPUs of the open system.",
         *[f"The output does not name its collective; its columns point to {name}."] * (not run.name),
     ]

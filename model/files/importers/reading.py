@@ -30,6 +30,8 @@ class Question(NamedTuple):
             )
         if self.choices:
             values = {str(value): value for value, _ in self.choices}
+            if isinstance(answer, int) and str(answer) not in values:
+                raise ShardscopeError(f"{self.text} must be one of {', '.join(values)}, not {answer}.")
             return values[choose(str(answer), values, self.text)]
         if isinstance(answer, bool) or not isinstance(answer, int) or not 1 <= answer <= LARGEST_COUNT:
             raise ShardscopeError(f"{self.text} must be a whole number from 1 up, not {quoted(answer)}.")

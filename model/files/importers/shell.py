@@ -3,22 +3,22 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...errors import ShardscopeError
+from .shell_words import CLOSERS, Word, closing, function_at, statements
 
 # Private-use characters that travel with a value, and say how sure it is.
 UNKNOWN, FALLBACK, CONDITIONAL = "\ue000", "\ue001", "\ue002"
 MOST_SCRIPT_CHARACTERS = 1_000_000
 _MOST_EXPANDED_CHARACTERS = 8_000_000
 _MOST_NESTING = 24
+_COST_OF_A_WORD = 200  # in a function, so that calls which multiply are refused at once
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_UPDATE = re.compile(r"(?:let|\( \() ([A-Za-z_]\w*) ?(?:([-+*/]?)= ?(.{1,200}?)|(\+\+|--))(?: \) \))?")
 _PARAMETER = re.compile(r"([A-Za-z_]\w*|\d+|[@*#])(?:\[([^\]]*)\])?(?:(:?[-=?+])(.*))?", re.DOTALL)
-# Their here-documents are text. Those of a shell, srun or sbatch are more of the script.
-_TAKES_TEXT = re.compile(r"cat|tee|:|true|python[\d.]*|<<.*")
-_CLOSERS = {"(": ")", "{": "}"}
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -37,75 +37,14 @@ _COMPARISONS = {
 _PREFIXES = ("export", "local", "declare", "readonly", "typeset", "then", "do", "{", "time", "exec")
 
 
-class Word(NamedTuple):
-    text: str
-    line: int
-
-
 def bare(value: str) -> str:
     return value.replace(FALLBACK, "").replace(CONDITIONAL, "")
 
 
-def _closing(text: str, start: int) -> int:
-    """The index after the bracket that closes the one at `start`."""
-    depth, opener = 0, text[start]
-    for match in re.compile(f"[{opener}{_CLOSERS[opener]}]").finditer(text, start):
-        depth += 1 if match[0] == opener else -1
-        if not depth:
-            return match.end()
-    return len(text)
-
-
-def _word_end(text: str, position: int) -> int:
-    in_quotes = False
-    while position < len(text) and (in_quotes or text[position] not in " \t\n;()"):
-        letter = text[position]
-        if letter == "\\":
-            if text.startswith("\n", position + 1) and not in_quotes:
-                break
-            position += 2
-        elif letter == "$" and text[position + 1 : position + 2] in _CLOSERS:
-            position = _closing(text, position + 1)
-        elif letter == "`" or (letter == "'" and not in_quotes):
-            position = text.find(letter, position + 1) + 1 or len(text)
-        else:
-            in_quotes ^= letter == '"'
-            position += 1
-    return min(position, len(text))
-
-
-def _statements(text: str) -> Iterator[list[Word]]:
-    """The words of each statement, unexpanded. An array's words follow its `NAME=` and "("."""
-    words: list[Word] = []
-    position, line, in_array, heredoc = 0, 1, False, None
-    while position < len(text):
-        letter, end = text[position], position + 1
-        if letter == "#":
-            end = (text.find("\n", position) + 1 or len(text) + 1) - 1
-        elif text.startswith("\\\n", position):
-            end += 1
-        elif letter in "\n;" and not in_array:
-            end += text.startswith(";;", position)
-            yield from filter(None, (words, [Word(";;", line)] * text.startswith(";;", position)))
-            words = []
-            if heredoc and letter == "\n":
-                closing = re.compile(rf"^\s?[ \t]*{re.escape(heredoc)}$", re.MULTILINE).search(text, end)
-                end, heredoc = closing.end() if closing else len(text), None
-        elif letter in "()":
-            in_array = letter == "(" and bool(words) and words[-1].text.endswith("=")
-            words.append(Word(letter, line))
-        elif letter not in " \t\n;":
-            end = max(_word_end(text, position), end)
-            words.append(Word(text[position:end], line))
-            opening = re.search(r"<<-? ?\\?['\"]?(\w+)['\"]?$", " ".join(word.text for word in words[-2:]))
-            heredoc = opening[1] if opening and _TAKES_TEXT.fullmatch(words[0].text) else heredoc
-        line += text.count("\n", position, end)
-        position = end
-    yield words
-
-
 class Script:
-    def __init__(self, text: str, environment: dict[str, str]) -> None:
+    """`reads_everything` also takes here-documents for script, and runs the functions that nothing calls."""
+
+    def __init__(self, text: str, environment: dict[str, str], reads_everything: bool = False) -> None:
         if len(text) > MOST_SCRIPT_CHARACTERS:
             raise ShardscopeError(f"The script is longer than the limit of {MOST_SCRIPT_CHARACTERS:,} characters.")
         self.variables = dict(environment)
@@ -113,9 +52,43 @@ class Script:
         self._room = _MOST_EXPANDED_CHARACTERS
         self._branches: list[dict[str, Any]] = []  # for each open `if` or `case`: is it active, taken, undecided
         self._line = 0
-        for words in _statements(text):
-            self._line = words[0].line if words else self._line
-            self._statement([word.text for word in words])
+        self._functions: dict[str, list[list[Word]]] = {}
+        self._called: set[str] = set()
+        self._hidden: list[dict[str, str | None]] = []  # for each call under way, what its locals stand in front of
+        self._run(list(statements(text, reads_everything)))
+        for name in [*self._functions] if reads_everything else ():
+            if name not in self._called:
+                self._call(name, [])
+
+    def _run(self, script: list[list[Word]]) -> None:
+        place = 0
+        while place < len(script):
+            self._spend(len(script[place]) * _COST_OF_A_WORD * bool(self._hidden))
+            if function := function_at(script, place):
+                name, body, place = function
+                self._functions[name] = body
+                continue
+            self._line = script[place][0].line if script[place] else self._line
+            self._statement([word.text for word in script[place]])
+            place += 1
+
+    def _call(self, name: str, arguments: list[str]) -> None:
+        self._limit(len(self._hidden) > _MOST_NESTING, f"functions call each other more than {_MOST_NESTING} deep")
+        self._called.add(name)
+        given = {str(place): value for place, value in enumerate(arguments, 1)} | dict.fromkeys(
+            "@*", " ".join(arguments)
+        )
+        self._hidden.append({key: self.variables.get(key) for key in given})
+        self.variables |= given
+        self._run(self._functions[name])
+        for key, value in self._hidden.pop().items():
+            self.variables.pop(key, None) if value is None else self.variables.update({key: value})
+
+    def _spend(self, characters: int) -> None:
+        self._room -= characters
+        self._limit(
+            self._room < 0, f"variables and functions expand to more than {_MOST_EXPANDED_CHARACTERS:,} characters"
+        )
 
     def _limit(self, exceeded: bool, what: str) -> None:
         if exceeded:
@@ -133,8 +106,8 @@ class Script:
                 end = text.find(letter, end) + 1 or len(text)
                 inside = text[position + 1 : end - 1]
                 pieces.append(self._substituted(inside, depth + 1) if letter == "`" else inside)
-            elif letter == "$" and text[end : end + 1] in _CLOSERS:
-                end = _closing(text, end)
+            elif letter == "$" and text[end : end + 1] in CLOSERS:
+                end = closing(text, end)
                 pieces.append(self._bracketed(text[position + 1 : end], depth + 1))
             elif letter == "$" and (name := re.compile(r"[A-Za-z_]\w*|[\d@*#]").match(text, end)):
                 end = name.end()
@@ -142,8 +115,7 @@ class Script:
             else:
                 in_quotes ^= letter == '"'
                 pieces.append(letter.strip('"'))
-            self._room -= len(pieces[-1]) + 1
-            self._limit(self._room < 0, f"variables expand to more than {_MOST_EXPANDED_CHARACTERS:,} characters")
+            self._spend(len(pieces[-1]) + 1)
             position = end
         return "".join(pieces)
 
@@ -238,10 +210,7 @@ class Script:
         return []
 
     def _statement(self, words: list[str]) -> None:
-        if "{" in words[:5] and (words[0] == "function" or words[1:3] == ["(", ")"]):
-            words = words[words.index("{") :]  # a function's body is read where it stands
-        if len(words) == 2 and words[0] == "let" and (match := _ASSIGNMENT.fullmatch(words[1].strip("'\""))):
-            words = [f"{match[1]}=$(({match[1] + '+' if match[2] else ''}{match[3]}))"]
+        is_local = "local" in words[:2] and bool(self._hidden)
         while words and (
             words[0] in _PREFIXES
             or (words[0].startswith("-") and len(words) > 1 and _ASSIGNMENT.fullmatch(words[1]) and len(words[0]) == 2)
@@ -250,13 +219,21 @@ class Script:
         words = self._control(words) if words else words
         if not words or not all(state["is_active"] for state in self._branches):
             return
+        if match := words[0] in ("let", "(") and _UPDATE.fullmatch(" ".join(words).replace('"', "")):
+            name, sign, amount = match[1], match[2] or match[4], match[3] or "1"
+            words = [f"{name}=$(({name} {sign[0]} ({amount})))" if sign else f"{name}=$(({amount}))"]
         mark = CONDITIONAL * any(state["is_undecided"] for state in self._branches)
         while words and (match := _ASSIGNMENT.fullmatch(words[0])):
             name, appends, text = match.groups()
+            if is_local:
+                self._hidden[-1].setdefault(name, self.variables.get(name))
             is_array = words[1:2] == ["("]
             end = (words.index(")") if ")" in words else len(words)) if is_array else 0
             value = " " + " ".join(map(self.expand, words[2:end])) if is_array else self.expand(text)
             self.variables[name] = self.variables.get(name, "") * bool(appends) + re.sub(r"(?<!\S)(?=\S)", mark, value)
             words = words[end + 1 :]
-        if words:
-            self.commands.append([mark + piece for word in words for piece in self.expand(word).split()])
+        command = [mark + piece for word in words for piece in self.expand(word).split()]
+        if command and bare(command[0]) in self._functions:
+            self._call(bare(command[0]), command[1:])
+        elif command:
+            self.commands.append(command)
