@@ -8,8 +8,8 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from ..model import across_generations, lock_in, scaling
-from ..model.adapt import filling_the_system
-from ..model.edits import moved_to_spares, with_default_placement
+from ..model.adapt import filling_the_system, rescued
+from ..model.edits import with_default_placement
 from ..model.inspection.glossary import glossary
 from ..model.inspection.sections import Explain
 from ..model.inspection.spec_sheet import spec_sheet
@@ -160,7 +160,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "rescue",
             "Move stranded shards to &spares",
-            lambda w: w.document.edit("Move to spares", moved_to_spares),
+            lambda w: w.document.edit("Move to spares", rescued),
             "",
             lambda w: w.document.report.detail.is_blocked.any(),
             button_text="Move to spares",
@@ -313,5 +313,5 @@ def refresh_actions(window: "MainWindow") -> None:
         action.setEnabled(command.is_enabled is None or bool(command.is_enabled(window)))
         action.setChecked(command.is_checked is not None and bool(command.is_checked(window)))
     history = window.document.history
-    window.commands["undo"].setText(f"&Undo {history.undoText().replace('&', '&&')}".strip())
-    window.commands["redo"].setText(f"&Redo {history.redoText().replace('&', '&&')}".strip())
+    window.commands["undo"].setText(f"&Undo: {history.undoText().replace('&', '&&')}".removesuffix(": "))
+    window.commands["redo"].setText(f"&Redo: {history.redoText().replace('&', '&&')}".removesuffix(": "))

@@ -46,7 +46,7 @@ def run_window(path: Path | None) -> int:
     if path:
         open_path(window, path)
     else:
-        window.canvas.show_notice("Drag a chip onto another GPU and watch the figures change. Press ? for more.")
+        window.canvas.show_notice("Drag a chip to another GPU and watch the figures. ? shows more.")
     if complaints := catalog_complaints():
         window.document.refused.emit(" ".join(complaints))
     window.show()

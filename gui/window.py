@@ -133,7 +133,8 @@ class MainWindow(QMainWindow):
 
     def _follow_selection(self) -> None:
         """A small screen leaves the selection panel closed until there is something to put in it."""
-        if self.state.selection and not (self._inspector_was_offered or self.presenter.is_on or self.lesson.lesson):
+        is_busy = self.presenter.is_on or self.lesson.lesson or self.canvas.is_opening_menu
+        if self.state.selection and not (self._inspector_was_offered or is_busy):
             self._inspector_was_offered = True
             self.inspector.show()
             self.share_out_width()

@@ -1,11 +1,12 @@
 """Keeps a job when the system or the model changes under it, altering as little as will make it run."""
 
+import math
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from .cost.report import evaluate
-from .edits import moved_to_spares
+from .edits import blocks_moved_to_spares, moved_to_spares
 from .errors import ShardscopeError
 from .hardware.machine import find_machine
 from .records import merged
@@ -176,6 +177,15 @@ def with_starting_job(scenario: Scenario) -> Scenario:
         if evaluate(candidate).fits:
             break
     return candidate
+
+
+def rescued(scenario: Scenario) -> Scenario:
+    """With the shards that cannot run on spares: alone, or with the rest of their tensor group where that is faster."""
+    options = [moved_to_spares(scenario)]
+    if scenario.job.tp > 1 and not scenario.placement.pinned:
+        options.append(moved_to_spares(blocks_moved_to_spares(scenario, scenario.job.tp)))
+    reports = [evaluate(option) for option in options]
+    return min(reports, key=lambda report: (not report.fits, report.step_time_s or math.inf)).scenario
 
 
 def filling_the_system(scenario: Scenario) -> Adapted:

@@ -124,3 +124,25 @@ def moved_to_spares(scenario: Scenario, least_bytes: float = 0) -> Scenario:
         nearest = int((lacking_bytes + np.abs(cluster.unit_of[spares] - cluster.unit_of[placement[rank]])).argmin())
         placement[rank], spares = spares[nearest], np.delete(spares, nearest)
     return with_placement(scenario, placement)
+
+
+def blocks_moved_to_spares(scenario: Scenario, size: int) -> Scenario:
+    """Moves what each aligned block of GPUs holds to an idle block, if one of its GPUs is out of action or slowed.
+
+    A block for which there is no spare stays.
+    """
+    shards = placed_shards(scenario)
+    cluster, placement = shards.cluster, shards.placement(scenario.placement.moves)
+    order, is_used = cluster.slots(None), np.bincount(placement, minlength=cluster.devices) > 0
+    is_sound = cluster.can_join(placement) & (cluster.speed == 1)
+    blocks = np.concatenate(
+        [
+            devices[: len(devices) // size * size].reshape(-1, size)
+            for devices in np.split(order, np.flatnonzero(np.diff(cluster.unit_of[order])) + 1)
+        ]
+    )
+    spares, destination = blocks[(is_sound & ~is_used)[blocks].all(axis=1)], np.arange(cluster.devices)
+    for block in blocks[(is_used & ~is_sound)[blocks].any(axis=1)][: len(spares)]:
+        nearest = int(np.abs(cluster.unit_of[spares[:, 0]] - cluster.unit_of[block[0]]).argmin())
+        destination[block], spares = spares[nearest], np.delete(spares, nearest, axis=0)
+    return with_placement(scenario, destination[placement])

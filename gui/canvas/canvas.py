@@ -62,6 +62,7 @@ class Canvas(QWidget):
         self.gesture: Gesture | None = None
         self.layers: list[Callable[[Ink], None]] = []  # animations, drawn over the picture
         self.is_fitted = True
+        self.is_opening_menu = False  # nothing should shift under the pointer meanwhile
         self._picture = QPixmap()
         self._picture_view: View | None = None
         self._picture_s = 0.0
@@ -73,6 +74,7 @@ class Canvas(QWidget):
         self._edge_timer = timer(self, 16, self._pan_at_edge)
         self._notice_timer = timer(self, 0, self.clear_notice, once=True)
         document.changed.connect(self.cancel_gesture)
+        document.changed.connect(self.clear_notice)
         for signal in (document.shown_changed, state.look_changed):
             signal.connect(self._take_scene)
         state.selection_changed.connect(self._redraw)
@@ -301,7 +303,9 @@ class Canvas(QWidget):
                 not all(set(part) <= set(held) for part, held in zip(under, self.state.selection, strict=True))
                 or not under
             ):
+                self.is_opening_menu = True
                 self.state.select(under)
+                self.is_opening_menu = False
         self.menu_requested.emit(event.globalPos())
 
     def wheelEvent(self, event: QWheelEvent) -> None:

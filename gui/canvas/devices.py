@@ -8,7 +8,7 @@ from ...model.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
 from ...model.diagram.scene import Scene, chip_rects, interior_of
 from ...model.diagram.wires import overlapping
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
-from .lettering import LEAST_TEXT_PX, fitting
+from .lettering import LEAST_TEXT_PX, fitting, text_width
 
 _MOST_RINGS = 48
 _IDLE, _ALARM = -1, 99
@@ -133,6 +133,8 @@ def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], heade
     x, y, width, height = header
     is_over = bool(scene.detail.fill[device] > 1)
     taken = ink.label(names[is_over or width < 70 :], (x, y, width * 0.55, height), size_px, "text", LEFT) + 3
+    # Every GPU leaves room for the longest number, so that they all give their memory in the same form.
+    taken += text_width("0" * (len(str(cluster.wiring.gpus - 1)) - len(str(cluster.gpu_of[device]))), int(size_px))
     ink.label(
         scene.memory_texts(device),
         (x + taken, y, width - taken, height),

@@ -13,7 +13,7 @@ from ...model.diagram.wires import containing, middle, overlapping
 from ...model.edits import block_carried_to, carried_to, dropped
 from ...model.inspection.headline import changes_between, key_figures
 from ...model.inspection.sections import Selection
-from ...model.units import gib_text, plural
+from ...model.units import gib_text, plural, ranges_text
 from .devices import chip_role
 from .highlights import outline_devices
 from .ink import Ink, grown
@@ -142,11 +142,11 @@ class ShardDrag(Gesture):
             return []
         before, after = self._document.report, self._document.shown
         fullest = int(self._targets[after.detail.fill[self._targets].argmax()])
-        place = (
-            after.detail.cluster.device_name(fullest)
-            if len(self._ranks) == 1
-            else plural(len(set(self._targets.tolist())), "GPU")
-        )
+        cluster = after.detail.cluster
+        units = set(cluster.unit_of[self._targets].tolist())
+        where = f" of {cluster.wiring.machine.unit_noun} {min(units)}" * (len(units) == 1 < cluster.wiring.units)
+        many = f"GPUs {ranges_text(cluster.gpu_of[self._targets].tolist(), 2)}{where}"
+        place = cluster.device_name(fullest) if len(self._ranks) == 1 else many
         lines: list[CardLine] = [
             [({"Move": "Move to ", "Share": "Share ", "Swap": "Swap with "}[self._verb] + place, "text")]
         ]

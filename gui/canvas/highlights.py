@@ -126,7 +126,7 @@ def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
             continue
         lines = wrapped(note.text, _NOTE_WIDTH_PX, _NOTE_SIZE_PX)
         size = np.array([max(text_width(line, _NOTE_SIZE_PX) for line in lines) + 16, len(lines) * 15 + 10])
-        angles, reach = np.meshgrid(np.arange(12) * np.pi / 6 - np.pi / 3, (22, 60, 110, 170))
+        angles, reach = np.meshgrid(np.arange(12) * np.pi / 6 - np.pi / 3, (22, 60, 110, 170, 250))
         away = np.column_stack([np.cos(angles.ravel()), np.sin(angles.ravel())])
         corners = centres_of(rect) + away * (reach.reshape(-1, 1) + size / 2 + rect[2:] / 2) - size / 2
         corners = np.maximum(np.minimum(corners, np.array(canvas[2:]) - size - 2), 2)

@@ -17,7 +17,12 @@ from .links import paint_link_faults, paint_links
 
 _LEAST_PART_PX = 2.5
 _LEAST_TITLE_STRIP_PX = 7
+_LEAST_NAMED_RACK_PX = 22
 _SHORT_NOUNS = {"nvswitch": ("Switch", "S"), "pcie": ("PCIe", "P"), "cpu": ("CPU", "C"), "nic": ("NIC", "N")}
+
+
+def _band_role(step: int) -> str:
+    return "faint" if step < 0 else f"r{step}"
 
 
 def paint_scene(ink: Ink, scene: Scene, view: View) -> None:
@@ -47,6 +52,7 @@ class ScenePainter:
             self._paint_units()
             paint_links(self.ink, self.scene, self.view, self.level)
             self._paint_parts()
+            self._paint_unit_titles()
             paint_devices(self.ink, self.scene, self.view)
         if NETWORK in self.scene.look.layers:
             self._paint_switches()
@@ -105,6 +111,9 @@ class ScenePainter:
                 )
                 for i in shown[handles[shown, 2:].min(axis=1) > LEAST_TEXT_PX / 2] if role != "domain" else ():
                     ink.label([chosen[i % len(chosen)].label], handles[i], min(18 * scale, 18), "muted")
+
+    def _paint_unit_titles(self) -> None:
+        frames = self.view.rects_px(self.hall.unit_rects[self.level.units])
         for owner, (x, y, width, _) in zip(self.level.units.tolist(), frames.tolist(), strict=True):
             self._paint_title(owner, x, y, width)
 
@@ -128,8 +137,20 @@ class ScenePainter:
                 first_pairs = self.wiring.first_channel[owners] // 2
                 pairs = np.flatnonzero(drawing.unit.channel_is_nvlink[::2])
                 steps = load_steps(self.scene.pair_load[first_pairs[:, None] + pairs].max(axis=1))
-                for step, rects in by_key(steps, self._copies(np.array(drawing.far_band), owners)[:, 0]):
-                    self.ink.cells(rects, "faint" if step < 0 else f"r{step}")
+                bands = self._copies(np.array(drawing.far_band), owners)[:, 0]
+                for step, rects in by_key(steps, bands):
+                    self.ink.cells(rects, _band_role(step))
+                if drawing.unit.hosts > 1 and bands[0, 2] >= _LEAST_NAMED_RACK_PX:
+                    self._name_racks(owners, bands, steps)
+
+    def _name_racks(self, owners: Ints, bands: Floats, steps: Ints) -> None:
+        """Each is one NVLink domain, and has its number on the band that stands for its NVSwitches."""
+        self.ink.boxes(self.view.rects_px(self.hall.unit_rects[owners]), None, self.ink.theme.faded("good", 0.6))
+        width_px, height_px = bands[0, 2:].tolist()
+        fit = fitting(((f"Rack {owners.max()}",), (str(owners.max()),)), int(width_px - 4), int(height_px + 1), 11)
+        for owner, (x, y), step in zip(owners.tolist(), centres_of(bands).tolist(), steps.tolist(), strict=True):
+            if fit:
+                self.ink.paragraph([str(owner) if fit[0] else f"Rack {owner}"], x, y, fit[1], f"on {_band_role(step)}")
 
     def _paint_parts(self) -> None:
         for kind, owners in self.owners_by_kind:
@@ -202,4 +223,4 @@ class ScenePainter:
             elif rect[0, 2] > 34:
                 badge = rect[0, 0] + rect[0, 2] - 30, rect[0, 1] - 8, 32, 13
                 ink.boxes(badge, "warning", None, 4)
-                ink.label([f"{health:.0%}"], badge, 9, "on warning", bold=True)
+                ink.label([f"×{health:.2g}"], badge, 9, "on warning", bold=True)

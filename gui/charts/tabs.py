@@ -40,7 +40,8 @@ class ChartTabs(QWidget):
         )
         self._choices = holding(row(self.calibrate, self.operation, self.algorithm))
         self.view = ChartView(state.theme)
-        self.setLayout(column(row(self.tabs, None, self._choices, margins=(4, 0, 8, 0)), self.view, spacing=0))
+        # The tabs are at the foot, where they stay under the pointer when a taller chart opens.
+        self.setLayout(column(self.view, row(self.tabs, None, self._choices, margins=(4, 0, 8, 2)), spacing=0))
         self.tabs.currentChanged.connect(self._choose)
         for signal in (document.shown_changed, state.theme_changed):
             signal.connect(self._refresh)

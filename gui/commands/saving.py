@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 Answer = QMessageBox.StandardButton
 
 
-def ask(window: "MainWindow", title: str, text: str, buttons: Answer) -> Answer:
+def ask(
+    window: "MainWindow", title: str, text: str, buttons: Answer, titles: dict[Answer, str] | None = None
+) -> Answer:
     """The few questions that must be answered before anything else happens."""
     box = message_box(window, title, text, buttons)
+    for button, button_title in (titles or {}).items():
+        box.button(button).setText(button_title)
     answer = Answer(box.exec())
     box.deleteLater()
     return answer
@@ -80,10 +84,9 @@ def save_scenario(window: "MainWindow") -> bool:
     if document.path is None:
         return save_as(window)
     if document.has_changed_on_disk():
-        text = (
-            f"{document.path.name} has changed on disk since it was opened. Overwrite it? No saves under another name."
-        )
-        answer = ask(window, "Changed on disk", text, Answer.Yes | Answer.No | Answer.Cancel)
+        text = f"{document.path.name} has changed on disk since it was opened."
+        titles = {Answer.Yes: "Overwrite", Answer.No: "Save as…"}
+        answer = ask(window, "Changed on disk", text, Answer.Yes | Answer.No | Answer.Cancel, titles)
         if answer != Answer.Yes:
             return answer == Answer.No and save_as(window)
     return save_to(window, document.path)

@@ -27,6 +27,7 @@ def start_lesson(window: "MainWindow", lesson: Lesson, lesson_id: str = "") -> N
         window.setup.hide()
         window.share_out_width()
         window.charts.show_chart(chart)
+        window.state.set_look(colour_by=lesson.texts.colour_by)
         window.canvas.clear_notice()
 
 

@@ -26,6 +26,7 @@ from .render import Picture, render
 
 _MARGIN = 22
 _MOST_TITLE_LINES = 3
+_ROOM_FOR_NOTES = 120  # half above the picture and half below
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
     footer = legend_height + 14 * len(footnote) + _MARGIN - 4
     area = options.area or scene.diagram.hall.bounds
     natural = min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
+    natural += _ROOM_FOR_NOTES * bool(report.scenario.notes and not options.area)
     if chart := options.chart:
         is_rows = chart.y.low > chart.y.high and any(isinstance(mark, Bars) for mark in chart.marks)
         natural = min(inner * 0.42 + 60, 80 + 50 * (chart.y.low - chart.y.high) if is_rows else np.inf)

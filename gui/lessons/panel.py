@@ -1,5 +1,6 @@
 """A lesson beside the canvas: predict, then reach the goal, which the live report checks."""
 
+import re
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
@@ -15,7 +16,12 @@ from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, change_job
 from ..panels.widgets import button, column, holding, label, row, set_role
 from ..qt_objects import configured
 
-_WORD_JOINER = "\u2060"  # or a line may break inside GB/s
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|[GT]B/s|GiB|TFLOPS)\b)")
+
+
+def _unbroken(text: str) -> str:
+    """No line may break between a figure and its unit, or inside GB/s."""
+    return _BEFORE_A_UNIT.sub("\u00a0", text).replace("B/s", "B/\u2060s")
 
 
 class LessonPanel(QScrollArea):
@@ -48,6 +54,7 @@ class LessonPanel(QScrollArea):
             label(wraps=True),
             label(lesson.text(texts.goal.hint), "warning", wraps=True),
         )
+        self._fallback = label(role="warning", wraps=True)
         self._next = button("Next lesson", self.next_requested.emit)
         self._has_next = has_next
         extras = [
@@ -61,7 +68,7 @@ class LessonPanel(QScrollArea):
             button("Reset", partial(self._document.commit, "Reset the lesson", lesson.scenario)),
         )
         helps += (button("Show me", partial(self._document.commit, "Show the solution", lesson.solution)),)
-        self._intro = label(lesson.text(texts.intro).replace("B/s", f"B/{_WORD_JOINER}s"), wraps=True)
+        self._intro = label(_unbroken(lesson.text(texts.intro)), wraps=True)
         self._question = holding(
             column(
                 label("PREDICT", "heading"), label(lesson.text(texts.prediction.question), wraps=True), *self.options
@@ -71,9 +78,10 @@ class LessonPanel(QScrollArea):
             column(
                 self.verdict,
                 label("GOAL", "heading"),
-                label(lesson.text(texts.goal.text), wraps=True),
+                label(_unbroken(lesson.text(texts.goal.text)), wraps=True),
                 self.controls,
                 *extras,
+                self._fallback,
                 self.status,
                 self._hint,
                 row(*helps, None),
@@ -99,7 +107,7 @@ class LessonPanel(QScrollArea):
         assert self.lesson
         right = self.lesson.right_options()
         opening = "Right." if right[index] else f"No. The answer is “{self.options[right.index(True)].text()}”."
-        self.verdict.setText(f"{opening} {self.lesson.text(self.lesson.texts.prediction.answer)}")
+        self.verdict.setText(_unbroken(f"{opening} {self.lesson.text(self.lesson.texts.prediction.answer)}"))
         set_role(self.verdict, "accent")
         self._question.hide()
         self._task.show()
@@ -121,7 +129,9 @@ class LessonPanel(QScrollArea):
             self.is_met, text = self.lesson.standing(self._document.shown)
         except ShardscopeError as error:  # a teacher's expression that names a GPU which is no longer there
             self.is_met, text = False, str(error)
-        self.status.setText(f"✓ {text}" if self.is_met else text)
+        self.status.setText(_unbroken(f"✓ {text}" if self.is_met else text))
+        self._fallback.setText(" ".join(self._document.shown.detail.format_warnings()))
+        self._fallback.setVisible(bool(self._fallback.text()))
         set_role(self.status, "good" if self.is_met else "muted")
         if not self._document.is_previewing:
             self.controls.show_values(job_settings(self._document.report))

@@ -34,6 +34,8 @@ def find_bottleneck(timing: Timing) -> Bottleneck:
     unhindered_s = costing.compute_s[np.flatnonzero(np.bincount(cluster.kind_of[timing.placement])), stage].min()
     shares["straggler"] = compute_share * (1 - unhindered_s / pace.slowest["compute"])
     cause = max(shares, key=shares.__getitem__)
+    if shares[cause] < _NOTABLE_SHARE and shares["straggler"] >= _LEAST_MENTIONED_SHARE:
+        cause = "straggler"  # it can be mended, which an ordinary overhead cannot
     cost = f"{share_text(shares[cause])} of the step"
     found = _straggler(timing, device, where, cost) if cause == "straggler" else _overhead(timing, cause, where, cost)
     if found and shares[cause] >= (_LEAST_MENTIONED_SHARE if cause == "straggler" else _NOTABLE_SHARE):
@@ -98,7 +100,9 @@ def _overhead(timing: Timing, cause: str, where: str, cost: str) -> Bottleneck |
     if channel is None:
         return None
     link = describe_channel(costing.shards.cluster, channel)
-    text = f"{GROUP_NOUNS[kind].capitalize()} {group} crosses {link}, and its traffic takes {cost}."
-    place = f"the NVLinks of {link.place}" if (link.kind, link.element.kind) == ("nvlink", "part") else link.place
+    is_switched = (link.kind, link.element.kind) == ("nvlink", "part")
+    way = f"runs over NVLink ({link.rate} at {link.place})" if is_switched else f"crosses {link}"
+    text = f"{GROUP_NOUNS[kind].capitalize()} {group} {way}, and its traffic takes {cost}."
+    place = f"the NVLinks of {link.place}" if is_switched else link.place
     where = element_name(costing.shards.cluster.wiring, link.element)
     return Bottleneck(cause, where, text, subject=f"{cause.upper()} traffic on {place}")

@@ -156,7 +156,8 @@ class _Tracer:
             else stage_compute
         )
         compute = formula(inputs)
-        note = f"The figures are those of stage {stage + 1} of {grid.pp}, the slowest." if grid.pp > 1 else ""
+        whose = "The prefill's" if when == "prefill" else "The decode step's" if self._costing.is_serving else "The"
+        note = f"{whose} figures are those of stage {stage + 1} of {grid.pp}, the slowest." if grid.pp > 1 else ""
         total_s = let("compute on the slowest stage", self._slowed(compute.total_s, pace.slowest["compute"]), "s", note)
         communication = self._communication(when, pace.cell)
         if self._costing.is_serving:

@@ -50,10 +50,7 @@ class Report:
     @cached_property
     def warnings(self) -> list[str]:
         costing = self.detail.costing
-        if costing is None:
-            return []
-        kinds = np.unique(self.detail.cluster.kind_of[self.detail.placement]).tolist() or [0]
-        return [*dict.fromkeys(text for kind in kinds for text in costing.formats[kind].warnings), *costing.warnings]
+        return [*self.detail.format_warnings(), *costing.warnings] if costing else []
 
     def _latency(self, figure: str) -> float | None:
         timing = self.detail.timing
@@ -139,6 +136,12 @@ class Detail:
     @property
     def verdict(self) -> str:
         return "does not fit" if self.fullest_share > 1 else "tight" if self.fullest_share > TIGHT_SHARE else "fits"
+
+    def format_warnings(self) -> list[str]:
+        """Where a GPU in use lacks the job's number format."""
+        kinds = np.flatnonzero(np.bincount(self.cluster.kind_of[self.placement])).tolist() or [0]
+        formats = [self.costing.formats[kind] for kind in kinds] if self.costing else []
+        return [*dict.fromkeys(text for each in formats for text in each.warnings)]
 
     def overflow_text(self) -> str:
         device, others = self.fullest_device, int((self.fill > 1).sum()) - 1

@@ -21,7 +21,7 @@ from ..network.algorithms import Algorithm, Operation, bus_factor
 from ..network.collectives import Collective
 from ..network.pairs import bandwidth_matrix
 from ..scenario import Scenario
-from ..units import GB, GIB, TERA, bytes_text, number_text, plural, ranges_text, rate_text, seconds_text
+from ..units import GB, GIB, TERA, bytes_text, gib_text, number_text, plural, ranges_text, rate_text, seconds_text
 from .charts import (
     Axis,
     Bars,
@@ -46,26 +46,38 @@ _LEAST_LABELLED_SHARE = 0.09
 _ALGORITHM_TITLES = {"ring": "Ring", "tree": "Tree", "nvls": "In-switch (NVLS)", "direct": "Direct"}
 
 
+_BAR_PARTS = [
+    *((CAUSE_TITLES[cause], CAUSE_COLOURS[cause], f"time_s.{cause}") for cause in CAUSES),
+    ("Others' prefills", "c7", "tpot_s"),
+]
+
+
+def _bar_s(report: Report) -> list[float]:
+    """A serving job's bar goes on past its decode step, to the time for a token."""
+    stalls_s = report.tpot_s - report.step_time_s if report.tpot_s and report.step_time_s else 0.0
+    return [*((report.time_s or {}).get(cause, 0.0) for cause in CAUSES), stalls_s]
+
+
 def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
     """One stacked bar for each report."""
-    times = np.array([[(report.time_s or {}).get(cause, 0.0) for cause in CAUSES] for _, report in rows])
+    times = np.array([_bar_s(report) for _, report in rows])
     if not times.any():
         return empty_chart("Step time by cause", rows[0][1].problems[0])
     longest_s = times.sum(axis=1).max()
     ends, y = times.cumsum(axis=1), np.arange(len(rows))
     marks: list[Mark] = []
-    for i, cause in enumerate(CAUSES):
+    for i, (title, colour, figure) in enumerate(_BAR_PARTS):
         if times[:, i].any():
             starts = ends[:, i] - times[:, i]
             marks.append(
                 Bars(
-                    CAUSE_TITLES[cause],
-                    CAUSE_COLOURS[cause],
+                    title,
+                    colour,
                     starts,
                     ends[:, i],
                     y - 0.36,
                     y + 0.36,
-                    Explain(f"time_s.{cause}"),
+                    Explain(figure),
                 )
             )
             wide = np.flatnonzero(times[:, i] > _LEAST_LABELLED_SHARE * longest_s)
@@ -74,7 +86,7 @@ def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
                     seconds_text(times[row, i]),
                     (starts[row] + ends[row, i]) / 2,
                     int(row),
-                    f"on {CAUSE_COLOURS[cause]}",
+                    f"on {colour}",
                 )
                 for row in wide
             ]
@@ -102,14 +114,15 @@ def memory_chart(report: Report) -> Chart:
             )
             base = base + sizes
     capacity = detail.cluster.memory_bytes[shown] / GIB
-    marks.append(Line("Capacity", "danger", (x[:, None] + (-0.5, 0.5)).ravel(), np.repeat(capacity, 2), is_dashed=True))
+    name = f"Capacity, {gib_text(capacity[0] * GIB)}" if np.ptp(capacity) == 0 else "Capacity"
+    marks.append(Line(name, "danger", (x[:, None] + (-0.5, 0.5)).ravel(), np.repeat(capacity, 2), is_dashed=True))
     labelled = x[:: 2 ** max(int(np.ceil(np.log2(len(x) / 12))), 0)]
     ticks = tuple((float(i), detail.cluster.device_name(runs[i, 0]).partition(" (")[0]) for i in labelled)
     caption = f"Each bar is the fullest of {run} GPUs." if run > 1 else ""
     return Chart(
         title,
         Axis("", -0.6, len(x) - 0.4, ticks),
-        linear_axis("GiB", 1.08 * max(base.max(), capacity.max()), ticks=4),
+        linear_axis("GiB", 1.08 * max(base.max(), capacity.max())),
         marks,
         caption,
     )

@@ -1,5 +1,6 @@
 """What a report puts on its diagram: colour roles, labels and marks. The painter adds nothing of its own."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from ..cost.report import Report
 from ..inspection.facts import selected_devices
 from ..inspection.sections import Selection
 from ..network.parts import Element
-from ..units import gib_text
+from ..units import GIB, gib_text
 from ..workload.shards import Shards
 from .diagram import Diagram, diagram_of
 from .wires import HOST, NETWORK, NVLINK, Rect, bounds
@@ -159,7 +160,7 @@ class Scene:
         used, capacity = self.detail.device_bytes[device], self.detail.cluster.memory_bytes[device]
         if used > capacity:
             over = gib_text(used - capacity)
-            return [f"{over} over", f"+{over}", f"+{over.split('.')[0]}G", "!"]
+            return [f"{over} over", f"+{over}", f"+{math.ceil((used - capacity) / GIB)}G", "!"]
         return [gib_text(used), f"{used / capacity:.0%}"]
 
     @cached_property

@@ -221,6 +221,11 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
         rows += [
             Row("Ports", str(sum(unit.links[link].lanes for link in links))),
             Row("All ports", f"{rate_text(sum(rates))} each way"),
+        ] * (unit.part_kinds[element.index] != "nic")
+        rows += [
+            Row("Network", f"{rate_text(rate)} each way")
+            for link, rate in zip(links, rates, strict=True)
+            if unit.links[link].kind == "network"
         ]
         share = float(np.dot(rates, health[links]) / max(cluster.nominal_bytes_per_s[channels].sum(), 1))
     else:

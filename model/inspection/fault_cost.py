@@ -28,16 +28,16 @@ def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]
     rows = [Row("Step", f"+{seconds_text(lost_s)}, {share_text(lost_s / repaired.step_time_s)}")]
     added_s = {cause: time_s - repaired.time_s[cause] for cause, time_s in report.time_s.items()}
     for cause in sorted(added_s, key=added_s.__getitem__, reverse=True):
-        if abs(added_s[cause]) >= least_s:
-            change = ("+" if added_s[cause] > 0 else "−") + seconds_text(abs(added_s[cause]))
-            rows.append(Row(CAUSE_TITLES[cause], change, Explain(f"time_s.{cause}")))
+        if added_s[cause] >= least_s:
+            rows.append(Row(CAUSE_TITLES[cause], f"+{seconds_text(added_s[cause])}", Explain(f"time_s.{cause}")))
     now, before = (each.detail.channel_load() * (each.step_time_s or 0) for each in (report, repaired))
     channel = int((now - before).argmax())
     if now[channel] - before[channel] >= least_s:
         link = describe_channel(cluster, channel)
         busy = f"{link.place}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
         rows.append(Row("Hit hardest", busy, Selection(elements=(link.element,))))
-    return [Section(title, rows, "Another stage now sets the pace." * (added_s["compute"] <= -least_s))]
+    remark = "Another stage now sets the pace, and had time to spare: the step grows by less than its parts."
+    return [Section(title, rows, remark * (min(added_s.values()) <= -least_s))]
 
 
 def fault_notice(report: Report, elements: Iterable[Element]) -> str:

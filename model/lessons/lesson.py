@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..catalog import own_table, readable, resource, resource_table, with_own_ids
 from ..cost.report import Report, evaluate
@@ -43,6 +43,7 @@ class _Texts(Record, frozen=True):
     goal: _Goal
     controls: tuple[str, ...] = ()  # settings of the job that the lesson offers
     chart: str = "time"
+    colour_by: Literal["stage", "group", "replica", "memory", "time"] = "stage"
 
 
 class Standing(NamedTuple):

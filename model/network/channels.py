@@ -17,6 +17,7 @@ class ChannelInfo(NamedTuple):
     element: Element  # the part or link that stands for it
     place: str  # that element, as the picture names it
     text: str  # to follow "crosses"
+    rate: str
 
     def __str__(self) -> str:
         return f"{self.text} ({self.place})"
@@ -27,7 +28,7 @@ def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
     rate = rate_text(cluster.nominal_bytes_per_s[channel])
 
     def at(element: Element, kind: str, text: str) -> ChannelInfo:
-        return ChannelInfo(kind, element, element_place(wiring, element), text)
+        return ChannelInfo(kind, element, element_place(wiring, element), text, rate)
 
     if channel >= wiring.first_core_channel:
         spine = (channel - wiring.first_core_channel) // 2 * fabric.planes * fabric.spines_per_set
@@ -43,7 +44,7 @@ def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
         return at(Element("part", link.first, owner), "nic", f"one {rate} NIC")
     ends = sorted(unit.channel_ends[local])
     if ends[0] < unit.gpus and ends[1] in unit.boards:
-        return at(Element("part", ends[0], owner), "nvlink", f"one GPU's {rate} of {link.technology}")
+        return at(Element("part", ends[0], owner), "nvlink", f"one GPU's {rate} of NVLinks")
     return at(Element("link", index, owner), link.kind, f"one {rate} {link.technology} link")
 
 

@@ -4,6 +4,7 @@ A *device* is what a shard can stand on: a GPU, or a MIG instance. Devices have 
 of a split GPU keeps that number, and the others are numbered after the last GPU.
 """
 
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -28,8 +29,11 @@ class Cluster:
     def __init__(self, system: System, faults: Faults) -> None:
         self.wiring: ClusterWiring = wired_cluster(replace(system, mig=()))
         self.inputs = system, faults
-        self.fabric = self.wiring.fabric
         self.health = Health(self.wiring, faults)
+        self.fabric = self.wiring.fabric
+        if self.fabric.leaf_groups == 1 and self.fabric.spines and not self.health.uplinks.any(axis=1).all():
+            self.fabric = copy(self.fabric)  # a leaf has lost its way up, so traffic changes rail over NVLink alone
+            self.fabric.rails_joined = False
         self.splits = self._read_splits(system)
         self.bytes_per_s = self.health.channel_rates(usable=True)
         self.s_per_byte = 1 / np.maximum(self.bytes_per_s, _DEAD_BYTES_PER_S)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..adapt import filling_the_system
+from ..adapt import filling_the_system, rescued
 from ..constants import fitted_constants
 from ..cost.costing import PhaseCache
 from ..cost.report import Report, evaluate, evaluate_with
-from ..edits import moved_to_spares, with_boundary
+from ..edits import with_boundary
 from ..errors import ShardscopeError
 from ..progress import Progress, unwatched
 from ..scenario import Scenario
@@ -79,7 +79,7 @@ def _options(report: Report) -> Iterator[Option]:
     if scenario.placement.moves:
         yield "placement", "Put the shards back", partial(scenario.changed, {"placement": {"moves": None}})
     if report.detail.is_blocked.any():
-        yield "placement", "Move to spares", partial(moved_to_spares, scenario)
+        yield "placement", "Move to spares", partial(rescued, scenario)
     if report.detail.cluster.health.of_element:
         yield "faults", "Repair the faults", partial(scenario.changed, {"faults": None})
     # The batch is kept, so that a gain is never just a larger step.

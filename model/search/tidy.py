@@ -2,14 +2,15 @@
 
 import random
 from collections.abc import Iterator
-from itertools import combinations
+from contextlib import suppress
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Ints
 from ..cost.report import Report, evaluate
-from ..edits import moved_to_spares
+from ..edits import blocks_moved_to_spares, moved_to_spares
 from ..errors import ShardscopeError
 from ..network.parts import find_element
 from ..progress import Progress, unwatched
@@ -126,6 +127,19 @@ class _Search:
                     placement[self.pinned] = self.start[self.pinned]
                     yield placement
 
+    def rescues(self) -> Iterator[Ints]:
+        """The start and the default, with each size of block carried off the damaged GPUs."""
+        default = self.shards.default_placement
+        for scenario in (
+            (self.scenario, with_placement(self.scenario, default)) if self.cluster.health.of_element else ()
+        ):
+            for size in self.block_sizes:
+                moved = blocks_moved_to_spares(scenario, size)
+                with suppress(ShardscopeError):  # there are too few spares; the search may still find a way
+                    moved = moved_to_spares(moved)
+                if self.keeps_pins(placement := self.shards.placement(moved.placement.moves)):
+                    yield placement
+
     def _better_neighbour(self, placement: Ints) -> Ints | None:
         pairs = list(combinations(range(self.cluster.devices), 2))
         found = [self.exchanged(placement, *pair, size) for size in self.block_sizes for pair in pairs[:: size**2]]
@@ -190,13 +204,8 @@ def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
     before = search.before
     if before.detail.costing and before.detail.costing.problems:
         raise ShardscopeError(f"No placement can make this job run. {before.problems[0]}")
-    for placement in search.seeds():
+    for placement in chain(search.seeds(), search.rescues()):
         search.score(placement)
-    try:
-        if search.keeps_pins(rescued := evaluate(moved_to_spares(scenario)).detail.placement):
-            search.score(rescued)
-    except ShardscopeError:
-        pass  # there are too few spares; the search may still find a way
     search.search_small() if search.is_small else search.search_large()
     after = search.best
     if after.step_time_s is None or (before.step_time_s and after.step_time_s > before.step_time_s * (1 - _LEAST_GAIN)):

@@ -145,7 +145,7 @@ def test_a_fault_strands_a_shard_and_the_offer_moves_it(app):
     next(action for action in selection_menu(app.window).actions() if action.text() == "&Fail").trigger()
     assert "GPU 2 has failed" in app.window.headline.text()
     app.run("rescue")
-    assert (app.placement[2], app.document.report.runnable) == (12, True)
+    assert (list(app.placement[:4]), app.document.report.runnable) == ([12, 13, 14, 15], True)
     for _ in range(2):
         app.press("Ctrl+Z")
     assert app.document.scenario == example_scenario()

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from shardscope.model import evaluate
+from shardscope.model.diagram.charts import Bars
 from shardscope.model.diagram.diagram import diagram_of
-from shardscope.model.diagram.report_charts import timeline_chart
+from shardscope.model.diagram.report_charts import step_time_chart, timeline_chart
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.scenario import cluster_of
 from shardscope.model.units import seconds_text
@@ -40,3 +41,9 @@ def test_a_shortened_timeline_ends_at_the_steps_own_time(scenario_of):
     report = evaluate(scenario_of(pp=4, global_batch=512))
     chart = timeline_chart(report)
     assert (chart.x.high < report.step_time_s / 2, chart.x.ticks[-1][1]) == (True, seconds_text(report.step_time_s))
+
+
+def test_a_serving_jobs_bar_ends_at_its_time_for_a_token(scenario_of):
+    report = evaluate(scenario_of(kind="serving"))
+    bars = [mark for mark in step_time_chart([("", report)]).marks if isinstance(mark, Bars)]
+    assert report.step_time_s < bars[-1].x1[0] == pytest.approx(report.tpot_s)

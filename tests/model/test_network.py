@@ -4,7 +4,8 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from shardscope.model import ShardscopeError, evaluate
+from shardscope.model import ShardscopeError, evaluate, tidy
+from shardscope.model.adapt import rescued
 from shardscope.model.edits import moved_to_spares
 from shardscope.model.inspection.facts import facts_about
 from shardscope.model.inspection.sections import Selection
@@ -189,3 +190,15 @@ def test_a_failed_leaf_says_what_it_costs_and_where_its_traffic_went(scenario_of
     rows = {row.label: row.value for row in facts_about(report, Selection())[1].rows}
     assert rows["Step"].startswith("+" + seconds_text(report.step_time_s - evaluate(healthy).step_time_s))
     assert ("Data traffic" in rows, "NIC" in rows["Hit hardest"]) == (True, True)
+
+
+def test_without_a_spine_traffic_changes_rail_over_nvlink(scenario_of):
+    faults = {"faults": {"failed": ["spine0", "u0/nic1"]}}
+    assert evaluate(scenario_of(count=2, tp=4, pp=3, tables=faults)).runnable
+
+
+def test_a_whole_tensor_group_goes_to_the_spares_where_that_is_faster(scenario_of):
+    healthy = scenario_of(count=2, tp=4, pp=3)
+    broken = healthy.changed({"faults": {"failed": ["u0/gpu1"]}})
+    for mended in (rescued(broken), tidy(broken).scenario, tidy(moved_to_spares(broken)).scenario):
+        assert evaluate(mended).step_time_s < 1.02 * evaluate(healthy).step_time_s
