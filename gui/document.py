@@ -9,6 +9,7 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from ..model import Report, Scenario, ShardscopeError, evaluate
 from ..model.adapt import Adapted
+from ..model.scenario import Packed
 
 _UNDO_STEPS = 500
 
@@ -23,13 +24,13 @@ def _digest(path: Path | None) -> str | None:
 class _Change(QUndoCommand):
     def __init__(self, label: str, before: Scenario, after: Scenario, show: Callable[[Scenario], None]) -> None:
         super().__init__(label)
-        self._before, self._after, self._show = before, after, show
+        self._before, self._after, self._show = Packed(before), Packed(after), show
 
     def undo(self) -> None:
-        self._show(self._before)
+        self._show(self._before.unpacked())
 
     def redo(self) -> None:
-        self._show(self._after)
+        self._show(self._after.unpacked())
 
 
 class Document(QObject):

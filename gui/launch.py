@@ -29,7 +29,6 @@ def application() -> QApplication:
 
 
 def run_window(path: Path | None) -> int:
-    gc.disable()  # starting up makes many objects and little garbage
     app = application()
     app.setWindowIcon(QIcon(str(resource("icon.svg"))))
     from .commands.opening import open_path

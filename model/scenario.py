@@ -1,9 +1,12 @@
 """The frozen inputs of an evaluation, and the pure edits on them."""
 
+import zlib
 from collections.abc import Mapping
+from itertools import chain
 from numbers import Integral
 from typing import Annotated, Any, Self
 
+import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -140,9 +143,24 @@ def placed_shards(scenario: Scenario) -> Shards:
 
 
 def with_placement(scenario: Any, placement: Ints) -> Any:
-    # An undo history holds hundreds of scenarios with thousands of moves each, so they share the pairs that stay.
-    moves, earlier = placed_shards(scenario).moves(placement), {pair: pair for pair in scenario.placement.moves}
-    return replace(scenario, placement=replace(scenario.placement, moves=tuple(map(earlier.get, moves, moves))))
+    return _with_moves(scenario, placed_shards(scenario).moves(placement))
+
+
+def _with_moves(scenario: Any, moves: tuple[tuple[int, int], ...]) -> Any:
+    return replace(scenario, placement=replace(scenario.placement, moves=moves))
+
+
+class Packed:
+    """A scenario in little memory. An undo history holds hundreds of them, with up to thousands of moves each."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._rest = _with_moves(scenario, ())
+        pairs = np.fromiter(chain.from_iterable(scenario.placement.moves), np.int32).reshape(-1, 2)
+        self._steps = zlib.compress(np.diff(pairs, axis=0, prepend=0).astype(np.int32).tobytes(), 1)
+
+    def unpacked(self) -> Scenario:
+        ranks, devices = np.frombuffer(zlib.decompress(self._steps), np.int32).reshape(-1, 2).cumsum(axis=0).T
+        return _with_moves(self._rest, tuple(zip(ranks.tolist(), devices.tolist(), strict=True)))
 
 
 def _check_rank(rank: object, ranks: int) -> None:

@@ -2,6 +2,7 @@
 
 import compileall
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
-from cases import CASES, median_ms
+from cases import CASES, median_ms, time_ms
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
@@ -22,12 +23,16 @@ from shardscope.model.diagram.wires import middle
 
 LARGEST = "405B on 9,216 GB300"
 LEFT = Qt.MouseButton.LeftButton
+# The canvas is patched once the app has imported it, so that everything loads in the app's own order.
 _LAUNCH = """
 import os, sys
+def patch(event, _):
+    canvas = event == "import" and getattr(sys.modules.get("shardscope.gui.canvas.canvas"), "Canvas", None)
+    if canvas and canvas.paintEvent.__name__ == "paintEvent":
+        paint = canvas.paintEvent
+        canvas.paintEvent = lambda *arguments: (paint(*arguments), os._exit(0))
+sys.addaudithook(patch)
 from shardscope.gui.cli.main import main
-from shardscope.gui.canvas.canvas import Canvas
-paint = Canvas.paintEvent
-Canvas.paintEvent = lambda *arguments: (paint(*arguments), os._exit(0))
 main(sys.argv[1:])
 """
 
@@ -121,15 +126,15 @@ def memory():
 
 def launch():
     def first_paint_ms(*arguments):
-        return median_ms(lambda _: subprocess.run([sys.executable, "-c", _LAUNCH, *arguments], check=True), 5)
+        return time_ms(lambda: subprocess.run([sys.executable, "-c", _LAUNCH, *arguments], check=True, timeout=60))
 
     for package in (gui, model):  # as pip does when it installs, and Python on a first run unless told not to
         compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         save(CASES[LARGEST](), path := Path(folder) / "largest.shardscope")
-        plain_ms = first_paint_ms()
-        yield "launch to first paint", plain_ms, "ms", 1500
-        yield "  more, to open 9,216 GPUs", first_paint_ms(str(path)) - plain_ms, "ms", 1000
+        pairs = [(first_paint_ms(), first_paint_ms(str(path))) for _ in range(9)]  # in turn, to share the noise
+        yield "launch to first paint", statistics.median(plain for plain, _ in pairs), "ms", 1500
+        yield "  more, to open 9,216 GPUs", statistics.median(large - plain for plain, large in pairs), "ms", 1000
 
 
 def export():
