@@ -20,6 +20,15 @@ from .key import KEY_ROW_PX, heat_steps, paint_key
 _PICK_RADIUS_PX = 9
 
 
+class _Bars(pg.BarGraphItem):
+    """Bounded by the chart's ranges. pyqtgraph's own bounds, asked for dozens of times, cost a twentieth of a frame."""
+
+    area = QRectF()
+
+    def boundingRect(self) -> QRectF:
+        return self.area
+
+
 class ChartView(QWidget):
     clicked = Signal(object)  # the subject of a bar or dot
     scrubbed = Signal(float)  # the cursor is being dragged to this x
@@ -87,7 +96,7 @@ class ChartView(QWidget):
         pool, theme = self._items[type(mark)], self._theme
         if index == len(pool):
             makers = {
-                Bars: lambda: pg.BarGraphItem(x0=[0], x1=[0], y0=[0], y1=[0]),
+                Bars: lambda: _Bars(x0=[0], x1=[0], y0=[0], y1=[0]),
                 Line: pg.PlotCurveItem,
                 Dots: pg.ScatterPlotItem,
                 Heat: pg.ImageItem,
@@ -102,6 +111,9 @@ class ChartView(QWidget):
             case Bars():
                 colour = theme.colour(mark.colour)
                 style = {} if item.opts["brush"] is colour else {"brush": colour, "pen": pg.mkPen(None)}
+                (_, left, right, _), (_, low, high, _) = self.chart.x, self.chart.y
+                item.prepareGeometryChange()
+                item.area = QRectF(left, min(low, high), right - left, abs(high - low))
                 item.setOpts(x0=mark.x0, x1=mark.x1, y0=mark.y0, y1=mark.y1, **style)
             case Line():
                 style = Qt.PenStyle.DashLine if mark.is_dashed else Qt.PenStyle.SolidLine

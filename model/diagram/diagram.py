@@ -83,6 +83,7 @@ class Diagram:
     def __init__(self, cluster: Cluster, elevation: bool) -> None:
         self.cluster = cluster
         self.is_elevation = elevation
+        self._last_level: tuple[View, Level] | None = None
         self.hall: Hall = lay_out_hall(cluster.wiring, elevation)
         gpu_rects = self._gpu_rects([drawing.rects[: drawing.unit.gpus] for drawing in self.hall.drawings])
         self.split_rects = gpu_rects[list(cluster.splits)]  # the whole of each GPU that MIG has split
@@ -125,6 +126,11 @@ class Diagram:
         )
 
     def level(self, view: View) -> Level:
+        if self._last_level is None or self._last_level[0] != view:  # a frame asks many times
+            self._last_level = view, self._level_of(view)
+        return self._last_level[1]
+
+    def _level_of(self, view: View) -> Level:
         hall = self.hall
         units = overlapping(hall.unit_rects, view.world)
         x, y, width, height = view.world
