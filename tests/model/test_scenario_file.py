@@ -1,4 +1,5 @@
 import os
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,8 @@ def test_a_stored_image_opens_whole(suffix):
 def test_another_tools_name_for_a_key_leads_to_ours(scenario_of, tables, hint):
     with pytest.raises(ShardscopeError, match=hint):
         scenario_of(tables=tables)
+
+
+def test_every_key_of_a_stored_file_is_kept():
+    stored = FORMATS / "format-1-details.shardscope"
+    assert load(stored).to_dict() == tomllib.loads(stored.read_text())
