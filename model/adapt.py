@@ -190,7 +190,8 @@ def rescued(scenario: Scenario) -> Scenario:
 
 def filling_the_system(scenario: Scenario) -> Adapted:
     """As many replicas as there is room for, on the GPUs that are alive and no smaller than those in use."""
-    job, cluster, used = scenario.job, cluster_of(scenario), evaluate(scenario).detail.placement
+    job, cluster, shards = scenario.job, cluster_of(scenario), shards_of(scenario)
+    used = shards.placement(scenario.placement.moves) if shards else []
     slots = cluster.slots(scenario.placement.gpus_per_unit)
     least_bytes = cluster.memory_bytes[used].min() if len(used) else 0
     sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= least_bytes))[slots].sum())

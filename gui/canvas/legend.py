@@ -16,12 +16,11 @@ _SIZE, _GAP, _RAMP_PX, _SWATCH_PX = 10, 18, 72, 27
 Entry = tuple[float, Callable[[Ink, float, float], object]]  # its width, and how to paint it at x, y
 
 
-def _paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> float:
-    """Returns the x after it."""
+def _paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> None:
     x += ink.text(low, x, y, _SIZE, "muted") + 4
     for step in range(RAMP_STEPS):
         ink.cells([(x + step * _RAMP_PX / RAMP_STEPS, y - 4, _RAMP_PX / RAMP_STEPS + 0.3, 8)], f"r{step}")
-    return x + _RAMP_PX + 4 + ink.text(high, x + _RAMP_PX + 4, y, _SIZE, "muted")
+    ink.text(high, x + _RAMP_PX + 4, y, _SIZE, "muted")
 
 
 def _ramp_entry(title: str, high: str) -> Entry:

@@ -148,9 +148,10 @@ class ScenePainter:
         self.ink.boxes(self.view.rects_px(self.hall.unit_rects[owners]), None, self.ink.theme.faded("good", 0.6))
         width_px, height_px = bands[0, 2:].tolist()
         fit = fitting(((f"Rack {owners.max()}",), (str(owners.max()),)), int(width_px - 4), int(height_px + 1), 11)
+        if fit is None:
+            return
         for owner, (x, y), step in zip(owners.tolist(), centres_of(bands).tolist(), steps.tolist(), strict=True):
-            if fit:
-                self.ink.paragraph([str(owner) if fit[0] else f"Rack {owner}"], x, y, fit[1], f"on {_band_role(step)}")
+            self.ink.paragraph([str(owner) if fit[0] else f"Rack {owner}"], x, y, fit[1], f"on {_band_role(step)}")
 
     def _paint_parts(self) -> None:
         for kind, owners in self.owners_by_kind:

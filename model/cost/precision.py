@@ -65,7 +65,7 @@ def _is_as_published(shape: Shape, job: Job) -> bool:
 def formats_for(gpu: Gpu, shape: Shape, job: Job) -> Formats:
     wide = best_wide_format(gpu)
     wanted = job.precision or wide
-    is_widened = wanted == "int4" or (_is_as_published(shape, job) and shape.weights_only)
+    is_weights_only = _is_as_published(shape, job) and shape.weights_only and wanted != "int4"
     warnings = []
 
     def peak(name: str) -> float:
@@ -74,13 +74,13 @@ def formats_for(gpu: Gpu, shape: Shape, job: Job) -> Formats:
     if wanted in ("fp32", "tf32", "fp16", "bf16"):
         usable = wanted == "fp32" or peak(wanted) > peak("fp32")
         linear = wide = wanted if usable else "fp32" if wanted == "tf32" else wide
-    elif peak(wanted) > peak(wide) and (wanted == "int4" or not is_widened):
+    elif peak(wanted) > peak(wide) and not is_weights_only:
         linear = wanted
     elif job.is_serving:  # the weights stay narrow and are widened as they are read
         linear = "int8" if wanted == "int4" and wide == "fp32" and peak("int8") else wide
     else:
         linear = "fp8" if wanted == "fp4" and peak("fp8") else wide
-    if linear != wanted and not is_widened:
+    if linear != wanted and wanted != "int4" and not is_weights_only:
         lack = (
             f"runs {wanted} at only {number_text(peak(wanted))} TFLOPS"
             if peak(wanted)

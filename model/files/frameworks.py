@@ -99,7 +99,8 @@ def _megatron(report: Report, shards: Shards) -> Settings:
     )
     sizes, is_tuned = chunk_sizes(shards.layers_per_stage, layout.vpp).ravel().tolist(), job.stack == "tuned"
     is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputes_all < 1
-    uses_fsdp, dropout = job.zero > 1 and layout.pp == 1, None if report.detail.costing.inputs[0].stack.dropout else 0
+    uses_fsdp = job.zero > 1 and layout.pp == 1
+    dropout = None if report.detail.costing.inputs[0].stack.dropout else 0
     flags = _megatron_shape(shards) | {
         "tensor-model-parallel-size": layout.tp,
         "pipeline-model-parallel-size": layout.pp,

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cache, reduce
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ..catalog import own_table, readable, resource, resource_table, with_own_ids
 from ..cost.report import Report, evaluate
+from ..diagram.scene import ColourBy
 from ..errors import ShardscopeError, quoted
 from ..files.migrations import migrated
 from ..records import Record, choose, read_record
@@ -43,7 +44,7 @@ class _Texts(Record, frozen=True):
     goal: _Goal
     controls: tuple[str, ...] = ()  # settings of the job that the lesson offers
     chart: str = "time"
-    colour_by: Literal["stage", "group", "replica", "memory", "time"] = "stage"
+    colour_by: ColourBy = "stage"
 
 
 class Standing(NamedTuple):
