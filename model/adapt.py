@@ -9,9 +9,10 @@ from .cost.report import evaluate
 from .edits import blocks_moved_to_spares, moved_to_spares
 from .errors import ShardscopeError
 from .hardware.machine import find_machine
+from .network.wiring import MOST_GPUS
 from .records import merged
-from .scenario import Scenario, cluster_of, shards_of
-from .workload.job import Job
+from .scenario import Scenario, cluster_of, gpu_name, repriced, shards_of
+from .workload.job import Job, Placement
 from .workload.rules import divisors, job_problems, valid_tensor_degrees
 from .workload.shape import Shape, write_shape
 
@@ -90,6 +91,11 @@ def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> A
         notes.append("The layers were spread evenly over the stages.")
     if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
         notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")
+    scenario = repriced(scenario, before)
+    if before.budget.price_per_gpu_hour is not None and scenario.budget.price_per_gpu_hour is None:
+        notes.append(
+            f"The price stays with the {gpu_name(before.system)}; the {gpu_name(scenario.system)} has none yet."
+        )
     if _title_is_outdated(scenario, before):
         scenario = replace(scenario, title="")
         notes.append("The title named what has changed, and was cleared.")
@@ -135,10 +141,23 @@ def with_room_for(scenario: Scenario, gpus: int) -> Adapted:
 
 
 def with_system_preset(scenario: Scenario, preset: str) -> Adapted:
-    """The count carries over between systems that are counted alike."""
-    old, new = cluster_of(scenario).wiring.machine, find_machine(preset)
-    counted_alike = (old.parts.gpu, bool(old.superpod)) == (new.parts.gpu, bool(new.superpod))
-    return with_system(scenario, {"preset": preset, "count": scenario.system.count if counted_alike else 1})
+    """With the count that comes nearest to the present number of GPUs and still has room for the job."""
+    gpus, machine = cluster_of(scenario).wiring.gpus, find_machine(preset)
+    gpus_per_count = machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
+    used_gpus = min(scenario.job.ranks, gpus) if scenario.model else 1
+    count = max(round(gpus / gpus_per_count), math.ceil(used_gpus / gpus_per_count))
+    max_count = MOST_GPUS // gpus_per_count if machine.parts.nic else 1
+    return with_system(scenario, {"preset": preset, "count": min(count, max_count)})
+
+
+def with_layout_of(scenario: Scenario, planned: Scenario) -> Adapted:
+    """Takes the system, the job and the placement of a study's row, and leaves the rest as it is now."""
+    moved = Adapted(scenario, "")
+    if planned.system != scenario.system:
+        jobless = replace(scenario, model=None, job=Job(), placement=Placement())
+        moved = with_system(jobless, planned.to_dict()["system"])
+    laid_out = replace(moved.scenario, model=scenario.model, job=planned.job, placement=planned.placement)
+    return Adapted(laid_out, moved.notice)
 
 
 def with_model(scenario: Scenario, shape: Shape | None) -> Adapted:

@@ -18,7 +18,7 @@ from .hardware.system import Faults, System, resolved
 from .network.algorithms import Operation
 from .network.cluster import Cluster, build_cluster
 from .network.parts import element_name, find_element
-from .records import Amount, Count, Positive, Record, merged, read_record, write_record
+from .records import AS_TABLE, Amount, Count, Positive, Record, merged, read_record, write_record
 from .workload.job import Job, Placement, axis_order
 from .workload.shape import Shape, read_shape, write_shape
 from .workload.shards import Shards, cut_into_shards
@@ -35,11 +35,14 @@ class Note(Record, frozen=True):
 
 
 class BudgetInputs(Record, frozen=True):
-    """Prices are the user's own, in any currency."""
+    """Prices are the user's own, in any currency. The latency limits are what a serving job is planned for."""
 
     tokens: Annotated[float, Meta(ge=1, le=1e21)] | None = None
-    price_per_gpu_hour: Amount | None = None
+    price_per_gpu_hour: Amount | None = None  # of the scenario's own GPU
     storage_GBps: Positive | None = None
+    max_tpot_ms: Positive | None = None
+    max_ttft_ms: Positive | None = None
+    other_prices: Annotated[tuple[tuple[str, Amount], ...], AS_TABLE] = ()  # by the name of the GPU
 
 
 class Measured(Record, frozen=True):
@@ -89,7 +92,8 @@ class Scenario(Record, frozen=True):
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """With some keys changed, as in `changed({"job": {"tp": 4}})`. None restores a key's default.
 
-        Moves are dropped when the ranks are renumbered, and hand-set stages when their number changes.
+        Moves are dropped when the ranks are renumbered, and hand-set stages when their number changes. A price
+        stays with its GPU.
         """
         before = self.to_dict()
         if isinstance(changes.get("system"), Mapping) and {"preset", "machine"} & set(changes["system"]):
@@ -101,7 +105,10 @@ class Scenario(Record, frozen=True):
                 before = merged(before, {"placement": {"moves": None, "pinned": None}})
             if "pp" in altered:
                 before = merged(before, {"job": {"layers_per_stage": None}})
-        return self.from_dict(merged(before, changes))
+        after = self.from_dict(merged(before, changes))
+        if isinstance(changes.get("budget"), Mapping) and "price_per_gpu_hour" in changes["budget"]:
+            return after
+        return repriced(after, self)
 
     def move(self, rank: int, gpu: int) -> Self:
         """Puts a rank on a GPU, beside whatever is there already."""
@@ -123,6 +130,24 @@ def cluster_of(scenario: Scenario) -> Cluster:
     if not isinstance(scenario, Scenario):
         raise ShardscopeError(f"A Scenario is needed, not {quoted(scenario)}; Scenario.from_dict and load make one.")
     return build_cluster(scenario.system, scenario.faults)
+
+
+def gpu_name(system: System) -> str:
+    """What a price is for. A mix of GPUs has one price for them all."""
+    return " + ".join(sorted({units.box.gpu_spec.name for units in (system, *system.others)}))
+
+
+def repriced(scenario: Any, before: Scenario) -> Any:
+    """After a change of GPU, the old GPU's price is put by, and the new one has its own price or none."""
+    old_gpu, new_gpu = gpu_name(before.system), gpu_name(scenario.system)
+    if old_gpu == new_gpu:
+        return scenario
+    prices = dict(scenario.budget.other_prices)
+    if before.budget.price_per_gpu_hour is not None:
+        prices[old_gpu] = before.budget.price_per_gpu_hour
+    price = prices.pop(new_gpu, None)
+    budget = replace(scenario.budget, price_per_gpu_hour=price, other_prices=tuple(sorted(prices.items())))
+    return replace(scenario, budget=budget)
 
 
 def shards_of(scenario: Scenario) -> Shards | None:

@@ -210,8 +210,9 @@ def plan(
     """Searches layouts for the scenario's model, system, global batch, precision and stack.
 
     `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
-    the best layout has the highest throughput within the latency limits. For training, `megatron_only` leaves out what
-    Megatron-LM would refuse. `progress` is called with the share done.
+    the best layout has the highest throughput within the latency limits, which default to those in the scenario's
+    [budget]. For training, `megatron_only` leaves out what Megatron-LM would refuse. `progress` is called with the
+    share done.
     """
     found = search(
         scenario, space_of(scenario, pin, gpus, megatron_only), (max_tpot_s, max_ttft_s), progress, _SHORTLIST
@@ -239,12 +240,21 @@ def _with_a_smaller_batch(scenario: Scenario, accepted: Callable[[Scenario], Rep
     return best
 
 
+def _limit_s(given_s: float | None, saved_ms: float | None) -> float:
+    if given_s is not None:
+        return given_s
+    return math.inf if saved_ms is None else saved_ms / 1000
+
+
 def search(
     scenario: Scenario, space: Space, most_s: tuple[float | None, float | None], progress: Progress, wanted: int
 ) -> Plan:
     if any(limit is not None and not limit > 0 for limit in most_s):
         raise ShardscopeError("A latency limit must be above zero.")
-    tpot_s, ttft_s = (limit if limit and space.job.is_serving else math.inf for limit in most_s)
+    tpot_s = ttft_s = math.inf
+    if space.job.is_serving:
+        tpot_s = _limit_s(most_s[0], scenario.budget.max_tpot_ms)
+        ttft_s = _limit_s(most_s[1], scenario.budget.max_ttft_ms)
     survey = Survey(space, scenario.stack, tpot_s, ttft_s, part_of(progress, 0, 2))
     found = Plan(scenario, space, survey, [])
     if not survey.count:

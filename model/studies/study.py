@@ -3,9 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..diagram.charts import Chart
 from ..inspection.sections import Table
-from ..scenario import Scenario
+from ..scenario import BudgetInputs, Scenario
+
+_USUAL_TPOT_MS, _USUAL_TTFT_MS = 50, 10_000
 
 
 @dataclass
@@ -20,3 +24,24 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         return {"summary": self.summary, **self.figures}
+
+
+def with_usual_limits(scenario: Scenario) -> Scenario:
+    """The latency limits of a chat service, where a serving job has none of its own."""
+    if not scenario.job.is_serving:
+        return scenario
+    tpot_ms, ttft_ms = scenario.budget.max_tpot_ms or _USUAL_TPOT_MS, scenario.budget.max_ttft_ms or _USUAL_TTFT_MS
+    return replace(scenario, budget=replace(scenario.budget, max_tpot_ms=tpot_ms, max_ttft_ms=ttft_ms))
+
+
+def question_of(scenario: Scenario) -> Scenario:
+    """Without what no search for a layout depends on. While this stays the same, a study holds."""
+    budget = with_usual_limits(scenario).budget
+    return replace(
+        scenario,
+        title="",
+        notes=(),
+        measured=None,
+        placement=replace(scenario.placement, moves=(), pinned=()),
+        budget=BudgetInputs(max_tpot_ms=budget.max_tpot_ms, max_ttft_ms=budget.max_ttft_ms),
+    )

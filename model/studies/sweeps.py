@@ -17,7 +17,7 @@ from ..inspection.headline import layout_summary
 from ..inspection.sections import Table
 from ..network.wiring import MOST_GPUS
 from ..progress import Progress, part_of, unwatched
-from ..scenario import Scenario, cluster_of, shards_of
+from ..scenario import Scenario, cluster_of, repriced, shards_of
 from ..search.planner import search, space_of
 from ..units import gib_text, number_text, plural, seconds_text, share_text
 from ..workload.job import Placement
@@ -95,6 +95,7 @@ def _trials(
             else System(count=count, machine=box, fabric=fabric)
         )
         moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
+        moved = repriced(moved, scenario)
         found = search(
             moved, space_of(moved, (), gpus), (max_tpot_s, None), part_of(progress, index, len(systems)), wanted=1
         )
