@@ -88,7 +88,8 @@ def with_default_placement(scenario: Scenario) -> Scenario:
 
 def with_health(scenario: Scenario, elements: Iterable[Element], health: float) -> Scenario:
     """0 fails the parts, 1 repairs them, and anything between slows them."""
-    names = {element_name(cluster_of(scenario).wiring, element) for element in elements}
+    wiring = cluster_of(scenario).wiring
+    names = {element_name(wiring, element) for element in elements}
     failed = set(scenario.faults.failed)
     slowed = dict.fromkeys(names, health if 0 < health < 1 else None)
     return scenario.changed(

@@ -15,6 +15,7 @@ from .ink import Ink, by_key
 # Lines wider than a pixel cost five times as much, so only this many are drawn wide: the hottest.
 _MOST_WIDE_SEGMENTS = 170
 _MOST_WIDE_PX = 40_000
+_MAX_MARKED_FAULTS = 40
 _FEW_WIRES = 30  # a mesh, where the idle links are the ones to choose among
 
 
@@ -124,15 +125,22 @@ def paint_link_faults(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     for copies in wire_sets(scene, level):
         health = _health(scene, copies)
         ink.lines(copies.segments_px(view, health == 0)[0], ink.theme.faded("danger", 0.75), 1, dashed=True)
-    for element, health in scene.faults.items():
-        if element.kind not in ("part", "leaf", "spine", "core"):
-            segments, anchor = element_segments(scene, view, level, (element,))
-            ink.lines(segments, "warning" if health else "danger", 2, dashed=True)
-            spot = anchor[:1] if len(anchor) else view.points_px(np.array([scene.diagram.element_rect(element)[:2]]))
-            if health:
-                ink.discs(spot, 4, "warning")
-            else:
-                ink.crosses(spot, 5)
+    faults = {
+        each: health for each, health in scene.faults.items() if each.kind not in ("part", "leaf", "spine", "core")
+    }
+    if len(faults) > _MAX_MARKED_FAULTS:  # one pass over the wires for each would take seconds
+        for colour, is_alive in (("warning", True), ("danger", False)):
+            alike = tuple(element for element, health in faults.items() if (health > 0) == is_alive)
+            ink.lines(element_segments(scene, view, level, alike)[0], colour, 1, dashed=True)
+        return
+    for element, health in faults.items():
+        segments, anchor = element_segments(scene, view, level, (element,))
+        ink.lines(segments, "warning" if health else "danger", 2, dashed=True)
+        spot = anchor[:1] if len(anchor) else view.points_px(np.array([scene.diagram.element_rect(element)[:2]]))
+        if health:
+            ink.discs(spot, 4, "warning")
+        else:
+            ink.crosses(spot, 5)
 
 
 def element_segments(scene: Scene, view: View, level: Level, elements: tuple[Element, ...]) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from .links import paint_link_faults, paint_links
 _LEAST_PART_PX = 2.5
 _LEAST_TITLE_STRIP_PX = 7
 _LEAST_NAMED_RACK_PX = 22
+_MAX_RINGED_FAULTS = 300
 _SHORT_NOUNS = {"nvswitch": ("Switch", "S"), "pcie": ("PCIe", "P"), "cpu": ("CPU", "C"), "nic": ("NIC", "N")}
 
 
@@ -203,18 +204,32 @@ class ScenePainter:
                 title = {"leaf": "Leaves", "spine": "Spines", "core": "Cores"}[kind]
                 self.ink.text(title, left - 8, rects[0, 1] + height_px / 2, 10, "muted", RIGHT)
 
-    def _paint_part_faults(self) -> None:
-        ink = self.ink
+    def _faulty_parts(self) -> tuple[Floats, Floats]:
+        """The rectangles, in pixels, and the health of those in view."""
+        gpu_rects, rects, healths = self.diagram.rects_at(self.level), [], []
         for element, health in self.scene.faults.items():
-            is_gpu = element.kind == "part" and element.index < self.wiring.unit(element.owner).gpus
-            if element.kind not in ("part", "leaf", "spine", "core"):
+            if element.kind == "part" and element.index < self.wiring.unit(element.owner).gpus:
+                rects.append(gpu_rects[self.wiring.first_gpu[element.owner] + element.index])
+            elif element.kind in ("part", "leaf", "spine", "core"):
+                rects.append(self.diagram.element_rect(element))
+            else:
                 continue
-            world = (
-                self.diagram.rects_at(self.level)[self.wiring.first_gpu[element.owner] + element.index]
-                if is_gpu
-                else self.diagram.element_rect(element)
-            )
-            rect = self.view.rects_px(np.array([world]))
+            healths.append(health)
+        rects_px = self.view.rects_px(np.array(rects).reshape(-1, 4))
+        shown = self._in_view(rects_px)
+        return rects_px[shown], np.array(healths)[shown]
+
+    def _paint_part_faults(self) -> None:
+        if not self.scene.faults:
+            return
+        ink, (rects, healths) = self.ink, self._faulty_parts()
+        if len(rects) > _MAX_RINGED_FAULTS:  # so many rings would hide one another, and take seconds
+            slowed, failed = rects[healths > 0], rects[healths == 0]
+            ink.boxes(slowed, ink.theme.faded("warning", 0.6), "warning")
+            ink.boxes(failed, ink.theme.faded("gpu", 0.8), "danger")
+            ink.crosses(centres_of(failed), failed[:, 2:] / 2, width_px=1)
+            return
+        for rect, health in zip(rects[:, None], healths.tolist(), strict=True):
             colour = "warning" if health else "danger"
             if rect[0, 2:].max() < 14:
                 ink.discs(centres_of(rect), 8, None, colour, 1.6)
