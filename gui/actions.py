@@ -22,6 +22,7 @@ from .dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
 from .dialogs.shape import ShapeDialog
 from .dialogs.studies import PlannerDialog
 from .dialogs.validation import ValidationDialog
+from .entry import commit_typing
 from .preferences import recent_files
 from .theme import DARK, LIGHT
 
@@ -46,6 +47,10 @@ class Listing(NamedTuple):
 
     text: str
     entries: Callable[["MainWindow"], dict[str, Callable[[], Any]]]
+
+
+def _can_undo(window: "MainWindow") -> bool:
+    return window.document.history.canUndo() or window.document.typing is not None
 
 
 def _has_model(window: "MainWindow") -> bool:
@@ -114,7 +119,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command("quit", "&Quit", lambda w: w.close(), "Ctrl+Q"),
     ],
     "&Edit": [
-        Command("undo", "&Undo", lambda w: w.document.history.undo(), "Ctrl+Z", lambda w: w.document.history.canUndo()),
+        Command("undo", "&Undo", lambda w: w.document.history.undo(), "Ctrl+Z", _can_undo),
         Command(
             "redo",
             "&Redo",
@@ -239,7 +244,11 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.detail.cluster), w.state.theme),
             button_text="Specs…",
         ),
-        Command("validation", "&Validation", lambda w: ValidationDialog(w, w.document, w.state.theme).show()),
+        Command(
+            "validation",
+            "&Validation",
+            lambda w: ValidationDialog(w, w.state.theme, partial(saving.open_untitled, w)).show(),
+        ),
     ],
     "&Learn": [
         Command(
@@ -274,14 +283,16 @@ COMMANDS = [command for commands in MENUS.values() for command in commands if is
 
 
 def _trigger(command: Command, window: "MainWindow", *_: Any) -> None:
-    command.run(window)
+    # What was typed may take away what the command needs, such as the selection.
+    if commit_typing(window) and (command.is_enabled is None or command.is_enabled(window)):
+        command.run(window)
     refresh_actions(window)
 
 
 def _fill(menu: QMenu, listing: Listing, window: "MainWindow") -> None:
     menu.clear()
     for title, act in listing.entries(window).items():
-        menu.addAction(title.replace("&", "&&"), act)
+        menu.addAction(title.replace("&", "&&"), lambda act=act: commit_typing(window) and act())
     if menu.isEmpty():
         menu.addAction("None yet").setEnabled(False)
 
@@ -300,6 +311,7 @@ def build_actions(window: "MainWindow") -> dict[str, QAction]:
                 continue
             action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
             action.setShortcuts([QKeySequence(keys) for keys in command.keys.split("; ") if keys])
+            action.setObjectName(command.name)
             action.setIconText(command.button_text)
             action.triggered.connect(partial(_trigger, command, window))
             menu.addAction(action)

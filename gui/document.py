@@ -9,9 +9,25 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from ..model import Report, Scenario, ShardscopeError, evaluate
 from ..model.adapt import Adapted
+from ..model.diagram.scene import Look, Scene
 from ..model.scenario import Packed
+from .background import wait_for
 
 _UNDO_STEPS = 500
+
+Edit = Callable[[Scenario], Scenario | Adapted]
+
+
+def edited(scenario: Scenario, change: Edit) -> Adapted:
+    result = change(scenario)
+    return result if isinstance(result, Adapted) else Adapted(result, "")
+
+
+def ready_to_show(scenario: Scenario) -> Report:
+    """The report, with the slow parts of its picture already in their caches."""
+    report = evaluate(scenario)
+    Scene(report, Look()).prepare()
+    return report
 
 
 def _digest(path: Path | None) -> str | None:
@@ -40,6 +56,7 @@ class Document(QObject):
     refused = Signal(str)
     replaced = Signal()  # by another document altogether
     saved = Signal()  # or opened: the path has changed
+    typing_changed = Signal()
 
     def __init__(self, scenario: Scenario, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -49,6 +66,7 @@ class Document(QObject):
         self.report: Report = evaluate(scenario)
         self.shown: Report = self.report
         self.baseline: Report | None = None
+        self.typing: Edit | None = None  # what a field would do if its text were committed now
 
     @property
     def scenario(self) -> Scenario:
@@ -73,18 +91,38 @@ class Document(QObject):
             self.shown = evaluate(scenario)  # before the history hears of it, in case this raises
         self.history.push(_Change(label, self.scenario, scenario, self._show))
 
-    def edit(self, label: str, change: Callable[[Scenario], Scenario | Adapted]) -> bool:
+    def apply(self, label: str, change: Edit) -> None:
+        """Applies a pure edit, or raises ShardscopeError and changes nothing."""
+        before = self.report
+
+        def work(_progress: object) -> tuple[Report, str]:
+            scenario, notice = edited(before.scenario, change)
+            return before if scenario == before.scenario else ready_to_show(scenario), notice
+
+        report, notice = wait_for(label, work)
+        if report is not before:
+            self.shown = report
+        self.commit(label, report.scenario)
+        if notice:
+            self.noticed.emit(notice)
+
+    def edit(self, label: str, change: Edit) -> bool:
         """Applies a pure edit. If it is refused, the user hears why and nothing changes."""
         try:
-            result = change(self.scenario)
+            self.apply(label, change)
         except ShardscopeError as error:
             self.refused.emit(str(error))
             return False
-        scenario, notice = result if isinstance(result, Adapted) else (result, "")
-        self.commit(label, scenario)
-        if notice:
-            self.noticed.emit(notice)
         return True
+
+    def note_typing(self, change: Edit) -> None:
+        self.typing = change
+        self.typing_changed.emit()
+
+    def forget_typing(self) -> None:
+        if self.typing:
+            self.typing = None
+            self.typing_changed.emit()
 
     def start_over(self, scenario: Scenario, path: Path | None) -> None:
         """The baseline stays for another of the user's files, which they may want to compare with it."""
@@ -109,6 +147,8 @@ class Document(QObject):
         self.shown_changed.emit()
 
     def _show(self, scenario: Scenario) -> None:
-        self.report = self.shown = self.shown if self.shown.scenario == scenario else evaluate(scenario)
+        if self.shown.scenario != scenario:
+            self.shown = wait_for("Working", lambda _: ready_to_show(scenario), can_cancel=False)
+        self.report = self.shown
         self.changed.emit()
         self.shown_changed.emit()

@@ -14,7 +14,8 @@ from ..model.catalog import data_folder
 from ..model.files.atomic import write_atomically
 from ..model.files.scenario_file import SUFFIX, scenario_from_text, scenario_text
 from ..model.files.text import read_text
-from .document import Document
+from .background import Background
+from .document import Document, edited
 from .qt_objects import timer
 
 _DELAY_MS = 250
@@ -48,7 +49,8 @@ class Orphan(NamedTuple):
 def orphans() -> Iterator[Orphan]:
     for file in sorted(_folder().glob(f"*{SUFFIX}")):
         lock = _lock_for(file)
-        if not lock.tryLock(0):
+        # A kill can leave a lock empty, which Qt takes for a live one. It does not remove one that is really held.
+        if not (lock.tryLock(0) or (lock.removeStaleLockFile() and lock.tryLock(0))):
             continue
         try:
             text = read_text(file)
@@ -72,7 +74,9 @@ class Recovery(QObject):
         self._lock = _lock_for(self._file)
         self._has_complained = False
         self._timer = timer(self, _DELAY_MS, self.keep, once=True)
-        for signal in (document.changed, document.history.cleanChanged):
+        self._typing = Background(self)
+        self._typing.finished.connect(self._write)
+        for signal in (document.changed, document.history.cleanChanged, document.typing_changed):
             signal.connect(self._schedule)
         document.saved.connect(self.keep)
 
@@ -81,17 +85,23 @@ class Recovery(QObject):
             self._timer.start()
 
     def keep(self) -> bool:
-        """Whether there is now nothing that a kill would lose."""
-        document = self._document
-        if document.history.isClean():
+        """Whether the document is now safe from a kill. Text that is being typed follows, and stays in its field."""
+        scenario, typing = self._document.scenario, self._document.typing
+        self._typing.cancel()
+        if self._document.history.isClean():
             self.clear()
-            return True
+        if typing:
+            self._typing.start(lambda _: edited(scenario, typing).scenario)
+        return self._document.history.isClean() or self._write(scenario)
+
+    def _write(self, scenario: Scenario) -> bool:
+        document = self._document
         try:
             _folder().mkdir(parents=True, exist_ok=True)
             if not (self._lock.isLocked() or self._lock.tryLock(0)):
                 raise OSError(0, "its lock cannot be made")
             origin = json.dumps([document.path and str(document.path), document.digest])
-            write_atomically(self._file, f"#{origin}\n{scenario_text(document.scenario)}".encode())
+            write_atomically(self._file, f"#{origin}\n{scenario_text(scenario)}".encode())
         except (OSError, ShardscopeError) as error:
             if not self._has_complained:
                 document.refused.emit(f"Unsaved work cannot be kept for recovery, so save often. {error}")
@@ -101,6 +111,7 @@ class Recovery(QObject):
 
     def clear(self) -> None:
         self._timer.stop()
+        self._typing.cancel()
         with suppress(OSError):
             self._file.unlink()
         self._lock.unlock()

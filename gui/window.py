@@ -13,6 +13,7 @@ from .canvas.canvas import Canvas
 from .charts.tabs import ChartTabs
 from .commands import deciding, editing, opening, saving, teaching, viewing
 from .document import Document
+from .entry import commit_typing
 from .lessons.panel import LessonPanel
 from .lessons.presenter import Presenter
 from .panels.advice import AdvicePanel
@@ -100,6 +101,7 @@ class MainWindow(QMainWindow):
         for signal in (
             document.changed,
             document.saved,
+            document.typing_changed,
             document.history.indexChanged,
             document.history.cleanChanged,
             self.state.look_changed,
@@ -120,7 +122,7 @@ class MainWindow(QMainWindow):
         self.charts.view.scrubbed.connect(self.player.seek)
         self.lesson.next_requested.connect(partial(teaching.next_lesson, self))
         self.lesson.closed.connect(lambda: self.setup.setVisible(not self.presenter.is_on))
-        for leave in (self.lesson.leave, self.player.stop):
+        for leave in (self.lesson.leave, self.player.stop, self.detecting.cancel):
             document.replaced.connect(leave)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
         self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))
@@ -128,7 +130,7 @@ class MainWindow(QMainWindow):
     def _refresh(self) -> None:
         path = self.document.path
         self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]') if path else 'Untitled'}[*] – Shardscope")
-        self.setWindowModified(not self.document.history.isClean())
+        self.setWindowModified(not self.document.history.isClean() or self.document.typing is not None)
         refresh_actions(self)
 
     def _follow_selection(self) -> None:
@@ -155,7 +157,8 @@ class MainWindow(QMainWindow):
         event.setAccepted(event.mimeData().hasUrls() or event.mimeData().hasText())
 
     def dropEvent(self, event: QDropEvent) -> None:
-        opening.take_mime(self, event.mimeData())
+        if commit_typing(self):
+            opening.take_mime(self, event.mimeData())
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(saving.may_discard(self))

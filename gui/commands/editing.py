@@ -18,6 +18,7 @@ from ...model.inspection.sections import Selection
 from ...model.network.channels import element_place
 from ...model.network.parts import Element, element_name
 from ...model.units import plural
+from ..background import wait_for
 from ..dialogs.base import ask_text
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def set_health(window: "MainWindow", health: float) -> None:
     wiring = document.report.detail.cluster.wiring
     what = element_place(wiring, elements[0]) if len(elements) == 1 else plural(len(elements), "part")
     is_done = document.edit(f"{verb} {what}", lambda scenario: with_health(scenario, elements, health))
-    if is_done and (notice := fault_notice(document.report, elements)):
+    report = document.report
+    if is_done and (notice := wait_for(verb, lambda _: fault_notice(report, elements), can_cancel=False)):
         document.noticed.emit(notice)
 
 

@@ -3,17 +3,13 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFileDialog
-
 from ...model import ShardscopeError
 from ...model.diagram.chart_menu import CHART_TITLES, chart_of
-from ...model.files.atomic import write_atomically
 from ...model.network.graph import graphml_bytes
 from ..dialogs.base import show_error
-from ..dialogs.export import ExportDialog, Subject
-from ..export.figure import FigureOptions, figure_of
-from ..export.render import render_image
+from ..dialogs.export import ExportDialog, Subject, copy_figure
+from ..dialogs.files import ask_where_to_save, write_when_made
+from ..export.figure import FigureOptions
 from ..export.report import ask_and_write_report
 from .saving import suggested_stem
 
@@ -40,12 +36,12 @@ def export_report(window: "MainWindow") -> None:
 
 
 def export_graphml(window: "MainWindow") -> None:
-    name, _ = QFileDialog.getSaveFileName(
+    name, _ = ask_where_to_save(
         window, "Export the topology", f"{suggested_stem(window)}.graphml", "GraphML (*.graphml)"
     )
     try:
         if name:
-            write_atomically(name, graphml_bytes(window.document.scenario))
+            write_when_made(name, partial(graphml_bytes, window.document.scenario))
     except ShardscopeError as error:
         show_error(window, "Cannot export", str(error))
 
@@ -56,5 +52,5 @@ def copy_image(window: "MainWindow") -> None:
         theme=window.state.theme.name,
         area=None if window.canvas.is_fitted else window.canvas.view.world,
     )
-    QGuiApplication.clipboard().setImage(render_image(figure_of(window.document.report, options), options.scale))
+    copy_figure(window.document.report, options)
     window.document.noticed.emit("The figure is on the clipboard.")

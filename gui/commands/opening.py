@@ -16,6 +16,7 @@ from ...model.files.importers.reading import Answers, Reading
 from ...model.files.opening import read_file, recognise
 from ...model.files.scenario_file import SUFFIX
 from ...model.inspection.headline import scenario_title
+from ..background import wait_for
 from ..dialogs.base import show_error
 from ..dialogs.importing import ImportDialog
 from ..preferences import note_recent
@@ -32,7 +33,7 @@ def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
     document = window.document
     try:
-        reading = read()
+        reading = wait_for("Reading", lambda _: read())
         if path:
             note_recent(path)
         if reading.lesson:
@@ -51,10 +52,15 @@ def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None
             window.charts.show_measured()
 
     if reading.scenario:
-        if may_discard(window):
-            document.start_over(reading.scenario, path if reading.format == "scenario" else None)
-            if document.baseline:
-                document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
+        digest = document.digest
+        if not may_discard(window):
+            return
+        if path and document.digest != digest:  # the answer was Save, perhaps to this very file
+            take_in(window, read, path)
+            return
+        document.start_over(reading.scenario, path if reading.format == "scenario" else None)
+        if document.baseline:
+            document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
     elif reading.questions or reading.assumptions or reading.warnings:
         ImportDialog(window, reading, window.state.theme, apply).open()
     else:

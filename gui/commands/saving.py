@@ -4,43 +4,41 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QFileDialog, QMessageBox
-
-from ...model import ShardscopeError, evaluate, save
+from ...model import Scenario, ShardscopeError, evaluate, save
 from ...model.files.scenario_file import SUFFIX
 from ...model.inspection.headline import scenario_title
-from ..dialogs.base import message_box, show_error
+from ..background import wait_for
+from ..dialogs import questions
+from ..dialogs.base import show_error
+from ..dialogs.files import ask_where_to_save
+from ..dialogs.questions import Answer
+from ..entry import commit_typing
 from ..preferences import note_recent
 from ..recovery import orphans
 
 if TYPE_CHECKING:
     from ..window import MainWindow
 
-Answer = QMessageBox.StandardButton
-
-
-def ask(
-    window: "MainWindow", title: str, text: str, buttons: Answer, titles: dict[Answer, str] | None = None
-) -> Answer:
-    """The few questions that must be answered before anything else happens."""
-    box = message_box(window, title, text, buttons)
-    for button, button_title in (titles or {}).items():
-        box.button(button).setText(button_title)
-    answer = Answer(box.exec())
-    box.deleteLater()
-    return answer
-
 
 def may_discard(window: "MainWindow") -> bool:
+    if not commit_typing(window):
+        return False
     if window.document.history.isClean():
         return True
-    answer = ask(
+    answer = questions.ask(
         window,
         "Unsaved changes",
         "Save the changes to this scenario first?",
         Answer.Save | Answer.Discard | Answer.Cancel,
+        Answer.Save,
     )
     return save_scenario(window) if answer == Answer.Save else answer == Answer.Discard
+
+
+def open_untitled(window: "MainWindow", scenario: Scenario) -> bool:
+    if is_wanted := may_discard(window):
+        window.document.start_over(scenario, None)
+    return is_wanted
 
 
 def suggested_stem(window: "MainWindow") -> Path:
@@ -56,7 +54,8 @@ def suggested_stem(window: "MainWindow") -> Path:
 
 def save_to(window: "MainWindow", path: Path) -> bool:
     try:
-        save(window.document.scenario, path)
+        scenario = window.document.scenario
+        wait_for("Saving", lambda _: save(scenario, path), can_cancel=False)
     except ShardscopeError as error:
         show_error(window, "Cannot save", str(error))
         return False
@@ -66,16 +65,9 @@ def save_to(window: "MainWindow", path: Path) -> bool:
 
 
 def save_as(window: "MainWindow") -> bool:
-    name, _ = QFileDialog.getSaveFileName(
-        window, "Save as", f"{suggested_stem(window)}{SUFFIX}", f"Scenarios (*{SUFFIX})"
+    name, _ = ask_where_to_save(
+        window, "Save as", f"{suggested_stem(window)}{SUFFIX}", f"Scenarios (*{SUFFIX})", (SUFFIX,)
     )
-    if name and not name.endswith(SUFFIX):
-        name += SUFFIX  # the file dialog has not asked about this name
-        if (
-            Path(name).exists()
-            and ask(window, "Save as", f"{Path(name).name} exists. Replace it?", Answer.Yes | Answer.No) != Answer.Yes
-        ):
-            return False
     return bool(name) and save_to(window, Path(name))
 
 
@@ -86,7 +78,9 @@ def save_scenario(window: "MainWindow") -> bool:
     if document.has_changed_on_disk():
         text = f"{document.path.name} has changed on disk since it was opened."
         titles = {Answer.Yes: "Overwrite", Answer.No: "Save as…"}
-        answer = ask(window, "Changed on disk", text, Answer.Yes | Answer.No | Answer.Cancel, titles)
+        answer = questions.ask(
+            window, "Changed on disk", text, Answer.Yes | Answer.No | Answer.Cancel, Answer.No, titles
+        )
         if answer != Answer.Yes:
             return answer == Answer.No and save_as(window)
     return save_to(window, document.path)
@@ -98,7 +92,9 @@ def offer_recovery(window: "MainWindow") -> None:
     for orphan in orphans():
         name = orphan.path.name if orphan.path else scenario_title(evaluate(orphan.scenario))
         text = f"Shardscope stopped with unsaved changes to {name}. Restore them? Cancel keeps them for later."
-        answer = ask(window, "Recover unsaved work", text, Answer.Yes | Answer.Discard | Answer.Cancel)
+        answer = questions.ask(
+            window, "Recover unsaved work", text, Answer.Yes | Answer.Discard | Answer.Cancel, Answer.Yes
+        )
         if answer == Answer.Yes:
             document.start_over(orphan.scenario, orphan.path)
             document.digest = orphan.digest

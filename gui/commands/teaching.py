@@ -11,7 +11,7 @@ from ...model.inspection.facts import selected_devices
 from ...model.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
 from ...model.records import choose
 from ..dialogs.base import show_error
-from .saving import may_discard
+from .saving import may_discard, open_untitled
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -52,9 +52,7 @@ def copy_lesson(window: "MainWindow") -> None:
 
 
 def open_example(window: "MainWindow", name: str) -> bool:
-    if is_wanted := may_discard(window):
-        window.document.start_over(example_scenario(name), None)
-    return is_wanted
+    return open_untitled(window, example_scenario(name))
 
 
 def play_the_step(window: "MainWindow") -> None:

@@ -8,12 +8,14 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMe
 
 from ...model import ShardscopeError
 from ...model.inspection.sections import Section
+from ..entry import Entry, commit_typing, outermost
 from ..panels.sections_view import SectionsView
 from ..panels.widgets import column, label
 from ..qt_objects import configured
 from ..theme import Theme
 
 Buttons = QDialogButtonBox.StandardButton
+_WINDOW_COMMANDS = ("undo", "redo", "save", "save_as", "quit", "palette")  # their keys work in a dialog too
 
 
 class Dialog(QDialog):
@@ -24,12 +26,16 @@ class Dialog(QDialog):
         self.error = label(role="danger", wraps=True)
         self.error.hide()
         self.buttons = configured(QDialogButtonBox(), rejected=self.reject)
+        self.addActions([action for action in outermost(parent).actions() if action.objectName() in _WINDOW_COMMANDS])
 
     def lay_out(
         self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
     ) -> None:
         self.buttons.addButton(close_text, QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
         self.setLayout(column(*items, self.error, self.buttons, margins=(12, 12, 12, 12), spacing=8))
+        for entry in self.findChildren(Entry):
+            entry.refused.connect(self.show_refusal)
+            entry.textEdited.connect(self.error.hide)
         if size:
             self.resize(
                 min(size[0], self.screen().availableSize().width() - 20),
@@ -40,7 +46,7 @@ class Dialog(QDialog):
         """A ShardscopeError from `act` is shown in the dialog, which stays open. So it does if `act` returns False."""
 
         def clicked() -> None:
-            if self.attempt(act) and closes:
+            if commit_typing(outermost(self), keeps_mistakes=True) and self.attempt(act) and closes:
                 self.accept()
 
         pressed = self.buttons.addButton(text, QDialogButtonBox.ButtonRole.ActionRole)
@@ -54,9 +60,20 @@ class Dialog(QDialog):
         try:
             return act() is not False
         except ShardscopeError as error:
-            self.error.setText(str(error))
-            self.error.show()
+            self.show_refusal(str(error))
             return False
+
+    def show_refusal(self, text: str) -> None:
+        self.error.setText(text)
+        self.error.show()
+
+    def reject(self) -> None:
+        """Cancel drops a modal dialog's draft. What is typed in any other dialog is the document's."""
+        if self.isModal():
+            for entry in self.findChildren(Entry):
+                entry.revert()
+        if commit_typing(self):
+            super().reject()
 
 
 def ask_text(

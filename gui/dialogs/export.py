@@ -6,14 +6,14 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QPixmap
-from PySide6.QtWidgets import QFileDialog, QLabel, QLineEdit, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QLineEdit, QSizePolicy, QWidget
 
 from ...model import Report
 from ...model.diagram.charts import Chart
 from ...model.diagram.scene import Look
 from ...model.diagram.wires import Rect
-from ...model.files.atomic import write_atomically
 from ...model.inspection.headline import scenario_title
+from ..background import wait_for
 from ..export.figure import FigureOptions, figure_bytes, figure_of
 from ..export.options import FIGURE_FORMATS, LAYERS, SIZES_PX, THEME_NAMES
 from ..export.render import format_of, render_image
@@ -21,6 +21,7 @@ from ..panels.fields import Field, Form
 from ..panels.widgets import column, holding, label, row
 from ..qt_objects import configured
 from .base import Dialog
+from .files import ask_where_to_save, write_when_made
 
 Subject = Rect | Callable[[], Chart] | None  # an area of the hall, a chart, or the whole system
 
@@ -35,6 +36,11 @@ _TICKS = {
     "network": "Network",
     "carries_scenario": "Carry the scenario",
 }
+
+
+def copy_figure(report: Report, options: FigureOptions) -> None:
+    image = wait_for("Drawing", lambda _: render_image(figure_of(report, options), options.scale), can_cancel=False)
+    QGuiApplication.clipboard().setImage(image)
 
 
 class ExportDialog(Dialog):
@@ -80,13 +86,7 @@ class ExportDialog(Dialog):
         )
         controls = holding(column(label("Title"), self.title, self.form, carried, None))
         controls.setFixedWidth(self.fontMetrics().averageCharWidth() * 38)
-        self.add_button(
-            "Copy as image",
-            lambda: QGuiApplication.clipboard().setImage(
-                render_image(figure_of(report, self.options()), self.options().scale)
-            ),
-            closes=False,
-        )
+        self.add_button("Copy as image", lambda: copy_figure(report, self.options()), closes=False)
         self.add_button("Save…", self._ask_and_save)
         self.lay_out(row(controls, self.preview, spacing=14), size=(1120, 660))
 
@@ -114,15 +114,15 @@ class ExportDialog(Dialog):
 
     def _ask_and_save(self) -> bool:
         kind = self.form.value("format")
-        name, _ = QFileDialog.getSaveFileName(self, "Export", f"{self._stem}.{kind}", f"{kind.upper()} (*.{kind})")
+        suffixes = tuple(f".{each}" for each in FIGURE_FORMATS)
+        name, _ = ask_where_to_save(self, "Export", f"{self._stem}.{kind}", f"{kind.upper()} (*.{kind})", suffixes)
         if name:
-            self.save_to(
-                name if name.lower().endswith(tuple(f".{each}" for each in FIGURE_FORMATS)) else f"{name}.{kind}"
-            )
+            self.save_to(name)
         return bool(name)
 
     def save_to(self, name: str) -> None:
-        write_atomically(name, figure_bytes(self._report, self.options(), format_of(name)))
+        report, options = self._report, self.options()
+        write_when_made(name, lambda _: figure_bytes(report, options, format_of(name)))
 
 
 def export_chart(parent: QWidget, report: Report, look: Look, chart: Chart) -> None:

@@ -1,15 +1,20 @@
 """Dialogs that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
 
-from PySide6.QtGui import QFontDatabase, QGuiApplication
-from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QPlainTextEdit, QWidget
+from functools import partial
+from html import escape
 
-from ...model import ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QPlainTextEdit, QWidget
+
+from ...model import Scenario, ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
 from ...model.files.frameworks import FRAMEWORK_TITLES
 from ...model.files.tables import csv_text
 from ...model.inspection.headline import scenario_title
+from ...model.scenario import gpu_name
 from ...model.units import parse_count, without_currency
 from ..charts.plot import ChartView
 from ..document import Document
+from ..entry import Entry
 from ..export.report import ask_and_write_report
 from ..panels.table_view import TableView
 from ..panels.widgets import Choice, column, label, row
@@ -74,16 +79,21 @@ class CompareDialog(Dialog):
             self.chart.show_chart(study.chart, self._state.theme)
 
 
+def _with_budget_input(key: str, text: str, scenario: Scenario) -> Scenario:
+    text = without_currency(text) if key == "price_per_gpu_hour" else text
+    return scenario.changed({"budget": {key: parse_count(text) if text.strip() else None}})
+
+
 class BudgetDialog(Dialog):
     def __init__(self, parent: QWidget, document: Document) -> None:
         super().__init__(parent, "Budget")
         self._document = document
-        self.inputs = {
-            key: configured(QLineEdit(), placeholderText=hint, accessibleName=title)
-            for key, (title, hint) in _BUDGET_INPUTS.items()
-        }
-        for line in self.inputs.values():
-            line.editingFinished.connect(lambda: self.attempt(self._change))
+        self.inputs = {key: Entry(title, partial(self._change, key)) for key, (title, _) in _BUDGET_INPUTS.items()}
+        for key, entry in self.inputs.items():
+            entry.textEdited.connect(partial(self._note_typing, key))
+            entry.settled.connect(document.forget_typing)
+            entry.refused.connect(document.refused)
+            entry.setPlaceholderText(_BUDGET_INPUTS[key][1])
         self.summary, self.table = label(wraps=True), TableView("Budget")
         self.add_button("Save the table…", self.table.save, closes=False)
         inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
@@ -91,17 +101,19 @@ class BudgetDialog(Dialog):
         document.changed.connect(self._refresh)
         self._refresh()
 
-    def _change(self) -> None:
-        """All three at once, so that a mistake stays on show, as typed, until it is mended."""
-        texts = {key: line.text().strip() for key, line in self.inputs.items()}
-        texts["price_per_gpu_hour"] = without_currency(texts["price_per_gpu_hour"])
-        values = {key: parse_count(text) if text else None for key, text in texts.items()}
-        self._document.commit("Change the budget", self._document.scenario.changed({"budget": values}))
+    def _change(self, key: str, text: str) -> None:
+        self._document.apply("Change the budget", partial(_with_budget_input, key, text))
+
+    def _note_typing(self, key: str, text: str) -> None:
+        self._document.note_typing(partial(_with_budget_input, key, text))
 
     def _refresh(self) -> None:
+        self.inputs["price_per_gpu_hour"].setToolTip(
+            f"<p>For the {escape(gpu_name(self._document.scenario.system))}</p>"
+        )
         for key, line in self.inputs.items():
             value = getattr(self._document.scenario.budget, key)
-            line.setText("" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}")
+            line.show_value("" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}")
         try:
             study = budget(self._document.scenario)
         except ShardscopeError as error:

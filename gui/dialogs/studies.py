@@ -3,18 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import asdict
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLayout, QProgressBar, QSplitter, QWidget
 
 from ...model import Scenario, plan
+from ...model.adapt import with_layout_of
+from ...model.diagram.charts import empty_chart
 from ...model.diagram.plan_chart import plan_chart
+from ...model.inspection.sections import Table
 from ...model.progress import Progress
 from ...model.search.planner import Plan
-from ...model.studies.study import Study
+from ...model.studies.study import Study, question_of, with_usual_limits
 from ..background import Background
 from ..charts.plot import ChartView
 from ..document import Document
-from ..panels.fields import Field, Form
+from ..entry import commit_typing, outermost
+from ..panels.fields import DocumentForm, Field
 from ..panels.table_view import TableView
 from ..panels.widgets import button, label, row
 from ..qt_objects import configured
@@ -23,10 +28,10 @@ from .base import Dialog
 from .export import export_chart
 
 _LIMIT_FIELDS = [
-    Field("tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
-    Field("ttft_ms", "Limit for the first token", most=1e7, suffix=" ms"),
+    Field("max_tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
+    Field("max_ttft_ms", "Limit for the first token", most=1e7, suffix=" ms"),
 ]
-_USUAL_LIMITS = {"tpot_ms": 50, "ttft_ms": 10_000}
+_OUT_OF_DATE = "Out of date: the scenario has changed since this was worked out. Press Run again."
 _TRAINING_PINS = {
     "tp": "TP",
     "pp": "PP",
@@ -41,8 +46,15 @@ _TRAINING_PINS = {
 _SERVING_PINS = {"tp": "TP", "pp": "PP", "dp": "DP", "ep": "EP", "batch": "Batch"}
 
 
+def _with_limit(key: str, limit_ms: float, scenario: Scenario) -> Scenario:
+    return scenario.changed({"budget": {key: limit_ms}})
+
+
 class StudyDialog(Dialog):
-    """It studies the scenario as it was when it opened, or when "Run again" was last pressed."""
+    """It studies the scenario as it was when it opened, or when "Run again" was last pressed.
+
+    Once the scenario asks another question, the result is marked out of date and cannot be applied.
+    """
 
     def __init__(
         self,
@@ -52,11 +64,12 @@ class StudyDialog(Dialog):
         title: str,
         study: Callable[..., Any],
         *controls: QLayout,
-        has_limits: int = 1,
     ) -> None:
         super().__init__(parent, title)
         self._document, self._state, self._study = document, state, study
         self.study: Study | None = None
+        self._answered: list[Scenario] = []  # the question that was studied, and those that its rows have led to
+        self._out_of_date = label(_OUT_OF_DATE, "warning", wraps=True)
         self.work = Background(self)
         self.summary, self.chart, self.table = label(wraps=True), ChartView(state.theme), TableView(title, sorts=True)
         self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -64,9 +77,9 @@ class StudyDialog(Dialog):
             configured(QProgressBar(), textVisible=False, accessibleName="Progress"),
             button("Cancel", self._stop),
         )
-        self.limits = [Form([field], lambda *_: self.run()) for field in _LIMIT_FIELDS[:has_limits]]
+        self.limits = [DocumentForm(document, [field], _with_limit) for field in _LIMIT_FIELDS]
         for form in self.limits:
-            form.show_values(_USUAL_LIMITS)
+            form.applied.connect(self.run)
         panes = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         panes.addWidget(self.chart)
         panes.addWidget(self.table)
@@ -81,6 +94,7 @@ class StudyDialog(Dialog):
             *controls,
             row(*self.limits, None, spacing=18),
             row(self._progress, self._cancel),
+            self._out_of_date,
             self.summary,
             panes,
             size=(920, 700),
@@ -94,23 +108,34 @@ class StudyDialog(Dialog):
         self.table.row_chosen.connect(self._apply_row)
         self.chart.clicked.connect(self.apply)
         state.theme_changed.connect(self._restyle)
+        document.changed.connect(self._follow_document)
         self.run()
 
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
-        values = (
-            {key: value for form in self.limits for key, value in form.values().items()}
-            if scenario.job.is_serving
-            else {}
-        )
-        return {f"max_{key.removesuffix('_ms')}_s": value / 1000 for key, value in values.items()}
+        return {}
 
     def run(self) -> None:
-        scenario, study = self._document.scenario, self._study
+        scenario, study = with_usual_limits(self._document.scenario), self._study
         arguments = self.arguments(scenario)
-        for form in self.limits:
-            form.setVisible(scenario.job.is_serving)
+        self.study, self._answered = None, [question_of(scenario)]
+        self.table.show_table(Table(self.windowTitle(), [], []))
+        self.chart.show_chart(empty_chart("", ""), self._state.theme)
+        self._follow_document()
         self.summary.setText("Working…")
         self.work.start(lambda progress: study(scenario, progress=progress, **arguments))
+
+    @property
+    def is_current(self) -> bool:
+        return question_of(self._document.scenario) in self._answered
+
+    def _follow_document(self) -> None:
+        scenario = with_usual_limits(self._document.scenario)
+        for form in self.limits:
+            form.setVisible(scenario.job.is_serving)
+            if scenario.job.is_serving:
+                form.show_values(asdict(scenario.budget))
+        self._out_of_date.setVisible(not self.is_current)
+        self.table.setEnabled(self.is_current)
 
     def _stop(self) -> None:
         self.work.cancel()
@@ -135,9 +160,19 @@ class StudyDialog(Dialog):
         if self.study and self.study.scenarios:
             self.apply(self.study.scenarios[index])
 
+    def scenario_at(self, subject: Any) -> Scenario | None:
+        """Of a row, or of a mark in the chart."""
+        return subject if isinstance(subject, Scenario) else None
+
     def apply(self, subject: Any) -> None:
-        if isinstance(subject, Scenario):
-            self._document.commit("Apply a layout", subject)
+        if commit_typing(outermost(self)) and self.study and self.is_current:
+            self.attempt(lambda: self._lay_out_as(self.scenario_at(subject)))
+
+    def _lay_out_as(self, planned: Scenario | None) -> None:
+        if planned:
+            self._document.apply("Apply a layout", lambda scenario: with_layout_of(scenario, planned))
+            self._answered.append(question_of(self._document.scenario))
+            self._follow_document()
 
     def _export_chart(self) -> None:
         if self.study and (chart := self.study.chart):
@@ -163,7 +198,6 @@ class PlannerDialog(StudyDialog):
             _planned,
             row(label("Keep:"), *self.pins.values(), None),
             row(self.megatron_only),
-            has_limits=2,
         )
         for box in (*self.pins.values(), self.megatron_only):
             box.clicked.connect(self.run)
@@ -174,16 +208,13 @@ class PlannerDialog(StudyDialog):
             box.setVisible(key in offered)
         self.megatron_only.setVisible(not scenario.job.is_serving)
         pins = [key for key in offered if self.pins[key].isChecked()]
-        return super().arguments(scenario) | {"pin": pins, "megatron_only": self.megatron_only.isChecked()}
+        return {"pin": pins, "megatron_only": self.megatron_only.isChecked()}
 
     def _show_result(self, result: Any) -> None:
         self._plan = result[0]
         super()._show_result(result[1])
 
-    def apply(self, subject: Any) -> None:
-        found = self._plan
-        self.attempt(
-            lambda: StudyDialog.apply(
-                self, found.scenario_at(subject) if found and isinstance(subject, int) else subject
-            )
-        )
+    def scenario_at(self, subject: Any) -> Scenario | None:
+        if self._plan and isinstance(subject, int):
+            return self._plan.scenario_at(subject)
+        return super().scenario_at(subject)

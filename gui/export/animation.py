@@ -39,7 +39,7 @@ class Film(NamedTuple):
         return pixels.tobytes()
 
 
-def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
+def shoot(report: Report, playback: Playback, options: FigureOptions, progress: Progress = unwatched) -> Film:
     """The figure is drawn once, and each frame over a copy of it."""
     picture = figure_of(report, replace(options, chart=None, theme=options.theme.replace("transparent", "light")))
     assert picture.hall
@@ -50,6 +50,7 @@ def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
     count, changes = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES), []
     still_pixels = np.frombuffer(still.constBits(), np.uint32).copy()
     for time_s in np.linspace(0, playback.duration_s, count, endpoint=False).tolist():
+        progress(len(changes) / count)
         image, frame = still.copy(), playback.frame(time_s)
         with QPainter(image) as painter:
             ink = Ink(painter, picture.theme, is_export=True)
@@ -62,7 +63,7 @@ def shoot(report: Report, playback: Playback, options: FigureOptions) -> Film:
 
 
 def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:
-    """No Qt here, so it can run in the background. One palette for all the frames keeps the still parts still."""
+    """One palette for all the frames keeps the still parts still."""
     from PIL import Image
 
     width, height = film.size

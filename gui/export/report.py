@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from ...model import Report, ShardscopeError, compare
 from ...model.cost.explain import explain, figures_of
@@ -21,6 +21,7 @@ from ...model.inspection.facts import memory_section, time_section
 from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
 from ...model.inspection.sections import Section, Table
 from ...model.inspection.spec_sheet import overview, sources_section
+from ..dialogs.files import ask_where_to_save, write_when_made
 from .figure import FigureOptions, figure_bytes
 from .options import REPORT_FORMATS
 from .render import format_of
@@ -160,7 +161,7 @@ def report_bytes(reports: Sequence[Report], file_name: str, address_of: Callable
     return "\n".join([head, *(_html(block, address_of) for block in _blocks(reports)), "</html>\n"]).encode()
 
 
-def write_report(reports: Sequence[Report], name: str, with_image_files: bool = False) -> None:
+def _storing_beside(name: str) -> Callable[[Image], str]:
     """Image files go in a folder beside the report. They are named by their content, so an older report stays whole."""
     folder = Path(name).with_name(f"{Path(name).stem}-images")
 
@@ -174,12 +175,16 @@ def write_report(reports: Sequence[Report], name: str, with_image_files: bool = 
         write_atomically(file, svg)
         return quote(f"{folder.name}/{file.name}")
 
-    write_atomically(name, report_bytes(reports, name, stored if with_image_files else None))
+    return stored
+
+
+def write_report(reports: Sequence[Report], name: str, with_image_files: bool = False) -> None:
+    write_atomically(name, report_bytes(reports, name, _storing_beside(name) if with_image_files else None))
 
 
 def ask_and_write_report(parent: QWidget, reports: Sequence[Report], stem: Path | str) -> None:
     kinds = f"HTML (*.html);;Markdown (*.md);;{_WITH_IMAGE_FILES}"
-    name, kind = QFileDialog.getSaveFileName(parent, "Save a report", f"{stem}.html", kinds)
+    name, kind = ask_where_to_save(parent, "Save a report", f"{stem}.html", kinds, (".html", ".md"))
     if name:
-        name += "" if name.lower().endswith((".html", ".md")) else ".md" if "*.md" in kind else ".html"
-        write_report(reports, name, kind == _WITH_IMAGE_FILES)
+        address_of = _storing_beside(name) if kind == _WITH_IMAGE_FILES else None
+        write_when_made(name, lambda _: report_bytes(reports, name, address_of))

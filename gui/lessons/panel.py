@@ -11,8 +11,8 @@ from ...model.inspection.settings import job_settings
 from ...model.lessons.lesson import Lesson
 from ...model.records import choose
 from ..document import Document
-from ..panels.fields import Form
-from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, change_job
+from ..panels.fields import DocumentForm
+from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, with_job_setting
 from ..panels.widgets import button, column, holding, label, row, set_role
 from ..qt_objects import configured
 
@@ -42,8 +42,8 @@ class LessonPanel(QScrollArea):
     def show_lesson(self, lesson: Lesson, has_next: bool) -> None:
         """The lesson's scenario must already be open."""
         texts, fields = lesson.texts, {field.key: field for field in (*JOB_FIELDS, *MORE_FIELDS)}
-        self.controls = Form(
-            [fields[choose(key, fields, "control")] for key in texts.controls], partial(change_job, self._document)
+        self.controls = DocumentForm(
+            self._document, [fields[choose(key, fields, "control")] for key in texts.controls], with_job_setting
         )
         self.lesson = lesson
         self.options = [QPushButton(lesson.text(option.text).replace("&", "&&")) for option in texts.prediction.options]

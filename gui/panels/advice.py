@@ -74,4 +74,5 @@ class AdvicePanel(QWidget):
             apply.setVisible(each is not None)
 
     def _apply(self, index: int) -> None:
-        self._document.commit(self.advice[index].text, self.advice[index].scenario)
+        if self.advice:  # the click may have committed typed text, and so outdated the advice
+            self._document.commit(self.advice[index].text, self.advice[index].scenario)

@@ -1,14 +1,18 @@
 """Form fields, each bound to one key of a scenario's tables."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QLocale, Qt
-from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
 
+from ...model import Scenario, ShardscopeError
+from ...model.adapt import Adapted
 from ...model.inspection.glossary import definition
+from ..document import Document
 from ..qt_objects import configured
+from .number_box import NumberBox
 from .widgets import Choice, label
 
 
@@ -27,34 +31,11 @@ def named(*values: str) -> list[tuple[str, str]]:
     return [(value, value) for value in values]
 
 
-class NumberBox(QDoubleSpinBox):
-    def __init__(self, field: Field) -> None:
-        super().__init__()
-        configured(
-            self, accessibleName=field.title, decimals=field.decimals, keyboardTracking=False, suffix=field.suffix
-        )
-        self.setRange(field.least, field.most)
-        self.setLocale(QLocale.c())
-        self.setSingleStep(0.1 if field.decimals else 1)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumWidth(48)
-        self._doubles = field.doubles
-
-    def stepBy(self, steps: int) -> None:
-        if self._doubles and self.value() >= 1:
-            value = int(self.value())
-            self.setValue(2 ** value.bit_length() if steps > 0 else 2 ** (value - 1).bit_length() // 2)
-        else:
-            super().stepBy(steps)
-
-    def textFromValue(self, val: float) -> str:
-        return f"{val:.{self.decimals()}f}".rstrip("0").rstrip(".") if self.decimals() else f"{val:.0f}"
-
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        super().wheelEvent(event) if self.hasFocus() else event.ignore()
-
-
 class Form(QWidget):
+    """`on_change` may refuse a value with a ShardscopeError."""
+
+    refused = Signal(str)
+
     def __init__(self, fields: Sequence[Field], on_change: Callable[[Field, Any], Any] = lambda *_: None) -> None:
         super().__init__()
         self._layout = QFormLayout(self, horizontalSpacing=8, verticalSpacing=3)
@@ -68,13 +49,23 @@ class Form(QWidget):
         def changed() -> None:
             on_change(field, self.value(field.key))
 
+        def chosen() -> None:
+            try:
+                changed()
+            except ShardscopeError as error:
+                self.refused.emit(str(error))
+
         if field.most is True:
             editor = configured(QCheckBox(field.title), accessibleName=field.title)
-            editor.clicked.connect(changed)
+            editor.clicked.connect(chosen)
             self._layout.addRow(editor)
         else:
-            editor = Choice(field.title, field.options).shrinkable() if field.options else NumberBox(field)
-            (editor.activated if isinstance(editor, Choice) else editor.valueChanged).connect(changed)
+            if field.options:
+                editor = Choice(field.title, field.options).shrinkable()
+                editor.activated.connect(chosen)
+            else:
+                editor = NumberBox(field, changed)
+                editor.entry.refused.connect(self.refused)
             title = label(field.title)
             title.setToolTip(definition(field.key))
             title.setBuddy(editor)
@@ -84,8 +75,6 @@ class Form(QWidget):
 
     def value(self, key: str) -> Any:
         editor = self.editors[key]
-        if isinstance(editor, NumberBox):
-            return editor.value() if editor.decimals() else int(editor.value())
         return editor.isChecked() if isinstance(editor, QCheckBox) else editor.value()
 
     def values(self) -> dict[str, Any]:
@@ -95,14 +84,38 @@ class Form(QWidget):
         """A field without a value does not apply, and is hidden."""
         for key, editor in self.editors.items():
             self._layout.setRowVisible(editor, key in values)
-            if key in values:
-                editor.blockSignals(True)
-                setter = (
-                    editor.set_value
-                    if isinstance(editor, Choice)
-                    else editor.setChecked
-                    if isinstance(editor, QCheckBox)
-                    else editor.setValue
-                )
-                setter(values[key])
-                editor.blockSignals(False)
+            if key not in values:
+                continue
+            if isinstance(editor, Choice):
+                editor.set_value(values[key])
+            elif isinstance(editor, QCheckBox):
+                editor.setChecked(values[key])
+            else:
+                editor.show_value(values[key])
+
+
+class DocumentForm(Form):
+    """Each field edits the document. `change` is given the field's key, its value and the scenario."""
+
+    applied = Signal()
+
+    def __init__(
+        self, document: Document, fields: Sequence[Field], change: Callable[[str, Any, Scenario], Scenario | Adapted]
+    ) -> None:
+        def apply(field: Field, value: Any) -> None:
+            document.apply(f"Change {field.title}", partial(change, field.key, value))
+            self.applied.emit()
+
+        super().__init__(fields, apply)
+        self._document, self._change = document, change
+        self.refused.connect(document.refused)
+        for key, editor in self.editors.items():
+            if isinstance(editor, NumberBox):
+                editor.entry.textEdited.connect(partial(self._note_typing, key))
+                editor.entry.settled.connect(document.forget_typing)
+
+    def _note_typing(self, key: str, _text: str) -> None:
+        try:
+            self._document.note_typing(partial(self._change, key, self.editors[key].typed_value()))
+        except ShardscopeError:
+            self._document.forget_typing()

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ...model.adapt import with_kind
+from ...model import Scenario
+from ...model.adapt import Adapted, with_kind
 from ...model.workload.job import MEGATRON_ORDER
-from ..document import Document
 from .fields import Field, named
 
 RANK_ORDERS = (MEGATRON_ORDER, "tp-cp-ep-pp-dp", "dp-tp-cp-ep-pp", "pp-tp-cp-ep-dp", "cp-tp-ep-dp-pp")
@@ -43,13 +43,9 @@ MORE_FIELDS = [
 ]
 
 
-def change_job(document: Document, field: Field, value: Any) -> None:
-    if field.key == "kind":
-        document.edit(f"Change {field.title}", lambda scenario: with_kind(scenario, value))
-        return
-    changes = (
-        {"placement": {field.key: value, "moves": None}}
-        if field.key == "gpus_per_unit"
-        else {"job": {field.key: value}}
-    )
-    document.edit(f"Change {field.title}", lambda scenario: scenario.changed(changes))
+def with_job_setting(key: str, value: Any, scenario: Scenario) -> Scenario | Adapted:
+    if key == "kind":
+        return with_kind(scenario, value)
+    if key == "gpus_per_unit":
+        return scenario.changed({"placement": {key: value, "moves": None}})
+    return scenario.changed({"job": {key: value}})

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QElapsedTimer, Qt, Signal
-from PySide6.QtWidgets import QFileDialog, QSizePolicy, QSlider, QWidget
+from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
 
 from ...model import ShardscopeError
 from ...model.diagram.playback import Playback
-from ...model.files.atomic import write_atomically
-from ..background import Background
+from ...model.progress import Progress, part_of
 from ..canvas.canvas import Canvas
 from ..canvas.ink import Ink
 from ..canvas.sprites import paint_frame
+from ..dialogs.files import ask_where_to_save, write_when_made
 from ..export.animation import gif_bytes, shoot
 from ..export.figure import FigureOptions
 from ..qt_objects import configured, timer
@@ -45,7 +45,6 @@ class Player(QWidget):
         )
         self.caption = label(role="muted")
         self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.encoding = Background(self)
         steps = button("‹", partial(self.step, -1), "One step back"), button("›", partial(self.step, 1), "One step on")
         layout = row(
             self._toggle,
@@ -61,8 +60,6 @@ class Player(QWidget):
         self.setLayout(layout)
         self.hide()
         canvas.layers.append(self._paint)
-        self.encoding.failed.connect(self._document.refused)
-        self.encoding.finished.connect(self._document.noticed.emit)
         for signal in (self._document.shown_changed, canvas.state.look_changed):
             signal.connect(self._follow)
 
@@ -133,16 +130,24 @@ class Player(QWidget):
             paint_frame(ink, self._canvas.scene, self._canvas.view, self._frame, self.playback.is_step)
 
     def save_gif(self) -> None:
-        name, _ = QFileDialog.getSaveFileName(self, "Save the animation", "animation.gif", "GIF (*.gif)")
-        if name and self.playback:
-            canvas, path = self._canvas, name if name.lower().endswith(".gif") else f"{name}.gif"
-            options = FigureOptions(
-                key_figures=False,
-                assumptions=False,
-                look=canvas.state.look,
-                theme=canvas.state.theme.name,
-                area=None if canvas.is_fitted else canvas.view.world,
-            )
-            film = shoot(self._document.report, self.playback, options)
-            self._document.noticed.emit("Writing the GIF…")
-            self.encoding.start(lambda progress: write_atomically(path, gif_bytes(film, progress)) or f"Saved {path}")
+        name, _ = ask_where_to_save(self, "Save the animation", "animation.gif", "GIF (*.gif)", (".gif",))
+        canvas, report, playback = self._canvas, self._document.report, self.playback
+        if not (name and playback):
+            return
+        options = FigureOptions(
+            key_figures=False,
+            assumptions=False,
+            look=canvas.state.look,
+            theme=canvas.state.theme.name,
+            area=None if canvas.is_fitted else canvas.view.world,
+        )
+
+        def make(progress: Progress) -> bytes:
+            return gif_bytes(shoot(report, playback, options, part_of(progress, 0, 2)), part_of(progress, 1, 2))
+
+        self._set_running(False)
+        try:
+            write_when_made(name, make)
+            self._document.noticed.emit(f"Saved {name}")
+        except ShardscopeError as error:
+            self._document.refused.emit(str(error))

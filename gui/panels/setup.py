@@ -1,14 +1,14 @@
 """System, model and job: presets first, detail folded."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QScrollArea
 
-from ...model.adapt import with_free_leaves, with_model, with_system, with_system_preset
+from ...model import Scenario
+from ...model.adapt import Adapted, with_free_leaves, with_model, with_system, with_system_preset
 from ...model.hardware.machine import find_machine, machine_ids
 from ...model.inspection.model_facts import model_line
 from ...model.inspection.settings import fabric_settings, job_settings
@@ -17,8 +17,8 @@ from ...model.units import plural
 from ...model.workload.shape import is_popular, model_ids, preset_shape
 from ..document import Document
 from ..qt_objects import configured
-from .fields import Field, Form, named
-from .job_fields import JOB_FIELDS, MORE_FIELDS, RANK_ORDERS, change_job
+from .fields import DocumentForm, Field, named
+from .job_fields import JOB_FIELDS, MORE_FIELDS, RANK_ORDERS, with_job_setting
 from .widgets import Choice, action_button, column, folded, holding, label, row
 
 _OWN = "\0"  # stands for a system or model that is not a preset
@@ -30,6 +30,14 @@ _FABRIC_FIELDS = [
 ]
 
 
+def _with_count(key: str, count: int, scenario: Scenario) -> Adapted:
+    return with_system(scenario, with_free_leaves(scenario.to_dict()["system"]) | {key: count})
+
+
+def _with_fabric_setting(key: str, value: Any, scenario: Scenario) -> Adapted:
+    return with_system(scenario, merged(scenario.to_dict()["system"], {"fabric": {key: value}}))
+
+
 class SetupPanel(QScrollArea):
     def __init__(self, document: Document, actions: Mapping[str, QAction]) -> None:
         super().__init__()
@@ -38,16 +46,10 @@ class SetupPanel(QScrollArea):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._document = document
         self.system = Choice("System", on_choice=self.choose_system).shrinkable()
-        self.count = Form(
-            [Field("count", "Count", most=131072)],
-            lambda _, count: self._change_system("Change the count", {"count": count}),
-        )
-        self.fabric = Form(
-            _FABRIC_FIELDS,
-            lambda field, value: self._change_system("Change the fabric", {"fabric": {field.key: value}}),
-        )
+        self.count = DocumentForm(document, [Field("count", "Count", most=131072)], _with_count)
+        self.fabric = DocumentForm(document, _FABRIC_FIELDS, _with_fabric_setting)
         self.model = Choice("Model", on_choice=self.choose_model).shrinkable()
-        self.job, self.more = (Form(fields, partial(change_job, document)) for fields in (JOB_FIELDS, MORE_FIELDS))
+        self.job, self.more = (DocumentForm(document, fields, with_job_setting) for fields in (JOB_FIELDS, MORE_FIELDS))
         self._model_line, self._usage = label(role="muted", wraps=True), label(role="muted")
         self._warnings = label(role="warning", wraps=True)
         self._job_part = holding(
@@ -101,7 +103,7 @@ class SetupPanel(QScrollArea):
         )
         self.system.set_value(_OWN if is_own else scenario.system.preset)
         self.count.show_values({"count": scenario.system.count})
-        self.count.editors["count"].setSuffix(
+        self.count.editors["count"].set_suffix(
             " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
         )
         self.fabric.show_values(fabric_settings(report))
@@ -126,13 +128,6 @@ class SetupPanel(QScrollArea):
         system = self._document.scenario.system
         if preset != _OWN and (preset != system.preset or system.others):
             self._document.edit("Change the system", lambda scenario: with_system_preset(scenario, preset))
-
-    def _change_system(self, label_text: str, changes: dict[str, Any]) -> None:
-        system = merged(self._document.scenario.to_dict()["system"], changes)
-        self._document.edit(
-            label_text,
-            lambda scenario: with_system(scenario, with_free_leaves(system) if "count" in changes else system),
-        )
 
     def choose_model(self, preset: str | None) -> None:
         if preset != _OWN:

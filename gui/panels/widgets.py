@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
 
+from ..entry import commit_typing, outermost
 from ..qt_objects import configured
 
 
@@ -14,6 +15,8 @@ def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
     """Plain text always: a name from a user's file must not be read as markup."""
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wraps)
     widget.setProperty("role", role)
+    if wraps:  # or one long word, such as a model's name, sets the least width of the whole window
+        widget.setMinimumWidth(1)
     return widget
 
 
@@ -28,7 +31,8 @@ def button(text: str, on_click: Callable[[], Any], tip: str = "", role: str = ""
         QToolButton(), text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip
     )
     widget.setProperty("role", role)
-    widget.clicked.connect(lambda: on_click())
+    # A click on a tool button leaves the focus, and so the typed text, where it is.
+    widget.clicked.connect(lambda: commit_typing(outermost(widget)) and on_click())
     return widget
 
 

@@ -95,6 +95,12 @@ class Scene:
         self.placement = detail.placement if look.shards else detail.placement[:0]
         self.count_on = np.bincount(self.placement, minlength=detail.cluster.devices)
 
+    def prepare(self) -> None:
+        """Works out ahead what is slow in a first picture, and is kept by the report or the diagram."""
+        _ = self.pair_load, self.report.bottleneck
+        if self.faults:
+            _ = self.hall_wire_health
+
     @cached_property
     def pair_load(self) -> Floats:
         """The busier direction of each pair of channels."""

@@ -3,8 +3,11 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
+from shardscope.gui.dialogs import questions
+from shardscope.gui.entry import Entry
 from shardscope.gui.launch import application
 from shardscope.gui.window import MainWindow
+from shardscope.model import save
 from shardscope.model.diagram.wires import middle
 
 NO_KEYS = Qt.KeyboardModifier.NoModifier
@@ -61,6 +64,18 @@ class Driver:
         QTest.keySequence(self.window, keys)
         QApplication.processEvents()
 
+    def type_in(self, field, text):
+        """Over what is there, and without Enter."""
+        field.window().activateWindow()
+        assert QTest.qWaitForWindowActive(field.window())
+        field.setFocus()
+        field.selectAll()
+        QTest.keyClicks(field, text)
+
+    def press_at_focus(self, keys):
+        QTest.keySequence(QApplication.focusWidget(), keys)
+        QApplication.processEvents()
+
     def run(self, command):
         assert self.window.commands[command].isEnabled()
         self.window.commands[command].trigger()
@@ -98,10 +113,31 @@ def open_window(qtbot):
 
     yield start
     for window in windows:
+        for entry in window.findChildren(Entry):
+            entry.revert()
         window.document.history.setClean()
         window.close()
         window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+@pytest.fixture
+def answering(monkeypatch):
+    """Returns the titles of the questions asked."""
+
+    def prepare(*answers):
+        asked, left = [], list(answers)
+        monkeypatch.setattr(questions, "ask", lambda _window, title, *_: asked.append(title) or left.pop(0))
+        return asked
+
+    return prepare
+
+
+@pytest.fixture
+def stored(scenario_of, tmp_path):
+    (tmp_path / "work").mkdir()
+    save(scenario_of(tp=2), path := tmp_path / "work" / "mine.shardscope")
+    return path
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
 """A seeded monkey that works the real window with mouse, keys, menus and whatever dialog is open."""
 
 import random
+import time
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPoint, Qt
+from PySide6.QtCore import QDeadlineTimer, QEvent, QPoint, Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
@@ -17,6 +18,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 from shardscope.gui.commands import opening, teaching
+from shardscope.gui.dialogs.studies import StudyDialog
+from shardscope.gui.entry import commit_typing
+from shardscope.model import load
 from shardscope.model.adapt import with_system
 from shardscope.model.constants import fitted_constants
 from shardscope.model.cost.report import evaluate_with
@@ -27,6 +31,7 @@ from shardscope.model.lessons.lesson import lesson_ids
 INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
 LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program
 TEXTS = ["3", "0", "12", "rack 1", "bottleneck", "<b>&", "", "1e9", "rank 2", "u0/gpu1"]
+NUMBERS = {"512": 512, "2k": 2048, "1,536": 1536, "1.024": None, "4x": None}  # None is a refusal
 KEYS = Qt.KeyboardModifier
 
 
@@ -34,6 +39,11 @@ class Monkey:
     def __init__(self, driver, seed, folder):
         self.app, self.window, self.pick, self.folder = driver, driver.window, random.Random(seed), folder
         self.checked = None
+        self.refusals = []
+        driver.document.refused.connect(self.refusals.append)
+
+    def answer(self, _parent, _title, _text, buttons, *_):
+        return self.pick.choice(list(buttons))
 
     def file_to_save(self, _parent, _title, suggestion, *_):
         return str(self.folder / f"file{Path(suggestion).suffix}"), ""
@@ -104,6 +114,57 @@ class Monkey:
     def breathe(self):
         QTest.qWait(self.pick.choice([0, 0, 1, 30]))
 
+    def type_and_go_on(self):
+        """A number typed without Enter is in the document, and in a saved file, or its refusal has been heard."""
+        document = self.app.document
+        key = "input_len" if document.scenario.job.is_serving else "seq_len"
+        field, text = self.window.setup.job.editors[key], self.pick.choice(list(NUMBERS))
+        if not field.isVisible() or not commit_typing(self.window) or not field.isVisible():
+            return
+        before = field.value()
+        self.app.type_in(field, text)
+        self.refusals.clear()
+        command = self.pick.choice(["save_as", "fit", "baseline", "theme", "title", "plan"])
+        self.window.commands[command].trigger()
+        if NUMBERS[text] is None:
+            assert (field.value(), text in self.refusals[0]) == (before, True)
+            return
+        assert field.value() == (getattr(document.scenario.job, key) or before) == NUMBERS[text]
+        if command == "save_as":
+            assert load(document.path) == document.scenario
+
+    def open_study(self):
+        """It stays open while the scenario is edited."""
+        if self.app.document.report.gpus <= 72:
+            self.window.commands[self.pick.choice(["plan", "plan", "generations"])].trigger()
+
+    def click_row(self, table):
+        """However old the table is, it may change the system and the layout, and nothing else."""
+        commit_typing(self.window)
+        before = self.app.document.scenario
+        table.itemClicked.emit(table.item(self.pick.randrange(table.rowCount()), 0))
+        after = self.app.document.scenario
+        assert (after.model, after.job.kind, after.budget.tokens) == (
+            before.model,
+            before.job.kind,
+            before.budget.tokens,
+        )
+        if after.system == before.system:
+            assert (after.title, after.notes, after.faults) == (before.title, before.notes, before.faults)
+
+    def return_to_study(self):
+        for dialog in self.window.findChildren(StudyDialog)[:1]:
+            deadline = QDeadlineTimer(2000)
+            while dialog.work.is_busy and not deadline.hasExpired():
+                QTest.qWait(10)
+                time.sleep(0.02)  # qWait keeps the interpreter from the search
+            self.pick.choice([self.retitle, self.fault, self.change_system, self.breathe])()
+            if dialog.table.rowCount():
+                self.click_row(dialog.table)
+
+    def retitle(self):
+        self.app.document.edit("Title", lambda scenario: scenario.changed({"title": self.pick.choice(TEXTS)}))
+
     def use_control(self, parent=None):
         kinds = QAbstractButton | QAbstractSpinBox | QComboBox | QLineEdit | QTableWidget
         parent = parent or self.window.centralWidget()
@@ -115,10 +176,12 @@ class Monkey:
             case QAbstractSpinBox():
                 control.stepBy(self.pick.choice([-3, -1, 1, 1, 4]))
             case QLineEdit():
-                control.setText(self.pick.choice(TEXTS))
-                QTest.keyClick(control, Qt.Key.Key_Return)
+                control.selectAll()
+                control.insert(self.pick.choice(TEXTS))
+                if self.pick.random() < 0.5:
+                    QTest.keyClick(control, Qt.Key.Key_Return)
             case QTableWidget() if control.rowCount():
-                control.itemClicked.emit(control.item(self.pick.randrange(control.rowCount()), 0))
+                self.click_row(control)
             case QAbstractButton():
                 control.click()
 
@@ -129,7 +192,8 @@ class Monkey:
         else:
             often = [self.drag, self.command, self.use_control] * 3
             seldom = [self.drag_layers, self.click, self.fault, self.menu, self.undo, self.change_system, self.chart]
-            self.pick.choice([*often, *seldom, self.open_something, self.breathe])()
+            careless = [self.type_and_go_on, self.open_study, self.return_to_study]
+            self.pick.choice([*often, *seldom, *careless, self.open_something, self.breathe])()
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         self.check()

@@ -1,6 +1,8 @@
 from pathlib import Path
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path, take_in
 from shardscope.gui.commands.teaching import open_lesson
@@ -86,9 +88,9 @@ def test_a_price_may_have_its_currency_and_a_mistake_stays_on_show(open_window, 
     app = open_window(scenario_of(tp=8))
     app.run("budget")
     price, storage = (app.dialog.inputs[key] for key in ("price_per_gpu_hour", "storage_GBps"))
-    for line, text in ((price, "$3.50"), (price, "cheap"), (storage, "40")):
-        line.setText(text)
-        line.editingFinished.emit()
+    for line, text in ((price, "$3.50"), (storage, "40"), (price, "cheap")):
+        app.type_in(line, text)
+        QTest.keyClick(line, Qt.Key.Key_Return)
     assert app.document.scenario.budget.price_per_gpu_hour == 3.5
     assert (price.text(), app.dialog.error.isVisible()) == ("cheap", True)
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog
-from shardscope.gui.commands import saving
+from shardscope.gui.dialogs import questions
 from shardscope.model.examples import example_scenario
 
 Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]
@@ -21,7 +21,7 @@ def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot,
     monkey = Monkey(open_window(example_scenario()), pytestconfig.getoption("seed"), tmp_path)
     monkeypatch.setattr(QFileDialog, "getSaveFileName", monkey.file_to_save)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", monkey.file_to_open)
-    monkeypatch.setattr(saving, "ask", lambda *question: monkey.pick.choice(list(question[-1])))
+    monkeypatch.setattr(questions, "ask", monkey.answer)
     sizes_mb = []
     for action in range(pytestconfig.getoption("actions")):
         with qtbot.capture_exceptions() as exceptions:

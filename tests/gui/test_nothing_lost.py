@@ -2,8 +2,9 @@ import subprocess
 import sys
 
 import pytest
-from PySide6.QtCore import QTimer
-from shardscope.gui.commands import saving
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.commands.saving import Answer, offer_recovery
 from shardscope.gui.dialogs.crash import report_crashes
@@ -26,25 +27,6 @@ os.kill(os.getpid(), 9)
 """
 
 
-@pytest.fixture
-def answering(monkeypatch):
-    """Returns the titles of the questions asked."""
-
-    def prepare(*answers):
-        asked, left = [], list(answers)
-        monkeypatch.setattr(saving, "ask", lambda _window, title, *_: asked.append(title) or left.pop(0))
-        return asked
-
-    return prepare
-
-
-@pytest.fixture
-def stored(scenario_of, tmp_path):
-    (tmp_path / "work").mkdir()
-    save(scenario_of(tp=2), path := tmp_path / "work" / "mine.shardscope")
-    return path
-
-
 def edited(open_window, path):
     app = open_window(load(path))
     open_path(app.window, path)
@@ -60,6 +42,16 @@ def test_work_is_recovered_after_a_kill_once(open_window, scenario_of, stored, a
         offer_recovery(app.window)
     assert (asked, first.placement, first.document.path) == (["Recover unsaved work"], [7, 1], stored)
     assert (first.window.isWindowModified(), second.placement) == (True, [0])
+
+
+@pytest.mark.parametrize("lock_text", ["", "12"])
+def test_a_broken_lock_does_not_hide_the_work(open_window, scenario_of, stored, answering, data_folder, lock_text):
+    subprocess.run([sys.executable, "-c", EDIT_AND_DIE, stored])
+    (lock,) = data_folder.glob("recovery/*.lock")
+    lock.write_text(lock_text)
+    answering(Answer.Yes)
+    offer_recovery((app := open_window(scenario_of())).window)
+    assert app.placement == [7, 1]
 
 
 def test_saving_or_undoing_leaves_nothing_to_recover(open_window, stored, data_folder, qtbot):
@@ -87,6 +79,57 @@ def test_a_change_on_disk_is_noticed(open_window, scenario_of, stored, answering
     assert (asked, load(stored)) == (["Changed on disk"], theirs)
     app.run("save")
     assert load(stored) == app.document.scenario
+
+
+def press_enter_in_the_next_question():
+    QTimer.singleShot(0, lambda: QTest.keyClick(QApplication.activeModalWidget(), Qt.Key.Key_Return))
+
+
+def test_enter_does_not_overwrite_a_change_on_disk(open_window, scenario_of, stored, choose_file):
+    app = edited(open_window, stored)
+    save(theirs := scenario_of(tp=4), stored)
+    beside = choose_file(stored.with_name("beside.shardscope"))
+    press_enter_in_the_next_question()
+    app.run("save")
+    assert (load(stored), load(beside)) == (theirs, app.document.scenario)
+
+
+@pytest.mark.parametrize("suffix", ["shardscope", "html", "svg", "gif"])
+def test_a_suffix_that_is_added_replaces_no_file_unasked(open_window, scenario_of, choose_file, tmp_path, suffix):
+    app = open_window(scenario_of(tp=2, pp=2))
+    (precious := tmp_path / f"thesis.{suffix}").write_text("mine")
+    choose_file(tmp_path / "thesis")
+    app.run("export" if suffix == "svg" else "play_step")
+    writers = {
+        "shardscope": lambda: app.run("save_as"),
+        "html": lambda: app.run("report"),
+        "svg": lambda: app.dialog.buttons.buttons()[-1].click(),
+        "gif": app.window.player.save_gif,
+    }
+    asked = []
+    QTimer.singleShot(0, lambda: asked.append(QApplication.activeModalWidget().text()))
+    press_enter_in_the_next_question()
+    writers[suffix]()
+    assert (asked, precious.read_text()) == ([f"thesis.{suffix} exists. Replace it?"], "mine")
+
+
+def test_opening_the_open_file_and_saving_first_opens_what_was_saved(open_window, stored, answering):
+    app = edited(open_window, stored)
+    answering(Answer.Save)
+    open_path(app.window, stored)
+    assert (app.placement, load(stored)) == ([7, 1], app.document.scenario)
+
+
+def test_a_validation_run_opens_untitled_after_the_question(open_window, stored, answering, qtbot):
+    app = edited(open_window, stored)
+    app.run("validation")
+    qtbot.waitUntil(lambda: not app.dialog.work.is_busy, timeout=30_000)
+    run = next(mark for mark in app.dialog.chart.chart.marks if getattr(mark, "tips", ())).subjects[0]
+    asked = answering(Answer.Cancel, Answer.Discard)
+    app.dialog.chart.clicked.emit(run)
+    assert (app.document.path, app.placement) == (stored, [7, 1])
+    app.dialog.chart.clicked.emit(run)
+    assert (asked, app.document.path, app.document.scenario) == (["Unsaved changes"] * 2, None, run.scenario)
 
 
 def test_a_failed_save_says_so_and_keeps_the_work(open_window, stored, choose_file, tmp_path):

@@ -18,18 +18,17 @@ def test_the_canvas_has_most_of_a_small_screen(open_window):
 
 
 def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
-    app, notices = open_window(example_scenario()), []
-    app.document.noticed.connect(notices.append)
+    app = open_window(example_scenario())
     setup, history = app.window.setup, [app.document.scenario]
     for change in (
         lambda: setup.job.editors["tp"].stepBy(-1),
-        lambda: setup.count.editors["count"].setValue(1),
+        lambda: setup.count.editors["count"].enter(1),
         lambda: setup.system.set_value("dgx-spark") or setup.system.activated.emit(0),
     ):
         change()
         history.append(app.document.scenario)
-    assert (history[1].job.tp, history[3].system.preset, history[3].job.ranks) == (2, "dgx-spark", 1)
-    assert "adapted" in notices[-1]
+    assert (history[1].job.tp, history[3].system.preset) == (2, "dgx-spark")
+    assert (history[2].job.ranks, history[3].system.count) == (6, 8)
     while app.document.history.canUndo():
         app.run("undo")
     assert (app.document.scenario, setup.job.value("tp")) == (history[0], 4)
@@ -38,7 +37,7 @@ def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
 def test_a_refused_edit_changes_nothing(open_window):
     app, refusals = open_window(example_scenario()), []
     app.document.refused.connect(refusals.append)
-    app.window.setup.count.editors["count"].setValue(100_000)
+    app.window.setup.count.editors["count"].enter(100_000)
     assert ("131,072" in refusals[0], app.window.setup.count.value("count"), app.document.history.count()) == (
         True,
         2,
@@ -68,14 +67,15 @@ def test_a_click_on_a_figure_shows_its_working(open_window):
 def test_a_typed_shape_becomes_the_model(open_window):
     app = open_window(example_scenario())
     app.run("edit_shape")
-    app.dialog.forms[0].editors["layers"].setValue(12)
+    app.dialog.forms[0].editors["layers"].enter(12)
     app.dialog.buttons.buttons()[-1].click()
     assert app.document.scenario.model.layers == 12
 
 
-def test_validation_plots_every_training_run(open_window):
+def test_validation_plots_every_training_run(open_window, qtbot):
     app = open_window(example_scenario())
     app.run("validation")
+    qtbot.waitUntil(lambda: not app.dialog.work.is_busy, timeout=30_000)
     assert sum(len(mark.x) for mark in app.dialog.chart.chart.marks if getattr(mark, "tips", ())) == 110
 
 
