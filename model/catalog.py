@@ -3,7 +3,8 @@
 import os
 import sys
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -16,7 +17,7 @@ from .files.text import read_text
 from .files.toml import parse_toml
 from .records import merged
 
-_MOST_BASES = 16
+_MAX_BASES = 16
 
 
 def resource(*path: str) -> Traversable:
@@ -31,8 +32,11 @@ def resource_table(*path: str) -> dict[str, Any]:
 def data_folder() -> Path:
     if chosen := os.environ.get("SHARDSCOPE_DATA"):
         return Path(chosen)
-    usual = {"win32": os.environ.get("APPDATA"), "darwin": Path.home() / "Library/Application Support"}
-    return Path(usual.get(sys.platform, os.environ.get("XDG_DATA_HOME")) or Path.home() / ".local/share") / "shardscope"
+    if sys.platform == "darwin":  # where platformdirs would follow XDG_DATA_HOME, away from the files already saved
+        return Path.home() / "Library/Application Support/shardscope"
+    from platformdirs import user_data_path
+
+    return user_data_path("shardscope", appauthor=False, roaming=True)
 
 
 def own_ids(kind: str) -> list[str]:
@@ -44,14 +48,30 @@ def with_own_ids(packaged: list[str], kind: str) -> list[str]:
     return packaged + [f"my-{name}" if name in packaged else name for name in own_ids(kind)]
 
 
-def own_table(kind: str, entry_id: str) -> dict[str, Any]:
+def own_path(kind: str, entry_id: str) -> Path:
     name = entry_id if entry_id in own_ids(kind) else entry_id.removeprefix("my-")
-    path = data_folder() / kind / f"{name}.toml"
+    return data_folder() / kind / f"{name}.toml"
+
+
+class _BrokenEntry(ShardscopeError):
+    """Its message already names the file at fault."""
+
+
+@contextmanager
+def blamed_on_own_file(kind: str, entry_id: str, is_packaged: bool = False) -> Iterator[None]:
+    """Puts the name of the user's file before any error in reading that entry."""
     try:
-        table = parse_toml(read_text(path))
-        return table if kind == "lessons" else migrated(table, steps=[], noun="catalog entry")
+        yield
     except ShardscopeError as error:
-        raise ShardscopeError(f"{path}: {error}") from error
+        if is_packaged or isinstance(error, _BrokenEntry):
+            raise
+        raise _BrokenEntry(f"{own_path(kind, entry_id)}: {error}") from error
+
+
+def own_table(kind: str, entry_id: str) -> dict[str, Any]:
+    with blamed_on_own_file(kind, entry_id):
+        table = parse_toml(read_text(own_path(kind, entry_id)))
+        return table if kind == "lessons" else migrated(table, steps=[], noun="catalog entry")
 
 
 def unreadable(ids: list[str], read: Callable[[str], Any]) -> dict[str, str]:
@@ -74,7 +94,7 @@ def readable(ids: list[str], read: Callable[[str], Any]) -> list[str]:
 def with_base(entry_id: str, lookup: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
     """An entry laid over the one that its `base` key names."""
     table = dict(lookup(entry_id))
-    for _ in range(_MOST_BASES):
+    for _ in range(_MAX_BASES):
         if "base" not in table:
             return table
         table = merged(lookup(str(table.pop("base"))), table)

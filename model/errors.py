@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_MOST_CHOICES_LISTED = 12
+_MAX_CHOICES_LISTED = 12
 
 
 class ShardscopeError(ValueError):
@@ -11,7 +11,10 @@ class ShardscopeError(ValueError):
 
 
 def quoted(value: object) -> str:
-    text = repr(value)
+    try:
+        text = repr(value)
+    except ValueError:  # Python does not spell a number of thousands of digits
+        return "a number of thousands of digits"
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -21,5 +24,5 @@ def nearest_choice(given: str, choices: Iterable[str]) -> str:
     close = get_close_matches(given.lower()[:80], options, n=1, cutoff=0.6)
     if close:
         return f"Did you mean {close[0]!r}?"
-    more = ", ..." if len(options) > _MOST_CHOICES_LISTED else ""
-    return f"Choose from {', '.join(options[:_MOST_CHOICES_LISTED])}{more}."
+    more = ", ..." if len(options) > _MAX_CHOICES_LISTED else ""
+    return f"Choose from {', '.join(options[:_MAX_CHOICES_LISTED])}{more}."

@@ -16,6 +16,9 @@ _BUNDLED = (
     "numpy",
     "msgspec",
     "tomli-w",
+    "tomlkit",
+    "charset-normalizer",
+    "platformdirs",
     "pillow",
     "pyinstaller",
 )

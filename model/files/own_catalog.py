@@ -4,7 +4,7 @@ import re
 from itertools import count
 from pathlib import Path
 
-from ..catalog import data_folder, unreadable
+from ..catalog import data_folder, own_path, unreadable
 from ..errors import ShardscopeError
 from ..hardware.gpu import every_gpu_id, find_gpu, gpu_ids
 from ..hardware.machine import Machine, every_machine_id, find_machine, machine_ids
@@ -22,7 +22,9 @@ def new_own_file(kind: str, name: str, data: bytes) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ShardscopeError(f"Cannot create {folder}: {error.strerror}.") from error
-    path = next(path for n in count(1) if not (path := folder / f"{stem}{f'-{n}' * (n > 1)}.toml").exists())
+    path, numbers = folder / f"{stem}.toml", count(2)
+    while path.exists():
+        path = folder / f"{stem}-{next(numbers)}.toml"
     write_atomically(path, data)
     return path
 
@@ -33,11 +35,15 @@ def save_own(kind: str, record: Machine | Shape) -> Path:
 
 
 def catalog_complaints() -> list[str]:
-    catalogs = (
-        (gpu_ids, every_gpu_id, find_gpu),
-        (machine_ids, every_machine_id, find_machine),
-        (model_ids, every_model_id, preset_shape),
-        (lesson_ids, every_lesson_id, find_lesson),
-    )
-    reasons = (unreadable(sorted(set(every()) - set(listed())), read) for listed, every, read in catalogs)
-    return [f"Your own {name}.toml was left out. {reason}" for broken in reasons for name, reason in broken.items()]
+    catalogs = {
+        "gpus": (gpu_ids, every_gpu_id, find_gpu),
+        "systems": (machine_ids, every_machine_id, find_machine),
+        "models": (model_ids, every_model_id, preset_shape),
+        "lessons": (lesson_ids, every_lesson_id, find_lesson),
+    }
+    complaints = []
+    for kind, (listed, every, read) in catalogs.items():
+        for entry_id, reason in unreadable(sorted(set(every()) - set(listed())), read).items():
+            path = own_path(kind, entry_id)
+            complaints.append(f"Your own {path} was left out. {reason.removeprefix(f'{path}: ')}")
+    return complaints

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec.structs import replace
 
-from ..catalog import own_table, readable, resource_table, with_base, with_own_ids
+from ..catalog import blamed_on_own_file, own_table, readable, resource_table, with_base, with_own_ids
 from ..errors import ShardscopeError, quoted
 from ..records import AS_TABLE, Amount, Count, Index, Positive, Record, choose, read_record
 from ..units import MIB
@@ -95,7 +95,9 @@ def _entry(name: str) -> dict[str, Any]:
 
 
 def _read_gpu(name: str) -> Gpu:
-    return check_gpu(read_record(Gpu, with_base(name, _entry), name))
+    gpu_id = choose(name, every_gpu_id(), "GPU")
+    with blamed_on_own_file("gpus", gpu_id, is_packaged=gpu_id in resource_table("gpus.toml")):
+        return check_gpu(read_record(Gpu, with_base(gpu_id, _entry)))
 
 
 _packaged_gpu = cache(_read_gpu)

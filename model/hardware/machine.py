@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from ..catalog import own_table, readable, resource, resource_table, with_base, with_own_ids
+from ..catalog import blamed_on_own_file, own_table, readable, resource, resource_table, with_base, with_own_ids
 from ..records import Amount, Count, Index, Positive, Record, choose, read_record
 from .gpu import Gpu, Sources, check_gpu, find_gpu, packaged_gpu_id
 
@@ -122,7 +122,8 @@ def _entry(name: str) -> dict[str, Any]:
 
 
 def _read_machine(entry_id: str) -> Machine:
-    return read_record(Machine, with_base(entry_id, _entry), entry_id).standing_alone()
+    with blamed_on_own_file("systems", entry_id, is_packaged_machine(entry_id)):
+        return read_record(Machine, with_base(entry_id, _entry)).standing_alone()
 
 
 _packaged_machine = cache(_read_machine)
