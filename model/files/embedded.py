@@ -2,24 +2,30 @@
 
 import base64
 import binascii
+import io
 import re
-import struct
-import zlib
 
 from ..errors import ShardscopeError
 from .text import MOST_FILE_BYTES
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PNG_HEADER_BYTES = len(PNG_SIGNATURE) + 25  # up to the end of the IHDR chunk, which must come first
-_PNG_PREFIX = b"shardscope\0\x01\0\0\0"  # an iTXt chunk's keyword, compressed with zlib, in no particular language
+_CHECKSUM_BYTES = 4
+_PNG_KEYWORD = "shardscope"
 _SVG_OPENING = '<metadata id="shardscope-scenario">'
 _DAMAGED = "The scenario inside this image is damaged."
 
 
 def png_with_scenario(png: bytes, text: str) -> bytes:
-    body = b"iTXt" + _PNG_PREFIX + zlib.compress(text.encode())
-    chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-    return png[:_PNG_HEADER_BYTES] + chunk + png[_PNG_HEADER_BYTES:]
+    """Pillow writes the chunks one by one, so the pixels are never decoded and compressed again."""
+    from PIL import PngImagePlugin
+
+    info, source, output = PngImagePlugin.PngInfo(), io.BytesIO(png), io.BytesIO()
+    info.add_itxt(_PNG_KEYWORD, text, zip=True)
+    source.seek(len(PNG_SIGNATURE))
+    _, start, size = PngImagePlugin.ChunkStream(source).read()  # the header, which must stay first
+    end = start + size + _CHECKSUM_BYTES
+    PngImagePlugin.putchunk(output, *info.chunks[0][:2])
+    return png[:end] + output.getvalue() + png[end:]
 
 
 def svg_with_scenario(svg: bytes, text: str) -> bytes:
@@ -34,22 +40,19 @@ def _none_inside(kind: str) -> ShardscopeError:
 
 
 def scenario_in_png(png: bytes) -> str:
-    offset = len(PNG_SIGNATURE)
-    while offset + 8 <= len(png):
-        size, kind = struct.unpack_from(">I4s", png, offset)
-        if kind == b"iTXt" and png.startswith(_PNG_PREFIX, offset + 8):
-            unpacker = zlib.decompressobj()
-            try:
-                text = unpacker.decompress(
-                    png[offset + 8 + len(_PNG_PREFIX) : offset + 8 + size], MOST_FILE_BYTES
-                ).decode()
-            except (zlib.error, UnicodeError) as error:
-                raise ShardscopeError(_DAMAGED) from error
-            if not unpacker.eof:
-                raise ShardscopeError(_DAMAGED)
-            return text
-        offset += size + 12
-    raise _none_inside("PNG")
+    from PIL import PngImagePlugin
+
+    PngImagePlugin.MAX_TEXT_CHUNK = MOST_FILE_BYTES  # its own limit is less than a large placement takes
+    try:
+        image = PngImagePlugin.PngImageFile(io.BytesIO(png))
+        text = image.info.get(_PNG_KEYWORD)
+        if text is None and _PNG_KEYWORD.encode() + b"\0" in png:
+            text = image.text[_PNG_KEYWORD]  # an editor has moved it behind the pixels
+    except (OSError, SyntaxError, ValueError, KeyError) as error:
+        raise ShardscopeError(_DAMAGED) from error
+    if text is None:
+        raise _none_inside("PNG")
+    return str(text)
 
 
 def scenario_in_svg(svg: str) -> str:

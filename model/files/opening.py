@@ -3,45 +3,50 @@
 import re
 from pathlib import Path
 
-from ..adapt import Adapted, with_model
+from ..adapt import Adapted
 from ..errors import ShardscopeError
-from ..inspection.model_facts import model_counts, model_line, model_rows
+from ..inspection.model_facts import model_counts
 from ..lessons.lesson import Lesson
 from ..scenario import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
-from .importers.hf_config import read_hf_config
-from .importers.megatron import looks_like_megatron, read_megatron
-from .importers.nccl_tests import looks_like_nccl_tests, read_nccl_tests
-from .importers.nccl_xml import read_nccl_xml
-from .importers.nvidia_smi import looks_like_matrix, read_matrix
-from .importers.reading import Answers, Reading
-from .importers.slurm import looks_like_slurm, read_slurm
+from .importers import hf_model, megatron, nccl_tests, nccl_xml, nvidia_smi, slurm
+from .importers.reading import Importer, Reading
 from .scenario_file import scenario_from_text
-from .text import MOST_FILE_BYTES, AnyPath, decode, read_bytes, within_limit
+from .text import MOST_FILE_BYTES, AnyPath, decode, read_bytes, with_plain_spaces, within_limit
 from .toml import parse_toml
 
-_MOST_IMAGE_BYTES = 16 * MOST_FILE_BYTES
-
-
-_SCENARIO = re.compile(r"^[ \t]*(?:\[(?:system|model|job)\b|(?:format|title|system[.\w]*)[ \t]*=)", re.MULTILINE)
-_READERS = (
-    (looks_like_matrix, read_matrix),
-    (looks_like_slurm, read_slurm),
-    (looks_like_nccl_tests, read_nccl_tests),
-    (looks_like_megatron, read_megatron),
-)
-_KNOWN = (
-    "a scenario, an image that carries one, a Hugging Face config.json, `nvidia-smi topo -m`, NCCL topology XML, "
-    "Slurm's topology.conf, a Megatron-LM script, or the output of nccl-tests"
+# Other tools' formats. The first that recognises a text reads it.
+IMPORTERS = (
+    nvidia_smi.IMPORTER,
+    hf_model.IMPORTER,
+    nccl_xml.IMPORTER,
+    slurm.IMPORTER,
+    nccl_tests.IMPORTER,
+    megatron.IMPORTER,
 )
 
+_MAX_IMAGE_BYTES = 16 * MOST_FILE_BYTES
+_SCENARIO = re.compile(
+    r"""^[ \t]*(?:\[ *["']?(?:system|model|job)\b|["']?(?:format|title|system[.\w]*)["']?[ \t]*=)""", re.MULTILINE
+)
 
-def _is_toml_or_nothing_else(text: str) -> bool:
+
+def _looks_like_svg(text: str) -> bool:
+    return text.lstrip().startswith("<") and bool(re.search(r"<svg[\s>]", text[:2000]))
+
+
+def _looks_like_lesson(text: str) -> bool:
+    return bool(re.search(r"^[ \t]*\[goal\]", text, re.MULTILINE)) and "goal" in parse_toml(text)
+
+
+def _looks_like_scenario(text: str) -> bool:
     """A scenario's notes may quote another format, and a script may set a variable called title."""
+    if not _SCENARIO.search(text):
+        return not text.strip()
     try:
         return bool(parse_toml(text))
     except ShardscopeError:
-        return not any(looks_like(text) for looks_like, _ in _READERS)
+        return not any(importer.looks_like(text) for importer in IMPORTERS)
 
 
 def _scenario_reading(text: str, kind: str) -> Reading:
@@ -56,29 +61,23 @@ def _scenario_reading(text: str, kind: str) -> Reading:
     )
 
 
-def _model_reading(text: str, name: str) -> Reading:
-    model = read_hf_config(text, name)
-    precision = model.shape.weights_precision
-
-    def apply(scenario: Scenario, _: Answers) -> Adapted:
-        adapted = with_model(scenario, model.shape)
-        if precision and scenario.job.is_serving:
-            return adapted._replace(scenario=adapted.scenario.changed({"job": {"precision": precision}}))
-        return adapted
-
-    facts = model_counts(model.shape) | {
-        "family": model.family,
-        "quantization": model.quantization,
-        "precision": precision,
-    }
+def _lesson_reading(text: str, _name: str) -> Reading:
+    lesson = Lesson(parse_toml(text)).checked()
     return Reading(
-        "hf-config",
-        f"{model.shape.title}: {model_line(model.shape)}",
-        facts,
-        apply,
-        model_rows(model.shape),
-        model.assumptions,
+        "lesson",
+        f"The lesson {lesson.title}",
+        {},
+        lambda *_: Adapted(lesson.scenario, ""),
+        scenario=lesson.scenario,
+        lesson=lesson,
     )
+
+
+_OWN_FORMATS = (
+    Importer("an exported image", _looks_like_svg, lambda text, _: _scenario_reading(scenario_in_svg(text), "image")),
+    Importer("a lesson", _looks_like_lesson, _lesson_reading),
+    Importer("a scenario", _looks_like_scenario, lambda text, _: _scenario_reading(text, "scenario")),
+)
 
 
 def recognise(data: bytes, name: str = "") -> Reading:
@@ -88,37 +87,19 @@ def recognise(data: bytes, name: str = "") -> Reading:
     text = decode(within_limit(data, "The input"))
     if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # as pasted from a chat or an issue
         text = fenced[1]
-    if text.lstrip().startswith("<") and re.search(r"<svg[\s>]", text[:2000]):
-        return _scenario_reading(scenario_in_svg(text), "image")
-    start = text.lstrip()
-    if re.search(r"^\[goal\]", text, re.MULTILINE) and "goal" in (table := parse_toml(text)):
-        lesson = Lesson(table).checked()
-        return Reading(
-            "lesson",
-            f"The lesson {lesson.title}",
-            {},
-            lambda *_: Adapted(lesson.scenario, ""),
-            scenario=lesson.scenario,
-            lesson=lesson,
-        )
-    if not start or (_SCENARIO.search(text) and _is_toml_or_nothing_else(text)):
-        return _scenario_reading(text, "scenario")
-    if start.startswith("{") and not looks_like_matrix(text):
-        return _model_reading(text, name)
-    if re.match(r"<(?:\?xml|!--|!DOCTYPE|system|graphs)", start) and not looks_like_matrix(text):
-        return read_nccl_xml(text)
-    for looks_like, read in _READERS:
-        if looks_like(text):
-            return read(text)
-    if xml := re.search(r"<system[\s>].*</system>", text, re.DOTALL):
-        return read_nccl_xml("\n" * text.count("\n", 0, xml.start()) + xml[0])
-    raise ShardscopeError(f"This is none of the things that Shardscope reads: {_KNOWN}.")
+    plain = with_plain_spaces(text)
+    formats = (*_OWN_FORMATS, *IMPORTERS)
+    for importer in formats:
+        if importer.looks_like(plain):
+            return importer.read(text if importer in _OWN_FORMATS else plain, name)  # a title keeps its own spaces
+    *others, last = (importer.description for importer in formats)
+    raise ShardscopeError(f"This is none of the things that Shardscope reads: {', '.join(others)}, or {last}.")
 
 
 def read_file(path: AnyPath) -> Reading:
     """A folder stands for the config.json in it."""
     file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
-    data = read_bytes(file, _MOST_IMAGE_BYTES if file.suffix.lower() == ".png" else MOST_FILE_BYTES)
+    data = read_bytes(file, _MAX_IMAGE_BYTES if file.suffix.lower() == ".png" else MOST_FILE_BYTES)
     try:
         return recognise(data, file.resolve().parent.name if file.stem == "config" else file.stem)
     except ShardscopeError as error:

@@ -18,7 +18,8 @@ def plain_line(text: str) -> str:
 
 def csv_text(table: Table) -> str:
     def cell(text: str) -> str:
-        is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        text = "\n".join(map(plain_line, text.replace("\r\n", "\n").split("\n")))
+        is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{text}" if is_formula and not _NUMBER.fullmatch(text) else text
 
     output = io.StringIO()

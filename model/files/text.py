@@ -1,8 +1,7 @@
 """Users' text files, whatever saved them."""
 
-import codecs
-import csv
-import io
+import math
+import re
 from os import PathLike
 from pathlib import Path
 
@@ -12,12 +11,10 @@ from ..units import MIB
 MOST_FILE_BYTES = 16 * MIB
 AnyPath = str | PathLike[str]
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Among all its code pages, the library takes a short file's few accents for another alphabet.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+# A terminal's colours, and the zero-width spaces and soft hyphens of web pages, mean nothing in any format here.
+_INVISIBLE = re.compile(rb"\x1b\[[\d;]*m|" + "\u200b|\u2060|\xad".encode())
 
 
 def read_bytes(path: AnyPath, limit_bytes: int = MOST_FILE_BYTES) -> bytes:
@@ -35,42 +32,22 @@ def within_limit(data: bytes, name: str, limit_bytes: int = MOST_FILE_BYTES) -> 
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ending."""
-    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), "utf-8-sig")
-    head = data[:400]
-    if encoding == "utf-8-sig" and head.count(0) > len(head) // 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        text = data.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
-    if "\0" in text:
+    """UTF-8, UTF-16 or Windows-1252, with any line ending, and without invisible marks."""
+    from charset_normalizer import from_bytes
+
+    # No threshold: tables and logs look like noise to a measure that was made for prose.
+    match = from_bytes(
+        _INVISIBLE.sub(b"", data), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in (text := str(match)):
         raise ShardscopeError("This is not a text file.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def with_plain_spaces(text: str) -> str:
+    """Web pages, chats and mail put no-break spaces into what is copied from them."""
+    return re.sub("[\xa0\u2000-\u200a\u202f\u205f\u3000]", " ", text)
+
+
 def read_text(path: AnyPath) -> str:
     return decode(read_bytes(path))
-
-
-def table_rows(text: str, known_column: str) -> list[tuple[int, dict[str, str]]]:
-    """The line number and cells of each row of a CSV, under the first line that names `known_column`."""
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise ShardscopeError(f"Line {reader.line_num} is not valid CSV: {error}.") from error
-        for index, (_, cells) in enumerate(lines):
-            header = [cell.lower().replace(" ", "_").replace("-", "_") for cell in cells]
-            if known_column in header and len(header) > 1:
-                rows = [
-                    (line, row)
-                    for line, row in lines[index + 1 :]
-                    if any(row) and row != cells and not row[0].startswith("#")
-                ]
-                for line, row in rows:
-                    if any(row[len(header) :]):
-                        raise ShardscopeError(f"Line {line} has {len(row)} cells, but the header has {len(header)}.")
-                return [(line, dict(zip(header, row, strict=False))) for line, row in rows]
-    raise ShardscopeError(f"The file has no header line with a {known_column!r} column.")

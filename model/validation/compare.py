@@ -50,12 +50,16 @@ def _is_large(run: Measurement) -> bool:
     return run.collective is not None and run.collective[2] >= 16 * MIB
 
 
+def _is_speed(run: Measurement) -> bool:
+    return run.figure in ("step time", "time per token", "throughput")
+
+
 SETS: dict[str, Callable[[Measurement], bool]] = {
-    "training": lambda run: run.figure == "step time",
+    "training": lambda run: _is_speed(run) and not run.scenario.job.is_serving,
     "training, korthikanti-2022": lambda run: run.figure == "step time" and run.family == "korthikanti-2022",
     "memory, allocated": lambda run: run.figure == "allocated memory",
     "memory, reserved and device": lambda run: run.figure in ("reserved memory", "device memory"),
-    "serving, time per token and throughput": lambda run: run.figure in ("time per token", "throughput"),
+    "serving, time per token and throughput": lambda run: _is_speed(run) and run.scenario.job.is_serving,
     "serving, time to first token": lambda run: run.figure == "time to first token",
     "collectives, 16 MiB and more": _is_large,
     "collectives": lambda run: run.collective is not None,
@@ -84,7 +88,9 @@ def _figure(run: Measurement, report: Report) -> float:
         raise ShardscopeError(
             f"Run {run.id} gives a {run.figure}, so it needs the serving columns, input_len among them."
         )
-    return value / run.scenario.job.dp if run.figure == "throughput" else value
+    if run.figure == "throughput" and run.scenario.job.is_serving:
+        return value / run.scenario.job.dp  # serving benchmarks report one replica
+    return value
 
 
 def predict(

@@ -4,14 +4,16 @@ Run `python -m shardscope.model.validation.fit` in an editable install with the 
 resources/constants.toml, and all of resources/measurements/accuracy.toml.
 """
 
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tomlkit
 from scipy.optimize import least_squares
 
 from ..arrays import Floats
@@ -159,13 +161,12 @@ def fit(table: dict[str, Any], free: list[Free], runs: list[Measurement], phase_
 def _rewrite_constants(free: list[Free], values: Floats) -> None:
     """In place, which keeps the file's comments."""
     path = Path(str(resource("constants.toml")))
-    text = path.read_text(encoding="utf-8")
+    document = tomlkit.parse(path.read_text(encoding="utf-8"))
     for constant, value in zip(free, values, strict=True):
-        section, key = constant.path.rsplit(".", 1)
-        text, count = re.subn(rf"(\[{re.escape(section)}\][^\[]*?\n{key} = )\S+", rf"\g<1>{value:g}", text, count=1)
-        if not count:
-            raise KeyError(f"constants.toml has no line for {constant.path}")
-    path.write_text(text, encoding="utf-8")
+        *tables, key = constant.path.split(".")
+        table: Any = reduce(getitem, tables, document)
+        table[key] = tomlkit.value(f"{value:g}")
+    path.write_text(document.as_string(), encoding="utf-8")
 
 
 def _write_accuracy(held_out: list[Prediction]) -> None:

@@ -15,20 +15,25 @@ def score_table(predictions: list[Prediction], are_published: bool) -> Table:
         rows.append(
             [score.name, str(score.runs), f"{score.mean_error:.1%}", f"{score.ninth_decile_error:.1%}", *left_out]
         )
-    return Table(
-        "Errors", ["Set", "Runs", "Mean error", "Nine in ten within", *["Mean, family left out"] * are_published], rows
-    )
+    columns = ["Set", "Runs", "Mean error", "Nine in ten within"]
+    if are_published:
+        columns.append("Mean, family left out")
+    return Table("Errors", columns, rows)
+
+
+def file_notes(predictions: list[Prediction]) -> list[str]:
+    return list(dict.fromkeys(note for prediction in predictions for note in prediction.measurement.notes))
 
 
 def verdict_line(predictions: list[Prediction]) -> str:
+    """What stands beneath the errors: how the memory verdicts fared, and then the notes on the file."""
     count = sum(prediction.measurement.figure == "verdict" for prediction in predictions)
     false_fits, false_alarms = wrong_verdicts(predictions)
-    return (
-        f"Of {count} memory verdicts, "
-        f"{len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit."
-        if count
-        else ""
-    )
+    lines = [f"Note: {note}" for note in file_notes(predictions)]
+    if count:
+        wrong = f"{len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit"
+        lines.insert(0, f"Of {count} memory verdicts, {wrong}.")
+    return "\n".join(lines)
 
 
 def run_table(predictions: list[Prediction]) -> Table:

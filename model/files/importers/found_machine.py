@@ -9,6 +9,7 @@ import networkx as nx
 from msgspec.structs import replace
 
 from ...adapt import Adapted, with_system
+from ...catalog import unreadable
 from ...errors import ShardscopeError
 from ...hardware.builder import (
     STYLE_TITLES,
@@ -20,7 +21,7 @@ from ...hardware.builder import (
     usual_host,
     usual_switches,
 )
-from ...hardware.gpu import Gpu, find_gpu, gpu_ids
+from ...hardware.gpu import Gpu, every_gpu_id, find_gpu, gpu_ids
 from ...hardware.machine import MOST_PARTS_OF_A_KIND, Machine, Parts, Wiring
 from ...inspection.sections import Row
 from ...records import write_record
@@ -49,7 +50,8 @@ def gpu_named(name: str) -> str | None:
 
 
 def gpu_question(default: str | None, guess: str | None = None) -> Question:
-    return Question("gpu", "GPU model", default, tuple((gpu, find_gpu(gpu).name) for gpu in gpu_ids()), guess)
+    choices = tuple((gpu, find_gpu(gpu).name) for gpu in gpu_ids())
+    return Question("gpu", "GPU model", default, choices, guess, tuple(unreadable(every_gpu_id(), find_gpu).items()))
 
 
 class HostLink(NamedTuple):

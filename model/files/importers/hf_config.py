@@ -293,57 +293,70 @@ def parse_json(text: str) -> Any:
         raise ShardscopeError("This JSON holds a number too long to be read.") from error
 
 
+def _language_model(outer: dict[str, Any]) -> dict[str, Any]:
+    """A multimodal model keeps its keys in text_config."""
+    nested = outer.get("text_config")
+    if not isinstance(nested, dict):
+        return outer
+    inherited = {key: outer.get(key) for key in ("tie_word_embeddings", "architectures")}
+    return inherited | {key: value for key, value in nested.items() if value is not None or key == "sliding_window"}
+
+
+def _family(config: _Config, kind: str, model_class: object) -> str:
+    if kind in _FAMILIES:
+        return kind
+    for family, (classes, _) in _FAMILIES.items():
+        if model_class in classes.split():
+            return family
+    raise config.refusal(
+        "model_type", f"The model family {quoted(kind)} is not supported. These are: {', '.join(_FAMILIES)}."
+    )
+
+
+def _full_attention_keys(config: _Config, layers: int) -> dict[str, Any]:
+    layer_types = config.items("layer_types")
+    if not layer_types:
+        return {}
+    if len(layer_types) != layers:
+        raise config.refusal("layer_types", f"layer_types lists {len(layer_types)} layers, but the model has {layers}.")
+    full = [layer for layer, kind in enumerate(layer_types) if kind == "full_attention"]
+    if full and full == list(range(full[0], layers, full[0] + 1)):
+        return {"full_attention_every": full[0] + 1, "full_attention_ids": []}
+    return {"full_attention_every": 0, "full_attention_ids": full}
+
+
+def _assumptions(config: _Config, outer: dict[str, Any]) -> list[str]:
+    assumptions = []
+    if config.defaults_taken:
+        assumptions.append(f"The family's defaults stand in for {', '.join(config.defaults_taken)}.")
+    if "vision_config" in outer:
+        assumptions.append("Only the language model is counted, not the vision tower.")
+    if config.number("num_nextn_predict_layers", default=0):
+        assumptions.append("The extra token-prediction layer is not counted.")
+    return assumptions
+
+
 def read_hf_config(text: str, name: str = "") -> HfModel:
     outer = parse_json(text)
     if not isinstance(outer, dict) or not {"model_type", "architectures"} & set(outer):
         raise ShardscopeError(
             "This JSON is not a Hugging Face config.json: it has neither model_type nor architectures."
         )
-    nested = outer.get("text_config")
-    inner = (
-        {key: outer.get(key) for key in ("tie_word_embeddings", "architectures")}
-        | {k: v for k, v in nested.items() if v is not None or k == "sliding_window"}
-        if isinstance(nested, dict)
-        else outer
-    )
+    inner = _language_model(outer)
     config = _Config(inner, text)
-    classes = config.items("architectures") or [""]
-    kind = str(inner.get("model_type") or outer.get("model_type") or classes[0])
+    model_class = (config.items("architectures") or [""])[0]
+    kind = str(inner.get("model_type") or outer.get("model_type") or model_class)
     for level in (_Config(outer, text), config):
         _refuse_unsupported(level, kind)
-    family = (
-        kind
-        if kind in _FAMILIES
-        else next((key for key, (names, _) in _FAMILIES.items() if classes[0] in names.split()), None)
-    )
-    if family is None:
-        raise config.refusal(
-            "model_type", f"The model family {quoted(kind)} is not supported. These are: {', '.join(_FAMILIES)}."
-        )
-    for key, default in _NESTED_DEFAULTS.get(family, {}).items() if inner is not outer else ():
-        config.keys[key] = config.usual(key, default)
+    family = _family(config, kind, model_class)
+    if inner is not outer:
+        for key, default in _NESTED_DEFAULTS.get(family, {}).items():
+            config.keys[key] = config.usual(key, default)
     keys = _FAMILIES[family][1](config)
-    if layer_types := config.items("layer_types"):
-        if len(layer_types) != keys["layers"]:
-            raise config.refusal(
-                "layer_types", f"layer_types lists {len(layer_types)} layers, but the model has {keys['layers']}."
-            )
-        full = [layer for layer, kind in enumerate(layer_types) if kind == "full_attention"]
-        every = full[0] + 1 if full else 0
-        regular = full == list(range(every - 1, keys["layers"], every)) if full else True
-        keys |= {"full_attention_every": every if regular else 0, "full_attention_ids": [] if regular else full}
+    keys |= _full_attention_keys(config, keys["layers"])
     quantization = read_quantization((inner, outer), keys["layers"], bool(keys.get("experts")))
-    title = (
-        name
-        or str(outer.get("_name_or_path") or "").rstrip("/").rsplit("/", 1)[-1]
-        or f"{family.removesuffix('_text')} model"
-    )
-    assumptions = (
-        [f"The family's defaults stand in for {', '.join(config.defaults_taken)}."] if config.defaults_taken else []
-    )
-    if "vision_config" in outer:
-        assumptions.append("Only the language model is counted, not the vision tower.")
-    if config.number("num_nextn_predict_layers", default=0):
-        assumptions.append("The extra token-prediction layer is not counted.")
+    saved_name = str(outer.get("_name_or_path") or "").rstrip("/").rsplit("/", 1)[-1]
+    title = name or saved_name or f"{family.removesuffix('_text')} model"
+    assumptions = _assumptions(config, outer) + quantization.assumptions
     shape = read_shape(keys | {"name": title} | quantization.shape_keys)
-    return HfModel(shape, family, quantization.method, assumptions + quantization.assumptions)
+    return HfModel(shape, family, quantization.method, assumptions)

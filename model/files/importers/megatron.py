@@ -17,7 +17,7 @@ from ...workload.megatron_rules import megatron_objections
 from ...workload.rules import grid_problems, job_problems
 from ...workload.shape import MOST_LAYERS, Shape, read_shape
 from .megatron_flags import Flags
-from .reading import Answers, Question, Reading
+from .reading import Answers, Importer, Question, Reading
 from .shell import CONDITIONAL, FALLBACK
 
 _USUAL_VOCAB = 32_000
@@ -348,3 +348,6 @@ def read_megatron(text: str) -> Reading:
         warnings + _warnings(flags),
         questions,
     )
+
+
+IMPORTER = Importer("a Megatron-LM script", looks_like_megatron, lambda text, _name: read_megatron(text))

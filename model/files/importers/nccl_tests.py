@@ -13,7 +13,7 @@ from ...inspection.sections import Row
 from ...scenario import Scenario
 from ...units import bytes_text, plural
 from .found_machine import gpu_named
-from .reading import Answers, Question, Reading
+from .reading import Answers, Importer, Question, Reading
 
 # As nccl-tests spells them: the operation here, if there is one, and how bus bandwidth relates to n ranks.
 _COLLECTIVES = {
@@ -234,3 +234,6 @@ def read_nccl_tests(text: str) -> Reading:
         warnings,
         questions,
     )
+
+
+IMPORTER = Importer("the output of nccl-tests", looks_like_nccl_tests, lambda text, _name: read_nccl_tests(text))

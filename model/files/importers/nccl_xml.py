@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...errors import ShardscopeError
 from ...units import plural
 from .found_machine import FoundMachine, HostLink
-from .reading import Reading
+from .reading import Importer, Reading
 from .xml_tree import Node, parse_xml
 
 _GPUS_BY_DEVICE_ID = {
@@ -46,6 +46,8 @@ _NVSWITCH_CLASS, _CPU_CLASS = "0x068000", "0x068001"
 _BROADCOM_SWITCHES = ("0xc010", "0xc030")
 _USUAL_NET_MBPS = 10_000
 _MOST_LINKS = 72
+_OPENING = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE|system|graphs)")
+_QUOTED = re.compile(r"<system[\s>].*</system>", re.DOTALL)  # among other text
 
 
 class _Device(NamedTuple):
@@ -114,7 +116,8 @@ def _host_links(gpus: list[_Device], nics: list[_Device]) -> list[HostLink]:
                 kind = "pcie" if depth else "cpu"
                 names[id(node)] = f"{kind}{counts[kind]}"
                 counts[kind] += 1
-                links += [_link_up(node, names[id(node)], parent)] * bool(depth)
+                if depth:
+                    links.append(_link_up(node, names[id(node)], parent))
             parent = names[id(node)]
         links.append(_link_up(device.pci, part, parent))
     return links
@@ -140,12 +143,14 @@ def _read_nvlinks(found: FoundMachine, gpus: list[_Device]) -> list[str]:
                 switches.add(target)
             elif place.get(target, i) != i:
                 direct[place[target]] += count
+            elif target == device.bus_id:
+                oddities.add("self")
             else:
-                oddities.add("self" if target == device.bus_id else "cpu" if kind == _CPU_CLASS else "outside")
+                oddities.add("cpu" if kind == _CPU_CLASS else "outside")
         for other, count in direct.items():  # listed from both ends
             pair = min(i, other), max(i, other)
             found.pair_links[pair] = max(found.pair_links.get(pair, 0), count)
-    found.switches = len(switches) * (not any(target.startswith("fffffff") for target in switches))
+    found.switches = 0 if any(target.startswith("fffffff") for target in switches) else len(switches)
     is_skeleton = not any(device.gpu and set(device.gpu.attributes) - {"dev"} for device in gpus)
     found.knows_nvlink = bool(found.pair_links or found.switch_links) or not (is_skeleton or "self" in oddities)
     warnings = {
@@ -164,7 +169,9 @@ def _in_order(gpus: list[_Device]) -> list[_Device]:
     )
 
 
-def read_nccl_xml(text: str) -> Reading:
+def _topology(text: str) -> Node:
+    if not _OPENING.match(text) and (quoted_xml := _QUOTED.search(text)):
+        text = "\n" * text.count("\n", 0, quoted_xml.start()) + quoted_xml[0]  # which keeps the line numbers
     root = parse_xml(text)
     if root.tag != "system":
         kind = "an NCCL graph dump" if root.tag == "graphs" else f"XML with the root <{root.tag[:40]}>"
@@ -174,57 +181,83 @@ def read_nccl_xml(text: str) -> Reading:
             f"Line {xgmi.line}: this is an RCCL topology with xGMI links, which is not read. "
             "See the mi300x-server preset."
         )
-    hosts: dict[str, tuple[list[_Device], list[_Device]]] = {}
+    return root
+
+
+def _hosts(root: Node) -> list[tuple[list[_Device], list[_Device]]]:
+    """The GPUs and the NICs of each host that has GPUs."""
+    by_hash: dict[str, tuple[list[_Device], list[_Device]]] = {}
     for cpu in root.find("cpu"):
-        for known, more in zip(
-            hosts.setdefault(cpu.attributes.get("host_hash", ""), ([], [])), _devices(cpu, (cpu,)), strict=True
-        ):
-            known += more
-    populated = [(_in_order(gpus), nics) for gpus, nics in hosts.values() if gpus]
-    if not populated:
-        bare = [pci for pci in root.find("pci") if "class" not in pci.attributes]
-        cause = (
-            f"lists {plural(len(bare), 'bus id')} with no class, so GPUs cannot be told from NICs"
-            if bare
-            else "has no GPU"
-        )
+        gpus, nics = by_hash.setdefault(cpu.attributes.get("host_hash", ""), ([], []))
+        more_gpus, more_nics = _devices(cpu, (cpu,))
+        gpus += more_gpus
+        nics += more_nics
+    hosts = [(_in_order(gpus), nics) for gpus, nics in by_hash.values() if gpus]
+    if not hosts:
+        line, cause = root.line, "has no GPU"
+        if bare := [pci for pci in root.find("pci") if "class" not in pci.attributes]:
+            line = bare[0].line
+            cause = f"lists {plural(len(bare), 'bus id')} with no class, so GPUs cannot be told from NICs"
         raise ShardscopeError(
-            f"Line {(bare or [root])[0].line}: the file {cause}. Use an NCCL_TOPO_DUMP_FILE dump, "
-            "or `nvidia-smi topo -m`."
+            f"Line {line}: the file {cause}. Use an NCCL_TOPO_DUMP_FILE dump, or `nvidia-smi topo -m`."
         )
-    gpus, nics = populated[0]
-    if any(len(others) != len(gpus) for others, _ in populated):
+    if len({len(gpus) for gpus, _ in hosts}) > 1:
         raise ShardscopeError(
             f"Line {root.line}: the hosts in this file have different numbers of GPUs, "
             "so they are not one kind of machine."
         )
+    return hosts
+
+
+def _gpu_model(gpus: list[_Device]) -> str | None:
+    models = {_GPUS_BY_DEVICE_ID.get(device.pci.attributes.get("device", "").lower()) for device in gpus}
+    return models.pop() if len(models) == 1 else None
+
+
+def _lacks_gpudirect(root: Node, nics: list[_Device]) -> bool:
+    def is_off(nodes: list[Node]) -> bool:
+        return bool(nodes) and all(node.attributes.get("gdr") == "0" for node in nodes)
+
+    nets = [net for device in nics for net in device.pci.find("net")]
+    return bool(nets) and (is_off(nets) or is_off(list(root.find("gpu"))))
+
+
+def _assumptions(cards: list[dict[str, float]], nics_in_use: int, hosts: int) -> list[str]:
+    assumptions = []
+    if nics_in_use < len(cards):
+        assumptions.append(f"Only the {nics_in_use} fastest of the {len(cards)} NICs carry the GPUs' traffic.")
+    if any(len(ports) > 1 for ports in cards):
+        assumptions.append("Each card counts as one port.")
+    if hosts > 1:
+        assumptions.append(f"All {hosts} hosts are taken to be like the first.")
+    return assumptions
+
+
+def read_nccl_xml(text: str) -> Reading:
+    root = _topology(text)
+    hosts = _hosts(root)
+    gpus, nics = hosts[0]
     cards = [_net_speeds_gbps(device.pci) for device in nics]
     fastest = max((speed for ports in cards for speed in ports.values()), default=None)
     # Slower cards serve storage and management.
     in_use = [device for device, ports in zip(nics, cards, strict=True) if not ports or max(ports.values()) == fastest]
     virtual = {name: speed for cpu in root.find("cpu") for name, speed in _net_speeds_gbps(cpu).items()}
-    found = FoundMachine(len(gpus), {}, _host_links(gpus, in_use), shows_switches=True, hosts=len(populated))
-    models = {_GPUS_BY_DEVICE_ID.get(device.pci.attributes.get("device", "").lower()) for device in gpus}
-    found.gpu = next(iter(models)) if len(models) == 1 else None
+    found = FoundMachine(len(gpus), {}, _host_links(gpus, in_use), shows_switches=True, hosts=len(hosts))
+    found.gpu = _gpu_model(gpus)
     found.likely_gpu = _LIKELY_BY_SM.get(gpus[0].gpu.number("sm") if gpus[0].gpu else 0)
-    found.nic_gbps = fastest or (max(virtual.values()) if virtual and not nics else None)
+    found.nic_gbps = fastest if nics else max(virtual.values(), default=None)
     warnings = _read_nvlinks(found, gpus)
-    nets = [net for device in in_use for net in device.pci.find("net")]
-    has_no_rdma = any(
-        nodes and all(node.attributes.get("gdr") == "0" for node in nodes) for nodes in (nets, [*root.find("gpu")])
-    )
-    warnings += [
-        "GPUDirect RDMA is off (gdr=0), so the network is slower than modelled; calibrate it with nccl-tests."
-    ] * bool(nets and has_no_rdma)
-    assumptions = [f"Only the {len(in_use)} fastest of the {len(nics)} NICs carry the GPUs' traffic."] * (
-        len(in_use) < len(nics)
-    )
-    assumptions += ["Each card counts as one port."] * any(len(ports) > 1 for ports in cards)
-    assumptions += [f"All {len(populated)} hosts are taken to be like the first."] * (len(populated) > 1)
-    count = len({name for ports in cards for name in ports}) + sum(not ports for ports in cards)
-    return found.reading(
-        "nccl-xml",
-        {"nics": count * len(populated), "virtual_nets": len(virtual), "nic_gbps": fastest},
-        assumptions,
-        warnings,
-    )
+    if _lacks_gpudirect(root, in_use):
+        warnings.append(
+            "GPUDirect RDMA is off (gdr=0), so the network is slower than modelled; calibrate it with nccl-tests."
+        )
+    count = len({name for ports in cards for name in ports}) + cards.count({})
+    facts = {"nics": count * len(hosts), "virtual_nets": len(virtual), "nic_gbps": fastest}
+    return found.reading("nccl-xml", facts, _assumptions(cards, len(in_use), len(hosts)), warnings)
+
+
+def _looks_like_xml(text: str) -> bool:
+    return bool(_OPENING.match(text) or _QUOTED.search(text))
+
+
+IMPORTER = Importer("NCCL topology XML", _looks_like_xml, lambda text, _name: read_nccl_xml(text))

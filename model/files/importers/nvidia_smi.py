@@ -12,7 +12,7 @@ from networkx.utils import UnionFind
 from ...errors import ShardscopeError
 from ..text import decode
 from .found_machine import FoundMachine, HostLink, gpu_named
-from .reading import Reading
+from .reading import Importer, Reading
 
 _LEVELS = ("PIX", "PXB", "PHB", "NODE", "SYS")  # near to far
 _ESCAPE = re.compile(r"(?:\x1b|\^\[|\\e|\\033|\\x1b|\ufffd|␛)?\[\d{1,2}(?:;\d{1,2})*m")
@@ -34,7 +34,7 @@ class _Matrix(NamedTuple):
 
 def _lines(text: str) -> list[str]:
     """Without escapes, or the bars of a Markdown table."""
-    return [_ESCAPE.sub("", line[:_LONGEST_LINE]).replace("|", " ").replace("\xa0", " ") for line in text.split("\n")]
+    return [_ESCAPE.sub("", line[:_LONGEST_LINE]).replace("|", " ") for line in text.split("\n")]
 
 
 def looks_like_matrix(text: str) -> bool:
@@ -179,19 +179,23 @@ def read_matrix(text: str) -> Reading:
         gpu=next(iter(models)) if len(models) == 1 else None,
     )
     short = [gpu for gpu in gpus if len(matrix.rows.get(gpu, (0, []))[1]) < len(matrix.labels)]
-    warnings = [
-        "The matrix is truncated: "
-        f"what the rows of {', '.join(short)} lack was filled in by symmetry where it could be."
-    ] * bool(short)
-    warnings += [
-        f"The report names {', '.join(sorted(names))}, which is not one GPU of the catalog; choose the nearest."
-    ] * bool(names and not found.gpu)
-    assumptions = [
-        f"Of the {len(nics)} NIC columns, which count ports and storage cards too, each GPU's nearest is used."
-    ] * (len(in_use) < len(nics))
-    assumptions += ["Two GPUs may be bridged or on a switch; the bandwidth between them is the same."] * (
-        len(gpus) == 2 and bool(found.pair_links)
-    )
+    is_pair = len(gpus) == 2 and bool(found.pair_links)
+    warnings, assumptions = [], []
+    if short:
+        warnings.append(
+            "The matrix is truncated: "
+            f"what the rows of {', '.join(short)} lack was filled in by symmetry where it could be."
+        )
+    if names and not found.gpu:
+        warnings.append(
+            f"The report names {', '.join(sorted(names))}, which is not one GPU of the catalog; choose the nearest."
+        )
+    if len(in_use) < len(nics):
+        assumptions.append(
+            f"Of the {len(nics)} NIC columns, which count ports and storage cards too, each GPU's nearest is used."
+        )
+    if is_pair:
+        assumptions.append("Two GPUs may be bridged or on a switch; the bandwidth between them is the same.")
     facts = {
         "nics": len(nics),
         "nearest_nic": nearest,
@@ -199,7 +203,7 @@ def read_matrix(text: str) -> Reading:
     }
     return found.reading(
         "nvidia-smi-topo",
-        facts | {"switched_ambiguous": len(gpus) == 2 and bool(found.pair_links)},
+        facts | {"switched_ambiguous": is_pair},
         assumptions,
         warnings,
     )
@@ -230,3 +234,6 @@ def detect_this_machine() -> Reading:
             )
         outputs.append(decode(result.stdout))
     return read_matrix("\n".join(outputs))
+
+
+IMPORTER = Importer("`nvidia-smi topo -m`", looks_like_matrix, lambda text, _name: read_matrix(text))

@@ -22,6 +22,7 @@ class Question(NamedTuple):
     default: Any  # None if it has to be answered
     choices: tuple[tuple[Any, str], ...] = ()  # value and title; a question without choices takes a number
     guess: Any = None  # what the window offers first where there is no default
+    unusable: tuple[tuple[str, str], ...] = ()  # what would be a choice, and the reason that it is not
 
     def checked(self, answer: Any) -> Any:
         if answer is None:
@@ -30,9 +31,13 @@ class Question(NamedTuple):
             )
         if self.choices:
             values = {str(value): value for value, _ in self.choices}
-            if isinstance(answer, int) and str(answer) not in values:
-                raise ShardscopeError(f"{self.text} must be one of {', '.join(values)}, not {answer}.")
-            return values[choose(str(answer), values, self.text)]
+            if isinstance(answer, int) and quoted(answer) not in values:
+                raise ShardscopeError(f"{self.text} must be one of {', '.join(values)}, not {quoted(answer)}.")
+            reasons = dict(self.unusable)
+            chosen = choose(str(answer), [*values, *reasons], self.text)
+            if chosen in reasons:
+                raise ShardscopeError(reasons[chosen])
+            return values[chosen]
         if isinstance(answer, bool) or not isinstance(answer, int) or not 1 <= answer <= LARGEST_COUNT:
             raise ShardscopeError(f"{self.text} must be a whole number from 1 up, not {quoted(answer)}.")
         return answer
@@ -55,3 +60,11 @@ class Reading:
         """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""
         given = {key: value for key, value in answers.items() if value is not None}
         return self.lay_over(scenario, {q.key: q.checked(given.get(q.key, q.default)) for q in self.questions})
+
+
+class Importer(NamedTuple):
+    """One format. `IMPORTERS` in opening.py lists them."""
+
+    description: str  # as it stands in a list of what can be read
+    looks_like: Callable[[str], bool]
+    read: Callable[[str, str], Reading]  # from the text, and a name to title it with

@@ -17,7 +17,7 @@ from ...scenario import Scenario
 from ...units import plural
 from .found_machine import gpu_question
 from .host_lists import MOST_NAMES, expand_host_list
-from .reading import Answers, Question, Reading
+from .reading import Answers, Importer, Question, Reading
 
 _KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes", "blocklevels", "level")
 _START = re.compile(r"^[ \t]*(?:switchname|blockname|ringname|blocksizes)[ \t]*=", re.IGNORECASE | re.MULTILINE)
@@ -236,3 +236,6 @@ def read_slurm(text: str) -> Reading:
             "Slurm uses one or the other."
         )
     return _tree(switches) if switches else _blocks(blocks, sizes)
+
+
+IMPORTER = Importer("Slurm's topology.conf", looks_like_slurm, lambda text, _name: read_slurm(text))

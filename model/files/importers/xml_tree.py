@@ -19,7 +19,8 @@ class Node(NamedTuple):
     def find(self, tag: str) -> Iterator["Node"]:
         """Among all that it contains."""
         for child in self.children:
-            yield from [child] * (child.tag == tag)
+            if child.tag == tag:
+                yield child
             yield from child.find(tag)
 
     def number(self, name: str, default: int = 0) -> int:

@@ -1,0 +1,35 @@
+"""A Hugging Face config.json, as the model of a scenario."""
+
+from ...adapt import Adapted, with_model
+from ...inspection.model_facts import model_counts, model_line, model_rows
+from ...scenario import Scenario
+from .hf_config import read_hf_config
+from .reading import Answers, Importer, Reading
+
+
+def _model_reading(text: str, name: str) -> Reading:
+    model = read_hf_config(text, name)
+    precision = model.shape.weights_precision
+
+    def apply(scenario: Scenario, _: Answers) -> Adapted:
+        adapted = with_model(scenario, model.shape)
+        if precision and scenario.job.is_serving:
+            return adapted._replace(scenario=adapted.scenario.changed({"job": {"precision": precision}}))
+        return adapted
+
+    facts = model_counts(model.shape) | {
+        "family": model.family,
+        "quantization": model.quantization,
+        "precision": precision,
+    }
+    return Reading(
+        "hf-config",
+        f"{model.shape.title}: {model_line(model.shape)}",
+        facts,
+        apply,
+        model_rows(model.shape),
+        model.assumptions,
+    )
+
+
+IMPORTER = Importer("a Hugging Face config.json", lambda text: text.lstrip().startswith("{"), _model_reading)

@@ -1,0 +1,37 @@
+"""The keys of [job] as flags and columns offer them. They come from the record, so a new key needs no entry here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import inspect as kinds
+
+from ..workload.job import Job
+
+SERVING_ONLY = ("batch", "input_len", "output_len", "batching", "kv_precision")
+TRAINING_ONLY = (
+    "seq_len",
+    "global_batch",
+    "micro_batch",
+    "cp",
+    "vpp",
+    "zero",
+    "zero_group",
+    "recompute",
+    "recompute_share",
+    "schedule",
+)
+
+
+def keys_of(record: Any, prefix: str = "") -> Iterator[tuple[str, kinds.Type]]:
+    """Each key with its type. The keys of an inner table have dotted names."""
+    for field in record.fields:
+        kind = field.type
+        if isinstance(kind, kinds.UnionType):
+            kind = next(option for option in kind.types if not isinstance(option, kinds.NoneType))
+        if isinstance(kind, kinds.StructType):
+            yield from keys_of(kind, f"{prefix}{field.encode_name}.")
+        else:
+            yield prefix + field.encode_name, kind
+
+
+JOB_KEYS = dict(keys_of(kinds.type_info(Job)))
