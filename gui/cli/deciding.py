@@ -11,10 +11,11 @@ from ...model.inspection.sections import Table
 from ...model.search.candidates import PINNABLE
 from ...model.studies.study import Study
 from ...model.units import parse_count
+from ..export.options import REPORT_FORMATS
 from .exporting import add_report_flags
-from .output import print_json, print_table, print_text
+from .output import print_json, print_lines, print_table, print_text
 from .qt_guard import require_qt
-from .scenario_flags import add_scenario_flags, scenario_from
+from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
 
 
 def add_commands(command: Any) -> None:
@@ -58,6 +59,8 @@ def add_commands(command: Any) -> None:
         parser.add_argument("--max-tpot-ms", type=float, metavar="MS", help="serving: the limit on each output token")
     for parser in (planner, tidier):
         parser.add_argument("-o", "--output", metavar="FILE", help="save the best scenario")
+    for parser in (planner, tidier, comparer):
+        add_force_flag(parser)
     for parser in (planner, adviser, comparer, locker, budgeter, exporter):
         parser.add_argument("--table", choices=("csv", "markdown"), help="print only the table, in this form")
 
@@ -72,7 +75,8 @@ def _show(arguments: argparse.Namespace, figures: Any, table: Table, summary: st
     elif arguments.table:
         print((csv_text if arguments.table == "csv" else markdown_text)(table), end="")
     else:
-        print_table(table) if table.rows else None
+        if table.rows:
+            print_table(table)
         print_text(summary)
 
 
@@ -80,12 +84,18 @@ def _show_study(arguments: argparse.Namespace, study: Study) -> None:
     _show(arguments, study.to_dict, study.table, study.summary)
 
 
+def _check_scenario_output(arguments: argparse.Namespace) -> None:
+    if arguments.output:
+        check_outputs(arguments, [arguments.output], "scenario", [arguments.file])
+
+
 def _save(arguments: argparse.Namespace, scenario: Scenario) -> None:
     if arguments.output:
-        model.save(scenario, arguments.output)
+        model.save(scenario, arguments.output, origin=arguments.file)
 
 
 def _plan(arguments: argparse.Namespace) -> None:
+    _check_scenario_output(arguments)
     given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
     given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
     pins = [*given, *filter(None, arguments.pin.replace(" ", "").split(","))]
@@ -108,16 +118,22 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 
 def _tidy(arguments: argparse.Namespace) -> None:
+    _check_scenario_output(arguments)
     tidied = model.tidy(scenario_from(arguments, arguments.file))
     _save(arguments, tidied.scenario)
-    print_json(tidied.to_dict()) if arguments.json else print_text(tidied.summary)
+    if arguments.json:
+        print_json(tidied.to_dict())
+    else:
+        print_text(tidied.summary)
 
 
 def _advise(arguments: argparse.Namespace) -> None:
     scenario = scenario_from(arguments, arguments.file)
     advice = model.advise(scenario)
     table = Table("Single changes", ["Change", "Throughput"], [[each.text, each.gain_text] for each in advice])
-    summary = model.evaluate(scenario).bottleneck.text + " No single change helps." * (not advice)
+    summary = model.evaluate(scenario).bottleneck.text
+    if not advice:
+        summary += " No single change helps."
     _show(arguments, lambda: {"advice": [each.to_dict() for each in advice]}, table, summary)
 
 
@@ -138,8 +154,10 @@ def _compare(arguments: argparse.Namespace) -> None:
     first, second = (scenario_from(arguments, file) for file in arguments.file)
     if arguments.output:
         require_qt(for_window=False)
+        from ..export.render import format_of
         from ..export.report import write_report
 
+        check_outputs(arguments, [arguments.output], format_of(arguments.output, REPORT_FORMATS), arguments.file)
         write_report([model.evaluate(first), model.evaluate(second)], arguments.output, arguments.image_files)
     _show_study(arguments, model.compare(first, second))
 
@@ -164,7 +182,8 @@ def _budget(arguments: argparse.Namespace) -> None:
 
 def _layout(arguments: argparse.Namespace) -> None:
     scenario = scenario_from(arguments, arguments.file)
-    target = arguments.target or ("placement" if arguments.table else "vllm" if scenario.job.is_serving else "megatron")
+    framework = "vllm" if scenario.job.is_serving else "megatron"
+    target = arguments.target or ("placement" if arguments.table else framework)
     if target == "placement":
         table = model.placement_table(scenario)
         _show(
@@ -175,4 +194,7 @@ def _layout(arguments: argparse.Namespace) -> None:
         )
     else:
         text = model.framework_settings(scenario, target)
-        print_json({"framework": target, "text": text}) if arguments.json else print(text, end="")
+        if arguments.json:
+            print_json({"framework": target, "text": text})
+        else:
+            print_lines(text.removesuffix("\n"))

@@ -16,8 +16,8 @@ from ...model.scenario import cluster_of
 from ...model.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
 from ...model.validation.compare import predict, scores, wrong_verdicts
 from ...model.validation.runs import measurements_from_csv, published_measurements
-from ...model.validation.summary import run_table, score_table, verdict_line
-from .output import print_json, print_sections, print_table, print_text
+from ...model.validation.summary import file_notes, run_table, score_table, verdict_line
+from .output import print_json, print_lines, print_note, print_sections, print_table, print_text
 from .scenario_flags import add_scenario_flags, add_system_flags, scenario_from
 
 
@@ -56,10 +56,10 @@ def print_report(report: Report) -> None:
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     report = evaluate(scenario_from(arguments, arguments.file))
-    usual = [key for key in ("step_time_s", "ttft_s", "tpot_s", "memory") if key in figures_of(report)]
-    explanations = [
-        explain(report, key) for key in ([arguments.figure] if arguments.figure else usual * arguments.explain)
-    ]
+    keys = [arguments.figure] if arguments.figure else []
+    if arguments.explain and not keys:
+        keys = [key for key in ("step_time_s", "ttft_s", "tpot_s", "memory") if key in figures_of(report)]
+    explanations = [explain(report, key) for key in keys]
     if arguments.json:
         print_json(
             report.to_dict()
@@ -68,9 +68,9 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         return
     print_report(report)
     for explanation in explanations:
-        print(f"\nWorking: {explanation.title}, {explanation.value_text}")
+        print_lines(f"\nWorking: {explanation.title}, {explanation.value_text}")
         for step in explanation.steps:
-            print(f"  {step.name} = {step.formula}\n      = {step.with_values}\n      = {step.result}")
+            print_lines(f"  {step.name} = {step.formula}\n      = {step.with_values}\n      = {step.result}")
         for assumption in explanation.assumptions:
             print_text(f"Assumes: {assumption}", "  ")
 
@@ -115,10 +115,14 @@ def _validate(arguments: argparse.Namespace) -> None:
                 "sets": [score._asdict() for score in scores(predictions)],
                 **verdicts,
                 "runs": [each.to_dict() for each in predictions],
+                "notes": file_notes(predictions),
             }
         )
+        for note in file_notes(predictions):
+            print_note(note)
         return
     if arguments.runs or arguments.file:
         print_table(run_table(predictions))
     print_table(score_table(predictions, are_published=not arguments.file))
-    print_text(verdict_line(predictions))
+    for line in verdict_line(predictions).split("\n"):
+        print_text(line)

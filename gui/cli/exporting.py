@@ -18,9 +18,9 @@ from ...model.network.graph import graphml_bytes
 from ...model.records import choose
 from ...model.units import parse_ranges
 from ..export.options import FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES_PX, THEME_NAMES
-from .output import print_json
+from .output import print_json, print_lines
 from .qt_guard import require_qt
-from .scenario_flags import add_scenario_flags, scenario_from
+from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
 
 
 def add_commands(command: Any) -> None:
@@ -35,6 +35,7 @@ def add_commands(command: Any) -> None:
         metavar="FIG.svg",
         help=".svg, .png or .pdf; .html or .md for a report; .gif for an animation; .graphml for the topology",
     )
+    add_force_flag(parser)
     add_report_flags(parser)
     group = parser.add_argument_group("figure")
     group.add_argument("--title", help="an empty one leaves the title out")
@@ -138,6 +139,7 @@ def _export(arguments: argparse.Namespace) -> None:
     from ..export.report import write_report
 
     kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml", "gif"))
+    check_outputs(arguments, outputs, kind, files)
     for report, output in zip(reports, outputs, strict=True):
         if kind in FIGURE_FORMATS:
             write_atomically(output, figure_bytes(report, _options(arguments, report), kind))
@@ -147,4 +149,7 @@ def _export(arguments: argparse.Namespace) -> None:
             write_report([report], output, arguments.image_files)
         else:
             write_atomically(output, graphml_bytes(report.scenario))
-    print_json({"written": outputs}) if arguments.json else print("\n".join(f"Wrote {output}" for output in outputs))
+    if arguments.json:
+        print_json({"written": outputs})
+    else:
+        print_lines("\n".join(f"Wrote {output}" for output in outputs))

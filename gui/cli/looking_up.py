@@ -1,12 +1,13 @@
 """list and inspect."""
 
 import argparse
-import sys
 from typing import Any
 
 from ...model import Scenario
+from ...model.files.importers.reading import Reading
+from ...model.files.opening import blank_scenario
 from ...model.files.own_catalog import catalog_complaints
-from ...model.files.tables import plain_line
+from ...model.files.toml import typed_value
 from ...model.hardware.gpu import find_gpu, gpu_ids
 from ...model.hardware.machine import every_machine_id, find_machine, machine_ids
 from ...model.inspection.model_facts import model_counts, model_line, model_rows
@@ -17,8 +18,8 @@ from ...model.records import choose
 from ...model.scenario import cluster_of
 from ...model.units import bytes_text
 from ...model.workload.shape import every_model_id, model_ids, preset_shape
-from .output import print_json, print_sections, print_table
-from .scenario_flags import flag, names_file, reading_of, typed_value
+from .output import print_json, print_note, print_sections, print_table
+from .scenario_flags import Imports, add_answer_flags, flag, names_file, reading_of
 
 
 def add_commands(command: Any) -> None:
@@ -28,6 +29,7 @@ def add_commands(command: Any) -> None:
     parser = command("inspect", _inspect, "say what a file or a preset holds")
     parser.add_argument("subject", metavar="FILE-OR-PRESET", help="- is standard input")
     parser.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
+    add_answer_flags(parser)
 
 
 def _catalogs() -> dict[str, list[dict[str, str]]]:
@@ -53,7 +55,7 @@ def _list(arguments: argparse.Namespace) -> None:
         what: catalogs[what] for what in ([choose(arguments.what, catalogs, "list")] if arguments.what else catalogs)
     }
     for complaint in catalog_complaints():
-        print(f"note: {plain_line(complaint)}", file=sys.stderr)
+        print_note(complaint)
     if arguments.json:
         print_json(chosen)
         return
@@ -74,36 +76,48 @@ def _of_system(tables: dict[str, Any], count: str | None) -> tuple[dict[str, Any
     return system_counts(cluster), spec_sheet(cluster)
 
 
+def _of_file(reading: Reading, imports: Imports, count: str | None) -> tuple[dict[str, Any], list[Section]]:
+    open_questions = [question for question in reading.questions if question.key not in imports.answers]
+    answers = {q.key: q.checked(imports.answers[q.key]) for q in reading.questions if q.key in imports.answers}
+    facts = {
+        "format": reading.format,
+        **reading.facts,
+        "warnings": reading.warnings,
+        "assumptions": reading.assumptions,
+        "questions": [{"flag": flag(q.key), "text": q.text, "default": q.default} for q in open_questions],
+        "answers": answers,
+    }
+    notes = {
+        "Warnings": reading.warnings,
+        "Assumed": reading.assumptions,
+        "Given": [f"{q.text}: {answers[q.key]}" for q in reading.questions if q.key in answers],
+        "Not in the file, so the commands take a flag": [f"{q.text} ({flag(q.key)})" for q in open_questions],
+    }
+    sections = [Section(reading.summary, reading.understood)]
+    sections += [Section(title, list(map(Row, texts))) for title, texts in notes.items() if texts]
+    imports.note_questions(reading)
+    if reading.scenario:
+        counts, sections = _of_system(reading.scenario.to_dict()["system"], count)
+        facts |= counts
+    elif answers and all(question.default is not None for question in open_questions):
+        system = reading.apply(blank_scenario(), answers).scenario.to_dict()["system"]
+        facts["system"], sheet = _of_system(system, count)
+        sections += sheet
+    return facts, sections
+
+
 def _inspect(arguments: argparse.Namespace) -> None:
-    subject = arguments.subject
+    subject, imports = arguments.subject, Imports(arguments)
     if names_file(subject):
-        reading = reading_of(subject)
-        questions = [{"flag": flag(q.key), "text": q.text, "default": q.default} for q in reading.questions]
-        facts = {
-            "format": reading.format,
-            **reading.facts,
-            "warnings": reading.warnings,
-            "assumptions": reading.assumptions,
-            "questions": questions,
-        }
-        notes = {
-            "Warnings": reading.warnings,
-            "Assumed": reading.assumptions,
-            "Not in the file, so eval and the other commands take a flag": [
-                f"{q['text']} ({q['flag']})" for q in questions
-            ],
-        }
-        sections = [
-            Section(reading.summary, reading.understood),
-            *(Section(title, list(map(Row, texts))) for title, texts in notes.items() if texts),
-        ]
-        if reading.scenario:
-            counts, sections = _of_system(reading.scenario.to_dict()["system"], arguments.count)
-            facts |= counts
+        facts, sections = _of_file(reading_of(subject), imports, arguments.count)
     elif (preset := choose(subject, [*every_machine_id(), *every_model_id()], "file or preset")) in every_machine_id():
         counts, sections = _of_system({"preset": preset}, arguments.count)
         facts = {"format": "system"} | counts
     else:
         shape = preset_shape(preset)
         facts, sections = {"format": "model"} | model_counts(shape), [Section(shape.title, model_rows(shape))]
-    print_json(facts) if arguments.json else print_sections(sections)
+    imports.check_answers()
+    if arguments.json:
+        print_json(facts)
+    else:
+        print_sections(sections)

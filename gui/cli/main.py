@@ -5,7 +5,9 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 
 def _open_window(path: Path | None) -> int:
@@ -33,14 +35,28 @@ def _run(words: list[str]) -> int:
         arguments = parser.parse_args(words)
         gc.enable()
         arguments.run(arguments)
-        if sys.stdout:
-            sys.stdout.flush()
         return 0
     if not path.exists() and not path.suffix and len(path.parts) == 1:
         raise ShardscopeError(f"{words[0]!r} is neither a command nor a file. {nearest_choice(words[0], commands)}")
     if len(words) > 1:
         raise ShardscopeError("The window takes one file and no flags. See `shardscope --help`.")
     return _open_window(path)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Python would try what is left in its buffer again on leaving, and print a traceback."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _refuse(message: str) -> int:
+    from ...model.files.tables import plain_line
+
+    try:
+        print("\n".join(map(plain_line, f"shardscope: {message}".split("\n"))), file=sys.stderr)
+    except OSError:
+        _abandon(sys.stderr)
+    return 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -51,13 +67,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     from ...model import ShardscopeError
 
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()  # here, where a failure can still be reported
     except ShardscopeError as error:
-        print(f"shardscope: {error}", file=sys.stderr)
-        return 2
+        return _refuse(str(error))
     except BrokenPipeError:  # as when piped into head
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon(sys.stdout)
         return 0
+    except OSError as error:
+        if error.filename:
+            return _refuse(f"Cannot use {error.filename}: {error.strerror}.")
+        _abandon(sys.stdout)
+        return _refuse(f"Cannot read the input or write the output: {error.strerror or error}.")
     except KeyboardInterrupt:
         return 130
     finally:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterable
 from typing import Any
@@ -26,6 +27,15 @@ def print_text(text: str, indent: str = "") -> None:
             break_long_words=False,
         )
     )
+
+
+def print_note(text: str) -> None:
+    print(f"note: {plain_line(text)}", file=sys.stderr)
+
+
+def print_lines(text: str) -> None:
+    """Unwrapped."""
+    print("\n".join(map(plain_line, text.split("\n"))))
 
 
 def print_table(table: Table) -> None:

@@ -3,21 +3,24 @@
 import argparse
 import os
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
+
+from msgspec import inspect as kinds
 
 from ...model import Scenario, ShardscopeError
 from ...model.errors import quoted
 from ...model.files.importers.nvidia_smi import detect_this_machine
 from ...model.files.importers.reading import Reading
+from ...model.files.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.files.opening import blank_scenario, read_file, recognise
-from ...model.files.tables import plain_line
+from ...model.files.outputs import check_output
 from ...model.files.text import MOST_FILE_BYTES
-from ...model.records import merged
+from ...model.files.toml import typed_value
+from ...model.records import merged, nested
+from .output import print_note
 
-JOB_FLAGS = {
-    "kind": "training or serving",
+_MEANINGS = {
     "tp": "tensor-parallel degree",
     "pp": "pipeline stages",
     "dp": "replicas",
@@ -28,17 +31,24 @@ JOB_FLAGS = {
     "micro_batch": "sequences in a micro-batch",
     "global_batch": "sequences in a step",
     "seq_len": "tokens in a sequence",
-    "precision": "fp32, tf32, fp16, bf16, fp8, fp4, int8 or int4",
-    "recompute": "none, selective or full",
-    "stack": "classic, standard or tuned",
     "batch": "requests in flight on a replica",
     "input_len": "prompt tokens",
     "output_len": "generated tokens",
-    "batching": "continuous or static",
-    "kv_precision": "the KV cache's format",
 }
 
 
+def _meaning(key: str, kind: kinds.Type) -> str:
+    match kind:
+        case kinds.LiteralType():
+            return ", ".join(map(str, kind.values))
+        case kinds.BoolType():
+            return "true or false"
+        case kinds.VarTupleType():
+            return "a list in brackets"
+    return _MEANINGS.get(key, f"job.{key} of a scenario")
+
+
+JOB_FLAGS = {key: _meaning(key, kind) for key, kind in JOB_KEYS.items()}
 ANSWER_FLAGS = {
     "gpu": "the GPU model; see `shardscope list gpus`",
     "nic_gbps": "the NICs' rate",
@@ -56,7 +66,6 @@ _INSTEAD_OF_AN_ANSWER = {
     "nic_gbps": "--set system.fabric.nic_gbps=RATE changes any system's NICs.",
     "gpu": "--system chooses a preset with another GPU.",
 }
-_TRAINING_ONLY = ("seq_len", "global_batch", "micro_batch", "vpp", "zero", "recompute")
 _JOB_FORMATS = ("hf-config", "megatron", "nccl-tests")
 THIS_MACHINE = "this-machine"
 _FILE_SUFFIXES = (
@@ -88,10 +97,14 @@ def add_system_flags(parser: argparse.ArgumentParser) -> Any:
     group.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any key, as in job.seq_len=4096"
     )
+    add_answer_flags(parser)
+    return group
+
+
+def add_answer_flags(parser: argparse.ArgumentParser) -> None:
     answers = parser.add_argument_group("what an imported file cannot say")
     for key, meaning in ANSWER_FLAGS.items():
         answers.add_argument(flag(key), metavar="X", help=meaning)
-    return group
 
 
 def add_scenario_flags(parser: argparse.ArgumentParser) -> None:
@@ -101,19 +114,31 @@ def add_scenario_flags(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag(key), metavar="X", help=meaning)
 
 
-def typed_value(text: str) -> Any:
-    """As TOML would read it, or else as bare text."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        return text
+def add_force_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="let -o replace an input, or a file of another kind")
+
+
+def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, files: list[str | None]) -> None:
+    """Before any work, so that a refusal comes at once and nothing is half written."""
+    if arguments.force:
+        return
+    names = [name for name in (*files, arguments.system, arguments.model) if name]
+    inputs = [*names, *(Path(name, "config.json") for name in names)]
+    if "-" in names:
+        inputs.append("/dev/stdin")
+    for output in outputs:
+        check_output(output, kind, inputs)
 
 
 def reading_of(name: str) -> Reading:
     """A dash is standard input."""
     if name == THIS_MACHINE:
         return detect_this_machine()
-    return recognise(sys.stdin.buffer.read(MOST_FILE_BYTES + 1)) if name == "-" else read_file(name)
+    if name != "-":
+        return read_file(name)
+    if sys.stdin is None:
+        raise ShardscopeError("- stands for standard input, which is closed.")
+    return recognise(sys.stdin.buffer.read(MOST_FILE_BYTES + 1))
 
 
 def names_file(name: str) -> bool:
@@ -122,40 +147,39 @@ def names_file(name: str) -> bool:
     return looks_like_one or os.path.isfile(path) or os.path.isfile(path / "config.json")
 
 
-def _note(text: str) -> None:
-    print(f"note: {plain_line(text)}", file=sys.stderr)
-
-
-class _Imports:
+class Imports:
     """Lays files over a scenario, and keeps track of the flags that answered their questions."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         given = ((key, getattr(arguments, key, None)) for key in ANSWER_FLAGS)
-        self._answers = {key: typed_value(text) for key, text in given if text is not None}
+        self.answers = {key: typed_value(text) for key, text in given if text is not None}
         self._count_is_given = arguments.count is not None
         self._asked: set[str] | None = None
 
-    def laid_over(self, scenario: Scenario, reading: Reading) -> Scenario:
-        adapted = reading.apply(scenario, self._answers)
+    def note_questions(self, reading: Reading) -> None:
         self._asked = {*(self._asked or ()), *(question.key for question in reading.questions)}
+
+    def laid_over(self, scenario: Scenario, reading: Reading) -> Scenario:
+        adapted = reading.apply(scenario, self.answers)
+        self.note_questions(reading)
         defaults = (
             f"{q.text}: {q.default}, unless {flag(q.key)} says otherwise."
             for q in reading.questions
-            if q.key not in self._answers
+            if q.key not in self.answers
         )
         is_overruled = self._count_is_given and reading.format == "megatron"  # its only notice is of a larger system
-        for text in filter(
-            None, (*reading.warnings, *reading.assumptions, *defaults, adapted.notice * (not is_overruled))
-        ):
-            _note(text)
+        for text in (*reading.warnings, *reading.assumptions, *defaults):
+            print_note(text)
+        if adapted.notice and not is_overruled:
+            print_note(adapted.notice)
         return adapted.scenario
 
     def check_answers(self) -> None:
-        for key in (key for key in self._answers if key not in (self._asked or ())):
+        for key in (key for key in self.answers if key not in (self._asked or ())):
             instead = _INSTEAD_OF_AN_ANSWER.get(key, "")
             if self._asked is None:
                 raise ShardscopeError(f"{flag(key)} is for an imported file, and none is given. {instead}".strip())
-            _note(f"{flag(key)} has no effect: no file here leaves that open. {instead}".strip())
+            print_note(f"{flag(key)} has no effect: no file here leaves that open. {instead}".strip())
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -169,13 +193,11 @@ def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     for key, text in keys:
         if text is not None:
             change = text if key in ("title", "model.name") and not text.startswith('"') else typed_value(text)
-            for name in reversed(key.split(".", 2 if key.startswith("faults.") else 3)):
-                change = {name: change}
-            changes = merged(changes, change)
+            changes = merged(changes, nested(key.split(".", 2 if key.startswith("faults.") else 3), change))
     return changes
 
 
-def _system_table(name: str, count: int, imports: _Imports) -> dict[str, Any]:
+def _system_table(name: str, count: int, imports: Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"preset": name, "count": count}
     reading = reading_of(name)
@@ -189,7 +211,7 @@ def _published_precision(reading: Reading | None, is_serving: bool) -> dict[str,
     return {"job": {"precision": precision}} if precision else {}
 
 
-def _model_tables(name: str, is_serving: bool, imports: _Imports) -> dict[str, Any]:
+def _model_tables(name: str, is_serving: bool, imports: Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"model": {"preset": name}}
     reading = reading_of(name)
@@ -204,14 +226,14 @@ def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
     changes, system, model = _changes(arguments), arguments.system, getattr(arguments, "model", None)
     if not (file or system or "system" in changes):
         raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
-    imports = _Imports(arguments)
+    imports = Imports(arguments)
     reading, tables = reading_of(file) if file else None, blank_scenario().to_dict()
     if reading and reading.scenario:
         tables = reading.scenario.to_dict()
     if system:
         tables["system"] = _system_table(system, tables["system"].get("count", 1), imports)
     elif reading and reading.format in (*_JOB_FORMATS, "slurm-topology"):
-        _note("the file names no kind of box, so it is DGX H100; --system chooses another.")
+        print_note("the file names no kind of box, so it is DGX H100; --system chooses another.")
     if reading and not reading.scenario:
         tables = imports.laid_over(Scenario.from_dict(tables), reading).to_dict() | (
             {"job": {}} if reading.format == "hf-config" else {}
@@ -224,7 +246,9 @@ def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
         tables = merged(tables, _published_precision(reading, is_serving))
     if not is_serving and any(getattr(arguments, key, None) for key in ("batch", "input_len", "output_len")):
         raise ShardscopeError("--batch, --input-len and --output-len are for serving: add --kind serving.")
-    if idle := [flag(key) for key in _TRAINING_ONLY if is_serving and getattr(arguments, key, None)]:
-        _note(f"Serving ignores {', '.join(idle)}; its sizes are --batch, --input-len and --output-len.")
+    if idle := [flag(key) for key in SERVING_ONLY if not is_serving and getattr(arguments, key, None)]:
+        print_note(f"Training ignores {', '.join(idle)}.")
+    if idle := [flag(key) for key in TRAINING_ONLY if is_serving and getattr(arguments, key, None)]:
+        print_note(f"Serving ignores {', '.join(idle)}; its sizes are --batch, --input-len and --output-len.")
     imports.check_answers()
     return Scenario.from_dict(merged(tables, changes))

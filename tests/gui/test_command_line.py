@@ -109,3 +109,126 @@ def test_a_flag_that_would_have_no_effect_is_refused_or_noted(capsys):
     assert "system.fabric.nic_gbps" in capsys.readouterr().err
     assert main([*job, "--kind", "serving", "--seq-len", "512"]) == 0
     assert "ignores --seq-len" in capsys.readouterr().err
+
+
+INPUTS = Path(__file__).parents[1] / "model" / "inputs"
+TYPED = '# mine\n[system]\npreset = "dgx-1"\n[model]\npreset = "gpt2"\n[job]\ntp = 2 # a pair\n'
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, qapp):
+    monkeypatch.chdir(tmp_path)
+    Path("s.shardscope").write_text(TYPED)
+    for name in ("train.sh", "config.json", "pairs.txt"):
+        Path(name).write_bytes((INPUTS / name).read_bytes())
+    for name in ("README.md", "index.html", "logo.svg", "paper.pdf", "photo.png", "clip.gif", "net.graphml"):
+        Path(name).write_text("# My own work")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tidy train.sh -o train.sh",
+        "tidy s.shardscope -o ./s.shardscope",
+        "plan --system dgx-1 --model . -o config.json",
+        "plan s.shardscope -o pairs.txt",
+        "compare s.shardscope s.shardscope -o README.md",
+        *(f"export s.shardscope -o {name}" for name in ("index.html", "logo.svg", "paper.pdf", "photo.png")),
+        "export s.shardscope -o net.graphml",
+    ],
+)
+def test_an_output_replaces_a_users_file_only_by_force(folder, capsys, line):
+    target = Path(line.split()[-1])
+    before = target.read_bytes()
+    assert (main(line.split()), target.read_bytes(), "--force" in capsys.readouterr().err) == (2, before, True)
+    assert main([*line.split(), "--force", "--set", "title=Forced", "--count", "2"]) == 0
+    assert target.read_bytes() != before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "plan s.shardscope -o out.shardscope",
+        *(
+            f"export s.shardscope --no-scenario -o out.{kind}"
+            for kind in ("svg", "png", "pdf", "html", "md", "graphml")
+        ),
+        "export s.shardscope --image-files -o out.md",
+        "export s.shardscope --play all_reduce --area 0-1 -o out.gif",
+    ],
+)
+def test_a_command_replaces_its_own_earlier_output(folder, line):
+    assert [main(line.split()), main(line.split())] == [0, 0]
+
+
+def test_a_saved_scenario_keeps_the_comments_of_its_input(folder):
+    assert main(["tidy", "s.shardscope", "--tp", "4", "-o", "out.shardscope"]) == 0
+    assert Path("out.shardscope").read_text().startswith(TYPED.replace("tp = 2", "tp = 4"))
+
+
+def test_every_job_key_is_a_flag(printed, scenario_of):
+    expected = evaluate(scenario_of(pp=2, schedule="gpipe", layers_per_stage=[20, 12])).to_dict()
+    flags = "--pp 2 --schedule gpipe --layers-per-stage [20,12]"
+    assert printed(f"eval --json --system dgx-h100 --model llama3.1-8b {flags}") == expected
+
+
+def test_inspect_takes_the_answers_to_its_questions(printed):
+    facts = printed("inspect --json --gpu rtx-a6000", INPUTS / "pairs.txt")
+    assert (facts["answers"], facts["system"]["gpus"]) == ({"gpu": "rtx-a6000"}, 4)
+    assert "--gpu" not in [question["flag"] for question in facts["questions"]]
+
+
+def test_a_broken_catalog_entry_is_named_with_its_cause(data_folder, capsys):
+    (data_folder / "gpus").mkdir(parents=True)
+    for name in ("mine", "h100"):
+        (data_folder / "gpus" / f"{name}.toml").write_text('base = "a100"\nmemory_mib = 0')
+    assert main(["eval", "--system", str(INPUTS / "pairs.txt"), "--gpu", "mine"]) == 2
+    assert "mine.toml: memory_mib must be at least 1" in capsys.readouterr().err
+    assert main(["list", "gpus"]) == 0
+    assert f"{os.sep}h100.toml was left out. memory_mib" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no full device to write to")
+@pytest.mark.parametrize("line", ["eval --system dgx-1", "list --json", "--version"])
+def test_a_full_disk_is_one_message(line):
+    with open("/dev/full", "w") as full:
+        command = [Path(sys.executable).with_name("shardscope"), *line.split()]
+        buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered)
+    assert (result.returncode, result.stderr.count("\n"), "No space left" in result.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("number", ["9" * 400, "0x" + "f" * 5000, "nan"], ids=["long", "longer", "nan"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "eval s.shardscope --tp {}",
+        "eval s.shardscope --count {}",
+        "eval s.shardscope --set job.recompute_share={}",
+        "eval s.shardscope --set format={}",
+        "eval s.shardscope --set model.preset={}",
+        "eval --system pairs.txt --gpu {}",
+        "eval {}",
+        "budget s.shardscope --tokens {}",
+        "budget s.shardscope --tokens 1T --price {}",
+        "collective s.shardscope --bytes {}",
+        "export s.shardscope --scale {} -o out.png",
+        "export s.shardscope -o out.svg --area {}",
+    ],
+)
+def test_an_absurd_number_is_refused(folder, capsys, line, number):
+    assert (main(line.format(number).split()), capsys.readouterr().err.count("shardscope: ")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "line", ["eval --explain", "layout", "layout --for torchtitan", "layout --table csv", "layout --table markdown"]
+)
+def test_no_control_byte_reaches_the_terminal(printed, scenario_of, tmp_path, line):
+    names = {"title": "a\x1b[2J", "model": {"name": "b\x1b[2J"}, "system": {"hosts": ["c\x1b[2J"]}}
+    save(scenario_of(tp=2, tables=names), tmp_path / "s.shardscope")
+    assert "\x1b" not in printed(line, tmp_path / "s.shardscope")
+
+
+def test_an_error_passes_on_no_control_byte(capsys):
+    assert (main(["eval", "a\x1b[2J.shardscope"]), "\x1b" in capsys.readouterr().err) == (2, False)
