@@ -19,6 +19,8 @@ _BUNDLED = (
     "tomlkit",
     "charset-normalizer",
     "platformdirs",
+    "tree-sitter",
+    "tree-sitter-bash",
     "pillow",
     "pyinstaller",
 )

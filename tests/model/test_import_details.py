@@ -38,6 +38,15 @@ def applied(text, onto=None, **answers):
         (with_lines("read -r -d '' HELP <<END-OF-TEXT\nTP=8\nEND-OF-TEXT"), {"tp": 2}),
         (SCRIPT.replace("torchrun", "cat <<EOF | sbatch\ntorchrun") + "\nEOF", {"tp": 2}),
         (SCRIPT.replace("torchrun", "cat > job.sh <<EOF\ntorchrun") + "\nEOF", {"tp": 2}),
+        (with_lines("DATA=<Specify path>\nTP=4\nSAVE=<Specify path>"), {"tp": 4}),
+        (SCRIPT.replace("--bf16", "--load <PATH> --fp16 2>&1 --sequence-parallel"), {"sequence_parallel": True}),
+        (with_lines('[ "$TP" = 2 ] && TP=4 || TP=8'), {"tp": 4}),
+        (with_lines('[ "$TP" = 3 ] && TP=8 || TP=4; cd /x || TP=8'), {"tp": 4}),
+        (with_lines("if [[ $TP -gt 2 || $TP == 1 ]]; then TP=8; elif (( TP < 3 )); then TP=4; fi"), {"tp": 4}),
+        (with_lines('case $TP in 1|3) TP=8;; "2") TP=4;; *) TP=8;; esac'), {"tp": 4}),
+        (with_lines("unset TP; TP=${TP:-4}"), {"tp": 4}),
+        (with_lines("NOTE=a(b c\nTP=4"), {"tp": 4}),
+        (with_lines('X="é\n  --fp8-format ${A:-e4m3}\n  --context-parallel-size\n$TP"') + " $X", {"cp": 2}),
         (SCRIPT.replace("${TP:-2}", "$(expr 2 \\* 2)"), {"tp": 4}),
         (SCRIPT.replace("TP=${TP:-2}", "let TP=1+3"), {"tp": 4}),
         (SCRIPT.replace("torchrun --nproc_per_node 8 --nnodes 2", "deepspeed --num_gpus 8 --num_nodes 4"), {"dp": 8}),
@@ -52,6 +61,24 @@ def applied(text, onto=None, **answers):
 def test_a_script_means_what_the_shell_and_megatron_take_it_for(script, expected):
     job = applied(script).scenario.job
     assert {key: getattr(job, key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "warning"),
+    [
+        ("", "fallback is used: --tensor-model-parallel-size."),
+        ('TP=2; [ -n "$BIG" ] && TP=$((TP * 2))', "first branch is used: --tensor-model-parallel-size."),
+        ("TP=2; NOTE=a(b c", "Line 5 could not be read"),
+    ],
+)
+def test_a_value_that_is_not_sure_is_named(lines, warning):
+    (only,) = recognise(with_lines(lines).encode()).warnings
+    assert warning in only
+
+
+def test_private_use_characters_are_only_text():
+    with pytest.raises(ShardscopeError, match="must be a whole number"):
+        applied(with_lines("TP=\ue0014"))
 
 
 def test_flags_that_are_not_modelled_are_named():

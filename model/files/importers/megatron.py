@@ -18,7 +18,7 @@ from ...workload.rules import grid_problems, job_problems
 from ...workload.shape import MOST_LAYERS, Shape, read_shape
 from .megatron_flags import Flags
 from .reading import Answers, Importer, Question, Reading
-from .shell import CONDITIONAL, FALLBACK
+from .shell_words import Doubt
 
 _USUAL_VOCAB = 32_000
 _SECOND_WORLD_SIZE = 64
@@ -216,9 +216,10 @@ def _at_world_size(shape: Shape, keys: dict[str, Any], global_batch: int | None,
         for name, size in multiples.items()
         if world % size or not world
     ]
-    causes = causes or [*grid_problems(shape, layout), *job_problems(shape, job, layout)] + [
-        f"The limit is {MOST_GPUS:,} GPUs."
-    ] * (world > MOST_GPUS)
+    if not causes:
+        causes = [*grid_problems(shape, layout), *job_problems(shape, job, layout)]
+    if world > MOST_GPUS:
+        causes.append(f"The limit is {MOST_GPUS:,} GPUs.")
     if causes:
         return {"valid": False, "cause": causes[0], "dp": None, "microbatches": None}
     grid, kinds = rank_grid(layout, order, True), {"tp": "tp", "cp": "cp", "pp": "pipeline"}
@@ -248,17 +249,20 @@ def _world_size(flags: Flags) -> tuple[int | None, bool]:
 
 
 def _warnings(flags: Flags) -> list[str]:
-    def marked(mark: str) -> list[str]:
-        return [name for name, value in flags.unsure.items() if mark in value]
+    def marked(doubt: Doubt) -> list[str]:
+        return [name for name, doubts in flags.unsure.items() if doubt in doubts]
 
     named = {
-        "Set by the environment, so the script's fallback is used": marked(FALLBACK),
-        "Set under a condition that only a run would decide, so its first branch is used": marked(CONDITIONAL),
+        "Set by the environment, so the script's fallback is used": marked(Doubt.FALLBACK),
+        "Set under a condition that only a run would decide, so its first branch is used": marked(Doubt.CONDITIONAL),
         "Not modelled, so the figures are those of the job without them": [
             name for name in flags.values if _NOT_MODELLED.fullmatch(name)
         ],
     }
-    return [f"{text}: {', '.join(f'--{name}' for name in names)}." for text, names in named.items() if names]
+    warnings = [f"{text}: {', '.join(f'--{name}' for name in names)}." for text, names in named.items() if names]
+    for line in flags.faulty_lines:
+        warnings.append(f"Line {line} could not be read as shell, so what it sets or passes may be missing.")
+    return warnings
 
 
 def read_megatron(text: str) -> Reading:
@@ -316,7 +320,10 @@ def read_megatron(text: str) -> Reading:
         "fp8": keys["precision"] == "fp8",
     } | sized
     smallest = max(keys["tp"] * keys["cp"], (keys["expert_tp"] or 1) * keys["ep"]) * keys["pp"]
-    questions = [Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB)] * (vocab is None)
+    questions, assumptions = [], [f"Its flags are nearest to the {keys['stack']} stack."]
+    if vocab is None:
+        questions.append(Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB))
+        assumptions.append(f"The parameters above are for a vocabulary of {_USUAL_VOCAB:,}, a guess.")
     if world is None:
         facts |= {
             "dp": None,
@@ -336,8 +343,6 @@ def read_megatron(text: str) -> Reading:
         Row("GPUs", f"{world:,}" if world else "not stated"),
         *model_rows(shape),
     ]
-    assumptions = [f"Its flags are nearest to the {keys['stack']} stack."]
-    assumptions += [f"The parameters above are for a vocabulary of {_USUAL_VOCAB:,}, a guess."] * (vocab is None)
     return Reading(
         "megatron",
         "A Megatron-LM job",

@@ -4,19 +4,30 @@ import re
 from itertools import pairwise
 
 from ...errors import ShardscopeError, quoted
-from .shell import CONDITIONAL, FALLBACK, UNKNOWN, Script, bare
+from .shell import Script
+from .shell_words import Doubt, Value, spaced, split
 
 
-def _words(text: str, environment: dict[str, str]) -> list[str]:
-    """What the script runs; failing that what it writes out or defines; and last what a mere fragment sets."""
-    words, variables = [], {}
-    for reads_everything in (False, True):
-        script = Script(text, environment, reads_everything)
-        commands = (command for command in script.commands if bare(command[0]) not in ("echo", "printf", ":"))
-        words, variables = [word for command in commands for word in command], script.variables
-        if any(bare(word).startswith("--num-layers") for word in words):
-            return words
-    return " ".join(variables.values()).split() + words
+def _words(text: str, environment: dict[str, str]) -> tuple[list[Value], list[int]]:
+    """What the script runs; failing that what it writes out or defines; and last what a mere fragment sets.
+
+    With the lines that are not valid shell.
+    """
+    script = Script(text, environment)
+    if not _names_a_model(_run_by(script)):
+        script = Script(text, environment, reads_everything=True)
+    words = _run_by(script)
+    if not _names_a_model(words):
+        words = split(spaced(script.variables.values.values())) + words
+    return words, script.faulty_lines
+
+
+def _run_by(script: Script) -> list[Value]:
+    return [word for command in script.commands if command[0].text not in ("echo", "printf", ":") for word in command]
+
+
+def _names_a_model(words: list[Value]) -> bool:
+    return any(word.text.startswith("--num-layers") for word in words)
 
 
 class Flags:
@@ -38,29 +49,34 @@ class Flags:
         known = dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), self.nodes) | dict.fromkeys(
             ("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"), self.gpus_per_node
         )
-        words = _words(text, {name: value for name, value in known.items() if value})
-        self.values: dict[str, str] = {}
-        self.unsure: dict[str, str] = {}
-        for word, following in pairwise([*words, ""]):
-            if bare(word).startswith("--"):
-                name, equals, value = bare(word)[2:].partition("=")
-                marks = "".join(
-                    mark for mark in (FALLBACK, CONDITIONAL) if mark in word and (equals or mark == CONDITIONAL)
-                )
-                self.values[name.replace("_", "-")] = marks + (
-                    value if equals else "" if bare(following).startswith("--") else following
-                )
+        words, self.faulty_lines = _words(text, {name: value for name, value in known.items() if value})
+        self.values: dict[str, Value] = {}
+        self.unsure: dict[str, Doubt] = {}
+        for word, following in pairwise([*words, Value("")]):
+            if not word.text.startswith("--"):
+                continue
+            name, equals, text = word.text[2:].partition("=")
+            if equals:
+                value = Value(text, word.doubt)
+            elif following.text.startswith("--"):
+                value = Value("", word.doubt)
+            else:
+                value = Value(following.text, word.doubt | following.doubt)
+            self.values[name.replace("_", "-")] = value
 
     def refusal(self, name: str, reason: str) -> ShardscopeError:
         at = self._text.rfind(f"--{name}")
-        return ShardscopeError(f"Line {self._text.count(chr(10), 0, max(at, 0)) + 1}: --{name} {reason}.")
+        message = f"Line {self._text.count(chr(10), 0, max(at, 0)) + 1}: --{name} {reason}."
+        if self.faulty_lines:
+            message += f" The script could not be read as shell at line {self.faulty_lines[0]}."
+        return ShardscopeError(message)
 
     def text(self, name: str) -> str | None:
         if (value := self.values.get(name)) is None:
             return None
-        if FALLBACK in value or CONDITIONAL in value:
-            self.unsure[name] = value
-        return bare(value).strip("'\"")
+        if value.doubt & (Doubt.FALLBACK | Doubt.CONDITIONAL):
+            self.unsure[name] = value.doubt
+        return value.text.strip("'\"")
 
     def __contains__(self, name: str) -> bool:
         return self.text(name) is not None
@@ -73,14 +89,10 @@ class Flags:
     def number(self, name: str, default: int | None = None) -> int:
         if name not in self and default is not None:
             return default
-        if (value := self.maybe(name)) is None:
-            text = self.text(name)
-            reason = (
-                "is missing"
-                if text is None
-                else "is known only when the script runs; write its value in"
-                if UNKNOWN in text
-                else f"must be a whole number, not {quoted(text)}"
-            )
-            raise self.refusal(name, reason)
-        return value
+        if (value := self.maybe(name)) is not None:
+            return value
+        if name not in self:
+            raise self.refusal(name, "is missing")
+        if not self.values[name].is_known:
+            raise self.refusal(name, "is known only when the script runs; write its value in")
+        raise self.refusal(name, f"must be a whole number, not {quoted(self.text(name))}")

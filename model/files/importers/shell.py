@@ -1,239 +1,276 @@
 """Reads a shell script as text: it substitutes variables and follows the branches it can decide. Nothing is run."""
 
-import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import ShardscopeError
-from .shell_words import CLOSERS, Word, closing, function_at, statements
+from .shell_expansion import LimitExceeded, Variables
+from .shell_syntax import parse_shell, text_of
+from .shell_words import UNKNOWN, Doubt, Pieces, Value, doubted, joined, spaced, split
 
-# Private-use characters that travel with a value, and say how sure it is.
-UNKNOWN, FALLBACK, CONDITIONAL = "\ue000", "\ue001", "\ue002"
-MOST_SCRIPT_CHARACTERS = 1_000_000
-_MOST_EXPANDED_CHARACTERS = 8_000_000
-_MOST_NESTING = 24
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_SCRIPT_CHARACTERS = 1_000_000
+_MAX_NESTING = 24
+_MAX_PATTERN_CHARACTERS = 200
 _COST_OF_A_WORD = 200  # in a function, so that calls which multiply are refused at once
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
-_UPDATE = re.compile(r"(?:let|\( \() ([A-Za-z_]\w*) ?(?:([-+*/]?)= ?(.{1,200}?)|(\+\+|--))(?: \) \))?")
-_PARAMETER = re.compile(r"([A-Za-z_]\w*|\d+|[@*#])(?:\[([^\]]*)\])?(?:(:?[-=?+])(.*))?", re.DOTALL)
-_ARITHMETIC: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-_COMPARISONS = {
-    "-eq": operator.eq,
-    "-ne": operator.ne,
-    "-lt": operator.lt,
-    "-le": operator.le,
-    "-gt": operator.gt,
-    "-ge": operator.ge,
-}
-_PREFIXES = ("export", "local", "declare", "readonly", "typeset", "then", "do", "{", "time", "exec")
+_UPDATE = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([-+*/]?)=(?!=)(.+)|(\+|-)\4\s*)", re.DOTALL)
+_RUNS_ITS_INPUT = re.compile(r"(?:^|[\s|/])(?:bash|sh|zsh|ssh|sbatch)(?:\s|$)")
+_COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_PREFIXES = ("time", "exec")
+
+Truth = bool | None  # None where the script's own text does not decide it
 
 
-def bare(value: str) -> str:
-    return value.replace(FALLBACK, "").replace(CONDITIONAL, "")
+def _matches(subject: Value, pattern: Value) -> Truth:
+    if not (subject.is_known and pattern.is_known):
+        return None
+    return fnmatchcase(subject.text[:_MAX_PATTERN_CHARACTERS], pattern.text[:_MAX_PATTERN_CHARACTERS])
+
+
+def _negated(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def _any(truths: Iterable[Truth]) -> Truth:
+    found = set(truths)
+    if True in found:
+        return True
+    return None if None in found else False
+
+
+def _test(words: list[Value]) -> Truth:
+    if not all(word.is_known for word in words):
+        return None
+    match [word.text for word in words]:
+        case ["!", _, *_]:
+            return _negated(_test(words[1:]))
+        case ["-n" | "-z" as kind, text]:
+            return bool(text) == (kind == "-n")
+        case [_, "=" | "==", _]:
+            return _matches(words[0], words[2])
+        case [_, "!=", _]:
+            return _negated(_matches(words[0], words[2]))
+        case [left, kind, right] if kind in _COMPARISONS and re.fullmatch("[0-9]{1,18} [0-9]{1,18}", f"{left} {right}"):
+            return _COMPARISONS[kind](int(left), int(right))
+    return None
+
+
+def _is_sum(node: "Node") -> bool:
+    return node.child_count > 1 and node.children[0].type == "(("
+
+
+def _is_test(node: "Node") -> bool:
+    if node.type in ("list", "negated_command"):
+        return all(map(_is_test, node.named_children))
+    return node.type == "test_command" or (node.type == "command" and text_of(node.children[0]) == "test")
 
 
 class Script:
     """`reads_everything` also takes here-documents for script, and runs the functions that nothing calls."""
 
     def __init__(self, text: str, environment: dict[str, str], reads_everything: bool = False) -> None:
-        if len(text) > MOST_SCRIPT_CHARACTERS:
-            raise ShardscopeError(f"The script is longer than the limit of {MOST_SCRIPT_CHARACTERS:,} characters.")
-        self.variables = dict(environment)
-        self.commands: list[list[str]] = []
-        self._room = _MOST_EXPANDED_CHARACTERS
-        self._branches: list[dict[str, Any]] = []  # for each open `if` or `case`: is it active, taken, undecided
-        self._line = 0
-        self._functions: dict[str, list[list[Word]]] = {}
+        if len(text) > MAX_SCRIPT_CHARACTERS:
+            raise ShardscopeError(f"The script is longer than the limit of {MAX_SCRIPT_CHARACTERS:,} characters.")
+        self.variables = Variables(environment)
+        self.commands: list[list[Value]] = []
+        self._reads_everything = reads_everything
+        self._doubt = Doubt.NONE  # of the branch that is being read
+        self._functions: dict[str, Node] = {}
         self._called: set[str] = set()
-        self._hidden: list[dict[str, str | None]] = []  # for each call under way, what its locals stand in front of
-        self._run(list(statements(text, reads_everything)))
-        for name in [*self._functions] if reads_everything else ():
-            if name not in self._called:
-                self._call(name, [])
+        self._hidden: list[dict[str, Pieces | None]] = []  # for each call under way, what its locals stand in front of
+        root, faulty_lines = parse_shell(text)
+        self.faulty_lines = sorted({line + 1 for line in faulty_lines})
+        statement = root
+        try:
+            for statement in root.named_children:
+                self._run(statement)
+            for name in list(self._functions) if reads_everything else ():
+                if name not in self._called:
+                    self._call(name, [])
+        except (LimitExceeded, RecursionError) as error:
+            what = error if isinstance(error, LimitExceeded) else "commands nest hundreds deep"
+            line = statement.start_point[0] + 1
+            raise ShardscopeError(f"Line {line}: the script's {what}, which is beyond the limit.") from None
 
-    def _run(self, script: list[list[Word]]) -> None:
-        place = 0
-        while place < len(script):
-            self._spend(len(script[place]) * _COST_OF_A_WORD * bool(self._hidden))
-            if function := function_at(script, place):
-                name, body, place = function
-                self._functions[name] = body
-                continue
-            self._line = script[place][0].line if script[place] else self._line
-            self._statement([word.text for word in script[place]])
-            place += 1
+    def _run(self, node: "Node") -> None:
+        if self._hidden:
+            self.variables.spend((1 + node.child_count) * _COST_OF_A_WORD)
+        match node.type:
+            case "command":
+                self._command(node.named_children)
+            case "variable_assignment":
+                self._assign(node)
+            case "declaration_command":
+                self._declare(node)
+            case "unset_command":
+                for name in node.named_children:
+                    self.variables.values[text_of(name)] = []
+            case "function_definition":
+                self._functions[text_of(node.named_children[0])] = node.child_by_field_name("body") or node
+            case "if_statement":
+                self._if(node)
+            case "case_statement":
+                self._case(node)
+            case "list":
+                self._list(node)
+            case "redirected_statement":
+                self._redirected(node)
+            case "for_statement":
+                self.variables.values[text_of(node.named_children[0])] = [UNKNOWN]
+                self._run(node.named_children[-1])
+            case _ if _is_sum(node):
+                self._update(self.variables.between_brackets(node))
+            case _:  # a block, a pipeline or a loop, which is read once
+                for child in node.named_children:
+                    self._run(child)
 
-    def _call(self, name: str, arguments: list[str]) -> None:
-        self._limit(len(self._hidden) > _MOST_NESTING, f"functions call each other more than {_MOST_NESTING} deep")
+    def _command(self, nodes: list["Node"]) -> None:
+        arguments = []
+        for node in nodes:
+            if node.type == "variable_assignment":
+                self._assign(node)
+            elif not node.type.endswith("_redirect"):
+                arguments.append(doubted(self.variables.expand(node), self._doubt))
+        while arguments and joined(arguments[0]).text in _PREFIXES:
+            del arguments[0]
+        words = split(spaced(arguments))
+        if not words:
+            return
+        if words[0].text == "let":
+            for argument in arguments[1:]:
+                self._update(argument)
+        elif words[0].text in self._functions:
+            self._call(words[0].text, arguments[1:])
+        else:
+            self.commands.append(words)
+
+    def _assign(self, node: "Node") -> None:
+        name, sign, *rest = node.children
+        variable = text_of(name).partition("[")[0]
+        pieces = doubted([piece for value in rest for piece in self.variables.expand(value)], self._doubt)
+        if name.type == "subscript":
+            pieces = spaced([pieces])
+        if (sign.type == "+=" or name.type == "subscript") and variable in self.variables.values:
+            pieces = self.variables.values[variable] + pieces
+            self.variables.spend(len(pieces))
+        self.variables.values[variable] = pieces
+
+    def _declare(self, node: "Node") -> None:
+        for child in node.named_children:
+            if child.type == "variable_assignment":
+                if node.children[0].type == "local" and self._hidden:
+                    name = text_of(child.children[0])
+                    self._hidden[-1].setdefault(name, self.variables.values.get(name))
+                self._assign(child)
+
+    def _update(self, pieces: Pieces) -> None:
+        """As let and (( )) do."""
+        text, doubt = joined(pieces)
+        if match := _UPDATE.fullmatch(text):
+            name, sign, amount = match[1], match[2] or match[4], match[3] or "1"
+            formula = f"{name} {sign} ({amount})" if sign else amount
+            self.variables.values[name] = [self.variables.arithmetic([Value(formula, doubt | self._doubt)])]
+
+    def _call(self, name: str, arguments: list[Pieces]) -> None:
+        if len(self._hidden) > _MAX_NESTING:
+            raise LimitExceeded(f"functions call each other more than {_MAX_NESTING} deep")
         self._called.add(name)
-        given = {str(place): value for place, value in enumerate(arguments, 1)} | dict.fromkeys(
-            "@*", " ".join(arguments)
-        )
-        self._hidden.append({key: self.variables.get(key) for key in given})
-        self.variables |= given
+        values = self.variables.values
+        given = {str(place): value for place, value in enumerate(arguments, 1)} | dict.fromkeys("@*", spaced(arguments))
+        self._hidden.append({key: values.get(key) for key in given})
+        values.update(given)
         self._run(self._functions[name])
         for key, value in self._hidden.pop().items():
-            self.variables.pop(key, None) if value is None else self.variables.update({key: value})
-
-    def _spend(self, characters: int) -> None:
-        self._room -= characters
-        self._limit(
-            self._room < 0, f"variables and functions expand to more than {_MOST_EXPANDED_CHARACTERS:,} characters"
-        )
-
-    def _limit(self, exceeded: bool, what: str) -> None:
-        if exceeded:
-            raise ShardscopeError(f"Line {self._line}: the script's {what}, which is beyond the limit.")
-
-    def expand(self, text: str, depth: int = 0) -> str:
-        self._limit(depth > _MOST_NESTING, f"expansions nest more than {_MOST_NESTING} deep")
-        pieces, position, in_quotes = [], 0, False
-        while position < len(text):
-            letter, end = text[position], position + 1
-            if letter == "\\":
-                end += 1
-                pieces.append(text[position + 1 : end].strip("\n"))
-            elif letter == "`" or (letter == "'" and not in_quotes):
-                end = text.find(letter, end) + 1 or len(text)
-                inside = text[position + 1 : end - 1]
-                pieces.append(self._substituted(inside, depth + 1) if letter == "`" else inside)
-            elif letter == "$" and text[end : end + 1] in CLOSERS:
-                end = closing(text, end)
-                pieces.append(self._bracketed(text[position + 1 : end], depth + 1))
-            elif letter == "$" and (name := re.compile(r"[A-Za-z_]\w*|[\d@*#]").match(text, end)):
-                end = name.end()
-                pieces.append(self.variables.get(name[0], UNKNOWN))
+            if value is None:
+                values.pop(key, None)
             else:
-                in_quotes ^= letter == '"'
-                pieces.append(letter.strip('"'))
-            self._spend(len(pieces[-1]) + 1)
-            position = end
-        return "".join(pieces)
+                values[key] = value
 
-    def _bracketed(self, text: str, depth: int) -> str:
-        if text.startswith("(("):
-            return self._arithmetic(text[2:-2], depth)
-        if text.startswith("("):
-            return self._substituted(text[1:-1], depth)
-        match = _PARAMETER.fullmatch(text[1:-1])
-        if match is None or match[2] not in (None, "@", "*"):
-            return UNKNOWN
-        name, _, kind, other = match.groups()
-        value = self.variables.get(name)
-        if kind and kind[-1] == "+":
-            return self.expand(other, depth) if value else ""
-        if kind and kind[-1] in "-=" and (not value or value == UNKNOWN):
-            value = FALLBACK + self.expand(other, depth)
-            self.variables |= {name: value} if kind[-1] == "=" else {}
-        return UNKNOWN if value is None else value
+    def _holds(self, node: "Node") -> Truth:
+        parts = [child for child in node.children if child.type != "comment"]
+        if _is_sum(node):
+            value = self.variables.arithmetic(self.variables.between_brackets(node))
+            return value.text != "0" if value.is_known else None
+        match node.type, [part.type for part in parts]:
+            case "list" | "binary_expression", [_, "||", _]:
+                return _any(map(self._holds, parts[::2]))
+            case "list" | "binary_expression", [_, "&&", _]:
+                return _negated(_any(_negated(self._holds(part)) for part in parts[::2]))
+            case _, ["!", _]:
+                return _negated(self._holds(parts[1]))
+            case "test_command" | "parenthesized_expression", [_, _, _]:
+                return self._holds(parts[1])
+            case "unary_expression" | "binary_expression", _:
+                return _test(self._operands(node))
+            case "command", _ if _is_test(node):
+                return _test(self._operands(node)[1:])
+        return None
 
-    def _substituted(self, command: str, depth: int) -> str:
-        """What a command would print. Only expr can be worked out."""
-        name, _, rest = command.strip().partition(" ")
-        return self._arithmetic(rest, depth) if name == "expr" else UNKNOWN
+    def _operands(self, node: "Node") -> list[Value]:
+        if node.type in ("command", "unary_expression", "binary_expression"):
+            return [word for child in node.children for word in self._operands(child)]
+        return [joined(self.variables.expand(node))]
 
-    def _arithmetic(self, text: str, depth: int) -> str:
-        text = re.sub(
-            r"\b[A-Za-z_]\w*", lambda name: self.variables.get(name[0], UNKNOWN)[:40], self.expand(text, depth)[:200]
-        )
+    def _branch(self, holds: Truth, statements: Iterable["Node"]) -> bool:
+        """Whether it is taken. Of branches that cannot be decided, the first is."""
+        if holds is False:
+            return False
+        outer = self._doubt
+        if holds is None:
+            self._doubt = Doubt.CONDITIONAL
+        for statement in statements:
+            self._run(statement)
+        self._doubt = outer
+        return True
 
-        def value(node: ast.AST) -> int:
-            if isinstance(node, ast.BinOp):
-                return _ARITHMETIC[type(node.op)](value(node.left), value(node.right))
-            return operator.index(ast.literal_eval(node))  # pyright: ignore[reportArgumentType]
+    def _if(self, node: "Node") -> None:
+        others = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
+        for clause in (node, *others):
+            kinds = [child.type for child in clause.children]
+            start = kinds.index("then") if "then" in kinds else 0
+            conditions = [child for child in clause.children[:start] if child.is_named and child.type != "comment"]
+            body = [child for child in clause.children[start:] if child.is_named and child not in others]
+            if self._branch(self._holds(conditions[-1]) if conditions else True, body):
+                return
 
-        try:
-            if not re.fullmatch(r"[0-9\s()+*/%-]+", bare(text)):
-                return UNKNOWN
-            return "".join(mark for mark in (FALLBACK, CONDITIONAL) if mark in text) + str(
-                value(ast.parse(bare(text).strip(), mode="eval").body)
-            )
-        except (SyntaxError, ValueError, TypeError, KeyError, ArithmeticError, RecursionError, MemoryError):
-            return UNKNOWN
+    def _case(self, node: "Node") -> None:
+        subject = joined(self.variables.expand(node.children[1]))
+        for item in (child for child in node.children if child.type == "case_item"):
+            patterns = item.children_by_field_name("value")
+            holds = _any(_matches(subject, joined(self.variables.expand(pattern))) for pattern in patterns)
+            if self._branch(holds, (child for child in item.named_children if child not in patterns)):
+                return
 
-    def _test(self, words: list[str]) -> bool | None:
-        """None where the script's own text does not decide it."""
-        values = [bare(self.expand(word)) for word in words if word not in ("[", "[[", "]", "]]", "test")]
-        if len(values) == 2 and values[0] in ("-n", "-z") and UNKNOWN not in values[1]:
-            return bool(values[1]) == (values[0] == "-n")
-        if len(values) != 3 or any(UNKNOWN in value for value in values):
-            return None
-        left, kind, right = values
-        if kind in ("=", "==", "!="):
-            return fnmatchcase(left[:200], right[:200]) != (kind == "!=")
-        is_numeric = kind in _COMPARISONS and all(re.fullmatch("[0-9]{1,18}", side) for side in (left, right))
-        return _COMPARISONS[kind](int(left), int(right)) if is_numeric else None
+    def _list(self, node: "Node") -> bool:
+        """Whether `a && b` or `a || b` succeeds, if every command but a test does."""
+        left, right = node.named_children[0], node.named_children[-1]
+        is_and = any(child.type == "&&" for child in node.children)
+        if _is_test(left) or _is_sum(left):
+            succeeds = self._holds(left)
+            self._run(left)
+        elif left.type == "list":
+            succeeds = self._list(left)
+        else:
+            succeeds = self._branch(True, [left])
+        return self._branch(succeeds if is_and else _negated(succeeds), [right]) or not is_and
 
-    def _branch(self, holds: bool | None) -> None:
-        """Of branches that cannot be decided, the first is taken."""
-        state = self._branches[-1]
-        state["is_active"] = not state["was_taken"] and holds is not False
-        state["was_taken"] |= state["is_active"]
-        state["is_undecided"] |= state["is_active"] and holds is None
-
-    def _control(self, words: list[str]) -> list[str]:
-        """Returns what is left of the statement."""
-        head, branches = words[0], self._branches
-        if head in ("if", "case"):
-            self._limit(len(branches) > _MOST_NESTING, f"conditions nest more than {_MOST_NESTING} deep")
-            subject = bare(self.expand(words[1])) if head == "case" and len(words) > 1 else None
-            branches.append({"is_active": False, "was_taken": False, "is_undecided": False, "subject": subject})
-        if branches and head in ("if", "elif"):
-            self._branch(self._test(words[1:]))
-        elif branches and head == "else":
-            self._branch(True)
-            return words[1:]
-        elif branches and head in ("fi", "esac"):
-            branches.pop()
-        elif (
-            branches
-            and (subject := branches[-1]["subject"]) is not None
-            and ")" in words
-            and "(" not in words[1 : words.index(")")]
-        ):
-            patterns = self.expand("".join(words[: words.index(")")]).lstrip("(")).split("|")
-            self._branch(
-                None if UNKNOWN in subject else any(fnmatchcase(subject[:200], pattern[:200]) for pattern in patterns)
-            )
-            return words[words.index(")") + 1 :]
-        elif head not in ("case", ";;"):
-            return words
-        return []
-
-    def _statement(self, words: list[str]) -> None:
-        is_local = "local" in words[:2] and bool(self._hidden)
-        while words and (
-            words[0] in _PREFIXES
-            or (words[0].startswith("-") and len(words) > 1 and _ASSIGNMENT.fullmatch(words[1]) and len(words[0]) == 2)
-        ):
-            words = words[1:]
-        words = self._control(words) if words else words
-        if not words or not all(state["is_active"] for state in self._branches):
-            return
-        if match := words[0] in ("let", "(") and _UPDATE.fullmatch(" ".join(words).replace('"', "")):
-            name, sign, amount = match[1], match[2] or match[4], match[3] or "1"
-            words = [f"{name}=$(({name} {sign[0]} ({amount})))" if sign else f"{name}=$(({amount}))"]
-        mark = CONDITIONAL * any(state["is_undecided"] for state in self._branches)
-        while words and (match := _ASSIGNMENT.fullmatch(words[0])):
-            name, appends, text = match.groups()
-            if is_local:
-                self._hidden[-1].setdefault(name, self.variables.get(name))
-            is_array = words[1:2] == ["("]
-            end = (words.index(")") if ")" in words else len(words)) if is_array else 0
-            value = " " + " ".join(map(self.expand, words[2:end])) if is_array else self.expand(text)
-            self.variables[name] = self.variables.get(name, "") * bool(appends) + re.sub(r"(?<!\S)(?=\S)", mark, value)
-            words = words[end + 1 :]
-        command = [mark + piece for word in words for piece in self.expand(word).split()]
-        if command and bare(command[0]) in self._functions:
-            self._call(bare(command[0]), command[1:])
-        elif command:
-            self.commands.append(command)
+    def _redirected(self, node: "Node") -> None:
+        body, redirects = node.child_by_field_name("body"), node.children_by_field_name("redirect")
+        # The parser takes the words after a redirection for more of its targets.
+        later = [word for redirect in redirects for word in redirect.children_by_field_name("destination")[1:]]
+        if body and body.type == "command":
+            self._command(body.named_children + later)
+        elif body:
+            self._run(body)
+            self._command(later)
+        for redirect in redirects:
+            for document in (child for child in redirect.children if child.type == "heredoc_body"):
+                opening = (node.text or b"")[: document.start_byte - node.start_byte].decode(errors="replace")
+                if self._reads_everything or _RUNS_ITS_INPUT.search(opening):
+                    self.variables.spend(len(text_of(document)))
+                    self._run(parse_shell(text_of(document)).root)
