@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtGui import QImage, QPainter
 
-from ...model import Report
+from ...model import Report, ShardscopeError
 from ...model.arrays import Ints
 from ...model.diagram.playback import Playback
 from ...model.diagram.scene import Scene
+from ...model.diagram.wires import overlapping
 from ...model.progress import Progress, unwatched
 from ..canvas.ink import Ink
 from ..canvas.lettering import elided
@@ -20,6 +21,7 @@ from .figure import FigureOptions, figure_of
 from .render import render_image
 
 _FRAMES_A_SECOND, _MOST_FRAMES = 12, 200
+_MAX_SHARDS_DRAWN = 4_000_000  # over all the frames
 _CAPTION_PX = 28
 
 Pixels = NDArray[np.uint32]  # RGBX
@@ -44,10 +46,17 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
     picture = figure_of(report, replace(options, chart=None, theme=options.theme.replace("transparent", "light")))
     assert picture.hall
     scene, (x, y, view) = Scene(report, options.look), picture.hall
+    count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES)
+    shards = len(overlapping(scene.diagram.device_rects[report.detail.placement], view.world))
+    if playback.is_step and count * shards > _MAX_SHARDS_DRAWN:
+        raise ShardscopeError(
+            f"A GIF of this step can show up to {_MAX_SHARDS_DRAWN // count:,} shards, not {shards:,}. "
+            "Zoom in first, or pass --area."
+        )
     still = render_image(picture._replace(height_px=picture.height_px + _CAPTION_PX), 1).convertToFormat(
         QImage.Format.Format_RGBX8888
     )
-    count, changes = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES), []
+    changes = []
     still_pixels = np.frombuffer(still.constBits(), np.uint32).copy()
     for time_s in np.linspace(0, playback.duration_s, count, endpoint=False).tolist():
         progress(len(changes) / count)

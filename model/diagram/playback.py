@@ -21,6 +21,7 @@ from .scene import CATEGORIES
 from .tracks import Tracks, point_along
 
 MOST_PLAYED_GPUS = 144
+_MAX_PLAYED_STAGES = 128
 _MOST_CHUNKS = 96
 _MOST_RINGS = 6
 _MOST_SENDERS = 8
@@ -200,6 +201,8 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
     timing = report.detail.timing
     if timing is None:
         raise ShardscopeError(f"There is no step to play. {report.problems[0]}")
+    if (stages := report.scenario.job.pp) > _MAX_PLAYED_STAGES:
+        raise ShardscopeError(f"A step can be played with up to {_MAX_PLAYED_STAGES} pipeline stages, not {stages:,}.")
     line, tracks, shards = timeline_of(timing), Tracks(diagram), timing.costing.shards
     devices = timing.placement[shards.grid.dense].reshape(shards.layout.pp, shards.layout.dp, -1)
     trips, spells, captions = [], [], {}

@@ -87,6 +87,19 @@ def test_a_report_is_one_file_even_for_a_comparison(scenario_of, kind):
     assert all(word in page for word in ("DGX H100", "DGX B200", "Assumptions", "Sources"))
 
 
+@pytest.mark.parametrize(
+    ("flags", "limit"),
+    [
+        ("--count 4096 --tp 8 --pp 16 --dp 256", "up to 20,000 shards, not 32,768"),
+        ("--count 32 --pp 256 --set model.layers=256", "up to 128 pipeline stages, not 256"),
+    ],
+)
+def test_a_gif_that_would_take_minutes_is_refused_by_name(tmp_path, capsys, flags, limit):
+    job = ["--system", "dgx-h100", "--model", "llama3.1-405b", *flags.split()]
+    assert main(["export", *job, "-o", str(tmp_path / "a.gif")]) == 2
+    assert limit in capsys.readouterr().err
+
+
 def test_a_gif_moves(tmp_path):
     assert main(["export", "--system", "dgx-1", "--play", "all_reduce", "-o", str(tmp_path / "a.gif")]) == 0
     with Image.open(tmp_path / "a.gif") as film:
