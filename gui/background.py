@@ -57,9 +57,11 @@ class _Wait(QEventLoop):
         poll = timer(self, 10, lambda: (on_poll() or not run.is_alive()) and self.quit())
         poll.start()
         _Wait.depth += 1
-        self.exec(flags)
-        _Wait.depth -= 1
-        poll.stop()
+        try:
+            self.exec(flags)
+        finally:
+            _Wait.depth -= 1
+            poll.stop()
 
 
 def wait_for(title: str, work: Callable[[Progress], _Result], can_cancel: bool = True) -> _Result:

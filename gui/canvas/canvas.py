@@ -262,6 +262,8 @@ class Canvas(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         position, self._modifiers = event.position() / self.magnification, event.modifiers()
+        if not event.buttons():  # a dialog that opened after the press has taken the release
+            self._press = None
         if self._press and (position - self._press[0]).manhattanLength() >= QApplication.startDragDistance() / 2:
             self._begin(self._gesture_from(*self._press))
         if self.gesture:

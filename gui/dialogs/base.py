@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMessageBox, QPushButton, QWidget
 
 from ...model import ShardscopeError
@@ -26,7 +27,6 @@ class Dialog(QDialog):
         self.error = label(role="danger", wraps=True)
         self.error.hide()
         self.buttons = configured(QDialogButtonBox(), rejected=self.reject)
-        self.addActions([action for action in outermost(parent).actions() if action.objectName() in _WINDOW_COMMANDS])
 
     def lay_out(
         self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
@@ -62,6 +62,11 @@ class Dialog(QDialog):
         except ShardscopeError as error:
             self.show_refusal(str(error))
             return False
+
+    def showEvent(self, arg__1: QShowEvent) -> None:
+        if not self.isModal():  # a command must not run under a draft, which it would neither see nor save
+            self.addActions([action for action in outermost(self).actions() if action.objectName() in _WINDOW_COMMANDS])
+        super().showEvent(arg__1)
 
     def show_refusal(self, text: str) -> None:
         self.error.setText(text)

@@ -12,6 +12,7 @@ from ...model.files.tables import csv_text
 from ...model.inspection.headline import scenario_title
 from ...model.scenario import gpu_name
 from ...model.units import parse_count, without_currency
+from ..background import wait_for
 from ..charts.plot import ChartView
 from ..document import Document
 from ..entry import Entry
@@ -61,7 +62,7 @@ class CompareDialog(Dialog):
             self, "Open a scenario to compare with", "", "Scenarios (*.shardscope *.svg *.png)"
         )
         if name:
-            self._document.set_baseline(evaluate(load(name)))
+            self._document.set_baseline(wait_for("Reading", lambda _: evaluate(load(name))))
 
     def _refresh(self) -> None:
         first, second = self._document.baseline or self._document.report, self._document.report

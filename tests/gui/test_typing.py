@@ -147,6 +147,16 @@ def test_a_dialogs_button_takes_what_was_typed_or_stays(app):
     assert app.document.scenario.model.layers == 12
 
 
+def test_a_draft_keeps_its_own_undo_and_cannot_be_quit_from(app):
+    app.document.commit("Move", moved := app.document.scenario.move(0, 7))
+    app.run("title")
+    app.type_in(line := app.dialog.focusWidget(), "Mine")
+    app.press_at_focus("Ctrl+Q")
+    assert (line.text(), app.window.isVisible()) == ("Mine", True)
+    app.press_at_focus("Ctrl+Z")
+    assert (line.text(), app.document.scenario) == ("", moved)
+
+
 def test_typing_goes_before_the_unit(app):
     count = app.window.setup.count.editors["count"]
     app.type_in(count, "")
