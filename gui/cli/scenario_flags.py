@@ -3,12 +3,14 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import inspect as kinds
 
 from ...model import Scenario, ShardscopeError
+from ...model.catalog import blamed_on_own_file, resource_table
 from ...model.errors import quoted
 from ...model.files.importers.nvidia_smi import detect_this_machine
 from ...model.files.importers.reading import Reading
@@ -17,7 +19,8 @@ from ...model.files.opening import blank_scenario, read_file, recognise
 from ...model.files.outputs import check_output
 from ...model.files.text import MOST_FILE_BYTES
 from ...model.files.toml import typed_value
-from ...model.records import merged, nested
+from ...model.records import choose, merged, nested
+from ...model.workload.shape import every_model_id, preset_shape
 from .output import print_note
 
 _MEANINGS = {
@@ -118,7 +121,7 @@ def add_force_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="let -o replace an input, or a file of another kind")
 
 
-def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, files: list[str | None]) -> None:
+def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, files: Sequence[str | None]) -> None:
     """Before any work, so that a refusal comes at once and nothing is half written."""
     if arguments.force:
         return
@@ -213,6 +216,9 @@ def _published_precision(reading: Reading | None, is_serving: bool) -> dict[str,
 
 def _model_tables(name: str, is_serving: bool, imports: Imports) -> dict[str, Any]:
     if not names_file(name):
+        model_id = choose(name, every_model_id(), "model")
+        with blamed_on_own_file("models", model_id, is_packaged=model_id in resource_table("models.toml")):
+            preset_shape(model_id)  # read here, so that a mistake in the user's own file comes with that file's name
         return {"model": {"preset": name}}
     reading = reading_of(name)
     tables = imports.laid_over(blank_scenario(), reading).to_dict()

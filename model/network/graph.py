@@ -28,12 +28,12 @@ class _Links(NamedTuple):
     """What joins two parts."""
 
     technology: str
-    count: float
+    lanes: float
     bytes_per_s: float
     health: float
 
     def attributes(self) -> dict[str, Any]:
-        values = plain_line(self.technology), float(self.count), float(self.bytes_per_s / GB), float(self.health)
+        values = plain_line(self.technology), float(self.lanes), float(self.bytes_per_s / GB), float(self.health)
         return dict(zip(_EDGE_KEYS, values, strict=True))
 
 

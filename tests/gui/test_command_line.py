@@ -185,6 +185,10 @@ def test_a_broken_catalog_entry_is_named_with_its_cause(data_folder, capsys):
         (data_folder / "gpus" / f"{name}.toml").write_text('base = "a100"\nmemory_mib = 0')
     assert main(["eval", "--system", str(INPUTS / "pairs.txt"), "--gpu", "mine"]) == 2
     assert "mine.toml: memory_mib must be at least 1" in capsys.readouterr().err
+    (data_folder / "models").mkdir()
+    (data_folder / "models" / "tiny.toml").write_text('base = "gpt2"\nlayers = 0')
+    assert main(["eval", "--system", "dgx-1", "--model", "tiny"]) == 2
+    assert "tiny.toml: model.layers must be" in capsys.readouterr().err
     assert main(["list", "gpus"]) == 0
     assert f"{os.sep}h100.toml was left out. memory_mib" in capsys.readouterr().err
 

@@ -53,6 +53,13 @@ def test_a_pasted_scenario_keeps_the_spaces_of_its_text():
     assert recognise(SCENARIO.format("a b").replace(" ", "\xa0").encode()).scenario.title == "a\xa0b"
 
 
+def test_a_config_that_was_edited_by_hand_is_read_or_its_line_is_named():
+    config = (INPUTS / "config.json").read_text()
+    assert recognise(config.replace('"llama"', '" Llama"').encode()).facts["family"] == "llama"
+    with pytest.raises(ShardscopeError, match="Line 1: this is not valid JSON"):
+        recognise(f"// from the hub\n{config}".encode())
+
+
 def test_a_png_carries_a_long_text_and_keeps_its_pixels():
     plain, text = io.BytesIO(), "é" * 2**21
     Image.new("RGB", (3, 2), "red").save(plain, "PNG")

@@ -303,8 +303,8 @@ def _language_model(outer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _family(config: _Config, kind: str, model_class: object) -> str:
-    if kind in _FAMILIES:
-        return kind
+    if (spelt := kind.strip().lower()) in _FAMILIES:
+        return spelt
     for family, (classes, _) in _FAMILIES.items():
         if model_class in classes.split():
             return family

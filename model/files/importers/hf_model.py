@@ -32,4 +32,10 @@ def _model_reading(text: str, name: str) -> Reading:
     )
 
 
-IMPORTER = Importer("a Hugging Face config.json", lambda text: text.lstrip().startswith("{"), _model_reading)
+def _looks_like_json(text: str) -> bool:
+    """Also under comment lines, so that the parser can name them."""
+    first = next((line for line in map(str.strip, text.split("\n")) if line and not line.startswith("//")), "")
+    return first.startswith("{")
+
+
+IMPORTER = Importer("a Hugging Face config.json", _looks_like_json, _model_reading)
