@@ -6,9 +6,11 @@ from PySide6.QtWidgets import QTabBar, QWidget
 
 from ...model.calibration import calibrated, measured_devices
 from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.diagram.charts import Chart, empty_chart
 from ...model.inspection.facts import selected_devices
 from ...model.inspection.sections import Selection
 from ...model.network.algorithms import Operation
+from ..background import Background
 from ..document import Document
 from ..panels.widgets import Choice, button, column, holding, row
 from ..qt_objects import configured
@@ -17,6 +19,7 @@ from .plot import ChartView
 
 _ALGORITHMS = [(None, "As NCCL chooses"), ("ring", "Ring"), ("tree", "Tree"), ("nvls", "In-switch")]
 _TALL_CHARTS, _TALL_PX = ("bandwidth", "roofline", "latency", "collective"), 200  # two real axes need the room
+_MAX_GPUS_AT_ONCE = 1024  # for the bandwidth chart, whose routes take half a second on a new large system
 
 
 class ChartTabs(QWidget):
@@ -40,6 +43,9 @@ class ChartTabs(QWidget):
         )
         self._choices = holding(row(self.calibrate, self.operation, self.algorithm))
         self.view = ChartView(state.theme)
+        self._work = Background(self)
+        self._work.finished.connect(self._show_routed)
+        self._routed_cluster: object = None
         # The tabs are at the foot, where they stay under the pointer when a taller chart opens.
         self.setLayout(column(self.view, row(self.tabs, None, self._choices, margins=(4, 0, 8, 2)), spacing=0))
         self.tabs.currentChanged.connect(self._choose)
@@ -92,10 +98,26 @@ class ChartTabs(QWidget):
             self._refresh()
 
     def _refresh(self) -> None:
+        self._work.cancel()
         if self.isVisible():
             latency, is_serving = self._names.index("latency"), self._document.scenario.job.is_serving
             if self.tabs.isTabVisible(latency) != is_serving:  # setting it twice makes Qt forget to close the gap
                 self.tabs.setTabVisible(latency, is_serving)
                 self.tabs.updateGeometry()
             self.calibrate.setVisible(self._document.scenario.measured is not None)
-            self.view.show_chart(chart_of(self.name, self.request()), self._state.theme)
+            self._draw(self.name, self.request())
+
+    def _draw(self, name: str, request: ChartRequest) -> None:
+        cluster = request.report.detail.cluster
+        if name == "bandwidth" and cluster.devices > _MAX_GPUS_AT_ONCE and cluster is not self._routed_cluster:
+            self._show(empty_chart("Bandwidth", "Working…"))
+            self._work.start(lambda _: (chart_of(name, request), cluster))
+        else:
+            self._show(chart_of(name, request))
+
+    def _show_routed(self, result: tuple[Chart, object]) -> None:
+        chart, self._routed_cluster = result
+        self._show(chart)
+
+    def _show(self, chart: Chart) -> None:
+        self.view.show_chart(chart, self._state.theme)

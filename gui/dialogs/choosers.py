@@ -54,8 +54,9 @@ class Palette(Dialog):
     def _run(self) -> None:
         if self.found.count():
             act = self._entries[self.found.currentItem().text()]
+            self.hide()
+            act()  # before closing: a command that waits runs an event loop, which could delete this dialog
             self.accept()
-            act()
 
 
 class Gallery(Dialog):

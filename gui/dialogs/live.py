@@ -10,9 +10,10 @@ from ...model import Scenario, ShardscopeError, budget, compare, evaluate, frame
 from ...model.files.frameworks import FRAMEWORK_TITLES
 from ...model.files.tables import csv_text
 from ...model.inspection.headline import scenario_title
+from ...model.inspection.sections import Table
 from ...model.scenario import gpu_name
 from ...model.units import parse_count, without_currency
-from ..background import wait_for
+from ..background import Background, wait_for
 from ..charts.plot import ChartView
 from ..document import Document
 from ..entry import Entry
@@ -140,18 +141,27 @@ class TakeAwayDialog(Dialog):
         self._save = self.add_button("Save the table…", self._table.save, closes=False)
         self.lay_out(self.target, self.text, self._table, size=(680, 600))
         self._table.hide()  # it only saves: the text shows thousands of rows faster
+        self.work = Background(self)
+        self.work.finished.connect(self._show_placement)
+        self.work.failed.connect(self.text.setPlainText)
+        self.finished.connect(self.work.cancel)
         document.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self, *_: object) -> None:
         scenario, target = self._document.scenario, self.target.value()
         self._save.setVisible(False)
+        self.work.cancel()
+        if target == "placement":
+            self.text.clear()
+            self.work.start(lambda _: (table := placement_table(scenario), csv_text(table)))
+            return
         try:
-            if target == "placement":
-                self._table.table = placement_table(scenario)
-                self._save.setVisible(True)
-            self.text.setPlainText(
-                csv_text(self._table.table) if target == "placement" else framework_settings(scenario, target)
-            )
+            self.text.setPlainText(framework_settings(scenario, target))
         except ShardscopeError as error:
             self.text.setPlainText(str(error))
+
+    def _show_placement(self, result: tuple[Table, str]) -> None:
+        self._table.table, text = result
+        self.text.setPlainText(text)
+        self._save.setVisible(True)

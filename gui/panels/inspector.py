@@ -1,9 +1,13 @@
 """What is selected: what it is, what it holds and what it carries."""
 
 from ...model.inspection.facts import facts_about
+from ...model.inspection.sections import Section
+from ..background import Background
 from ..document import Document
 from ..view_state import ViewState
 from .sections_view import SectionsView
+
+_MAX_PARTS_AT_ONCE = 500  # the facts about more, or the cost of more faults, outlast a few frames
 
 
 class Inspector(SectionsView):
@@ -11,6 +15,8 @@ class Inspector(SectionsView):
         super().__init__("Selection")
         self._document = document
         self._state = state
+        self._work = Background(self)
+        self._work.finished.connect(self._show)
         self.viewport().setAutoFillBackground(False)
         for signal in (document.changed, state.selection_changed, state.theme_changed):
             signal.connect(self._refresh)
@@ -19,9 +25,16 @@ class Inspector(SectionsView):
         self._refresh()
 
     def _refresh(self) -> None:
-        if self.isVisible():
-            self.show_sections(
-                facts_about(self._document.report, self._state.selection, self._document.baseline),
-                self._state.theme,
-                46,
-            )
+        self._work.cancel()
+        if not self.isVisible():
+            return
+        report, selection, baseline = self._document.report, self._state.selection, self._document.baseline
+        faults = report.scenario.faults
+        if len(selection.elements) + len(faults.failed) + len(faults.slowed) > _MAX_PARTS_AT_ONCE:
+            self._show([Section("Working…", [])])
+            self._work.start(lambda _: facts_about(report, selection, baseline))
+        else:
+            self._show(facts_about(report, selection, baseline))
+
+    def _show(self, sections: list[Section]) -> None:
+        self.show_sections(sections, self._state.theme, 46)

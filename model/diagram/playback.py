@@ -25,6 +25,7 @@ _MAX_PLAYED_STAGES = 128
 _MOST_CHUNKS = 96
 _MOST_RINGS = 6
 _MOST_SENDERS = 8
+_MAX_SENDERS_OF_ALL_STAGES = 128
 _SEND_SHARE = 0.45  # of a pass: a real send is too brief to see
 
 
@@ -206,6 +207,7 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
     line, tracks, shards = timeline_of(timing), Tracks(diagram), timing.costing.shards
     devices = timing.placement[shards.grid.dense].reshape(shards.layout.pp, shards.layout.dp, -1)
     trips, spells, captions = [], [], {}
+    senders_shown = min(_MOST_SENDERS, _MAX_SENDERS_OF_ALL_STAGES // stages)
     for stage, micro_batch, is_backward, start_s, end_s, is_sent in zip(
         *(column.tolist() for column in line[:6]), strict=True
     ):
@@ -213,7 +215,7 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
         spells.append(Spell(start_s, end_s, devices[stage].ravel(), colour, f"{direction[0]}{micro_batch + 1}"))
         captions[round(start_s, 12)] = f"{direction} pass of micro-batch {micro_batch + 1} on stage {stage + 1}"
         senders, receivers = (
-            devices[each % len(devices), line.replica, :_MOST_SENDERS].tolist()
+            devices[each % len(devices), line.replica, :senders_shown].tolist()
             for each in (stage, stage + 1 - 2 * is_backward)
         )
         for i, hop in enumerate(zip(senders, receivers, strict=True) if is_sent and len(devices) > 1 else ()):

@@ -1,14 +1,17 @@
 """Work off the event loop: its result never replaces a newer document, and it can be cancelled."""
 
 import threading
+from functools import partial
 
 import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QProgressDialog
+from shardscope.gui.background import Background
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.dialogs.files import write_when_made
 from shardscope.gui.qt_objects import timer
-from shardscope.model import ShardscopeError, load
+from shardscope.model import Scenario, ShardscopeError, load
+from shardscope.model.units import seconds_text
 
 
 @pytest.fixture
@@ -77,6 +80,22 @@ def test_a_latency_limit_is_saved_and_planned_for(open_window, scenario_of, stud
     dialog.table.row_chosen.emit(0)
     assert dialog.limits[0].editors["max_tpot_ms"].text() == "8 ms"
     assert 0.004 < app.document.report.tpot_s <= 0.008
+
+
+def test_slow_panels_fill_in_for_the_present_document(open_window, scenario_of, qtbot):
+    app = open_window(scenario_of(count=160, tp=8, dp=160))
+    window = app.window
+    window.inspector.show()
+    window.charts.show_chart("bandwidth")
+    app.run("take_away")
+    app.dialog.target.set_value("placement")
+    for speed in (0.9, 0.5):
+        slowed = {f"u{gpu // 8}/gpu{gpu % 8}": speed for gpu in range(600)}
+        app.document.edit("Slow", partial(Scenario.changed, changes={"faults": {"slowed": slowed}}))
+    qtbot.waitUntil(lambda: not any(work.is_busy for work in window.findChildren(Background)), timeout=30_000)
+    assert f"Step time: {seconds_text(app.document.report.step_time_s)}" in window.inspector.toPlainText()
+    assert window.charts.view.chart.marks
+    assert len(app.dialog.text.toPlainText().splitlines()) == 1 + 1280
 
 
 def test_the_event_loop_runs_during_an_export(qapp, tmp_path):

@@ -2,8 +2,17 @@ import itertools
 
 import numpy as np
 import pytest
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QHeaderView, QScrollBar, QWidget
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractSpinBox,
+    QApplication,
+    QComboBox,
+    QDialog,
+    QHeaderView,
+    QScrollBar,
+    QWidget,
+)
 from shardscope.gui.commands.teaching import open_lesson
 from shardscope.gui.theme import DARK, LIGHT
 
@@ -78,6 +87,8 @@ def test_the_palette_finds_a_system_and_the_gallery_an_example(open_window, scen
     app.run("palette")
     app.answer("system gb300 nvl")
     assert app.document.scenario.system.preset == "gb300-nvl72"
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert not app.window.findChildren(QDialog)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.adapt import with_model, with_system_preset
+from shardscope.model.adapt import with_count, with_model, with_system_preset
 from shardscope.model.edits import block_carried_to, carried_to, dropped, with_boundary, with_default_placement
 from shardscope.model.scenario import placed_shards
 from shardscope.model.workload.shape import read_shape
@@ -100,7 +100,7 @@ def test_layers_move_to_the_neighbour_but_no_stage_is_emptied(scenario_of):
 def test_a_job_is_kept_where_valid_and_otherwise_adapted(nine_boxes):
     kept = with_system_preset(nine_boxes, "gb200-nvl72")
     assert (kept.scenario.job, kept.notice) == (nine_boxes.job, "")
-    shrunk = with_system_preset(nine_boxes, "dgx-2")
+    shrunk = with_count(with_system_preset(nine_boxes, "dgx-2").scenario, 1)
     assert evaluate(shrunk.scenario).runnable
     assert "PP 4 → 2, DP 2 → 1" in shrunk.notice
     narrowed = with_model(nine_boxes, read_shape({"preset": "gpt2"}))
