@@ -21,7 +21,7 @@ from .figure import FigureOptions, figure_of
 from .render import render_image
 
 _FRAMES_A_SECOND, _MOST_FRAMES = 12, 200
-_MAX_SHARDS_DRAWN = 4_000_000  # over all the frames
+_MAX_SHARDS_DRAWN = 3_000_000  # over all the frames
 _CAPTION_PX = 28
 
 Pixels = NDArray[np.uint32]  # RGBX

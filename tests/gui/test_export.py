@@ -90,7 +90,7 @@ def test_a_report_is_one_file_even_for_a_comparison(scenario_of, kind):
 @pytest.mark.parametrize(
     ("flags", "limit"),
     [
-        ("--count 4096 --tp 8 --pp 16 --dp 256", "up to 20,000 shards, not 32,768"),
+        ("--count 4096 --tp 8 --pp 16 --dp 256", "up to 15,000 shards, not 32,768"),
         ("--count 32 --pp 256 --set model.layers=256", "up to 128 pipeline stages, not 256"),
     ],
 )
