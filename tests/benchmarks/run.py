@@ -9,6 +9,7 @@ import tempfile
 GROUPS = dict.fromkeys(("swaps", "growth", "planning", "tidying"), "model_speed") | dict.fromkeys(
     ("frames", "memory", "launch", "export"), "window_speed"
 )
+GROUPS |= {"stalls": "stalls", "limits": "export_limits"}
 
 
 def measure(group):
