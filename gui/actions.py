@@ -8,12 +8,12 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from ..model import across_generations, lock_in, scaling
-from ..model.adapt import filling_the_system, rescued
-from ..model.edits import with_default_placement
-from ..model.inspection.glossary import glossary
-from ..model.inspection.sections import Explain
-from ..model.inspection.spec_sheet import spec_sheet
-from ..model.lessons.lesson import lesson_source, lesson_titles
+from ..model.analysis.adapt import filling_the_system, rescued
+from ..model.present.inspection.glossary import glossary
+from ..model.present.inspection.sections import Explain
+from ..model.present.inspection.spec_sheet import spec_sheet
+from ..model.present.lessons.lesson import lesson_source, lesson_titles
+from ..model.scenario.edits import with_default_placement
 from .commands import deciding, editing, exporting, opening, saving, teaching, viewing
 from .dialogs.base import show_sections
 from .dialogs.builder import BuilderDialog

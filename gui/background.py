@@ -9,7 +9,7 @@ from PySide6.QtCore import QEventLoop, QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QLabel, QProgressBar, QProgressDialog
 
 from ..model import ShardscopeError
-from ..model.progress import Progress
+from ..model.core.progress import Progress
 from .heap import return_freed_memory
 from .qt_objects import timer
 

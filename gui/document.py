@@ -8,9 +8,9 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from ..model import Report, Scenario, ShardscopeError, evaluate
-from ..model.adapt import Adapted
-from ..model.diagram.scene import Look, Scene
-from ..model.scenario import Packed
+from ..model.analysis.adapt import Adapted
+from ..model.present.diagram.scene import Look, Scene
+from ..model.scenario.records import Packed
 from .background import wait_for
 
 _UNDO_STEPS = 500

@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QFont, QFontInfo, QIcon
 from PySide6.QtWidgets import QApplication
 
-from ..model.catalog import resource
-from ..model.examples import example_scenario
-from ..model.files.own_catalog import catalog_complaints
+from ..model.core.catalog import resource
+from ..model.formats.examples import example_scenario
+from ..model.formats.own_catalog import catalog_complaints
 from .heap import tune_the_heap
 from .theme import TEXT_PX
 

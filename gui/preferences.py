@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, QSettings
 
-from ..model.catalog import data_folder
+from ..model.core.catalog import data_folder
 from .theme import DARK, LIGHT, Theme
 
 if TYPE_CHECKING:
     from .window import MainWindow
 
-_MOST_RECENT = 10
+_MAX_RECENT = 10
 _PANELS = ("setup", "charts", "inspector")
 SCALES = (1.0, 1.25, 1.5, 1.75, 2.0)
 
@@ -26,7 +26,7 @@ def recent_files() -> list[Path]:
 
 
 def note_recent(path: Path) -> None:
-    _settings().setValue("recent", [str(each) for each in dict.fromkeys([path, *recent_files()])][:_MOST_RECENT])
+    _settings().setValue("recent", [str(each) for each in dict.fromkeys([path, *recent_files()])][:_MAX_RECENT])
 
 
 def stored_theme() -> Theme:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from PySide6.QtCore import QLockFile, QObject
 
 from ..model import Scenario, ShardscopeError, load
-from ..model.catalog import data_folder
-from ..model.files.atomic import write_atomically
-from ..model.files.scenario_file import SUFFIX, scenario_from_text, scenario_text
-from ..model.files.text import read_text
+from ..model.core.catalog import data_folder
+from ..model.core.text import read_text
+from ..model.formats.atomic import write_atomically
+from ..model.formats.scenario_file import SUFFIX, scenario_from_text, scenario_text
 from .background import Background
 from .document import Document, edited
 from .qt_objects import timer

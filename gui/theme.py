@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
-from ..model.diagram.scene import RAMP_STEPS
+from ..model.present.diagram.scene import RAMP_STEPS
 
 # Okabe and Ito's palette. Vermillion comes late, because red also marks what does not fit.
 _CATEGORIES = ("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#0072b2", "#d55e00", "#6a6a6a")

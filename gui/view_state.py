@@ -4,9 +4,9 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from ..model.diagram.scene import Look
-from ..model.inspection.sections import Selection
 from ..model.network.algorithms import Algorithm, Operation
+from ..model.present.diagram.scene import Look
+from ..model.present.inspection.sections import Selection
 from .document import Document
 from .theme import Theme, apply_theme
 

@@ -145,7 +145,7 @@ class MainWindow(QMainWindow):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Where the header is short of room, the advice gives way to the key figures."""
         if event.type() == QEvent.Type.Resize:
-            room, wanted = self.rows.width() - self.headline.least_width(), self.advice.sizeHint().width()
+            room, wanted = self.rows.width() - self.headline.min_width(), self.advice.sizeHint().width()
             self.advice.setMaximumWidth(min(room, wanted) if room > 0.8 * wanted else 0)
         return False
 

@@ -1,18 +1,18 @@
 """Shardscope's model layer. The names below are its public interface; the submodules are not."""
 
-from .cost.report import Report, evaluate
-from .errors import ShardscopeError
-from .files.frameworks import framework_settings, placement_table
-from .files.opening import load
-from .files.scenario_file import save
-from .network.graph import topology_graph
-from .scenario import Scenario
-from .search.advice import advise
-from .search.planner import plan
-from .search.tidy import tidy
-from .studies.budget import budget
-from .studies.comparison import compare
-from .studies.sweeps import across_generations, lock_in, scaling
+from .analysis.advice import advise
+from .analysis.planning.planner import plan
+from .analysis.tidy import tidy
+from .core.errors import ShardscopeError
+from .engine.report import Report, evaluate
+from .formats.frameworks import framework_settings, placement_table
+from .formats.graph import topology_graph
+from .formats.opening import load
+from .formats.scenario_file import save
+from .present.studies.budget import budget
+from .present.studies.comparison import compare
+from .present.studies.sweeps import across_generations, lock_in, scaling
+from .scenario.records import Scenario
 
 __all__ = [
     "Report",

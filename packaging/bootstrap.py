@@ -42,7 +42,7 @@ TASKS = {
     "bundle": ("", [[PYTHON, "packaging/bundle.py"]]),
     "wheel": ("", [[PYTHON, "packaging/check_install.py"]]),
     "gallery": ("", [[PYTHON, "packaging/gallery.py"]]),
-    "fit": ("fit", [[PYTHON, "-m", "shardscope.model.validation.fit"]]),
+    "fit": ("fit", [[PYTHON, "-m", "shardscope.model.analysis.validation.fit"]]),
 }
 
 

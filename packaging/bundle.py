@@ -14,7 +14,7 @@ from PySide6.QtGui import QImage
 
 _HERE = ROOT / "packaging"
 _ICON = ROOT / "resources" / "icon.svg"
-_MOST_MB = 100
+_MAX_MB = 100
 
 
 def build(folder: Path) -> Path:
@@ -47,5 +47,5 @@ if __name__ == "__main__":
         archive = build(Path(scratch))
     size_mb = archive.stat().st_size / 1e6
     print(f"Wrote {archive}, {size_mb:.0f} MB.")
-    if sys.platform == "linux" and size_mb > _MOST_MB:
-        sys.exit(f"The archive should stay under {_MOST_MB} MB.")
+    if sys.platform == "linux" and size_mb > _MAX_MB:
+        sys.exit(f"The archive should stay under {_MAX_MB} MB.")

@@ -10,9 +10,9 @@ import pytest
 from msgspec.structs import fields
 from shardscope import model
 from shardscope.gui.cli.main import main
-from shardscope.model.constants import Stack
+from shardscope.model.hardware.constants import Stack
 from shardscope.model.workload.job import Job
-from shardscope.model.workload.shape import Shape
+from shardscope.model.workload.model_config import ModelConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -47,7 +47,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_reference_is_complete():
-    keys = {"scenarios.md": [*fields(Job), *fields(Shape)], "model.md": fields(Stack)}
+    keys = {"scenarios.md": [*fields(Job), *fields(ModelConfig)], "model.md": fields(Stack)}
     assert [key.name for page in keys for key in keys[page] if f"`{key.name}`" not in TEXTS[page]] == []
     assert [name for name in model.__all__ if f"`{name}" not in TEXTS["python.md"]] == []
 

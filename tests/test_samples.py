@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from shardscope.gui.cli.main import main
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.diagram.diagram import diagram_of
-from shardscope.model.files.opening import blank_scenario, read_file, recognise
+from shardscope.model.formats.opening import blank_scenario, read_file, recognise
+from shardscope.model.present.diagram.diagram import diagram_of
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text()) if SAMPLES.exists() else {}

@@ -19,12 +19,12 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
-from ...model.arrays import Ints
-from ...model.diagram.diagram import Hit, View
-from ...model.diagram.scene import Scene
-from ...model.diagram.wires import Rect, containing
-from ...model.inspection.facts import groups_of_rank, selected_devices
-from ...model.inspection.sections import Selection
+from ...model.core.arrays import Ints
+from ...model.present.diagram.diagram import Hit, View
+from ...model.present.diagram.scene import Scene
+from ...model.present.diagram.wires import Rect, containing
+from ...model.present.inspection.facts import groups_of_rank, selected_devices
+from ...model.present.inspection.sections import Selection
 from ..document import Document
 from ..qt_objects import timer
 from ..view_state import ViewState
@@ -35,7 +35,7 @@ from .legend import LEGEND_HEIGHT, paint_legend
 from .overlays import minimap_of, paint_minimap, paint_notice
 from .painter import paint_scene
 
-_MOST_SCALE = 14.0
+_MAX_SCALE = 14.0
 _LIVE_REDRAW_S = 0.009  # a scene slower than this is stretched while the view moves, and redrawn when it rests
 _SETTLE_MS = 110
 _EDGE_PX, _EDGE_STEP_PX = 26, 14
@@ -115,13 +115,13 @@ class Canvas(QWidget):
         self.set_view(View.fitting(self.scene.diagram.hall.bounds, *self._size_px()), is_fitted=True)
         self._redraw()
 
-    def go_to(self, rect: Rect, most_scale: float = 3.0) -> None:
-        self.set_view(View.fitting(rect, *self._size_px(), margin_px=24, most_scale=most_scale))
+    def go_to(self, rect: Rect, max_scale: float = 3.0) -> None:
+        self.set_view(View.fitting(rect, *self._size_px(), margin_px=24, max_scale=max_scale))
         self._redraw()
 
     def zoom(self, factor: float, at: QPointF | None = None) -> None:
         least = View.fitting(self.scene.diagram.hall.bounds, *self._size_px()).scale * 0.6
-        factor = float(np.clip(self.view.scale * factor, least, _MOST_SCALE)) / self.view.scale
+        factor = float(np.clip(self.view.scale * factor, least, _MAX_SCALE)) / self.view.scale
         x, y = (self.view.width_px / 2, self.view.height_px / 2) if at is None else (at.x(), at.y())
         self.set_view(self.view.zoomed(factor, x, y))
 

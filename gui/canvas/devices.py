@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ...model.arrays import Floats
-from ...model.cost.report import TIGHT_SHARE
-from ...model.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
-from ...model.diagram.scene import Scene, chip_rects, interior_of
-from ...model.diagram.wires import overlapping
+from ...model.core.arrays import Floats
+from ...model.engine.report import TIGHT_SHARE
+from ...model.present.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
+from ...model.present.diagram.scene import Scene, chip_rects, interior_of
+from ...model.present.diagram.wires import overlapping
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
-from .lettering import LEAST_TEXT_PX, fitting, text_width
+from .lettering import MIN_TEXT_PX, fitting, text_width
 
-_MOST_RINGS = 48
+_MAX_RINGS = 48
 _IDLE, _ALARM = -1, 99
 
 
@@ -37,11 +37,11 @@ def paint_cells(ink: Ink, scene: Scene, view: View, level: Level) -> None:
         ink.cells(batch, "gpu" if colour == _IDLE else "danger" if colour == _ALARM else chip_role(scene, colour))
     # A few red cells among thousands would be lost, so each gets a ring.
     for devices, ring in ((np.flatnonzero(scene.count_on > 1), "warning"), (alarmed, "danger")):
-        if len(devices) <= _MOST_RINGS:
+        if len(devices) <= _MAX_RINGS:
             centres = centres_of(view.rects_px(scene.diagram.far_device_rects[devices]))
             ink.discs(centres, 10, None, "canvas", 5)
             ink.discs(centres, 10, None, ring, 2.5)
-    if len(alarmed) > _MOST_RINGS:
+    if len(alarmed) > _MAX_RINGS:
         owners = np.intersect1d(cluster.unit_of[alarmed], level.units)
         ink.hatch(view.rects_px(scene.diagram.hall.unit_rects[owners]), ink.theme.faded("canvas", 0.7), 9)
 
@@ -63,7 +63,7 @@ def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
     ink.boxes(rects[is_alarmed], None, "danger", radius_px, 2 if is_alarmed.sum() < 40 else 1)
     for i in np.flatnonzero((inside.header[:, 3] > 0) | ~is_used).tolist():
         _paint_caption(ink, scene, int(shown[i]), rects[i].tolist(), inside.header[i].tolist())
-    for i in np.flatnonzero(is_over & (inside.header[:, 3] == 0)).tolist()[:_MOST_RINGS]:
+    for i in np.flatnonzero(is_over & (inside.header[:, 3] == 0)).tolist()[:_MAX_RINGS]:
         x, y, width, _ = rects[i].tolist()
         badge = x + width - min(width + 2, 36) + 1, y - 11, min(width + 2, 36), 12
         ink.boxes(badge, "danger", None, 3)
@@ -115,7 +115,7 @@ def _label_chips(
     if all(fits):
         form = max(fit[0] for fit in fits if fit)
         size_px = min(
-            (fitting(forms[form : form + 1], int(width - 1), int(height), size_px) or (0, LEAST_TEXT_PX))[1]
+            (fitting(forms[form : form + 1], int(width - 1), int(height), size_px) or (0, MIN_TEXT_PX))[1]
             for forms in texts
         )
         for forms, (x, y), colour in zip(texts, centres, scene.colour_of_rank[ranks].tolist(), strict=True):

@@ -3,8 +3,8 @@
 import numpy as np
 from PySide6.QtCore import QEasingCurve, QVariantAnimation
 
-from ...model.arrays import Ints
-from ...model.diagram.scene import interior_of
+from ...model.core.arrays import Ints
+from ...model.present.diagram.scene import interior_of
 from .canvas import Canvas
 from .devices import chip_role
 from .ink import Ink, by_key

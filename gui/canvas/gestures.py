@@ -6,14 +6,14 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from ...model import Scenario
-from ...model.arrays import Ints
-from ...model.diagram.diagram import View
-from ...model.diagram.scene import interior_of
-from ...model.diagram.wires import containing, middle, overlapping
-from ...model.edits import block_carried_to, carried_to, dropped
-from ...model.inspection.headline import changes_between, key_figures
-from ...model.inspection.sections import Selection
-from ...model.units import gib_text, plural, ranges_text
+from ...model.core.arrays import Ints
+from ...model.core.units import gib_text, plural, ranges_text
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.scene import interior_of
+from ...model.present.diagram.wires import containing, middle, overlapping
+from ...model.present.inspection.headline import changes_between, key_figures
+from ...model.present.inspection.sections import Selection
+from ...model.scenario.edits import block_carried_to, carried_to, dropped
 from .devices import chip_role
 from .highlights import outline_devices
 from .ink import Ink, grown

@@ -3,23 +3,23 @@
 import numpy as np
 
 from ...model import ShardscopeError
-from ...model.arrays import Floats
-from ...model.diagram.diagram import View
-from ...model.diagram.scene import Scene
-from ...model.diagram.wires import overlapping
-from ...model.inspection.facts import selected_devices
-from ...model.inspection.sections import Selection
+from ...model.core.arrays import Floats
+from ...model.core.units import rate_text
 from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
 from ...model.network.pairs import find_route
 from ...model.network.parts import find_element
-from ...model.units import rate_text
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.scene import Scene
+from ...model.present.diagram.wires import overlapping
+from ...model.present.inspection.facts import selected_devices
+from ...model.present.inspection.sections import Selection
 from .ink import Ink, centres_of, grown
 from .lettering import text_width, wrapped
 from .links import channel_segments, element_segments
 
-_MOST_RINGS_DRAWN = 8
-_MOST_BOLD_HOPS = 160
+_MAX_RINGS_DRAWN = 8
+_MAX_BOLD_HOPS = 160
 _NOTE_WIDTH_PX, _NOTE_SIZE_PX = 190, 11
 
 
@@ -61,7 +61,7 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
         ink.lines(segments, "accent", 2.5 if len(segments) < 60 else 1)
         _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
     if len(selection.ranks) == 1 and scene.detail.shards:
-        grid = scene.detail.shards.grid
+        grid = scene.detail.shards.mesh
         peers = scene.detail.placement[grid.ranks_of_cell[:, grid.cell_of[selection.ranks[0]]]]
         outline_devices(ink, scene, view, peers[peers != devices[0]], dashed=True)
     outline_devices(ink, scene, view, devices)
@@ -71,7 +71,7 @@ def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> N
     """Curved, so that opposite and parallel hops stay apart."""
     step = ends - starts
     length = np.maximum(np.hypot(*step.T), 1e-6)[:, None]
-    along = np.linspace(0, 1, 13 if len(starts) <= _MOST_BOLD_HOPS else 3)[:, None, None]
+    along = np.linspace(0, 1, 13 if len(starts) <= _MAX_BOLD_HOPS else 3)[:, None, None]
     points = (
         starts
         + step * along
@@ -85,9 +85,9 @@ def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> N
     segments = np.vstack(
         [np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4), *(barb[length[:, 0] > 14] for barb in barbs)]
     )
-    if len(starts) <= _MOST_BOLD_HOPS:
+    if len(starts) <= _MAX_BOLD_HOPS:
         ink.lines(segments, "canvas", 4.5)
-    ink.lines(segments, colour, 2 if len(starts) <= _MOST_BOLD_HOPS else 1)
+    ink.lines(segments, colour, 2 if len(starts) <= _MAX_BOLD_HOPS else 1)
 
 
 def paint_collective(
@@ -103,7 +103,7 @@ def paint_collective(
         ink.lines(channel_segments(scene, view, level, collective.routed.base.channel), "accent")
         return
     centres = centres_of(view.rects_px(scene.diagram.rects_at(level)))
-    for i, hops in enumerate(collective.rings()[:_MOST_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):
+    for i, hops in enumerate(collective.rings()[:_MAX_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):
         sources, targets = np.array(hops).T
         arrows(ink, centres[sources], centres[targets], f"c{(i + 1) % 8}", 16 + 7 * i)
 

@@ -11,15 +11,15 @@ from pyqtgraph.Qt.internals import PrimitiveArray  # private, so only this modul
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
 
-from ...model.arrays import Floats
-from ...model.files.tables import plain_line
+from ...model.core.arrays import Floats
+from ...model.formats.tables import plain_line
 from ..theme import Theme
-from .lettering import LEAST_TEXT_PX, LINE_SPACING, fitting, font_of, static_text, text_height, text_width
+from .lettering import LINE_SPACING, MIN_TEXT_PX, fitting, font_of, static_text, text_height, text_width
 
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
-_MOST_ROUNDED_BOXES = 260
-_LEAST_STAMPED_BOXES, _STAMP_MARGIN_PX = 4, 2
+_MAX_ROUNDED_BOXES = 260
+_MIN_STAMPED_BOXES, _STAMP_MARGIN_PX = 4, 2
 
 
 class Ink:
@@ -93,7 +93,7 @@ class Ink:
         rects = np.asarray(rects, dtype=float).reshape(-1, 4)
         if not len(rects):
             return
-        is_square = radius_px < 1.6 or len(rects) > _MOST_ROUNDED_BOXES
+        is_square = radius_px < 1.6 or len(rects) > _MAX_ROUNDED_BOXES
         # Rounded corners are slow over a large area, and nobody looks at the corners of one.
         if not self.is_export and rects[0, 2] * rects[0, 3] > 60_000:
             is_square = True
@@ -108,7 +108,7 @@ class Ink:
             if outline is not None:
                 self.lines(outline_segments(rects), outline, width_px, dashed)
             return
-        if len(rects) >= _LEAST_STAMPED_BOXES and not (self.is_export or dashed):
+        if len(rects) >= _MIN_STAMPED_BOXES and not (self.is_export or dashed):
             colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
             ratio = self.painter.deviceTransform().m11()
             for x, y, width, height in rects.round().astype(int).tolist():
@@ -183,7 +183,7 @@ class Ink:
         """The first of the forms that fits in the rect, or nothing: a label is never cut. Returns its width."""
         x, y, width, height = rect
         shapes = tuple((form,) if isinstance(form, str) else form for form in forms)
-        fit = fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), LEAST_TEXT_PX), bold)
+        fit = fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), MIN_TEXT_PX), bold)
         return (
             self.paragraph(shapes[fit[0]], x + width * align, y + height / 2, fit[1], colour, align, bold)
             if fit

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ...model.cost.explain import CAUSE_TITLES
-from ...model.diagram.scene import RAMP_STEPS, Scene
+from ...model.engine.explain import CAUSE_TITLES
+from ...model.present.diagram.scene import RAMP_STEPS, Scene
 from .ink import CENTRE, Ink
 from .lettering import text_width
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFont, QFontMetricsF, QStaticText
 
-LEAST_TEXT_PX = 8
+MIN_TEXT_PX = 8
 LINE_SPACING = 1.2
 
 
@@ -64,7 +64,7 @@ Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first;
 def fitting(forms: Forms, width_px: int, height_px: int, size_px: int, bold: bool = False) -> tuple[int, int] | None:
     """The first form that fits at a readable size, and that size."""
     for index, lines in enumerate(forms):
-        for size in range(size_px, max(size_px * 2 // 3, LEAST_TEXT_PX) - 1, -1):
+        for size in range(size_px, max(size_px * 2 // 3, MIN_TEXT_PX) - 1, -1):
             if len(lines) * size * LINE_SPACING - 1 <= height_px and all(
                 text_width(t, size, bold) <= width_px for t in lines
             ):

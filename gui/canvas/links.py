@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...model.arrays import Flags, Floats, Ints
-from ...model.diagram.diagram import Level, View
-from ...model.diagram.scene import IDLE, RAMP_STEPS, Scene, load_steps
-from ...model.diagram.wires import NETWORK, NVLINK, Wires
+from ...model.core.arrays import Flags, Floats, Ints
 from ...model.network.parts import Element
+from ...model.present.diagram.diagram import Level, View
+from ...model.present.diagram.scene import IDLE, RAMP_STEPS, Scene, load_steps
+from ...model.present.diagram.wires import NETWORK, NVLINK, Wires
 from .ink import Ink, by_key
 
 # Lines wider than a pixel cost five times as much, so only this many are drawn wide: the hottest.
-_MOST_WIDE_SEGMENTS = 170
-_MOST_WIDE_PX = 40_000
+_MAX_WIDE_SEGMENTS = 170
+_MAX_WIDE_PX = 40_000
 _MAX_MARKED_FAULTS = 40
 _FEW_WIRES = 30  # a mesh, where the idle links are the ones to choose among
 
@@ -96,7 +96,7 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
     is_bare = not scene.pair_load.any()
     step = np.where((step == IDLE) & peer & (is_bare or not is_crowded), IDLE - 1, step)
     width_px = float(np.clip(2.6 * view.scale, 1.5, 3.5))
-    room, room_px = (np.inf, np.inf) if ink.is_export else (_MOST_WIDE_SEGMENTS, _MOST_WIDE_PX)
+    room, room_px = (np.inf, np.inf) if ink.is_export else (_MAX_WIDE_SEGMENTS, _MAX_WIDE_PX)
     widths = {}
     batches = by_key(step, lines)
     for key, batch in reversed(batches):
@@ -106,7 +106,7 @@ def paint_links(ink: Ink, scene: Scene, view: View, level: Level) -> None:
         is_wide = (
             min(room, room_px) >= 0
             and stands_out
-            and (len(batch) <= _MOST_WIDE_SEGMENTS or (not level.is_fine and not is_crowded))
+            and (len(batch) <= _MAX_WIDE_SEGMENTS or (not level.is_fine and not is_crowded))
         )
         weight = 0.55 if key < IDLE and not is_bare else 0.8 + 0.6 * max(key, 0) / RAMP_STEPS
         widths[key] = max(width_px * weight, 1) if is_wide else 0.6 if is_crowded else 1

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...model.diagram.diagram import View
-from ...model.diagram.scene import Scene
-from ...model.diagram.wires import Rect
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.scene import Scene
+from ...model.present.diagram.wires import Rect
 from .ink import Ink, centres_of
 from .lettering import text_width, wrapped
 

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...model.arrays import Floats, Ints
-from ...model.diagram.diagram import View, layer_of_part
-from ...model.diagram.drawing import TITLE_HEIGHT
-from ...model.diagram.scene import Scene, load_steps
-from ...model.diagram.wires import NETWORK, overlapping
+from ...model.core.arrays import Floats, Ints
 from ...model.network.unit import PART_NOUNS
+from ...model.present.diagram.diagram import View, layer_of_part
+from ...model.present.diagram.drawing import TITLE_HEIGHT
+from ...model.present.diagram.scene import Scene, load_steps
+from ...model.present.diagram.wires import NETWORK, overlapping
 from .devices import paint_cells, paint_devices
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
-from .lettering import LEAST_TEXT_PX, fitting, text_width
+from .lettering import MIN_TEXT_PX, fitting, text_width
 from .links import paint_link_faults, paint_links
 
-_LEAST_PART_PX = 2.5
-_LEAST_TITLE_STRIP_PX = 7
-_LEAST_NAMED_RACK_PX = 22
+_MIN_PART_PX = 2.5
+_MIN_TITLE_STRIP_PX = 7
+_MIN_NAMED_RACK_PX = 22
 _MAX_RINGED_FAULTS = 300
 _SHORT_NOUNS = {"nvswitch": ("Switch", "S"), "pcie": ("PCIe", "P"), "cpu": ("CPU", "C"), "nic": ("NIC", "N")}
 
@@ -86,7 +86,7 @@ class ScenePainter:
         for i in self._in_view(rects).tolist():
             (x, y, width, _), title = rects[i].tolist(), blocks[i].title
             forms = [title, title.replace("Scalable unit", "SU").replace("Leaf group", "Group")]
-            if height < _LEAST_TITLE_STRIP_PX:
+            if height < _MIN_TITLE_STRIP_PX:
                 forms = [form for form in forms[1:] if text_width(form, 9, True) < width - 9]
                 for form in forms:
                     self.ink.boxes((x + 1, y, text_width(form, 9, True) + 6, 10), "region", None, 2)
@@ -110,7 +110,7 @@ class ScenePainter:
                 handles = self._copies(np.array([p.handle if p.gpus else p.rect for p in chosen]), owners).reshape(
                     -1, 4
                 )
-                for i in shown[handles[shown, 2:].min(axis=1) > LEAST_TEXT_PX / 2] if role != "domain" else ():
+                for i in shown[handles[shown, 2:].min(axis=1) > MIN_TEXT_PX / 2] if role != "domain" else ():
                     ink.label([chosen[i % len(chosen)].label], handles[i], min(18 * scale, 18), "muted")
 
     def _paint_unit_titles(self) -> None:
@@ -141,7 +141,7 @@ class ScenePainter:
                 bands = self._copies(np.array(drawing.far_band), owners)[:, 0]
                 for step, rects in by_key(steps, bands):
                     self.ink.cells(rects, _band_role(step))
-                if drawing.unit.hosts > 1 and bands[0, 2] >= _LEAST_NAMED_RACK_PX:
+                if drawing.unit.hosts > 1 and bands[0, 2] >= _MIN_NAMED_RACK_PX:
                     self._name_racks(owners, bands, steps)
 
     def _name_racks(self, owners: Ints, bands: Floats, steps: Ints) -> None:
@@ -162,7 +162,7 @@ class ScenePainter:
                 if not parts or layer_of_part(part_kind) not in self.scene.look.layers:
                     continue
                 height_px = drawing.rects[parts[0], 3] * self.view.scale
-                if height_px < _LEAST_PART_PX or (
+                if height_px < _MIN_PART_PX or (
                     drawing.unit.hosts > 1 and part_kind != "nvswitch" and not self.level.is_fine
                 ):
                     continue
@@ -170,7 +170,7 @@ class ScenePainter:
                 shown = self._in_view(rects)
                 outline = self.ink.theme.faded("good", 0.7) if part_kind == "nvswitch" else "border"
                 self.ink.boxes(rects[shown], "part", outline, min(self.radius_px * 0.6, height_px / 4))
-                if height_px >= LEAST_TEXT_PX and len(shown):
+                if height_px >= MIN_TEXT_PX and len(shown):
                     noun, letter = _SHORT_NOUNS[part_kind]
                     starts = (f"{PART_NOUNS[part_kind]} ", f"{noun} ", letter)[part_kind == "pcie" :]
                     colour = "text" if part_kind == "nvswitch" else "muted"
@@ -195,7 +195,7 @@ class ScenePainter:
                 self.ink.cells(rects[shown], self.ink.theme.faded("muted", 0.6))
             else:
                 self.ink.boxes(rects[shown], "part", self.ink.theme.faded("accent", 0.6), min(height_px / 5, 6))
-            if height_px >= LEAST_TEXT_PX:
+            if height_px >= MIN_TEXT_PX:
                 starts = f"{kind.capitalize()} ", kind[0].upper(), ""
                 self._label_alike(starts, rects[shown], shown, height_px * 0.42, "text")
             # From afar the row is thinner than its name, which then stands clear of the whole hall.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...model.diagram.diagram import View
-from ...model.diagram.playback import Frame
-from ...model.diagram.scene import Scene, interior_of
-from ...model.diagram.wires import overlapping
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.playback import Frame
+from ...model.present.diagram.scene import Scene, interior_of
+from ...model.present.diagram.wires import overlapping
 from .ink import CENTRE, Ink
 
-_MOST_LABELS = 300
+_MAX_LABELS = 300
 _FEW_CHUNKS = 24
 
 
@@ -25,7 +25,7 @@ def paint_frame(ink: Ink, scene: Scene, view: View, frame: Frame, is_step: bool)
     for spell in frame.spells:
         rects, role = chips(spell.devices), f"c{spell.colour}"
         ink.boxes(rects, role, None, 0 if level.is_far else 3)
-        for rect in rects.tolist()[: _MOST_LABELS // len(frame.spells) * (not level.is_far)]:
+        for rect in rects.tolist()[: _MAX_LABELS // len(frame.spells) * (not level.is_far)]:
             ink.label([spell.label], rect, min(rect[3] * 0.55, 26), f"on {role}", bold=True)
     radius = float(np.clip(13 * view.scale, 7 if len(frame.chunks) <= _FEW_CHUNKS else 4, 12))
     for x, y, colour, label in frame.chunks:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line
-from ...model.diagram.scene import RAMP_STEPS
+from ...model.present.charts.marks import Bars, Chart, Dots, Heat, Line
+from ...model.present.diagram.scene import RAMP_STEPS
 from ..canvas.ink import Ink
 from ..canvas.lettering import elided, text_width
 

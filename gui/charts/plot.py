@@ -10,7 +10,7 @@ from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QToolTip, QWidget
 
-from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart
+from ...model.present.charts.marks import Bars, Chart, Dots, Heat, Line, Mark, Note, empty_chart
 from ..canvas.ink import Ink
 from ..canvas.lettering import font_of
 from ..panels.widgets import column, label

@@ -4,12 +4,12 @@ from typing import get_args
 
 from PySide6.QtWidgets import QTabBar, QWidget
 
-from ...model.calibration import calibrated, measured_devices
-from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
-from ...model.diagram.charts import Chart, empty_chart
-from ...model.inspection.facts import selected_devices
-from ...model.inspection.sections import Selection
+from ...model.analysis.calibration import calibrated, measured_devices
 from ...model.network.algorithms import Operation
+from ...model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.present.charts.marks import Chart, empty_chart
+from ...model.present.inspection.facts import selected_devices
+from ...model.present.inspection.sections import Selection
 from ..background import Background
 from ..document import Document
 from ..panels.widgets import Choice, button, column, holding, row

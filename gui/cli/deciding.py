@@ -5,12 +5,12 @@ from typing import Any
 
 from ... import model
 from ...model import Scenario, ShardscopeError
-from ...model.files.frameworks import FRAMEWORK_TITLES
-from ...model.files.tables import csv_text, markdown_text
-from ...model.inspection.sections import Table
-from ...model.search.candidates import PINNABLE
-from ...model.studies.study import Study
-from ...model.units import parse_count
+from ...model.analysis.planning.candidates import PINNABLE
+from ...model.core.units import parse_count
+from ...model.formats.frameworks import FRAMEWORK_TITLES
+from ...model.formats.tables import csv_text, markdown_text
+from ...model.present.inspection.sections import Table
+from ...model.present.studies.study import Study
 from ..export.options import REPORT_FORMATS
 from .exporting import add_report_flags
 from .output import print_json, print_lines, print_table, print_text

@@ -4,19 +4,19 @@ import argparse
 from typing import Any, get_args
 
 from ...model import Report, evaluate
-from ...model.cost.explain import explain, figures_of
-from ...model.files.text import read_text
-from ...model.inspection.facts import step_sections
-from ...model.inspection.headline import job_summary, key_figures, scenario_title, verdict_sentence
-from ...model.inspection.sections import Row, Section
+from ...model.analysis.validation.compare import predict, scores, wrong_verdicts
+from ...model.analysis.validation.runs import measurements_from_csv, published_measurements
+from ...model.core.records import choose
+from ...model.core.text import read_text
+from ...model.core.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
+from ...model.engine.explain import explain, figures_of
 from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
-from ...model.records import choose
-from ...model.scenario import cluster_of
-from ...model.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
-from ...model.validation.compare import predict, scores, wrong_verdicts
-from ...model.validation.runs import measurements_from_csv, published_measurements
-from ...model.validation.summary import file_notes, run_table, score_table, verdict_line
+from ...model.present.inspection.facts import step_sections
+from ...model.present.inspection.headline import job_summary, key_figures, scenario_title, verdict_sentence
+from ...model.present.inspection.sections import Row, Section
+from ...model.present.validation import file_notes, run_table, score_table, verdict_line
+from ...model.scenario.records import cluster_of
 from .output import print_json, print_lines, print_note, print_sections, print_table, print_text
 from .scenario_flags import add_scenario_flags, add_system_flags, scenario_from
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ...model import Report, ShardscopeError, evaluate
-from ...model.diagram.chart_menu import CHART_TITLES, ChartRequest, chart_of
-from ...model.diagram.playback import play_collective, play_step
-from ...model.diagram.scene import ColourBy, Look, Scene
-from ...model.files.atomic import write_atomically
-from ...model.inspection.facts import selected_devices
-from ...model.inspection.places import find_place
-from ...model.inspection.sections import Selection
+from ...model.core.records import choose
+from ...model.core.units import parse_ranges
+from ...model.formats.atomic import write_atomically
+from ...model.formats.graph import graphml_bytes
 from ...model.network.algorithms import Operation
-from ...model.network.graph import graphml_bytes
-from ...model.records import choose
-from ...model.units import parse_ranges
+from ...model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from ...model.present.diagram.playback import play_collective, play_step
+from ...model.present.diagram.scene import ColourBy, Look, Scene
+from ...model.present.inspection.facts import selected_devices
+from ...model.present.inspection.places import find_place
+from ...model.present.inspection.sections import Selection
 from ..export.options import FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES_PX, THEME_NAMES
 from .output import print_json, print_lines
 from .qt_guard import require_qt

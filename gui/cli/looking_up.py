@@ -4,20 +4,20 @@ import argparse
 from typing import Any
 
 from ...model import Scenario
-from ...model.files.importers.reading import Reading
-from ...model.files.opening import blank_scenario
-from ...model.files.own_catalog import catalog_complaints
-from ...model.files.toml import typed_value
+from ...model.core.records import choose
+from ...model.core.toml import typed_value
+from ...model.core.units import bytes_text
+from ...model.formats.importers.reading import ImportResult
+from ...model.formats.opening import blank_scenario
+from ...model.formats.own_catalog import catalog_complaints
 from ...model.hardware.gpu import find_gpu, gpu_ids
 from ...model.hardware.machine import every_machine_id, find_machine, machine_ids
-from ...model.inspection.model_facts import model_counts, model_line, model_rows
-from ...model.inspection.sections import Row, Section, Table
-from ...model.inspection.spec_sheet import spec_sheet, system_counts
-from ...model.lessons.lesson import lesson_titles
-from ...model.records import choose
-from ...model.scenario import cluster_of
-from ...model.units import bytes_text
-from ...model.workload.shape import every_model_id, model_ids, preset_shape
+from ...model.present.inspection.model_facts import model_counts, model_line, model_rows
+from ...model.present.inspection.sections import Row, Section, Table
+from ...model.present.inspection.spec_sheet import spec_sheet, system_counts
+from ...model.present.lessons.lesson import lesson_titles
+from ...model.scenario.records import cluster_of
+from ...model.workload.model_config import every_model_id, model_ids, preset_shape
 from .output import print_json, print_note, print_sections, print_table
 from .scenario_flags import Imports, add_answer_flags, flag, names_file, reading_of
 
@@ -76,7 +76,7 @@ def _of_system(tables: dict[str, Any], count: str | None) -> tuple[dict[str, Any
     return system_counts(cluster), spec_sheet(cluster)
 
 
-def _of_file(reading: Reading, imports: Imports, count: str | None) -> tuple[dict[str, Any], list[Section]]:
+def _of_file(reading: ImportResult, imports: Imports, count: str | None) -> tuple[dict[str, Any], list[Section]]:
     open_questions = [question for question in reading.questions if question.key not in imports.answers]
     answers = {q.key: q.checked(imports.answers[q.key]) for q in reading.questions if q.key in imports.answers}
     facts = {

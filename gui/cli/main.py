@@ -11,7 +11,7 @@ from typing import TextIO
 
 
 def _open_window(path: Path | None) -> int:
-    from ...model.files.opening import read_file
+    from ...model.formats.opening import read_file
     from .qt_guard import require_qt
 
     if path:
@@ -23,7 +23,7 @@ def _open_window(path: Path | None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    from ...model.errors import ShardscopeError, nearest_choice
+    from ...model.core.errors import ShardscopeError, nearest_choice
 
     path = Path(words[0]) if words else None
     if path is None or (len(words) == 1 and path.suffix and not words[0].startswith("-")):  # no command has a dot
@@ -50,7 +50,7 @@ def _abandon(stream: TextIO) -> None:
 
 
 def _refuse(message: str) -> int:
-    from ...model.files.tables import plain_line
+    from ...model.formats.tables import plain_line
 
     try:
         print("\n".join(map(plain_line, f"shardscope: {message}".split("\n"))), file=sys.stderr)

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from ...model.files.tables import plain_line, section_table, terminal_text
-from ...model.inspection.sections import Section, Table
+from ...model.formats.tables import plain_line, section_table, terminal_text
+from ...model.present.inspection.sections import Section, Table
 
 
 def print_json(value: Any) -> None:

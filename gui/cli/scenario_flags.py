@@ -10,17 +10,17 @@ from typing import Any
 from msgspec import inspect as kinds
 
 from ...model import Scenario, ShardscopeError
-from ...model.catalog import blamed_on_own_file, resource_table
-from ...model.errors import quoted
-from ...model.files.importers.nvidia_smi import detect_this_machine
-from ...model.files.importers.reading import Reading
-from ...model.files.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
-from ...model.files.opening import blank_scenario, read_file, recognise
-from ...model.files.outputs import check_output
-from ...model.files.text import MOST_FILE_BYTES
-from ...model.files.toml import typed_value
-from ...model.records import choose, merged, nested
-from ...model.workload.shape import every_model_id, preset_shape
+from ...model.core.catalog import blamed_on_own_file, resource_table
+from ...model.core.errors import quoted
+from ...model.core.records import choose, merged, nested
+from ...model.core.text import MAX_FILE_BYTES
+from ...model.core.toml import typed_value
+from ...model.formats.importers.nvidia_smi import detect_this_machine
+from ...model.formats.importers.reading import ImportResult
+from ...model.formats.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
+from ...model.formats.opening import blank_scenario, read_file, recognise
+from ...model.formats.outputs import check_output
+from ...model.workload.model_config import every_model_id, preset_shape
 from .output import print_note
 
 _MEANINGS = {
@@ -133,7 +133,7 @@ def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, 
         check_output(output, kind, inputs)
 
 
-def reading_of(name: str) -> Reading:
+def reading_of(name: str) -> ImportResult:
     """A dash is standard input."""
     if name == THIS_MACHINE:
         return detect_this_machine()
@@ -141,7 +141,7 @@ def reading_of(name: str) -> Reading:
         return read_file(name)
     if sys.stdin is None:
         raise ShardscopeError("- stands for standard input, which is closed.")
-    return recognise(sys.stdin.buffer.read(MOST_FILE_BYTES + 1))
+    return recognise(sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
 
 
 def names_file(name: str) -> bool:
@@ -159,10 +159,10 @@ class Imports:
         self._count_is_given = arguments.count is not None
         self._asked: set[str] | None = None
 
-    def note_questions(self, reading: Reading) -> None:
+    def note_questions(self, reading: ImportResult) -> None:
         self._asked = {*(self._asked or ()), *(question.key for question in reading.questions)}
 
-    def laid_over(self, scenario: Scenario, reading: Reading) -> Scenario:
+    def laid_over(self, scenario: Scenario, reading: ImportResult) -> Scenario:
         adapted = reading.apply(scenario, self.answers)
         self.note_questions(reading)
         defaults = (
@@ -209,7 +209,7 @@ def _system_table(name: str, count: int, imports: Imports) -> dict[str, Any]:
     return imports.laid_over(blank_scenario(), reading).to_dict()["system"]
 
 
-def _published_precision(reading: Reading | None, is_serving: bool) -> dict[str, Any]:
+def _published_precision(reading: ImportResult | None, is_serving: bool) -> dict[str, Any]:
     precision = is_serving and reading and reading.format == "hf-config" and reading.facts["precision"]
     return {"job": {"precision": precision}} if precision else {}
 

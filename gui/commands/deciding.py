@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...model import tidy
-from ...model.search.tidy import Tidied
+from ...model.analysis.tidy import Tidied
 from ..canvas.flight import Flight
 from ..dialogs.studies import StudyDialog
 

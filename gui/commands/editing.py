@@ -9,15 +9,15 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QCheckBox, QMenu
 
 from ...model import ShardscopeError
-from ...model.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
+from ...model.core.units import plural
 from ...model.hardware.mig import full_splits
-from ...model.inspection.facts import groups_of_rank, selected_devices
-from ...model.inspection.fault_cost import fault_notice
-from ...model.inspection.places import find_place
-from ...model.inspection.sections import Selection
 from ...model.network.channels import element_place
 from ...model.network.parts import Element, element_name
-from ...model.units import plural
+from ...model.present.inspection.facts import groups_of_rank, selected_devices
+from ...model.present.inspection.fault_cost import fault_notice
+from ...model.present.inspection.places import find_place
+from ...model.present.inspection.sections import Selection
+from ...model.scenario.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
 from ..background import wait_for
 from ..dialogs.base import ask_text
 

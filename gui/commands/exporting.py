@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...model import ShardscopeError
-from ...model.diagram.chart_menu import CHART_TITLES, chart_of
-from ...model.network.graph import graphml_bytes
+from ...model.formats.graph import graphml_bytes
+from ...model.present.charts.chart_menu import CHART_TITLES, chart_of
 from ..dialogs.base import show_error
 from ..dialogs.export import ExportDialog, Subject, copy_figure
 from ..dialogs.files import ask_where_to_save, write_when_made

@@ -10,12 +10,12 @@ from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QFileDialog
 
 from ...model import ShardscopeError
-from ...model.catalog import data_folder
-from ...model.files.importers.nvidia_smi import detect_this_machine
-from ...model.files.importers.reading import Answers, Reading
-from ...model.files.opening import read_file, recognise
-from ...model.files.scenario_file import SUFFIX
-from ...model.inspection.headline import scenario_title
+from ...model.core.catalog import data_folder
+from ...model.formats.importers.nvidia_smi import detect_this_machine
+from ...model.formats.importers.reading import Answers, ImportResult
+from ...model.formats.opening import read_file, recognise
+from ...model.formats.scenario_file import SUFFIX
+from ...model.present.inspection.headline import scenario_title
 from ..background import wait_for
 from ..dialogs.base import show_error
 from ..dialogs.importing import ImportDialog
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 _OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
 
 
-def take_in(window: "MainWindow", read: Callable[[], Reading], path: Path | None = None) -> None:
+def take_in(window: "MainWindow", read: Callable[[], ImportResult], path: Path | None = None) -> None:
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
     document = window.document
     try:
-        reading = wait_for("Reading", lambda _: read())
+        reading = wait_for("ImportResult", lambda _: read())
         if path:
             note_recent(path)
         if reading.lesson:
@@ -95,7 +95,7 @@ def detect(window: "MainWindow") -> None:
     window.detecting.start(lambda _: detect_this_machine())
 
 
-def finish_detecting(window: "MainWindow", reading: Reading) -> None:
+def finish_detecting(window: "MainWindow", reading: ImportResult) -> None:
     window.canvas.clear_notice()
     take_in(window, lambda: reading)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...model import Scenario, ShardscopeError, evaluate, save
-from ...model.files.scenario_file import SUFFIX
-from ...model.inspection.headline import scenario_title
+from ...model.formats.scenario_file import SUFFIX
+from ...model.present.inspection.headline import scenario_title
 from ..background import wait_for
 from ..dialogs import questions
 from ..dialogs.base import show_error

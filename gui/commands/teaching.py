@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ...model import ShardscopeError
-from ...model.diagram.chart_menu import CHART_TITLES
-from ...model.diagram.playback import MOST_PLAYED_GPUS, play_collective, play_step
-from ...model.examples import example_scenario
-from ...model.files.own_catalog import new_own_file
-from ...model.inspection.facts import selected_devices
-from ...model.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
-from ...model.records import choose
+from ...model.core.records import choose
+from ...model.formats.examples import example_scenario
+from ...model.formats.own_catalog import new_own_file
+from ...model.present.charts.chart_menu import CHART_TITLES
+from ...model.present.diagram.playback import MAX_PLAYED_GPUS, play_collective, play_step
+from ...model.present.inspection.facts import selected_devices
+from ...model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
 from ..dialogs.base import show_error
 from .saving import may_discard, open_untitled
 
@@ -71,7 +71,7 @@ def play_a_collective(window: "MainWindow") -> None:
             chosen
             if len(chosen) > 1
             else in_job
-            if 1 < len(in_job) <= MOST_PLAYED_GPUS
+            if 1 < len(in_job) <= MAX_PLAYED_GPUS
             else list(range(detail.cluster.devices))
         )
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtGui import QAction
 
 from ...model import ShardscopeError
-from ...model.diagram.chart_menu import CHART_TITLES
-from ...model.examples import example_titles
+from ...model.formats.examples import example_titles
 from ...model.hardware.machine import find_machine, machine_ids
-from ...model.inspection.places import PLACE_HINT, find_place
-from ...model.inspection.sections import Explain, Row, Section, Selection
-from ...model.lessons.lesson import lesson_titles
-from ...model.workload.shape import is_popular, model_ids, preset_shape
+from ...model.present.charts.chart_menu import CHART_TITLES
+from ...model.present.inspection.places import PLACE_HINT, find_place
+from ...model.present.inspection.sections import Explain, Row, Section, Selection
+from ...model.present.lessons.lesson import lesson_titles
+from ...model.workload.model_config import is_popular, model_ids, preset_shape
 from ..dialogs.base import ask_text, show_sections
 from ..dialogs.choosers import Palette
 from ..dialogs.working import WorkingDialog
@@ -44,7 +44,7 @@ def _show(window: "MainWindow", selection: Selection) -> None:
     area = window.canvas.scene.area_of(selection)
     if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
         is_fabric = any(element.kind not in ("part", "link") for element in selection.elements)
-        window.canvas.go_to(area, most_scale=_FABRIC_SCALE if is_fabric else 1.0)
+        window.canvas.go_to(area, max_scale=_FABRIC_SCALE if is_fabric else 1.0)
 
 
 def reveal(window: "MainWindow", text: str) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMessageBox, QPushButton, QWidget
 
 from ...model import ShardscopeError
-from ...model.inspection.sections import Section
+from ...model.present.inspection.sections import Section
 from ..entry import Entry, commit_typing, outermost
 from ..panels.sections_view import SectionsView
 from ..panels.widgets import column, label

@@ -8,12 +8,12 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QLabel, QLineEdit, QWidget
 
 from ...model import Scenario, evaluate
-from ...model.adapt import with_free_leaves, with_system
-from ...model.files.own_catalog import save_own
+from ...model.analysis.adapt import with_free_leaves, with_system
+from ...model.core.records import write_record
+from ...model.formats.own_catalog import save_own
 from ...model.hardware.builder import STYLE_TITLES, Choices, choices_of, rebuilt
 from ...model.hardware.gpu import Gpu, Peaks, find_gpu, gpu_ids
-from ...model.hardware.machine import MOST_PARTS_OF_A_KIND, Machine, find_machine, machine_ids
-from ...model.records import write_record
+from ...model.hardware.machine import MAX_PARTS_OF_A_KIND, Machine, find_machine, machine_ids
 from ..document import Document
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
@@ -24,9 +24,9 @@ from ..theme import Theme
 from .base import Dialog
 
 _BOX_FIELDS = [
-    Field("gpus", "GPUs in a box", most=MOST_PARTS_OF_A_KIND),
+    Field("gpus", "GPUs in a box", most=MAX_PARTS_OF_A_KIND),
     Field("style", "Wiring", list(STYLE_TITLES.items())),
-    Field("nics", "NICs", most=MOST_PARTS_OF_A_KIND),
+    Field("nics", "NICs", most=MAX_PARTS_OF_A_KIND),
     Field("nic_gbps", "NIC rate", most=12800, suffix=" Gb/s"),
     Field("count", "How many boxes", most=131072),
 ]

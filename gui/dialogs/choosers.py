@@ -8,7 +8,7 @@ from PySide6.QtGui import QIcon, QKeyEvent, QPixmap
 from PySide6.QtWidgets import QLineEdit, QListView, QListWidget, QListWidgetItem, QWidget
 
 from ...model import evaluate
-from ...model.examples import example_scenario, example_titles
+from ...model.formats.examples import example_scenario, example_titles
 from ..export.figure import FigureOptions, figure_of
 from ..export.render import render_image
 from ..qt_objects import configured, timer

@@ -11,7 +11,7 @@ from PySide6.QtCore import QTimer, qVersion
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPlainTextEdit
 
-from ...model.files.scenario_file import scenario_text
+from ...model.formats.scenario_file import scenario_text
 from ..panels.widgets import label
 from ..qt_objects import configured
 from .base import Dialog

@@ -9,10 +9,10 @@ from PySide6.QtGui import QGuiApplication, QPixmap
 from PySide6.QtWidgets import QLabel, QLineEdit, QSizePolicy, QWidget
 
 from ...model import Report
-from ...model.diagram.charts import Chart
-from ...model.diagram.scene import Look
-from ...model.diagram.wires import Rect
-from ...model.inspection.headline import scenario_title
+from ...model.present.charts.marks import Chart
+from ...model.present.diagram.scene import Look
+from ...model.present.diagram.wires import Rect
+from ...model.present.inspection.headline import scenario_title
 from ..background import wait_for
 from ..export.figure import FigureOptions, figure_bytes, figure_of
 from ..export.options import FIGURE_FORMATS, LAYERS, SIZES_PX, THEME_NAMES

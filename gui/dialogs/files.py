@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from ...model.files.atomic import write_atomically
-from ...model.progress import Progress
+from ...model.core.progress import Progress
+from ...model.formats.atomic import write_atomically
 from ..background import wait_for
 from . import questions
 from .questions import Answer

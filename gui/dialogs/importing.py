@@ -5,8 +5,8 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
-from ...model.files.importers.reading import Answers, Reading
-from ...model.inspection.sections import Row, Section
+from ...model.formats.importers.reading import Answers, ImportResult
+from ...model.present.inspection.sections import Row, Section
 from ..panels.fields import Field, Form
 from ..panels.sections_view import SectionsView
 from ..theme import Theme
@@ -14,7 +14,7 @@ from .base import Dialog
 
 
 class ImportDialog(Dialog):
-    def __init__(self, parent: QWidget, reading: Reading, theme: Theme, apply: Callable[[Answers], Any]) -> None:
+    def __init__(self, parent: QWidget, reading: ImportResult, theme: Theme, apply: Callable[[Answers], Any]) -> None:
         super().__init__(parent, "Import")
         view = SectionsView("What was read")
         notes = (("Warnings", reading.warnings), ("Assumed", reading.assumptions))

@@ -7,12 +7,12 @@ from PySide6.QtGui import QFontDatabase, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QHeaderView, QPlainTextEdit, QWidget
 
 from ...model import Scenario, ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
-from ...model.files.frameworks import FRAMEWORK_TITLES
-from ...model.files.tables import csv_text
-from ...model.inspection.headline import scenario_title
-from ...model.inspection.sections import Table
-from ...model.scenario import gpu_name
-from ...model.units import parse_count, without_currency
+from ...model.core.units import parse_count, without_currency
+from ...model.formats.frameworks import FRAMEWORK_TITLES
+from ...model.formats.tables import csv_text
+from ...model.present.inspection.headline import scenario_title
+from ...model.present.inspection.sections import Table
+from ...model.scenario.records import gpu_name
 from ..background import Background, wait_for
 from ..charts.plot import ChartView
 from ..document import Document
@@ -63,7 +63,7 @@ class CompareDialog(Dialog):
             self, "Open a scenario to compare with", "", "Scenarios (*.shardscope *.svg *.png)"
         )
         if name:
-            self._document.set_baseline(wait_for("Reading", lambda _: evaluate(load(name))))
+            self._document.set_baseline(wait_for("ImportResult", lambda _: evaluate(load(name))))
 
     def _refresh(self) -> None:
         first, second = self._document.baseline or self._document.report, self._document.report

@@ -3,10 +3,10 @@
 from msgspec.structs import asdict
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from ...model.adapt import with_model
-from ...model.files.own_catalog import save_own
-from ...model.inspection.model_facts import model_line
-from ...model.workload.shape import MOST_LAYERS, Shape, read_shape, write_shape
+from ...model.analysis.adapt import with_model
+from ...model.formats.own_catalog import save_own
+from ...model.present.inspection.model_facts import model_line
+from ...model.workload.model_config import MAX_LAYERS, ModelConfig, read_shape, write_shape
 from ..document import Document
 from ..panels.fields import Field, Form, named
 from ..panels.widgets import column, label, row
@@ -14,7 +14,7 @@ from ..qt_objects import configured
 from .base import Dialog
 
 _DENSE_FIELDS = [
-    Field("layers", "Layers", most=MOST_LAYERS),
+    Field("layers", "Layers", most=MAX_LAYERS),
     Field("hidden", "Hidden size"),
     Field("ffn", "MLP width"),
     Field("heads", "Heads"),
@@ -65,14 +65,14 @@ class ShapeDialog(Dialog):
         self._count()
 
     @staticmethod
-    def _use(document: Document, shape: Shape) -> None:
+    def _use(document: Document, shape: ModelConfig) -> None:
         document.edit("Change the model", lambda scenario: with_model(scenario, shape))
 
     def _save(self, document: Document) -> None:
         self._size.setText(f"Saved as {save_own('models', self.shape())}")
         document.changed.emit()
 
-    def shape(self) -> Shape:
+    def shape(self) -> ModelConfig:
         return read_shape(
             write_shape(self._start) | self.forms[0].values() | self.forms[1].values() | {"name": self.name.text()}
         )

@@ -8,13 +8,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLayout, QProgressBar, QSplitter, QWidget
 
 from ...model import Scenario, plan
-from ...model.adapt import with_layout_of
-from ...model.diagram.charts import empty_chart
-from ...model.diagram.plan_chart import plan_chart
-from ...model.inspection.sections import Table
-from ...model.progress import Progress
-from ...model.search.planner import Plan
-from ...model.studies.study import Study, question_of, with_usual_limits
+from ...model.analysis.adapt import with_layout_of
+from ...model.analysis.planning.planner import Plan
+from ...model.core.progress import Progress
+from ...model.present.charts.marks import empty_chart
+from ...model.present.charts.plan_chart import plan_chart
+from ...model.present.inspection.sections import Table
+from ...model.present.studies.study import Study, question_of, with_usual_limits
 from ..background import Background
 from ..charts.plot import ChartView
 from ..document import Document

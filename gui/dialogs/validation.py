@@ -6,11 +6,11 @@ from typing import Any
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from ...model import Scenario
-from ...model.diagram.validation_chart import FIGURE_UNITS, plotted_figure, validation_chart
-from ...model.files.text import read_text
-from ...model.validation.compare import Prediction, predict
-from ...model.validation.runs import Measurement, measurements_from_csv, published_measurements
-from ...model.validation.summary import score_table, verdict_line
+from ...model.analysis.validation.compare import Prediction, predict
+from ...model.analysis.validation.runs import Measurement, measurements_from_csv, published_measurements
+from ...model.core.text import read_text
+from ...model.present.charts.validation_chart import FIGURE_UNITS, plotted_figure, validation_chart
+from ...model.present.validation import score_table, verdict_line
 from ..background import Background
 from ..charts.plot import ChartView
 from ..panels.table_view import TableView

@@ -4,8 +4,8 @@ from html import escape
 
 from PySide6.QtWidgets import QTextBrowser, QWidget
 
-from ...model.cost.explain import explain, figures_of
-from ...model.inspection.sections import Explain
+from ...model.engine.explain import explain, figures_of
+from ...model.present.inspection.sections import Explain
 from ..document import Document
 from ..panels.widgets import Choice
 from ..qt_objects import configured

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from PySide6.QtGui import QImage, QPainter
 
 from ...model import Report, ShardscopeError
-from ...model.arrays import Ints
-from ...model.diagram.playback import Playback
-from ...model.diagram.scene import Scene
-from ...model.diagram.wires import overlapping
-from ...model.progress import Progress, unwatched
+from ...model.core.arrays import Ints
+from ...model.core.progress import Progress, unwatched
+from ...model.present.diagram.playback import Playback
+from ...model.present.diagram.scene import Scene
+from ...model.present.diagram.wires import overlapping
 from ..canvas.ink import Ink
 from ..canvas.lettering import elided
 from ..canvas.sprites import paint_frame
 from .figure import FigureOptions, figure_of
 from .render import render_image
 
-_FRAMES_A_SECOND, _MOST_FRAMES = 12, 200
+_FRAMES_A_SECOND, _MAX_FRAMES = 12, 200
 _MAX_SHARDS_DRAWN = 3_000_000  # over all the frames
 _CAPTION_PX = 28
 
@@ -46,7 +46,7 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
     picture = figure_of(report, replace(options, chart=None, theme=options.theme.replace("transparent", "light")))
     assert picture.hall
     scene, (x, y, view) = Scene(report, options.look), picture.hall
-    count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MOST_FRAMES)
+    count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MAX_FRAMES)
     shards = len(overlapping(scene.diagram.device_rects[report.detail.placement], view.world))
     if playback.is_step and count * shards > _MAX_SHARDS_DRAWN:
         raise ShardscopeError(

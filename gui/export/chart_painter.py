@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...model.diagram.charts import Bars, Chart, Dots, Heat, Line, Note
-from ...model.diagram.scene import RAMP_STEPS
-from ...model.diagram.wires import Rect
+from ...model.present.charts.marks import Bars, Chart, Dots, Heat, Line, Note
+from ...model.present.diagram.scene import RAMP_STEPS
+from ...model.present.diagram.wires import Rect
 from ..canvas.ink import CENTRE, RIGHT, Ink, by_key
 from ..canvas.lettering import text_width, wrapped
 from ..charts.key import heat_steps, paint_key

@@ -6,13 +6,13 @@ import numpy as np
 from PySide6.QtCore import QRectF
 
 from ...model import Report
-from ...model.diagram.charts import Bars, Chart
-from ...model.diagram.diagram import View
-from ...model.diagram.scene import Look, Scene
-from ...model.diagram.wires import Rect
-from ...model.files.embedded import png_with_scenario, svg_with_scenario
-from ...model.files.scenario_file import scenario_text
-from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
+from ...model.formats.embedded import png_with_scenario, svg_with_scenario
+from ...model.formats.scenario_file import scenario_text
+from ...model.present.charts.marks import Bars, Chart
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.scene import Look, Scene
+from ...model.present.diagram.wires import Rect
+from ...model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
 from ..canvas.highlights import paint_notes
 from ..canvas.ink import Ink
 from ..canvas.legend import LEGEND_HEIGHT, legend_rows, paint_legend
@@ -25,7 +25,7 @@ from .options import SIZES_PX, THEME_NAMES
 from .render import Picture, render
 
 _MARGIN = 22
-_MOST_TITLE_LINES = 3
+_MAX_TITLE_LINES = 3
 _ROOM_FOR_NOTES = 120  # half above the picture and half below
 
 
@@ -50,7 +50,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
     own_title = f"{options.chart.title}: {scenario_title(report)}" if options.chart else scenario_title(report)
     title = own_title if options.title is None else options.title
     title_size = 22 if inner > 600 else 16
-    title_lines = wrapped(title, inner, title_size, bold=True)[:_MOST_TITLE_LINES] if title else []
+    title_lines = wrapped(title, inner, title_size, bold=True)[:_MAX_TITLE_LINES] if title else []
     shows_figures = options.key_figures and report.scenario.model is not None
     sentence, mood = verdict_sentence(report)
     sentence_lines = wrapped(sentence, inner, 12) if shows_figures else []
@@ -66,7 +66,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
         is_rows = chart.y.low > chart.y.high and any(isinstance(mark, Bars) for mark in chart.marks)
         natural = min(inner * 0.42 + 60, 80 + 50 * (chart.y.low - chart.y.high) if is_rows else np.inf)
     body = fixed_height - header - footer if fixed_height else max(natural, 140)
-    view = View.fitting(area, inner + 12, body, margin_px=6, most_scale=np.inf if options.area else 1.6)
+    view = View.fitting(area, inner + 12, body, margin_px=6, max_scale=np.inf if options.area else 1.6)
 
     def paint(ink: Ink) -> None:
         y = _MARGIN - 6.0

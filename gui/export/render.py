@@ -9,15 +9,15 @@ from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
 
 from ...model import ShardscopeError
-from ...model.diagram.diagram import View
-from ...model.errors import quoted
-from ...model.files.tables import plain_line
+from ...model.core.errors import quoted
+from ...model.formats.tables import plain_line
+from ...model.present.diagram.diagram import View
 from ..canvas.ink import Ink
 from ..theme import Theme
 from .options import FIGURE_FORMATS
 
 _DOTS_PER_INCH = 96
-_MOST_PIXELS = 250_000_000
+_MAX_PIXELS = 250_000_000
 
 
 class Picture(NamedTuple):
@@ -49,9 +49,9 @@ def render_image(picture: Picture, scale: float) -> QImage:
     size = (
         QSize(round(picture.width_px * scale), round(picture.height_px * scale)) if 0.05 <= scale <= 1000 else QSize()
     )
-    if size.isEmpty() or size.width() * size.height() > _MOST_PIXELS:
+    if size.isEmpty() or size.width() * size.height() > _MAX_PIXELS:
         raise ShardscopeError(
-            f"A scale of {scale:g} is out of range: from 0.05, up to {_MOST_PIXELS // 10**6} million pixels."
+            f"A scale of {scale:g} is out of range: from 0.05, up to {_MAX_PIXELS // 10**6} million pixels."
         )
     image = QImage(size, QImage.Format.Format_ARGB32_Premultiplied)
     image.fill(Qt.GlobalColor.transparent)

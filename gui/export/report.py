@@ -12,15 +12,15 @@ from urllib.parse import quote
 from PySide6.QtWidgets import QWidget
 
 from ...model import Report, ShardscopeError, compare
-from ...model.cost.explain import explain, figures_of
-from ...model.diagram.chart_menu import ChartRequest, chart_of
-from ...model.diagram.charts import Chart
-from ...model.files.atomic import write_atomically
-from ...model.files.tables import markdown_escaped, markdown_text, plain_line
-from ...model.inspection.facts import memory_section, time_section
-from ...model.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
-from ...model.inspection.sections import Section, Table
-from ...model.inspection.spec_sheet import overview, sources_section
+from ...model.engine.explain import explain, figures_of
+from ...model.formats.atomic import write_atomically
+from ...model.formats.tables import markdown_escaped, markdown_text, plain_line
+from ...model.present.charts.chart_menu import ChartRequest, chart_of
+from ...model.present.charts.marks import Chart
+from ...model.present.inspection.facts import memory_section, time_section
+from ...model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
+from ...model.present.inspection.sections import Section, Table
+from ...model.present.inspection.spec_sheet import overview, sources_section
 from ..dialogs.files import ask_where_to_save, write_when_made
 from .figure import FigureOptions, figure_bytes
 from .options import REPORT_FORMATS

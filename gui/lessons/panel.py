@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QWidget
 
 from ...model import ShardscopeError
-from ...model.inspection.settings import job_settings
-from ...model.lessons.lesson import Lesson
-from ...model.records import choose
+from ...model.core.records import choose
+from ...model.present.inspection.settings import job_settings
+from ...model.present.lessons.lesson import Lesson
 from ..document import Document
 from ..panels.fields import DocumentForm
 from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, with_job_setting

@@ -6,7 +6,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from ...model import advise
-from ...model.search.advice import Advice
+from ...model.analysis.advice import Advice
 from ..background import Background
 from ..document import Document
 from ..qt_objects import configured, timer

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 
-from ...model.diagram.hall import has_elevation
-from ...model.diagram.wires import Rect
+from ...model.present.diagram.hall import has_elevation
+from ...model.present.diagram.wires import Rect
 from ..canvas.canvas import Canvas
 from ..qt_objects import configured
 from .widgets import Choice, action_button, row

@@ -8,8 +8,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
 
 from ...model import Scenario, ShardscopeError
-from ...model.adapt import Adapted
-from ...model.inspection.glossary import definition
+from ...model.analysis.adapt import Adapted
+from ...model.present.inspection.glossary import definition
 from ..document import Document
 from ..qt_objects import configured
 from .number_box import NumberBox

@@ -7,9 +7,9 @@ from PySide6.QtGui import QCursor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter,
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ...model import Report
-from ...model.inspection.glossary import definition
-from ...model.inspection.headline import changes_between, key_figures, scenario_title, verdict_sentence
-from ...model.inspection.sections import Explain
+from ...model.present.inspection.glossary import definition
+from ...model.present.inspection.headline import changes_between, key_figures, scenario_title, verdict_sentence
+from ...model.present.inspection.sections import Explain
 from ..canvas.ink import LEFT, Ink
 from ..canvas.lettering import elided, text_width, wrapped
 from ..document import Document
@@ -17,7 +17,7 @@ from ..view_state import ViewState
 
 FIGURES_HEIGHT = 44
 _HEIGHT = 72
-_LEAST_WIDTH = 400  # for the figures to be legible
+_MIN_WIDTH = 400  # for the figures to be legible
 
 
 def paint_figures(
@@ -68,8 +68,8 @@ class Headline(QWidget):
         self.setFixedHeight(round(_HEIGHT * self._state.scale))
         self.update()
 
-    def least_width(self) -> int:
-        return round(_LEAST_WIDTH * self._state.scale)
+    def min_width(self) -> int:
+        return round(_MIN_WIDTH * self._state.scale)
 
     def text(self) -> str:
         report = self._document.shown

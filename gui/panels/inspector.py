@@ -1,7 +1,7 @@
 """What is selected: what it is, what it holds and what it carries."""
 
-from ...model.inspection.facts import facts_about
-from ...model.inspection.sections import Section
+from ...model.present.inspection.facts import facts_about
+from ...model.present.inspection.sections import Section
 from ..background import Background
 from ..document import Document
 from ..view_state import ViewState

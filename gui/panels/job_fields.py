@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...model import Scenario
-from ...model.adapt import Adapted, with_kind
+from ...model.analysis.adapt import Adapted, with_kind
 from ...model.workload.job import MEGATRON_ORDER
 from .fields import Field, named
 

@@ -10,7 +10,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QAbstractSpinBox
 
 from ...model import ShardscopeError
-from ...model.errors import quoted
+from ...model.core.errors import quoted
 from ..entry import Entry
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from PySide6.QtCore import QElapsedTimer, Qt, Signal
 from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
 
 from ...model import ShardscopeError
-from ...model.diagram.playback import Playback
-from ...model.progress import Progress, part_of
+from ...model.core.progress import Progress, part_of
+from ...model.present.diagram.playback import Playback
 from ..canvas.canvas import Canvas
 from ..canvas.ink import Ink
 from ..canvas.sprites import paint_frame

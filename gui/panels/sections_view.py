@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtWidgets import QFrame, QTextBrowser
 
-from ...model.inspection.sections import Section
+from ...model.present.inspection.sections import Section
 from ..qt_objects import configured
 from ..theme import Theme
 

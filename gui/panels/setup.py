@@ -8,13 +8,13 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QScrollArea
 
 from ...model import Scenario
-from ...model.adapt import Adapted, with_free_leaves, with_model, with_system, with_system_preset
+from ...model.analysis.adapt import Adapted, with_free_leaves, with_model, with_system, with_system_preset
+from ...model.core.records import merged
+from ...model.core.units import plural
 from ...model.hardware.machine import find_machine, machine_ids
-from ...model.inspection.model_facts import model_line
-from ...model.inspection.settings import fabric_settings, job_settings
-from ...model.records import merged
-from ...model.units import plural
-from ...model.workload.shape import is_popular, model_ids, preset_shape
+from ...model.present.inspection.model_facts import model_line
+from ...model.present.inspection.settings import fabric_settings, job_settings
+from ...model.workload.model_config import is_popular, model_ids, preset_shape
 from ..document import Document
 from ..qt_objects import configured
 from .fields import DocumentForm, Field, named

@@ -5,10 +5,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from ...model.diagram.scene import SHADES
-from ...model.edits import with_boundary
-from ...model.inspection.sections import Selection
-from ...model.units import plural
+from ...model.core.units import plural
+from ...model.present.diagram.scene import SHADES
+from ...model.present.inspection.sections import Selection
+from ...model.scenario.edits import with_boundary
 from ..canvas.ink import Ink
 from ..document import Document
 from ..view_state import ViewState
@@ -122,7 +122,7 @@ class StageStrip(QWidget):
         elif pressed_at is not None and shards:
             self._document.preview(None)
             stage = np.searchsorted(self._ends(), pressed_at, side="right") - 1
-            self._state.select(Selection(tuple(shards.grid.dense[stage].ravel().tolist())))
+            self._state.select(Selection(tuple(shards.mesh.dense[stage].ravel().tolist())))
 
     def cancel_gesture(self) -> bool:
         was_dragging, self._pressed_at = self._pressed_at is not None, None

@@ -8,9 +8,9 @@ from PySide6.QtGui import QAction, QGuiApplication
 from PySide6.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QTableWidget, QTableWidgetItem
 
 from ...model import ShardscopeError
-from ...model.files.atomic import write_atomically
-from ...model.files.tables import csv_text, markdown_text
-from ...model.inspection.sections import Table
+from ...model.formats.atomic import write_atomically
+from ...model.formats.tables import csv_text, markdown_text
+from ...model.present.inspection.sections import Table
 from ..dialogs.base import show_error
 from ..qt_objects import configured
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..working import Num, least, let, pick
+from ..core.terms import Num, let, minimum, where
 from ..workload.parameters import Matrix, kv_elements_per_token, value_dim
 from .precision import Inputs
 
@@ -28,7 +28,7 @@ def smooth_max(first: Num, second: Num, sharpness: int = 3) -> Num:
 
 def misalignment(gpu: Any, *widths: Num) -> Num:
     is_ragged = sum(width % _TENSOR_CORE_ALIGNMENT for width in widths) > 0
-    return pick(is_ragged, gpu.misaligned_slowdown, 1)
+    return where(is_ragged, gpu.misaligned_slowdown, 1)
 
 
 def linear_flops_per_s(gpu: Any) -> Num:
@@ -74,7 +74,7 @@ def keys_per_query(inputs: Inputs, seq_len: Num) -> Num:
     model, stage = inputs.model, inputs.stage
     if not model.sliding_window:
         return let("keys per query", seq_len / 2, note="Attention is causal: half of the scores are computed.")
-    window = least(model.sliding_window, seq_len)
+    window = minimum(model.sliding_window, seq_len)
     windowed = stage.windowed_layers / stage.layers_held
     return let("keys per query", (1 - windowed) * seq_len / 2 + windowed * (window - window * window / (2 * seq_len)))
 
@@ -88,7 +88,7 @@ def flash_attention(inputs: Inputs, tokens: Num, seq_len: Num) -> Kernel:
     keys = keys_per_query(inputs, seq_len)
     flops = attention_flops(model, tokens, keys, tp)
     # The kernel needs long rows to reach its rate, and context parallelism hands it one piece of a sequence at a time.
-    row_tokens = let("tokens in a kernel's row", least(2 * keys, seq_len / inputs.job.cp))
+    row_tokens = let("tokens in a kernel's row", minimum(2 * keys, seq_len / inputs.job.cp))
     filling = row_tokens / (row_tokens + gpu.attention_half_rate_tokens)
     rate = let("attention rate", gpu.wide_peak_flops_per_s * gpu.attention_efficiency * filling, "FLOP/s")
     moved = (

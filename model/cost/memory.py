@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..units import GIB
-from ..working import Num, least, let, most, pick
+from ..core.terms import Num, let, maximum, minimum, where
+from ..core.units import GIB
 from ..workload import parameters
 from ..workload.parameters import kv_elements_per_token, kv_heads_held, value_dim
 from .precision import Inputs
@@ -52,13 +52,13 @@ def parameters_owned(inputs: Inputs, held: Held, from_zero_stage: int) -> Num:
     """The rank's share of a state that ZeRO divides from this stage on."""
     job = inputs.job
     sharded = held.dense / job.zero_group + held.in_experts / job.expert_dp
-    return pick(job.zero >= from_zero_stage, sharded, held.dense + held.in_experts)
+    return where(job.zero >= from_zero_stage, sharded, held.dense + held.in_experts)
 
 
 def gradient_bytes(inputs: Inputs) -> Num:
     """FSDP keeps gradients as wide as the weights; Megatron accumulates them in the stack's format."""
     width = inputs.gpu.bytes_per_activation
-    return pick(inputs.job.zero == 3, width, most(inputs.stack.gradient_bytes, width))
+    return where(inputs.job.zero == 3, width, maximum(inputs.stack.gradient_bytes, width))
 
 
 def _saved_by_layer(inputs: Inputs, is_moe: bool) -> tuple[Num, Num, Num]:
@@ -83,11 +83,13 @@ def _micro_batches_in_flight(inputs: Inputs) -> Num:
     job, stage = inputs.job, inputs.stage
     if job.is_gpipe:
         return let(
-            "micro-batches in flight", job.micro_batches, note="GPipe holds every micro-batch until the backward pass."
+            "micro-batches in flight",
+            job.num_microbatches,
+            note="GPipe holds every micro-batch until the backward pass.",
         )
     interleaved = job.pp + (job.pp - 1 - 2 * stage.stage) / job.vpp
     return let(
-        "micro-batches in flight", least(job.micro_batches, pick(job.vpp > 1, interleaved, job.pp - stage.stage))
+        "micro-batches in flight", minimum(job.num_microbatches, where(job.vpp > 1, interleaved, job.pp - stage.stage))
     )
 
 
@@ -99,11 +101,11 @@ def _activations(inputs: Inputs) -> Num:
     for is_moe, layers in ((False, stage.dense_layers), (True, stage.expert_layers))[: 2 if model.experts else 1]:
         saved, scores, workspace = _saved_by_layer(inputs, is_moe)
         per_operation = layer_input + (saved - layer_input) / 3  # every second matmul's output, and attention's
-        selective = pick(job.zero == 3, per_operation, saved)
-        otherwise = pick(job.recomputes_some, selective, saved + scores)
-        kept = pick(job.recomputes_all > 0, layer_input, otherwise)
+        selective = where(job.zero == 3, per_operation, saved)
+        otherwise = where(job.recomputes_some, selective, saved + scores)
+        kept = where(job.recomputes_all > 0, layer_input, otherwise)
         stored = stored + layers * (job.recomputes_all * layer_input + (1 - job.recomputes_all) * otherwise)
-        working = most(working, (layers > 0) * (saved + scores - kept + workspace))
+        working = maximum(working, (layers > 0) * (saved + scores - kept + workspace))
     logits = let("logits", stage.is_last * logit_bytes(inputs) * tokens * model.vocab / job.tp, "bytes")
     in_flight = _micro_batches_in_flight(inputs)
     boundaries = let("pipeline buffers", (job.pp > 1) * 2 * in_flight * layer_input, "bytes")
@@ -144,7 +146,7 @@ def layer_weight_bytes(inputs: Inputs) -> Num:
 def cached_tokens(inputs: Inputs, context: Num) -> Num:
     """Summed over the stage's layers. A windowed layer stops growing at its window."""
     stage = inputs.stage
-    windowed = stage.windowed_layers * least(context, inputs.model.sliding_window)
+    windowed = stage.windowed_layers * minimum(context, inputs.model.sliding_window)
     return let("cached tokens over the layers", (stage.layers_held - stage.windowed_layers) * context + windowed)
 
 
@@ -166,7 +168,7 @@ def serving_memory(inputs: Inputs) -> Memory:
     )
     note = "Room is kept for every request at its full length."
     kv_cache = let("KV cache", job.batch * kv_bytes(inputs, job.input_len + job.output_len), "bytes", note)
-    mlp_width = most(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp
+    mlp_width = maximum(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp
     workspace = gpu.bytes_per_activation * _PREFILL_CHUNK_TOKENS * (4 * model.hidden + 3 * mlp_width)
     activations = let(
         "activations", workspace, "bytes", f"Prefill works on {_PREFILL_CHUNK_TOKENS:,} tokens at a time."

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..constants import Constants, Stack
+from ..core.units import GB, MICROSECOND, TERA, number_text
+from ..hardware.constants import Constants, Stack
 from ..hardware.gpu import Gpu
-from ..units import GB, MICROSECOND, TERA, number_text
 from ..workload.job import Job
-from ..workload.shape import Shape
+from ..workload.model_config import ModelConfig
 
 # The 4-bit formats carry a scale for each block of weights: one byte in 16 (NVFP4), or 2.5 in 128 (AWQ, GPTQ).
 BYTES_PER_ELEMENT = {"fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1, "fp4": 4.5 / 8, "int4": 4.16 / 8}
@@ -45,8 +45,8 @@ class Rates:
 class Inputs(NamedTuple):
     """Everything that the formulas read. Each may be swapped for its traced twin, to show the working."""
 
-    model: Any  # Shape
-    job: Any  # Layout
+    model: Any  # ModelConfig
+    job: Any  # ParallelConfig
     stage: Any  # Stages
     gpu: Any  # Rates
     stack: Any  # Stack
@@ -58,11 +58,11 @@ def best_wide_format(gpu: Gpu) -> str:
     return next((name for name in ("bf16", "fp16") if getattr(gpu.tflops, name) > gpu.tflops.fp32), "fp32")
 
 
-def _is_as_published(shape: Shape, job: Job) -> bool:
+def _is_as_published(shape: ModelConfig, job: Job) -> bool:
     return job.is_serving and job.precision is not None and job.precision == shape.weights_precision
 
 
-def formats_for(gpu: Gpu, shape: Shape, job: Job) -> Formats:
+def formats_for(gpu: Gpu, shape: ModelConfig, job: Job) -> Formats:
     wide = best_wide_format(gpu)
     wanted = job.precision or wide
     is_weights_only = _is_as_published(shape, job) and shape.weights_only and wanted != "int4"
@@ -94,7 +94,7 @@ def formats_for(gpu: Gpu, shape: Shape, job: Job) -> Formats:
     return Formats(wanted, linear, wide, kv_cache, is_sparse, tuple(warnings))
 
 
-def rates_for(gpu: Gpu, shape: Shape, job: Job, stack: Stack, constants: Constants) -> Rates:
+def rates_for(gpu: Gpu, shape: ModelConfig, job: Job, stack: Stack, constants: Constants) -> Rates:
     formats = formats_for(gpu, shape, job)
     architecture = constants.architecture(gpu.architecture)
     tuning = constants.serving if job.is_serving else constants.kernels

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..working import Num, floor, least, let, most
+from ..core.terms import Num, floor, let, maximum, minimum
 from ..workload.parameters import Matrix, attention_matrices, kv_heads_held, mlp_matrices
 from .kernels import (
     Kernel,
@@ -32,12 +32,12 @@ class Latency(NamedTuple):
 
 def waves(job: Any, requests: Num) -> Num:
     """A pipeline keeps its stages busy by cutting the requests into this many micro-batches."""
-    return let("micro-batches", least(job.pp, requests))
+    return let("micro-batches", minimum(job.pp, requests))
 
 
 def prefill_requests(job: Any) -> Num:
     """A static batch is prefilled together, and so are the requests that continuous batching admits in one step."""
-    return let("prompts in a prefill", most(job.batch / job.output_len, 1)) if job.is_continuous else job.batch
+    return let("prompts in a prefill", maximum(job.batch / job.output_len, 1)) if job.is_continuous else job.batch
 
 
 def _kv_reads(inputs: Inputs) -> Num:
@@ -131,11 +131,11 @@ def decode_times(job: Any, slowest: Times, other_stages_s: Num) -> Times:
     count = waves(job, job.batch)
     times = {cause: count * time_s for cause, time_s in slowest.items()}
     busy_s = (count - 1) * sum(slowest.values())
-    return times | {"bubble": let("bubble", other_stages_s - least(other_stages_s, busy_s), "s")}
+    return times | {"bubble": let("bubble", other_stages_s - minimum(other_stages_s, busy_s), "s")}
 
 
 def requests_that_fit(room_bytes: Num, request_bytes: Num) -> Num:
-    return most(floor(room_bytes / request_bytes), 0)
+    return maximum(floor(room_bytes / request_bytes), 0)
 
 
 def latency(job: Any, step_s: Num, slowest_prefill_s: Num, other_prefill_s: Num) -> Latency:

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from ..core.terms import Num, let, minimum, where
 from ..network.algorithms import Operation
-from ..working import Num, least, let, pick
 from ..workload.parameters import kv_elements_per_token, vocabulary_parameters
 from .memory import gradient_bytes, parameters_held
 from .precision import Inputs
@@ -55,7 +55,7 @@ def _expert_exchanges(inputs: Inputs, tokens: Num, passes: Num, when: When) -> l
     token_bytes = inputs.gpu.bytes_per_routed_element * tokens / job.tp * model.hidden
     copies = model.experts_per_token * job.expert_imbalance
     times = 2 * passes * inputs.stage.expert_layers  # out to the experts, and back
-    gathered = token_bytes * job.expert_tp * pick(job.ep > 1, copies, 1)
+    gathered = token_bytes * job.expert_tp * where(job.ep > 1, copies, 1)
     return [
         _exchange("expert all-to-all", "ep", "all_to_all", job.ep, token_bytes * copies, times, when),
         _exchange("expert tensor gather", "expert_tp", "all_gather", job.expert_tp, gathered, times, when),
@@ -68,7 +68,7 @@ def _gradient_exchanges(inputs: Inputs, name: str, groups: str, ranks: Num, held
         held * inputs.gpu.bytes_per_activation,
         held * gradient_bytes(inputs) * inputs.stack.gradient_traffic_passes,
     )
-    layer_share, present = 1 / pick(layers > 0, layers, 1), layers > 0
+    layer_share, present = 1 / where(layers > 0, layers, 1), layers > 0
     return [
         _exchange(f"{name} all-reduce", groups, "all_reduce", ranks, gradients, (zero == 0) * present, "step"),
         _exchange(f"{name} reduce-scatter", groups, "reduce_scatter", ranks, gradients, (zero == 1) * present, "step"),
@@ -111,7 +111,7 @@ def training_exchanges(inputs: Inputs) -> list[Exchange]:
     split = job.sequence_parallel
     exchanges = [
         _exchange(
-            "tensor all-reduce", "tp", "all_reduce", job.tp, hidden_bytes, pick(split, 0, reductions), "micro_batch"
+            "tensor all-reduce", "tp", "all_reduce", job.tp, hidden_bytes, where(split, 0, reductions), "micro_batch"
         ),
         _exchange(
             "tensor gather or scatter", "tp", "all_gather", job.tp, hidden_bytes, split * 2 * reductions, "micro_batch"
@@ -127,13 +127,13 @@ def training_exchanges(inputs: Inputs) -> list[Exchange]:
         ),
         *_expert_exchanges(inputs, tokens, passes, "micro_batch"),
         _exchange(
-            "pipeline send", "pp", "send_recv", least(job.pp, 2), sent_bytes, job.vpp - stage.is_last, "micro_batch"
+            "pipeline send", "pp", "send_recv", minimum(job.pp, 2), sent_bytes, job.vpp - stage.is_last, "micro_batch"
         ),
         _exchange(
             "tied embedding all-reduce",
             "tied",
             "all_reduce",
-            least(job.pp, 2),
+            minimum(job.pp, 2),
             tied_bytes,
             stage.is_first * model.tied_embeddings,
             "step",
@@ -165,6 +165,6 @@ def serving_exchanges(inputs: Inputs, tokens: Num, when: When) -> list[Exchange]
     reductions = 2 * stage.dense_layers + (1 + is_local) * stage.expert_layers + stage.is_first
     return [
         _exchange("tensor all-reduce", "tp", "all_reduce", job.tp, hidden_bytes, reductions, when),
-        *_expert_exchanges(inputs, tokens, pick(is_local, 0, 1), when),
-        _exchange("pipeline send", "pp", "send_recv", least(job.pp, 2), hidden_bytes, 1 - stage.is_last, when),
+        *_expert_exchanges(inputs, tokens, where(is_local, 0, 1), when),
+        _exchange("pipeline send", "pp", "send_recv", minimum(job.pp, 2), hidden_bytes, 1 - stage.is_last, when),
     ]

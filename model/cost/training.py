@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..working import Num, least, let, pick
+from ..core.terms import Num, let, minimum, where
 from .memory import parameters_held, parameters_owned
 from .precision import Inputs
 from .training_compute import StageCompute
@@ -12,7 +12,7 @@ Times = dict[str, Num]
 
 def _exposed(name: str, time_s: Num, window_s: Num, hidden_share: Num) -> Num:
     """Overlap is not free, and lasts only while there is something to overlap with."""
-    return let(f"exposed {name}", time_s - hidden_share * least(time_s, window_s), "s")
+    return let(f"exposed {name}", time_s - hidden_share * minimum(time_s, window_s), "s")
 
 
 def micro_batch_times(inputs: Inputs, compute: StageCompute, communication: Times) -> Times:
@@ -35,7 +35,7 @@ def micro_batch_times(inputs: Inputs, compute: StageCompute, communication: Time
 
 def bubble_s(job: Any, slowest_s: Num, other_stages_s: Num) -> Num:
     # Interleaving works in rounds of pp micro-batches, and a short last round leaves every later chunk waiting.
-    missing = pick(job.micro_batches % job.pp > 0, job.pp - job.micro_batches % job.pp, 0)
+    missing = where(job.num_microbatches % job.pp > 0, job.pp - job.num_microbatches % job.pp, 0)
     note = "The pipeline fills and drains once a step, through every stage but the slowest."
     return let("bubble", (other_stages_s + (job.vpp - 1) * missing * slowest_s) / job.vpp, "s", note)
 
@@ -52,12 +52,12 @@ def tokens_per_s(job: Any, step_s: Num) -> Num:
 def step_times(inputs: Inputs, slowest: Times, other_stages_s: Num, once: Times, update_s: Num) -> Times:
     """The step by cause, from the slowest stage of the slowest pipeline and the traffic that comes once a step."""
     job = inputs.job
-    times = {cause: job.micro_batches * time_s for cause, time_s in slowest.items()}
+    times = {cause: job.num_microbatches * time_s for cause, time_s in slowest.items()}
     times["bubble"] = bubble_s(job, let("slowest stage", sum(slowest.values()), "s"), other_stages_s)
     if "dp" in once:
         # Gradients are final only in the last micro-batch of each chunk, and weights are needed in the first.
-        overlapping = pick(job.vpp > 1, least(job.pp, job.micro_batches), 1) / (
-            job.micro_batches + (job.pp - 1) / job.vpp
+        overlapping = where(job.vpp > 1, minimum(job.pp, job.num_microbatches), 1) / (
+            job.num_microbatches + (job.pp - 1) / job.vpp
         )
         window_s = let("time that can hide gradients", overlapping * sum(times.values()), "s")
         times["dp"] = times.get("dp", 0) + _exposed("gradient traffic", once["dp"], window_s, inputs.stack.dp_hidden)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..working import Num, let, log2, pick, root
+from ..core.terms import Num, let, log2, sqrt, where
 from ..workload import parameters
 from ..workload.parameters import Matrix, attention_matrices, mlp_matrices
 from .kernels import (
@@ -41,7 +41,7 @@ def local_tokens(job: Any) -> Num:
 
 
 def sequence_shards(job: Any) -> Num:
-    return pick(job.sequence_parallel, job.tp, 1)
+    return where(job.sequence_parallel, job.tp, 1)
 
 
 def routed_tokens(inputs: Inputs, tokens: Num) -> Num:
@@ -139,7 +139,7 @@ def stage_compute(inputs: Inputs) -> StageCompute:
     head_s = let("logits and loss", _PASSES * logits.time_s + loss.time_s, "s")
     # The expected maximum of n normal draws lies about √(2 ln n) deviations above their mean.
     note = "Replicas never run at quite the same speed, and a step waits for the slowest."
-    jitter = let("slowest replica", 1 + inputs.kernels.replica_spread * root(_TWO_LN_2 * log2(job.dp)), note=note)
+    jitter = let("slowest replica", 1 + inputs.kernels.replica_spread * sqrt(_TWO_LN_2 * log2(job.dp)), note=note)
     return StageCompute(
         let("compute for a micro-batch", (layers_s + stage.is_last * head_s) * jitter, "s"),
         let("matmul stretch", _PASSES * matmul_s, "s"),
@@ -150,4 +150,4 @@ def stage_compute(inputs: Inputs) -> StageCompute:
 
 
 def logit_bytes(inputs: Inputs) -> Num:
-    return pick(inputs.job.zero == 3, inputs.stack.fsdp_logit_bytes, inputs.stack.logit_bytes)
+    return where(inputs.job.zero == 3, inputs.stack.fsdp_logit_bytes, inputs.stack.logit_bytes)

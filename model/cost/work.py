@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
+from ..workload.model_config import ModelConfig
 from ..workload.parameters import attention_matrices, mlp_matrices, value_dim
-from ..workload.shape import Shape
 
 MFU_CONVENTION = (
     "MFU counts the matrix products and causal attention that the model needs, without recomputation, "
@@ -12,7 +12,7 @@ MFU_CONVENTION = (
 
 
 @lru_cache(maxsize=64)
-def forward_flops_per_token(shape: Shape, seq_len: float) -> float:
+def forward_flops_per_token(shape: ModelConfig, seq_len: float) -> float:
     def weights(width: int) -> float:
         return sum(matrix.rows * matrix.columns for matrix in mlp_matrices(shape, "", width))
 

@@ -5,16 +5,16 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ..errors import ShardscopeError
-from ..units import plural
+from ..core.errors import ShardscopeError
+from ..core.units import plural
 from .gpu import Gpu, find_gpu
-from .machine import MOST_PARTS_OF_A_KIND, FabricDesign, Machine, Parts, Wiring
+from .machine import MAX_PARTS_OF_A_KIND, FabricDesign, Machine, Parts, Wiring
 
 WiringStyle = Literal["switch", "mesh", "pairs", "pcie"]
 STYLE_TITLES = {"switch": "NVSwitch", "mesh": "Direct mesh", "pairs": "Bridged pairs", "pcie": "PCIe only"}
 GPUS_IN_A_TRAY = 4
-_LARGEST_BOX = 16
-_MOST_SWITCHES_IN_A_BOX = 6
+_MAX_BOX = 16
+_MAX_SWITCHES_IN_A_BOX = 6
 # The PCIe generation of each architecture's usual host, and the GB/s that NCCL plans with between its sockets.
 _HOSTS = {
     "pascal": (3, 6),
@@ -57,7 +57,7 @@ def switch_wiring(gpus: str, links: int, switches: int, first_switch: int = 0) -
 
 def usual_switches(links: int, gpus: int) -> int:
     """As in the DGX with that many links on a GPU; a rack has a switch for each link."""
-    return links if gpus > _LARGEST_BOX else 4 if links == 18 else min(links, _MOST_SWITCHES_IN_A_BOX)
+    return links if gpus > _MAX_BOX else 4 if links == 18 else min(links, _MAX_SWITCHES_IN_A_BOX)
 
 
 def nvlink_wiring(style: WiringStyle, count: int, gpu: Gpu) -> tuple[int, list[Wiring]]:
@@ -85,12 +85,12 @@ def build_machine(choices: Choices) -> Machine:
         choices.gpus,
         choices.nics,
     )
-    hosts = choices.hosts or (count // GPUS_IN_A_TRAY if count > _LARGEST_BOX else 1)
-    if not 1 <= count <= MOST_PARTS_OF_A_KIND or nics > MOST_PARTS_OF_A_KIND:
-        raise ShardscopeError(f"A unit holds 1 to {MOST_PARTS_OF_A_KIND} GPUs, and no more NICs than that.")
+    hosts = choices.hosts or (count // GPUS_IN_A_TRAY if count > _MAX_BOX else 1)
+    if not 1 <= count <= MAX_PARTS_OF_A_KIND or nics > MAX_PARTS_OF_A_KIND:
+        raise ShardscopeError(f"A unit holds 1 to {MAX_PARTS_OF_A_KIND} GPUs, and no more NICs than that.")
     if hosts > 1 and (choices.style != "switch" or count % hosts or nics % hosts):
         raise ShardscopeError(
-            f"More than {_LARGEST_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, "
+            f"More than {_MAX_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, "
             "and its GPUs and NICs must divide among them."
         )
     generation, socket_GBps = usual_host(gpu, choices.nic_gbps)

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from msgspec.structs import replace
 
-from ..catalog import blamed_on_own_file, own_table, readable, resource_table, with_base, with_own_ids
-from ..errors import ShardscopeError, quoted
-from ..records import AS_TABLE, Amount, Count, Index, Positive, Record, choose, read_record
-from ..units import MIB
+from ..core.catalog import blamed_on_own_file, own_table, readable, resource_table, with_base, with_own_ids
+from ..core.errors import ShardscopeError, quoted
+from ..core.records import AS_TABLE, Amount, Count, Index, Positive, Record, choose, read_record
+from ..core.units import MIB
 
 Sources = Annotated[tuple[tuple[str, str], ...], AS_TABLE]
 

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from ..catalog import blamed_on_own_file, own_table, readable, resource, resource_table, with_base, with_own_ids
-from ..records import Amount, Count, Index, Positive, Record, choose, read_record
+from ..core.catalog import blamed_on_own_file, own_table, readable, resource, resource_table, with_base, with_own_ids
+from ..core.records import Amount, Count, Index, Positive, Record, choose, read_record
 from .gpu import Gpu, Sources, check_gpu, find_gpu, packaged_gpu_id
 
 FabricKind = Literal["infiniband", "spectrum-x", "tcp"]
-MOST_PARTS_OF_A_KIND = 288
-PartCount = Annotated[int, Meta(ge=0, le=MOST_PARTS_OF_A_KIND)]
+MAX_PARTS_OF_A_KIND = 288
+PartCount = Annotated[int, Meta(ge=0, le=MAX_PARTS_OF_A_KIND)]
 
 
 class Parts(Record, frozen=True):
-    gpu: Annotated[int, Meta(ge=1, le=MOST_PARTS_OF_A_KIND)]
+    gpu: Annotated[int, Meta(ge=1, le=MAX_PARTS_OF_A_KIND)]
     nvswitch: Annotated[int, Meta(ge=0, le=72)] = 0
     pcie: PartCount = 0
     cpu: PartCount = 0

@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 
 from msgspec.structs import astuple, replace
 
-from ..errors import ShardscopeError
-from ..records import choose
+from ..core.errors import ShardscopeError
+from ..core.records import choose
 from .gpu import Gpu, MigProfile, Peaks
 
 COMPUTE_SLICES = 7

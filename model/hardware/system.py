@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ..errors import ShardscopeError
-from ..records import AS_TABLE, Count, Record
+from ..core.errors import ShardscopeError
+from ..core.records import AS_TABLE, Count, Record
 from .machine import FabricKind, Machine, find_machine, is_packaged_machine, machine_id
 
 Ratio = Annotated[float, Meta(ge=0.01, le=100)]

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal, NamedTuple
 
-from ..constants import Constants
-from ..units import MICROSECOND
-from ..working import Num, least, let, log2, most, pick, root
+from ..core.terms import Num, let, log2, maximum, minimum, sqrt, where
+from ..core.units import MICROSECOND
+from ..hardware.constants import Constants
 from .cluster import Cluster
-from .contention import Reach
+from .contention import GroupTopology
 from .flows import Pattern
 
 Operation = Literal["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv"]
@@ -22,7 +22,7 @@ _IN_SWITCH_CHANNELS = 8
 _NEVER_S = 1e30
 
 
-class Library(NamedTuple):
+class Nccl(NamedTuple):
     """How NCCL behaves on these GPUs and this fabric."""
 
     latency_scale: Num
@@ -45,10 +45,10 @@ def pattern_of(operation: Operation) -> Pattern:
     return "send" if operation == "send_recv" else "all_to_all" if operation == "all_to_all" else "ring"
 
 
-def library_for(cluster: Cluster, constants: Constants, is_serving: bool = False) -> Library:
+def library_for(cluster: Cluster, constants: Constants, is_serving: bool = False) -> Nccl:
     """The oldest GPU in the cluster decides what NCCL can do."""
     kinds = [constants.architecture(gpu.architecture) for gpu in cluster.gpu_kinds]
-    return Library(
+    return Nccl(
         # Inference engines bring their own kernels for small messages.
         max(kind.collective_latency_scale for kind in kinds)
         * (constants.serving.collective_latency_share if is_serving else 1)
@@ -66,62 +66,62 @@ def bus_factor(operation: Operation, ranks: Num) -> Num:
     return (2 if operation == "all_reduce" else 1) * (ranks - 1) / ranks
 
 
-def algorithm_costs(operation: Operation, ranks: Num, reach: Reach, library: Library) -> dict[Algorithm, Cost]:
-    tuning, islands, network_hop_s = library.tuning, reach.islands, library.network_hop_s
-    hop_s = pick(reach.leaves_nvlink > 0, _PCIE_HOP_S, _NVLINK_HOP_S)
+def algorithm_costs(operation: Operation, ranks: Num, topology: GroupTopology, library: Nccl) -> dict[Algorithm, Cost]:
+    tuning, domains, network_hop_s = library.tuning, topology.domains, library.network_hop_s
+    hop_s = where(topology.leaves_nvlink > 0, _PCIE_HOP_S, _NVLINK_HOP_S)
     if operation in ("all_to_all", "send_recv"):
-        latency_s = _START_S + pick(islands > 1, 2 * network_hop_s, 2 * hop_s)
+        latency_s = _START_S + where(domains > 1, 2 * network_hop_s, 2 * hop_s)
         if operation == "send_recv":
             return {"direct": Cost(latency_s, 1.0, 1.0, tuning.send_efficiency)}
         efficiencies = tuning.all_to_all_nvlink_efficiency, tuning.all_to_all_network_efficiency
         return {"direct": Cost(latency_s, 1 / ranks, 1 / ranks, *efficiencies)}
-    gpus = reach.devices
+    gpus = topology.devices
     ring_bytes = bus_factor(operation, gpus)
-    lap_s = (gpus - islands) * hop_s + (islands - 1) * network_hop_s
+    lap_s = (gpus - domains) * hop_s + (domains - 1) * network_hop_s
     if operation != "all_reduce":
         return {"ring": Cost(_START_S + lap_s, ring_bytes, ring_bytes)}
-    per_island = gpus / islands
-    climb_s = log2(islands) * (2 * _TREE_HOP_FACTOR * network_hop_s)
-    tree_s = _START_S + 2 * (per_island - 1) * hop_s + climb_s
+    per_domain = gpus / domains
+    climb_s = log2(domains) * (2 * _TREE_HOP_FACTOR * network_hop_s)
+    tree_s = _START_S + 2 * (per_domain - 1) * hop_s + climb_s
     costs: dict[Algorithm, Cost] = {
         "ring": Cost(_START_S + 2 * lap_s, ring_bytes, ring_bytes),
         "tree": Cost(tree_s, 2.0, 2.0, tuning.tree_efficiency, 0.92),
     }
     if library.in_switch_efficiency:
         # Each GPU sends its data to the switch once, and takes back its own slice of the sum as well.
-        channels = least(most(per_island, 2), _IN_SWITCH_CHANNELS)
+        channels = minimum(maximum(per_domain, 2), _IN_SWITCH_CHANNELS)
         port_bytes = ring_bytes * (channels + 1) / (2 * (channels - 1))
-        ring_share = pick(islands > 1, 1 - 1 / most(per_island, 2), 1.0)  # of each byte that a ring keeps on NVLink
-        latency_s = pick(reach.on_switches > 0, _IN_SWITCH_S / library.latency_scale + climb_s, _NEVER_S)
+        ring_share = where(domains > 1, 1 - 1 / maximum(per_domain, 2), 1.0)  # of each byte that a ring keeps on NVLink
+        latency_s = where(topology.on_switches > 0, _IN_SWITCH_S / library.latency_scale + climb_s, _NEVER_S)
         costs["nvls"] = Cost(
-            latency_s, port_bytes / ring_share, bus_factor(operation, islands), library.in_switch_efficiency
+            latency_s, port_bytes / ring_share, bus_factor(operation, domains), library.in_switch_efficiency
         )
     return costs
 
 
-def cost_time_s(name: str, cost: Cost, size_bytes: Num, reach: Reach, library: Library) -> Num:
+def cost_time_s(name: str, cost: Cost, size_bytes: Num, topology: GroupTopology, library: Nccl) -> Num:
     latency_s = let(f"{name} latency", library.latency_scale * cost.latency_s, "s")
-    s_per_byte = most(
-        reach.nvlink_s_per_byte * (cost.nvlink_bytes / cost.nvlink_efficiency),
-        reach.other_s_per_byte * (cost.other_bytes / cost.other_efficiency),
+    s_per_byte = maximum(
+        topology.nvlink_s_per_byte * (cost.nvlink_bytes / cost.nvlink_efficiency),
+        topology.other_s_per_byte * (cost.other_bytes / cost.other_efficiency),
     )
     note = (
         "A group moves its bytes at the pace of the busiest link it uses, with the bytes of concurrent groups counted."
     )
     transfer_s = let(f"{name} transfer", size_bytes * s_per_byte, "s", note)
     # A message goes in chunks; the best chunk size costs the geometric mean of latency and transfer on top of both.
-    return latency_s + transfer_s + library.tuning.pipelining * root(latency_s * transfer_s)
+    return latency_s + transfer_s + library.tuning.pipelining * sqrt(latency_s * transfer_s)
 
 
 def collective_time_s(
-    name: str, operation: Operation, size_bytes: Num, ranks: Num, reach: Reach, library: Library
+    name: str, operation: Operation, size_bytes: Num, ranks: Num, topology: GroupTopology, library: Nccl
 ) -> Num:
     """By the fastest algorithm, as NCCL chooses."""
     best_s = None
-    for algorithm, cost in algorithm_costs(operation, ranks, reach, library).items():
-        time_s = cost_time_s(f"{name} ({algorithm})", cost, size_bytes, reach, library)
-        best_s = time_s if best_s is None else pick(time_s < best_s, time_s, best_s)
-    return let(f"one {name}", best_s * (reach.devices > 1), "s")
+    for algorithm, cost in algorithm_costs(operation, ranks, topology, library).items():
+        time_s = cost_time_s(f"{name} ({algorithm})", cost, size_bytes, topology, library)
+        best_s = time_s if best_s is None else where(time_s < best_s, time_s, best_s)
+    return let(f"one {name}", best_s * (topology.devices > 1), "s")
 
 
 def is_available(cost: Cost) -> bool:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Ints
-from ..units import rate_text
+from ..core.arrays import Ints
+from ..core.units import rate_text
 from .cluster import Cluster
 from .parts import Element
 from .unit import FABRIC, PART_NOUNS

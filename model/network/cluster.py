@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ..arrays import Flags, Floats, Ints, scrambled, starts_of
-from ..errors import ShardscopeError, quoted
+from ..core.arrays import Flags, Floats, Ints, scrambled, starts_of
+from ..core.errors import ShardscopeError, quoted
 from ..hardware.gpu import Gpu, MigProfile
 from ..hardware.mig import instance_of, split_profiles
 from ..hardware.system import Faults, System
@@ -22,7 +22,7 @@ from .paths import UnitPaths, unit_paths
 from .wiring import ClusterWiring, wired_cluster
 
 _DEAD_BYTES_PER_S = 1e-9  # keeps 0 / 0 out of the arithmetic; anything routed here takes "for ever"
-_MOST_ENDPOINTS = 2**12  # in one unit
+_MAX_ENDPOINTS = 2**12  # in one unit
 
 
 class Cluster:
@@ -82,10 +82,10 @@ class Cluster:
         self.unit_of = wiring.unit_of_gpu[self.gpu_of]
         self._local_gpu = self.gpu_of - wiring.first_gpu[self.unit_of]
         self.endpoint_of = self._local_gpu + self.instance_of * wiring.gpus_of_unit[self.unit_of]
-        self.hash_of = scrambled(self.variant_of_unit[self.unit_of] * _MOST_ENDPOINTS + self.endpoint_of)
-        self.island_of = wiring.first_gpu[self.unit_of] + self._per_device([p.island_of for p in self.variants])
+        self.hash_of = scrambled(self.variant_of_unit[self.unit_of] * _MAX_ENDPOINTS + self.endpoint_of)
+        self.domain_of = wiring.first_gpu[self.unit_of] + self._per_device([p.domain_of for p in self.variants])
         # Rings follow the topology, whatever the order of the ranks.
-        self.in_ring_order = np.lexsort((self.instance_of, self.gpu_of, self.island_of))
+        self.in_ring_order = np.lexsort((self.instance_of, self.gpu_of, self.domain_of))
         self.ring_position = np.argsort(self.in_ring_order)
         self.speed = self.health.gpu_speed[self.gpu_of]
         kinds = {unit.gpu: None for unit in wiring.kinds}
@@ -142,8 +142,8 @@ class Cluster:
 
     @cached_property
     def _component_of(self) -> Ints:
-        """0 for the devices that reach the network, and a number for each island that does not."""
-        return np.where(self.rail_of >= 0, 0, self.island_of + 1)
+        """0 for the devices that reach the network, and a number for each domain that does not."""
+        return np.where(self.rail_of >= 0, 0, self.domain_of + 1)
 
     def _main_component(self, devices: Ints) -> int:
         alive = devices[~self.is_dead[devices]]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..constants import Constants, fitted_constants
-from ..errors import ShardscopeError
-from ..units import GB, ranges_text
+from ..core.arrays import Floats, Ints
+from ..core.errors import ShardscopeError
+from ..core.units import GB, ranges_text
+from ..hardware.constants import Constants, fitted_constants
 from .algorithms import (
     Algorithm,
     Operation,
@@ -22,8 +22,8 @@ from .algorithms import (
 )
 from .channels import describe_channel
 from .cluster import Cluster
-from .contention import Phase, Reach
-from .flows import islands_of, side_of
+from .contention import GroupTopology, Phase
+from .flows import domains_of, side_of
 from .rings import ring_hops, rings_of
 
 Hop = tuple[int, int]  # from one device to another
@@ -70,25 +70,25 @@ class Collective:
         # In sendrecv_perf every rank sends to the next, all at once.
         members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
         self.routed = Phase(cluster, pattern_of(operation), members, np.ones(len(members)), self.devices).at_base
-        self.reach = Reach(*(float(field.max()) for field in self.routed.reach))
-        if self.reach.is_cut:
+        self.topology = GroupTopology(*(float(field.max()) for field in self.routed.topology))
+        if self.topology.is_cut:
             raise ShardscopeError("The faults leave no route between some of these GPUs.")
         self._library = library_for(cluster, constants or fitted_constants())
-        costs = algorithm_costs(operation, len(ranks), self.reach, self._library)
+        costs = algorithm_costs(operation, len(ranks), self.topology, self._library)
         self._costs: dict[Algorithm, Any] = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
         self.algorithms: list[Algorithm] = list(self._costs)
 
     def time_s(self, size_bytes: Any, algorithm: Algorithm) -> Any:
-        return cost_time_s("", self._costs[algorithm], size_bytes, self.reach, self._library)
+        return cost_time_s("", self._costs[algorithm], size_bytes, self.topology, self._library)
 
     def scaled_time_s(self, sizes_bytes: Floats, nvlink_rate: Floats, other_rate: Floats, latency: Floats) -> Floats:
         """By the fastest algorithm, were the link rates and the latency multiplied by these."""
-        reach = self.reach._replace(
-            nvlink_s_per_byte=self.reach.nvlink_s_per_byte / nvlink_rate,
-            other_s_per_byte=self.reach.other_s_per_byte / other_rate,
+        topology = self.topology._replace(
+            nvlink_s_per_byte=self.topology.nvlink_s_per_byte / nvlink_rate,
+            other_s_per_byte=self.topology.other_s_per_byte / other_rate,
         )
         library = self._library._replace(latency_scale=self._library.latency_scale * latency)
-        return np.min([cost_time_s("", cost, sizes_bytes, reach, library) for cost in self._costs.values()], axis=0)
+        return np.min([cost_time_s("", cost, sizes_bytes, topology, library) for cost in self._costs.values()], axis=0)
 
     def bus_GBps(self, sizes_bytes: Floats, algorithm: Algorithm) -> Floats:
         return sizes_bytes / self.time_s(sizes_bytes, algorithm) * bus_factor(self.operation, len(self.devices)) / GB
@@ -108,22 +108,22 @@ class Collective:
         time_s = float(self.time_s(size_bytes, chosen))
         return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, str(link))
 
-    def _island_orders(self) -> list[list[Ints]]:
-        """For each island, its devices in the order of each of its rings."""
+    def _domain_orders(self) -> list[list[Ints]]:
+        """For each domain, its devices in the order of each of its rings."""
         orders = []
-        for devices in islands_of(self.cluster, self.devices):
+        for devices in domains_of(self.cluster, self.devices):
             side = side_of(self.cluster, devices)
             rings = rings_of(side.paths, side.endpoints)
             orders.append([devices[[side.endpoints.index(endpoint) for endpoint in order]] for order, _ in rings])
         return orders
 
     def rings(self) -> list[list[Hop]]:
-        islands = self._island_orders()
-        orders = ([island[i % len(island)] for island in islands] for i in range(max(map(len, islands))))
+        domains = self._domain_orders()
+        orders = ([domain[i % len(domain)] for domain in domains] for i in range(max(map(len, domains))))
         return [ring_hops(tuple(np.concatenate(order).tolist())) for order in orders]
 
     def tree(self) -> list[Hop]:
-        """Child to parent: a chain inside each island, and a binary tree over the islands."""
-        chains = [island[0].tolist() for island in self._island_orders()]
+        """Child to parent: a chain inside each domain, and a binary tree over the domains."""
+        chains = [domain[0].tolist() for domain in self._domain_orders()]
         hops = [(child, parent) for chain in chains for parent, child in pairwise(chain)]
         return hops + [(chain[0], chains[(i - 1) // 2][0]) for i, chain in enumerate(chains) if i]

@@ -4,21 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, starts_of
+from ..core.arrays import Flags, Floats, Ints, starts_of
 from .cluster import Cluster
 from .flows import Flows, Pattern, route
 
 # Beyond this share of changed groups, patching costs more than routing everything once.
-_MOST_CHANGED_SHARE = 0.4
+_MAX_CHANGED_SHARE = 0.4
 _DEAD_S_PER_BYTE = 1.0
 _ROUNDING = 1e-9
 
 
-class Reach(NamedTuple):
+class GroupTopology(NamedTuple):
     """What a collective's time depends on. Each field is one figure, or an array with one for each group."""
 
     devices: Any
-    islands: Any
+    domains: Any
     leaves_nvlink: Any
     on_switches: Any
     has_no_route: Any
@@ -30,14 +30,14 @@ class Reach(NamedTuple):
         """Whether any group lacks a route, or has one over a dead channel."""
         return bool(np.any(self.has_no_route) or np.max(self.other_s_per_byte) > _DEAD_S_PER_BYTE)
 
-    def of_group(self, group: int) -> "Reach":
-        return Reach(*(float(field[group]) for field in self))
+    def of_group(self, group: int) -> "GroupTopology":
+        return GroupTopology(*(float(field[group]) for field in self))
 
 
 class Routed(NamedTuple):
     """The groups of one phase on one placement."""
 
-    reach: Reach
+    topology: GroupTopology
     busy_s: Floats  # of each channel, for the groups' weights
     base: Flows
     changed: Ints  # the groups whose entries in `base` are void, and stand in `patch` instead
@@ -106,7 +106,7 @@ class Phase:
         if not len(changed):
             return self.at_base
         members = self.members[changed]
-        if len(changed) > _MOST_CHANGED_SHARE * len(self.members) and members.size > 512:
+        if len(changed) > _MAX_CHANGED_SHARE * len(self.members) and members.size > 512:
             return Phase(self._cluster, self.pattern, self.members, self.weights, placement).at_base
         old, new = self._flows.of_groups(changed), route(self._cluster, self.pattern, placement[members])
         busy_s, group = self._busy_s.copy(), changed[new.group]
@@ -126,4 +126,4 @@ class Phase:
         if patch is not None:
             worst[changed] = 0
             np.maximum.at(worst.ravel(), self._buckets(patch), busy_s[patch.channel])
-        return Routed(Reach(*traits, *(worst * self._per_weight).T), busy_s, self._flows, changed, patch)
+        return Routed(GroupTopology(*traits, *(worst * self._per_weight).T), busy_s, self._flows, changed, patch)

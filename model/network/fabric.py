@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from ..arrays import Ints
-from ..catalog import resource_table
-from ..errors import ShardscopeError
+from ..core.arrays import Ints
+from ..core.catalog import resource_table
+from ..core.errors import ShardscopeError
+from ..core.units import GB, MICROSECOND
 from ..hardware.machine import FabricDesign, FabricKind
 from ..hardware.system import FabricChoice
-from ..units import GB, MICROSECOND
 from .unit import Unit
 
 SAME_LEAF, VIA_SPINE, VIA_CORE = 1, 2, 3

@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Floats, Ints, expand_ranges, scrambled, starts_of
+from ..core.arrays import Flags, Floats, Ints, expand_ranges, scrambled, starts_of
 from .cluster import Cluster
 from .stencils import Side, Stencil, all_to_all_stencil, ring_stencil, send_stencil
 
 Pattern = Literal["ring", "all_to_all", "send"]
 # The rows of Flows.traits.
-DEVICES, ISLANDS, LEAVES_NVLINK, ON_SWITCHES, HAS_NO_ROUTE = range(5)
+DEVICES, DOMAINS, LEAVES_NVLINK, ON_SWITCHES, HAS_NO_ROUTE = range(5)
 
-_MOST_STENCILS = 20_000
+_MAX_STENCILS = 20_000
 _NEXT, _DISTANCE = scrambled(np.array([2**40, 2**41])) | np.uint64(1)
 
 
@@ -38,15 +38,15 @@ class Flows(NamedTuple):
 
 
 class _Segments:
-    """Each group cut into the runs of its members that stand in one island."""
+    """Each group cut into the runs of its members that stand in one domain."""
 
     def __init__(self, cluster: Cluster, members: Ints) -> None:
         self._cluster = cluster
         size = members.shape[1]
         self.devices = cluster.in_ring_order[np.sort(cluster.ring_position[members], axis=1)].ravel()
-        islands = cluster.island_of[self.devices]
-        begins = np.ones(len(islands), dtype=bool)
-        np.not_equal(islands[1:], islands[:-1], out=begins[1:])
+        domains = cluster.domain_of[self.devices]
+        begins = np.ones(len(domains), dtype=bool)
+        np.not_equal(domains[1:], domains[:-1], out=begins[1:])
         begins[::size] = True
         self.start = begins.nonzero()[0]
         self.group = self.start // size
@@ -64,8 +64,8 @@ def side_of(cluster: Cluster, devices: Ints) -> Side:
     return Side(cluster.paths(int(cluster.unit_of[devices[0]])), tuple(cluster.endpoint_of[devices].tolist()))
 
 
-def islands_of(cluster: Cluster, devices: Ints) -> list[Ints]:
-    """One group's devices in ring order, island by island."""
+def domains_of(cluster: Cluster, devices: Ints) -> list[Ints]:
+    """One group's devices in ring order, domain by domain."""
     segments = _Segments(cluster, devices[None, :])
     return np.split(segments.devices, segments.start[1:])
 
@@ -78,17 +78,17 @@ def route(cluster: Cluster, pattern: Pattern, members: Ints) -> Flows:
     stamp = _stamp_rings if pattern == "ring" else _stamp_all_to_all
     channel, segment, share, traits = stamp(cluster, segments)
     totals = np.add.reduceat(traits, segments.first_of_group)
-    islands = segments.per_group
-    # In-switch reduction needs the same number of GPUs, two or more, on the switches of every island.
-    evenly_split = np.maximum.reduceat(traits[:, 0], segments.first_of_group) * islands == totals[:, 0]
-    on_switches = evenly_split & (totals[:, 2] == islands) & (totals[:, 0] > islands)
-    rows = totals[:, 0], islands, totals[:, 1] > 0, on_switches, totals[:, 3] > 0
+    domains = segments.per_group
+    # In-switch reduction needs the same number of GPUs, two or more, on the switches of every domain.
+    evenly_split = np.maximum.reduceat(traits[:, 0], segments.first_of_group) * domains == totals[:, 0]
+    on_switches = evenly_split & (totals[:, 2] == domains) & (totals[:, 0] > domains)
+    rows = totals[:, 0], domains, totals[:, 1] > 0, on_switches, totals[:, 3] > 0
     return Flows(channel, segments.group[segment], share, np.array(rows, dtype=float))
 
 
 def _route_sends(cluster: Cluster, sources: Ints, targets: Ints) -> Flows:
     units, next_units = cluster.unit_of[sources], cluster.unit_of[targets]
-    apart = cluster.island_of[sources] != cluster.island_of[targets]
+    apart = cluster.domain_of[sources] != cluster.domain_of[targets]
     distance = cluster.fabric.distance(units, next_units) * apart
     keys = cluster.hash_of[sources] + cluster.hash_of[targets] * _NEXT + distance.astype(np.uint64) * _DISTANCE
 
@@ -104,13 +104,13 @@ def _route_sends(cluster: Cluster, sources: Ints, targets: Ints) -> Flows:
 def _stamp_rings(cluster: Cluster, segments: _Segments) -> tuple[Ints, Ints, Floats, Ints]:
     following = np.arange(1, len(segments.start) + 1)
     following[segments.first_of_group + segments.per_group - 1] = segments.first_of_group
-    spans_islands = (segments.per_group > 1)[segments.group]
+    spans_domains = (segments.per_group > 1)[segments.group]
     next_units = segments.unit[following]
-    distance = cluster.fabric.distance(segments.unit, next_units) * spans_islands
+    distance = cluster.fabric.distance(segments.unit, next_units) * spans_domains
     keys = segments.hash + segments.hash[following] * _NEXT + distance.astype(np.uint64) * _DISTANCE
 
     def build(i: int) -> Stencil:
-        next_side = segments.side(following[i]) if spans_islands[i] else None
+        next_side = segments.side(following[i]) if spans_domains[i] else None
         return ring_stencil(segments.side(i), next_side, int(distance[i]), cluster.fabric)
 
     return _stamp(cluster, "ring", keys, build, segments.unit, next_units)
@@ -144,7 +144,7 @@ def _stamp(
     next_units: Ints,
 ) -> tuple[Ints, Ints, Floats, Ints]:
     """Lays a stencil on each site. Returns each entry's channel, site and share, and each site's traits."""
-    if len(cluster.stencils) > _MOST_STENCILS:
+    if len(cluster.stencils) > _MAX_STENCILS:
         cluster.stencils = {}
     known = cluster.stencils
     distinct, examples, which = np.unique(keys, return_index=True, return_inverse=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from ..hardware.system import Calibration, Faults
 from .parts import Element, find_element
 from .wiring import ClusterWiring

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..core.arrays import Floats, Ints
 from .channels import describe_channel, part_title
 from .cluster import Cluster
 from .flows import HAS_NO_ROUTE, route, side_of
@@ -14,7 +14,7 @@ from .paths import Path, reversed_path
 from .stencils import hop_stripes
 from .unit import FABRIC
 
-_LARGEST_WHOLE_MATRIX = 96
+_MAX_WHOLE_MATRIX = 96
 _SAMPLED_RUNS, _SAMPLED_RUN_GPUS = 9, 8
 
 
@@ -38,7 +38,7 @@ def pair_bytes_per_s(cluster: Cluster, sources: Ints, targets: Ints) -> Floats:
 def bandwidth_matrix(cluster: Cluster) -> tuple[Ints, Floats]:
     """The devices shown and the rates between them. A large cluster is sampled in runs, ever further apart."""
     devices = cluster.slots(None)
-    if len(devices) > _LARGEST_WHOLE_MATRIX:
+    if len(devices) > _MAX_WHOLE_MATRIX:
         reach = np.geomspace(1, len(devices) // _SAMPLED_RUN_GPUS - 1, _SAMPLED_RUNS - 1).astype(int)
         runs = np.maximum(np.append(0, reach), np.arange(_SAMPLED_RUNS))
         devices = devices[(runs[:, None] * _SAMPLED_RUN_GPUS + np.arange(_SAMPLED_RUN_GPUS)).ravel()]
@@ -56,7 +56,7 @@ def route_elements(cluster: Cluster, source: int, target: int, stripe: int = 0) 
         pools = (wiring.unit(unit).channel_links[channel] for channel in path or ())
         return [Element("link", pool[stripe % len(pool)], unit) for pool in pools]
 
-    if cluster.island_of[source] == cluster.island_of[target]:
+    if cluster.domain_of[source] == cluster.domain_of[target]:
         return links(owner, sender.paths.path(sender.endpoints[0], receiver.endpoints[0]))
     (out, *_), (back, *_) = hop_stripes(sender, receiver, fabric)
     leaves = [

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..errors import ShardscopeError, nearest_choice, quoted
+from ..core.errors import ShardscopeError, nearest_choice, quoted
 from .unit import FABRIC
 
 if TYPE_CHECKING:

@@ -81,24 +81,24 @@ class UnitPaths:
         return sorted(filter(None, (sorted(n for n in nodes if n < self.unit.gpus) for nodes in components)))
 
     @cached_property
-    def island_of(self) -> list[int]:
-        """GPUs of one island all reach each other without the network. A healthy unit is one island."""
-        islands: list[list[int]] = []
+    def domain_of(self) -> list[int]:
+        """GPUs of one domain all reach each other without the network. A healthy unit is one domain."""
+        domains: list[list[int]] = []
         labels = []
         for gpu in range(self.unit.gpus):
-            for label, members in enumerate(islands):
+            for label, members in enumerate(domains):
                 if all(self._adjacent(gpu, member) for member in members):
                     members.append(gpu)
                     labels.append(label)
                     break
             else:
-                labels.append(len(islands))
-                islands.append([gpu])
+                labels.append(len(domains))
+                domains.append([gpu])
         return labels
 
     def _adjacent(self, gpu: int, other: int) -> bool:
         if self.unit.hosts > 1 and (self.board_of[gpu] is None) != (self.board_of[other] is None):
-            return False  # or a GPU without NVLink would pull its tray out of the rack's island
+            return False  # or a GPU without NVLink would pull its tray out of the rack's domain
         same_board = self.board_of[gpu] is not None and self.board_of[gpu] == self.board_of[other]
         return same_board or self.path(gpu, other) is not None
 

@@ -1,4 +1,4 @@
-"""The rings that a set of GPUs in one island forms, and the share of the traffic on each."""
+"""The rings that a set of GPUs in one domain forms, and the share of the traffic on each."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -6,14 +6,14 @@ from itertools import islice, pairwise, permutations
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from .paths import UnitPaths
 
 Ring = tuple[tuple[int, ...], float]  # endpoints in order, and its share of the traffic
 
-_MOST_CYCLES = 5040  # all the cycles of eight fully meshed GPUs
-_MOST_SEARCH_STEPS = 200_000
-_LARGEST_EXHAUSTIVE_ORDER = 8
+_MAX_CYCLES = 5040  # all the cycles of eight fully meshed GPUs
+_MAX_SEARCH_STEPS = 200_000
+_MAX_EXHAUSTIVE_ORDER = 8
 _TOLERANCE = 1e-9
 
 
@@ -26,7 +26,7 @@ def rings_of(paths: UnitPaths, members: tuple[int, ...]) -> list[Ring]:
     """`members` are distinct and in order. Switches and PCIe trees need one ring; direct links are packed."""
     if len(members) < 3 or not paths.direct_lanes:
         return [(members, 1.0)]
-    cycles = list(islice(_nvlink_cycles(paths, members), _MOST_CYCLES))
+    cycles = list(islice(_nvlink_cycles(paths, members), _MAX_CYCLES))
     if not cycles:
         return [(_least_bad_order(paths, members), 1.0)]
     edges = {edge: i for i, edge in enumerate(e for e in permutations(members, 2) if e in paths.direct_lanes)}
@@ -40,7 +40,7 @@ def rings_of(paths: UnitPaths, members: tuple[int, ...]) -> list[Ring]:
 def _nvlink_cycles(paths: UnitPaths, members: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """Directed cycles through every member over direct links alone."""
     stack = [(members[0],)]
-    for _ in range(_MOST_SEARCH_STEPS):
+    for _ in range(_MAX_SEARCH_STEPS):
         if not stack:
             return
         walk = stack.pop()
@@ -75,7 +75,7 @@ def _pack(usage: Floats, lanes: Floats) -> Floats:
 
 def _least_bad_order(paths: UnitPaths, members: tuple[int, ...]) -> tuple[int, ...]:
     """With no cycle of NVLinks, the order that spends the least time on other links."""
-    if len(members) > _LARGEST_EXHAUSTIVE_ORDER:
+    if len(members) > _MAX_EXHAUSTIVE_ORDER:
         return members
     rates = paths.unit.channel_rates(np.ones(len(paths.unit.links)))
     slowness = np.array([[(1 / rates[list(paths.path(a, b) or ())]).sum() for b in members] for a in members])

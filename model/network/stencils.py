@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..core.arrays import Floats, Ints
 from .fabric import SAME_LEAF, VIA_CORE, VIA_SPINE, Fabric
 from .paths import Path, UnitPaths, reversed_path
 from .rings import ring_hops, rings_of
@@ -30,7 +30,7 @@ class Stencil(NamedTuple):
 
 
 class Side(NamedTuple):
-    """The members of a group that stand in one island."""
+    """The members of a group that stand in one domain."""
 
     paths: UnitPaths
     endpoints: tuple[int, ...]
@@ -130,7 +130,7 @@ def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fab
 
 
 def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stripe], list[Stripe]]:
-    """The NICs by which traffic leaves one island and enters the next."""
+    """The NICs by which traffic leaves one domain and enters the next."""
     rails = None if fabric.rails_joined else frozenset(map(sender.paths.unit.rail_of, sender.paths.live_nics))
     inbound = _own_stripes(receiver, rails)
     outbound = _own_stripes(sender, None)
@@ -163,10 +163,10 @@ def _add_hop(loads: _Loads, receiver: Side, distance: int) -> None:
 
 
 def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabric) -> Stencil:
-    """For each byte that goes round the ring. `following` is the ring's next island, if it has several."""
+    """For each byte that goes round the ring. `following` is the ring's next domain, if it has several."""
     loads = _Loads(side, fabric)
     members = tuple(dict.fromkeys(side.endpoints))
-    # Each of q stripes enters the island at a different member, and so leaves out a different hop.
+    # Each of q stripes enters the domain at a different member, and so leaves out a different hop.
     inside = 1.0 if following is None else 1 - 1 / len(members)
     for order, share in rings_of(side.paths, members):
         for source, target in ring_hops(order):
@@ -177,7 +177,7 @@ def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabr
 
 
 def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) -> Stencil:
-    """For each byte sent from one device to another; `distance` is 0 inside an island."""
+    """For each byte sent from one device to another; `distance` is 0 inside a domain."""
     loads = _Loads(sender, fabric)
     if distance:
         _add_hop(loads, receiver, distance)
@@ -187,7 +187,7 @@ def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) ->
 
 
 def all_to_all_stencil(side: Side, peers: Ints, fabric: Fabric) -> Stencil:
-    """For one byte between each two ranks. `peers[distance - 1, rail]` counts the ranks in other islands."""
+    """For one byte between each two ranks. `peers[distance - 1, rail]` counts the ranks in other domains."""
     loads = _Loads(side, fabric)
     paths, unit = side.paths, side.paths.unit
     ranks_at = Counter(side.endpoints)

@@ -12,12 +12,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..catalog import resource_table
-from ..errors import ShardscopeError, quoted
+from ..core.arrays import Floats
+from ..core.catalog import resource_table
+from ..core.errors import ShardscopeError, quoted
+from ..core.units import GB
 from ..hardware.gpu import Gpu
 from ..hardware.machine import FabricKind, Machine, Wiring
-from ..units import GB
 
 PART_KINDS = ("gpu", "nvswitch", "pcie", "cpu", "nic")
 PART_NOUNS = {"gpu": "GPU", "nvswitch": "NVSwitch", "pcie": "PCIe switch", "cpu": "CPU", "nic": "NIC"}

@@ -5,15 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Ints, expand_ranges, starts_of
-from ..errors import ShardscopeError
+from ..core.arrays import Ints, expand_ranges, starts_of
+from ..core.errors import ShardscopeError
+from ..core.units import plural
 from ..hardware.machine import Machine
 from ..hardware.system import System
-from ..units import plural
 from .fabric import Fabric
 from .unit import Unit, wired_unit
 
-MOST_GPUS = 131_072
+MAX_GPUS = 131_072
 # After its own channels, a unit sees these four on each rail, shared with its neighbours.
 LEAF_UP, LEAF_DOWN, CORE_UP, CORE_DOWN = range(4)
 FABRIC_CHANNELS_PER_RAIL = 4
@@ -27,8 +27,8 @@ class ClusterWiring:
         runs = [(machine, system.count * (design.units_per_scalable_unit if machine.superpod else 1))]
         runs += [(other.box, other.count) for other in system.others]
         self.gpus = sum(box.parts.gpu * count for box, count in runs)
-        if self.gpus > MOST_GPUS:
-            raise ShardscopeError(f"This system would have {self.gpus:,} GPUs; the limit is {MOST_GPUS:,}.")
+        if self.gpus > MAX_GPUS:
+            raise ShardscopeError(f"This system would have {self.gpus:,} GPUs; the limit is {MAX_GPUS:,}.")
 
         def wire(box: Machine) -> Unit:
             nics = system.fabric.nics * box.hosts if system.fabric.nics else box.parts.nic

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from ..errors import ShardscopeError, quoted
-from ..records import Count, Index, Record, Share
-from .shape import Shape
+from ..core.errors import ShardscopeError, quoted
+from ..core.records import Count, Index, Record, Share
+from .model_config import ModelConfig
 
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 KvPrecision = Literal["fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
@@ -74,7 +74,7 @@ def axis_order(text: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParallelConfig:
     """What the formulas read of a job. For the planner, each field is an array with one entry for each candidate."""
 
     tp: Any
@@ -109,7 +109,7 @@ class Layout:
         return self.tp * self.cp * self.dp // (self.expert_tp * self.ep)
 
     @property
-    def micro_batches(self) -> Any:
+    def num_microbatches(self) -> Any:
         return self.global_batch // (self.dp * self.micro_batch)
 
 
@@ -117,10 +117,10 @@ def default_expert_tp(tp: Any, ranks_per_stage: Any, ep: Any) -> Any:
     return 1 + (tp - 1) * (ranks_per_stage % (tp * ep) == 0)
 
 
-def lay_out(job: Job, shape: Shape, has_flash_attention: bool) -> Layout:
+def lay_out(job: Job, shape: ModelConfig, has_flash_attention: bool) -> ParallelConfig:
     cp, vpp = (1, 1) if job.is_serving else (job.cp, job.vpp if job.pp > 1 else 1)
     ep = job.ep if shape.experts else 1
-    return Layout(
+    return ParallelConfig(
         tp=job.tp,
         pp=job.pp,
         cp=cp,

@@ -3,28 +3,30 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .job import Layout
-from .shape import Shape
+from .job import ParallelConfig
+from .model_config import ModelConfig
 
 
-def _has_a_short_round(layout: Layout) -> Any:
-    return (layout.vpp > 1) & (layout.micro_batches % layout.pp > 0)
+def _has_a_short_round(layout: ParallelConfig) -> Any:
+    return (layout.vpp > 1) & (layout.num_microbatches % layout.pp > 0)
 
 
-def _shards_a_pipeline(layout: Layout) -> Any:
+def _shards_a_pipeline(layout: ParallelConfig) -> Any:
     return (layout.zero > 1) & (layout.pp > 1)
 
 
-def _splits_the_sequence_unevenly(layout: Layout) -> Any:
+def _splits_the_sequence_unevenly(layout: ParallelConfig) -> Any:
     return (layout.cp > 1) & (layout.seq_len % (2 * layout.cp) > 0)
 
 
-def megatron_refuses(layout: Layout) -> Any:
+def megatron_refuses(layout: ParallelConfig) -> Any:
     """The objections that the planner's own choices can raise, for one layout or for arrays of them."""
     return _has_a_short_round(layout) | _shards_a_pipeline(layout) | _splits_the_sequence_unevenly(layout)
 
 
-def megatron_objections(shape: Shape, layout: Layout, order: tuple[str, ...], checks_layers: bool) -> Iterator[str]:
+def megatron_objections(
+    shape: ModelConfig, layout: ParallelConfig, order: tuple[str, ...], checks_layers: bool
+) -> Iterator[str]:
     """`checks_layers` is false where the flags spell out an uneven pipeline."""
     if checks_layers and shape.layers % (layout.pp * layout.vpp):
         yield (
@@ -33,7 +35,7 @@ def megatron_objections(shape: Shape, layout: Layout, order: tuple[str, ...], ch
             + ", which upstream Megatron rejects."
         )
     if _has_a_short_round(layout):
-        yield f"Interleaving needs the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}."
+        yield f"Interleaving needs the {layout.num_microbatches} micro-batches to be a multiple of PP {layout.pp}."
     if _shards_a_pipeline(layout):
         yield f"ZeRO-{layout.zero} needs its FSDP, which does not run with a pipeline."
     if _splits_the_sequence_unevenly(layout):

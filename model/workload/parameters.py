@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..working import Num, let, most
-from .shape import Shape
+from ..core.terms import Num, let, maximum
+from .model_config import ModelConfig
 
 
 class Matrix(NamedTuple):
@@ -17,7 +17,7 @@ class Matrix(NamedTuple):
 
 def kv_heads_held(model: Any, tp: Num) -> Num:
     return let(
-        "KV heads held", most(model.kv_heads / tp, 1), note="KV heads are replicated once TP exceeds their number."
+        "KV heads held", maximum(model.kv_heads / tp, 1), note="KV heads are replicated once TP exceeds their number."
     )
 
 
@@ -105,18 +105,18 @@ def output_parameters(model: Any, tp: Num, has_own_copy: Any) -> Num:
     return let("output parameters", head + _norm(model) * model.final_norm + _projection(model))
 
 
-def _whole_model(shape: Shape, experts: int) -> int:
+def _whole_model(shape: ModelConfig, experts: int) -> int:
     moe = int(shape.moe_layers.sum())
     count = (shape.layers - moe) * dense_layer_parameters(shape, 1)
     count += moe * (moe_layer_parameters(shape, 1) + experts * expert_parameters(shape, 1))
     return round(count + input_parameters(shape, 1) + output_parameters(shape, 1, has_own_copy=False))
 
 
-def total_parameters(shape: Shape) -> int:
+def total_parameters(shape: ModelConfig) -> int:
     return _whole_model(shape, shape.experts)
 
 
-def active_parameters(shape: Shape) -> int:
+def active_parameters(shape: ModelConfig) -> int:
     """Those that one token meets, both embeddings included."""
     return _whole_model(shape, shape.experts_per_token)
 

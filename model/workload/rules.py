@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..units import plural
-from .job import Job, Layout
-from .shape import Shape
+from ..core.units import plural
+from .job import Job, ParallelConfig
+from .model_config import ModelConfig
 
 
 def divisors(number: int) -> list[int]:
@@ -17,11 +17,11 @@ def _instead(value: int, valid: list[int]) -> str:
     return f"{' or '.join(map(str, near))} {'do' if len(near) > 1 else 'does'}"
 
 
-def valid_tensor_degrees(shape: Shape) -> list[int]:
+def valid_tensor_degrees(shape: ModelConfig) -> list[int]:
     return [tp for tp in divisors(shape.heads) if shape.kv_heads % tp == 0 or tp % shape.kv_heads == 0]
 
 
-def grid_problems(shape: Shape, layout: Layout) -> Iterator[str]:
+def grid_problems(shape: ModelConfig, layout: ParallelConfig) -> Iterator[str]:
     """Those that leave the ranks without well-defined shards or groups."""
     per_stage = layout.tp * layout.cp * layout.dp
     if per_stage % (layout.ep * layout.expert_tp):
@@ -35,7 +35,7 @@ def grid_problems(shape: Shape, layout: Layout) -> Iterator[str]:
         yield f"{plural(shape.layers, 'layer')} cannot fill {layout.pp} pipeline stages."
 
 
-def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
+def job_problems(shape: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     tensor_degrees = valid_tensor_degrees(shape)
     if layout.tp not in tensor_degrees:
         heads = f"{shape.heads} heads" if shape.heads % layout.tp else f"{shape.kv_heads} KV heads"
@@ -50,7 +50,9 @@ def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
         return
     step = layout.dp * layout.micro_batch
     if layout.global_batch % step:
-        near = _instead(layout.global_batch, [step * n for n in (layout.micro_batches, layout.micro_batches + 1) if n])
+        near = _instead(
+            layout.global_batch, [step * n for n in (layout.num_microbatches, layout.num_microbatches + 1) if n]
+        )
         yield (
             f"A global batch of {layout.global_batch} does not divide by DP {layout.dp} × micro-batch "
             f"{layout.micro_batch}; {near}."
@@ -61,7 +63,7 @@ def job_problems(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
         yield f"{job.precision} is for serving; train in fp32, tf32, fp16, bf16, fp8 or fp4."
 
 
-def job_warnings(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
+def job_warnings(shape: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     if shape.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
         parts = f"{layout.pp} stages" + (f" × {layout.vpp} chunks" if layout.vpp > 1 else "")
         yield f"{shape.layers} layers do not divide evenly over {parts}; the fullest stage sets the pace."
@@ -73,9 +75,9 @@ def job_warnings(shape: Shape, job: Job, layout: Layout) -> Iterator[str]:
         yield f"EP {job.ep} has no effect: the model has no experts."
     if job.vpp > 1 and job.pp == 1 and not job.is_serving:
         yield "Interleaving has no effect without a pipeline."
-    if layout.vpp > 1 and layout.micro_batches % layout.pp:
+    if layout.vpp > 1 and layout.num_microbatches % layout.pp:
         yield (
-            f"Interleaving wants the {layout.micro_batches} micro-batches to be a multiple of PP {layout.pp}; "
+            f"Interleaving wants the {layout.num_microbatches} micro-batches to be a multiple of PP {layout.pp}; "
             "the bubble grows."
         )
     if job.is_serving and job.precision is None and shape.weights_precision:

@@ -5,23 +5,23 @@ from itertools import chain
 
 import numpy as np
 
-from ..arrays import Ints
-from ..constants import fitted_constants
+from ..core.arrays import Ints
+from ..core.units import plural
+from ..hardware.constants import fitted_constants
 from ..network.cluster import Cluster
-from ..units import plural
-from .grid import RankGrid, rank_grid
 from .job import Job, axis_order, lay_out
+from .mesh import RankMesh, rank_mesh
+from .model_config import ModelConfig
 from .rules import grid_problems
-from .shape import Shape
 from .stages import Stages, even_split, layer_ranges, stages_of
 
-_MOST_RANGES_IN_LABEL = 2
+_MAX_RANGES_IN_LABEL = 2
 
 
 class Shards:
-    def __init__(self, cluster: Cluster, shape: Shape, job: Job, gpus_per_unit: int | None) -> None:
+    def __init__(self, cluster: Cluster, shape: ModelConfig, job: Job, gpus_per_unit: int | None) -> None:
         self.cluster = cluster
-        self.shape = shape
+        self.model = shape
         self.job = job
         architectures = (fitted_constants().architecture(gpu.architecture) for gpu in cluster.gpu_kinds)
         self.layout = lay_out(job, shape, all(kind.has_flash_attention for kind in architectures))
@@ -35,20 +35,20 @@ class Shards:
         self.default_placement.flags.writeable = False
 
     @cached_property
-    def grid(self) -> RankGrid:
-        return rank_grid(self.layout, axis_order(self.job.rank_order), not self.job.is_serving)
+    def mesh(self) -> RankMesh:
+        return rank_mesh(self.layout, axis_order(self.job.rank_order), not self.job.is_serving)
 
     @cached_property
     def layers_per_stage(self) -> tuple[int, ...]:
-        return self.job.layers_per_stage or even_split(self.shape.layers, self.layout.pp)
+        return self.job.layers_per_stage or even_split(self.model.layers, self.layout.pp)
 
     @cached_property
     def _chunks(self) -> int:
-        return min(self.layout.vpp, self.shape.layers)
+        return min(self.layout.vpp, self.model.layers)
 
     @cached_property
     def stages(self) -> Stages:
-        return stages_of(self.shape, self.layers_per_stage, self._chunks)
+        return stages_of(self.model, self.layers_per_stage, self._chunks)
 
     @cached_property
     def layer_ranges(self) -> list[list[range]]:
@@ -70,16 +70,16 @@ class Shards:
     def layers_label(self, stage: int) -> str:
         """A stage with too many chunks to list goes by its number."""
         runs = self.layer_ranges[stage]
-        return f"Stage {stage + 1}" if len(runs) > _MOST_RANGES_IN_LABEL else "L" + ",".join(map(_span, runs))
+        return f"Stage {stage + 1}" if len(runs) > _MAX_RANGES_IN_LABEL else "L" + ",".join(map(_span, runs))
 
     def experts_held(self, rank: int) -> range:
-        count = self.shape.experts // self.layout.ep
-        first = int(self.grid.expert_slice_of[rank]) * count
+        count = self.model.experts // self.layout.ep
+        first = int(self.mesh.expert_slice_of[rank]) * count
         return range(first, first + count)
 
     def slice_labels(self, rank: int) -> list[str]:
         """What a rank holds of its layers, most telling first: T1/4 is the first of four tensor slices."""
-        grid, layout = self.grid, self.layout
+        grid, layout = self.mesh, self.layout
         axes = ("T", grid.tensor_of, layout.tp), ("C", grid.context_of, layout.cp), ("D", grid.replica_of, layout.dp)
         labels = [f"{letter}{index[rank] + 1}/{size}" for letter, index, size in axes if size > 1]
         if layout.ep > 1 and self.experts_held(rank):
@@ -87,7 +87,7 @@ class Shards:
         return labels
 
     def label(self, rank: int) -> str:
-        return "  ".join([self.layers_label(self.grid.stage_of[rank]), *self.slice_labels(rank)])
+        return "  ".join([self.layers_label(self.mesh.stage_of[rank]), *self.slice_labels(rank)])
 
     def summary(self) -> str:
         layout = self.layout

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Ints, starts_of
-from .shape import Shape
+from ..core.arrays import Ints, starts_of
+from .model_config import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def layer_ranges(layers_per_stage: tuple[int, ...], vpp: int) -> list[list[range
 
 
 @lru_cache(maxsize=1024)
-def stages_of(shape: Shape, layers_per_stage: tuple[int, ...], vpp: int) -> Stages:
+def stages_of(shape: ModelConfig, layers_per_stage: tuple[int, ...], vpp: int) -> Stages:
     count = len(layers_per_stage)
     stage = np.arange(count)
     stage_of_layer = np.repeat(np.tile(stage, vpp), chunk_sizes(layers_per_stage, vpp).ravel())

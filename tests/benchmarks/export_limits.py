@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from cases import job_on
 from shardscope.model import save
-from shardscope.model.diagram.chart_menu import CHART_TITLES
+from shardscope.model.present.charts.chart_menu import CHART_TITLES
 
 TARGET_S, TARGET_GB = 15, 3
 GIVE_UP_S, GIVE_UP_GB = 30, 4

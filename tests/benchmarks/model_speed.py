@@ -32,11 +32,11 @@ def swaps():
     """The two take turns, so that a noisy moment slows both."""
     peer = peer_evaluation()
     yield "one llm-analysis evaluation", median_ms(peer, 500), "ms", None
-    for name, most_peers in zip(list(CASES)[:5], (8, 8, 8, 40, 40), strict=True):
+    for name, max_peers in zip(list(CASES)[:5], (8, 8, 8, 40, 40), strict=True):
         swap = new_swap(CASES[name]())
         ours, theirs = zip(*((median_ms(swap, 20), median_ms(peer, 50)) for _ in range(15)), strict=True)
         yield f"evaluate a new swap, {name}", statistics.median(ours), "ms", None
-        yield "  in peer evaluations", statistics.median(ours) / statistics.median(theirs), "peers", most_peers
+        yield "  in peer evaluations", statistics.median(ours) / statistics.median(theirs), "peers", max_peers
 
 
 def growth():

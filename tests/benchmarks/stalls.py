@@ -15,10 +15,10 @@ from shardscope.gui.background import Background
 from shardscope.gui.commands import editing, opening, teaching, viewing
 from shardscope.gui.dialogs import questions
 from shardscope.model import save
-from shardscope.model.diagram.chart_menu import CHART_TITLES
-from shardscope.model.examples import example_titles
-from shardscope.model.inspection.sections import Selection
+from shardscope.model.formats.examples import example_titles
 from shardscope.model.network.parts import Element
+from shardscope.model.present.charts.chart_menu import CHART_TITLES
+from shardscope.model.present.inspection.sections import Selection
 from window_speed import LARGEST, Stage
 
 TARGET_MS = 200

@@ -19,7 +19,7 @@ from shardscope.gui.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.launch import application
 from shardscope.gui.window import MainWindow
 from shardscope.model import evaluate, save
-from shardscope.model.diagram.wires import middle
+from shardscope.model.present.diagram.wires import middle
 
 LARGEST = "405B on 9,216 GB300"
 LEFT = Qt.MouseButton.LeftButton

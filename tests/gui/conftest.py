@@ -8,7 +8,7 @@ from shardscope.gui.entry import Entry
 from shardscope.gui.launch import application
 from shardscope.gui.window import MainWindow
 from shardscope.model import save
-from shardscope.model.diagram.wires import middle
+from shardscope.model.present.diagram.wires import middle
 
 NO_KEYS = Qt.KeyboardModifier.NoModifier
 LEFT = Qt.MouseButton.LeftButton

@@ -21,12 +21,12 @@ from shardscope.gui.commands import opening, teaching
 from shardscope.gui.dialogs.studies import StudyDialog
 from shardscope.gui.entry import commit_typing
 from shardscope.model import load
-from shardscope.model.adapt import with_system
-from shardscope.model.constants import fitted_constants
-from shardscope.model.cost.report import evaluate_with
-from shardscope.model.examples import example_titles
+from shardscope.model.analysis.adapt import with_system
+from shardscope.model.engine.report import evaluate_with
+from shardscope.model.formats.examples import example_titles
+from shardscope.model.hardware.constants import fitted_constants
 from shardscope.model.hardware.machine import machine_ids
-from shardscope.model.lessons.lesson import lesson_ids
+from shardscope.model.present.lessons.lesson import lesson_ids
 
 INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
 LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program

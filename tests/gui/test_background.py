@@ -11,7 +11,7 @@ from shardscope.gui.commands.opening import open_path
 from shardscope.gui.dialogs.files import write_when_made
 from shardscope.gui.qt_objects import timer
 from shardscope.model import Scenario, ShardscopeError, load
-from shardscope.model.units import seconds_text
+from shardscope.model.core.units import seconds_text
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from shardscope.gui.commands.opening import open_path, take_in
 from shardscope.gui.commands.teaching import open_lesson
 from shardscope.gui.commands.viewing import step_scale
 from shardscope.model import evaluate
-from shardscope.model.files.opening import read_file
+from shardscope.model.formats.opening import read_file
 from shardscope.model.hardware.machine import machine_ids
-from shardscope.model.lessons.lesson import lesson_ids
+from shardscope.model.present.lessons.lesson import lesson_ids
 
 INPUTS = Path(__file__).parents[1] / "model" / "inputs"
 
@@ -111,4 +111,4 @@ def test_the_key_figures_keep_their_room_in_an_enlarged_interface(open_window, s
     for _ in range(2):
         step_scale(window, 1)
     QApplication.processEvents()
-    assert window.headline.width() >= min(window.headline.least_width(), window.rows.width() - 10)
+    assert window.headline.width() >= min(window.headline.min_width(), window.rows.width() - 10)

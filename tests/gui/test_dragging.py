@@ -9,8 +9,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.editing import selection_menu
 from shardscope.model import evaluate, load
-from shardscope.model.adapt import with_starting_job
-from shardscope.model.examples import example_scenario
+from shardscope.model.analysis.adapt import with_starting_job
+from shardscope.model.formats.examples import example_scenario
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.network.parts import Element
 

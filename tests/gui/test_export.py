@@ -10,8 +10,8 @@ from shardscope.gui.cli.main import main
 from shardscope.gui.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.export.report import report_bytes
 from shardscope.model import ShardscopeError, evaluate, load, save
-from shardscope.model.diagram.chart_menu import CHART_TITLES
 from shardscope.model.hardware.machine import machine_ids
+from shardscope.model.present.charts.chart_menu import CHART_TITLES
 
 TYPED = "<b>R&D</b> ]]> -- 集群 مرحبا"
 pytestmark = pytest.mark.usefixtures("qapp")

@@ -9,11 +9,11 @@ import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog
 from shardscope.gui.dialogs import questions
-from shardscope.model.examples import example_scenario
+from shardscope.model.formats.examples import example_scenario
 
 Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]
 WARM_UP_ACTIONS = 5000  # caches are still filling until then
-MOST_GROWTH = 1.15
+MAX_GROWTH = 1.15
 
 
 @pytest.mark.timeout(3600)
@@ -33,4 +33,4 @@ def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot,
             print(f"{action + 1:,} actions, {sizes_mb[-1]} MB", flush=True)
     QGuiApplication.clipboard().clear()
     if len(settled := sorted(sizes_mb[WARM_UP_ACTIONS // 500 :][:10])) == 10:
-        assert sorted(sizes_mb[-10:])[5] < MOST_GROWTH * settled[5]
+        assert sorted(sizes_mb[-10:])[5] < MAX_GROWTH * settled[5]

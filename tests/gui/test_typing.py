@@ -9,7 +9,7 @@ from shardscope.gui.dialogs.questions import Answer
 from shardscope.gui.panels.fields import Field
 from shardscope.gui.panels.number_box import read_number
 from shardscope.model import ShardscopeError, load
-from shardscope.model.examples import example_titles
+from shardscope.model.formats.examples import example_titles
 
 WHOLE, FRACTION = Field("n", "N"), Field("x", "X", least=0, most=64, decimals=2)
 

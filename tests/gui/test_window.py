@@ -5,9 +5,9 @@ import sys
 import pytest
 from PySide6.QtCore import QObject, QPoint, Qt
 from PySide6.QtTest import QTest
-from shardscope.model.diagram.chart_menu import CHART_TITLES
-from shardscope.model.examples import example_scenario
-from shardscope.model.inspection.sections import Selection
+from shardscope.model.formats.examples import example_scenario
+from shardscope.model.present.charts.chart_menu import CHART_TITLES
+from shardscope.model.present.inspection.sections import Selection
 
 
 def test_the_canvas_has_most_of_a_small_screen(open_window):

@@ -2,8 +2,8 @@
 
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.validation.compare import predict, scores, wrong_verdicts
-from shardscope.model.validation.runs import measurements_from_csv, published_measurements
+from shardscope.model.analysis.validation.compare import predict, scores, wrong_verdicts
+from shardscope.model.analysis.validation.runs import measurements_from_csv, published_measurements
 
 
 @pytest.fixture(scope="module")
@@ -12,7 +12,7 @@ def predictions():
 
 
 @pytest.mark.parametrize(
-    ("name", "runs", "most_error"),
+    ("name", "runs", "max_error"),
     [
         ("training, korthikanti-2022", 8, 0.035),
         ("training", 110, 0.07),
@@ -23,10 +23,10 @@ def predictions():
         ("collectives", 113, 0.15),
     ],
 )
-def test_mean_error(predictions, name, runs, most_error):
+def test_mean_error(predictions, name, runs, max_error):
     (score,) = (score for score in scores(predictions) if score.name == name)
     assert score.runs == runs
-    assert score.mean_error <= most_error
+    assert score.mean_error <= max_error
 
 
 def test_serving_meets_its_target_even_if_the_old_engines_are_taken_for_todays():

@@ -2,9 +2,9 @@
 
 import pytest
 from shardscope.model import Scenario, across_generations, evaluate, plan
-from shardscope.model.adapt import with_system_preset
+from shardscope.model.analysis.adapt import with_system_preset
 from shardscope.model.hardware.machine import find_machine, machine_ids
-from shardscope.model.scenario import cluster_of
+from shardscope.model.scenario.records import cluster_of
 
 
 def test_a_large_job_survives_a_change_of_system(scenario_of):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from shardscope.model import evaluate
-from shardscope.model.diagram.charts import Bars
-from shardscope.model.diagram.diagram import diagram_of
-from shardscope.model.diagram.report_charts import step_time_chart, timeline_chart
+from shardscope.model.core.units import seconds_text
 from shardscope.model.hardware.machine import machine_ids
-from shardscope.model.scenario import cluster_of
-from shardscope.model.units import seconds_text
+from shardscope.model.present.charts.marks import Bars
+from shardscope.model.present.charts.report_charts import step_time_chart, timeline_chart
+from shardscope.model.present.diagram.diagram import diagram_of
+from shardscope.model.scenario.records import cluster_of
 
 
 def overlaps(rects):

@@ -3,8 +3,8 @@ import io
 import networkx as nx
 import pytest
 from shardscope.model import ShardscopeError, topology_graph
-from shardscope.model.network import graph
-from shardscope.model.network.graph import graphml_bytes
+from shardscope.model.formats import graph
+from shardscope.model.formats.graph import graphml_bytes
 
 FAULTS = {"faults": {"failed": ["u1/gpu0"], "slowed": {"u0/nic0--leaf": 0.5}}, "system": {"hosts": ["<a&b>", "ü"]}}
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from shardscope.model import load, save
-from shardscope.model.files.scenario_file import scenario_text
+from shardscope.model.formats.scenario_file import scenario_text
 
 TYPED = """\
 # Capacity review

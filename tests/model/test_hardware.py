@@ -2,12 +2,12 @@
 
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.catalog import resource_table
+from shardscope.model.core.catalog import resource_table
 from shardscope.model.hardware.gpu import find_gpu, gpu_ids
 from shardscope.model.hardware.machine import find_machine, machine_ids
 from shardscope.model.hardware.mig import full_splits, split_profiles
-from shardscope.model.inspection.spec_sheet import spec_sheet, system_counts, unit_bisection_bytes_per_s
-from shardscope.model.scenario import cluster_of
+from shardscope.model.present.inspection.spec_sheet import spec_sheet, system_counts, unit_bisection_bytes_per_s
+from shardscope.model.scenario.records import cluster_of
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.adapt import with_kind
-from shardscope.model.calibration import measured_devices
-from shardscope.model.files.opening import blank_scenario, recognise
+from shardscope.model.analysis.adapt import with_kind
+from shardscope.model.analysis.calibration import measured_devices
+from shardscope.model.formats.opening import blank_scenario, recognise
 
 INPUTS = Path(__file__).parent / "inputs"
 SCRIPT = (INPUTS / "train.sh").read_text().rstrip()

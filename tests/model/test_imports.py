@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from shardscope.model import ShardscopeError, evaluate, placement_table, plan, topology_graph
-from shardscope.model.adapt import with_kind
-from shardscope.model.diagram.diagram import diagram_of
-from shardscope.model.files.importers.nvidia_smi import detect_this_machine
-from shardscope.model.files.opening import blank_scenario, read_file, recognise
+from shardscope.model.analysis.adapt import with_kind
+from shardscope.model.formats.importers.nvidia_smi import detect_this_machine
+from shardscope.model.formats.opening import blank_scenario, read_file, recognise
 from shardscope.model.network.collectives import Collective
-from shardscope.model.scenario import cluster_of
+from shardscope.model.present.diagram.diagram import diagram_of
+from shardscope.model.scenario.records import cluster_of
 from shardscope.model.workload.parameters import total_parameters
 
 INPUTS = Path(__file__).parent / "inputs"

@@ -4,12 +4,12 @@ import pytest
 from shardscope.model import evaluate
 from shardscope.model.cost.work import forward_flops_per_token
 from shardscope.model.hardware.gpu import find_gpu
-from shardscope.model.inspection.spec_sheet import spec_sheet
 from shardscope.model.network.collectives import Collective
 from shardscope.model.network.pairs import find_route
-from shardscope.model.scenario import cluster_of
+from shardscope.model.present.inspection.spec_sheet import spec_sheet
+from shardscope.model.scenario.records import cluster_of
+from shardscope.model.workload.model_config import read_shape
 from shardscope.model.workload.parameters import dense_layer_parameters, total_parameters
-from shardscope.model.workload.shape import read_shape
 
 SMALL = {"layers": 2, "hidden": 64, "heads": 4, "vocab": 1000, "ffn": 100}
 

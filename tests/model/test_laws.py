@@ -7,15 +7,15 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from shardscope.model import Scenario, evaluate
-from shardscope.model.cost.costing import costing_of
-from shardscope.model.cost.explain import explain, figures_of
 from shardscope.model.cost.memory import parameters_held
-from shardscope.model.cost.timeline import timeline_of
-from shardscope.model.files.scenario_file import scenario_from_text, scenario_text
+from shardscope.model.engine.costing import costing_of
+from shardscope.model.engine.explain import explain, figures_of
+from shardscope.model.engine.timeline import timeline_of
+from shardscope.model.formats.scenario_file import scenario_from_text, scenario_text
 from shardscope.model.network.cluster import build_cluster
 from shardscope.model.network.contention import Phase
 from shardscope.model.network.parts import Element, element_name
-from shardscope.model.scenario import cluster_of
+from shardscope.model.scenario.records import cluster_of
 from shardscope.model.workload.parameters import total_parameters, vocabulary_parameters
 from shardscope.model.workload.shards import cut_into_shards
 
@@ -137,7 +137,7 @@ def test_patched_routes_equal_routing_from_scratch(scenario):
     for kind, routed in detail.timing.routed.items():
         phase = detail.costing.phases[kind]
         fresh = Phase(detail.cluster, phase.pattern, phase.members, phase.weights, detail.placement).at_base
-        assert np.array(routed.reach) == pytest.approx(np.array(fresh.reach), rel=1e-9, abs=1e-20)
+        assert np.array(routed.topology) == pytest.approx(np.array(fresh.topology), rel=1e-9, abs=1e-20)
 
 
 @given(st.data(), st.text(max_size=20))

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.diagram.diagram import diagram_of
-from shardscope.model.diagram.playback import play_collective, play_step
-from shardscope.model.examples import example_scenario, example_titles
-from shardscope.model.lessons.expressions import value_of
-from shardscope.model.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_table
-from shardscope.model.scenario import cluster_of
+from shardscope.model.formats.examples import example_scenario, example_titles
+from shardscope.model.present.diagram.diagram import diagram_of
+from shardscope.model.present.diagram.playback import play_collective, play_step
+from shardscope.model.present.lessons.expressions import value_of
+from shardscope.model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_table
+from shardscope.model.scenario.records import cluster_of
 
 
 @pytest.mark.parametrize("number", range(12))

@@ -5,17 +5,17 @@ from itertools import permutations
 import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate, tidy
-from shardscope.model.adapt import rescued
-from shardscope.model.edits import moved_to_spares
-from shardscope.model.inspection.facts import facts_about
-from shardscope.model.inspection.sections import Selection
+from shardscope.model.analysis.adapt import rescued
+from shardscope.model.analysis.validation.runs import published_measurements
+from shardscope.model.core.units import seconds_text
 from shardscope.model.network.collectives import Collective
 from shardscope.model.network.contention import Phase
 from shardscope.model.network.flows import route
 from shardscope.model.network.pairs import find_route
-from shardscope.model.scenario import cluster_of
-from shardscope.model.units import seconds_text
-from shardscope.model.validation.runs import published_measurements
+from shardscope.model.present.inspection.facts import facts_about
+from shardscope.model.present.inspection.sections import Selection
+from shardscope.model.scenario.edits import moved_to_spares
+from shardscope.model.scenario.records import cluster_of
 
 GIB = 2**30
 
@@ -45,7 +45,7 @@ def test_the_collapse_follows_the_wiring_not_the_count(cluster):
 
 def test_the_v100_mesh_holds_six_rings_on_direct_links(cluster):
     collective = Collective(cluster("dgx-1v"), range(8), "all_gather")
-    assert 1 / collective.routed.reach.nvlink_s_per_byte[0] == pytest.approx(120e9)
+    assert 1 / collective.routed.topology.nvlink_s_per_byte[0] == pytest.approx(120e9)
     assert {hop for ring in collective.rings() for hop in ring} <= set(cluster("dgx-1v").paths(0).direct_lanes)
 
 

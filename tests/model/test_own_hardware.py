@@ -5,12 +5,12 @@ from pathlib import Path
 import networkx as nx
 import pytest
 from shardscope.model import Scenario, budget, evaluate, load, save, topology_graph
-from shardscope.model.files.own_catalog import catalog_complaints, save_own
+from shardscope.model.core.records import write_record
+from shardscope.model.formats.graph import graphml_bytes
+from shardscope.model.formats.own_catalog import catalog_complaints, save_own
 from shardscope.model.hardware.builder import Choices, build_machine
 from shardscope.model.hardware.machine import find_machine, machine_ids
-from shardscope.model.lessons.lesson import find_lesson
-from shardscope.model.network.graph import graphml_bytes
-from shardscope.model.records import write_record
+from shardscope.model.present.lessons.lesson import find_lesson
 
 FORMATS = Path(__file__).parent / "formats"
 

@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.validation.compare import predict, scores
-from shardscope.model.validation.own_runs import COLUMNS
-from shardscope.model.validation.runs import measurements_from_csv
-from shardscope.model.validation.summary import verdict_line
+from shardscope.model.analysis.validation.compare import predict, scores
+from shardscope.model.analysis.validation.own_runs import COLUMNS
+from shardscope.model.analysis.validation.runs import measurements_from_csv
+from shardscope.model.present.validation import verdict_line
 from shardscope.model.workload.job import Job
 
 RUN = {"system": "dgx-a100", "gpus": 8, "model": "gpt2", "tp": 2, "step_time_s": 2}

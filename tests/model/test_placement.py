@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
-from shardscope.model.adapt import with_count, with_model, with_system_preset
-from shardscope.model.edits import block_carried_to, carried_to, dropped, with_boundary, with_default_placement
-from shardscope.model.scenario import placed_shards
-from shardscope.model.workload.shape import read_shape
+from shardscope.model.analysis.adapt import with_count, with_model, with_system_preset
+from shardscope.model.scenario.edits import block_carried_to, carried_to, dropped, with_boundary, with_default_placement
+from shardscope.model.scenario.records import placed_shards
+from shardscope.model.workload.model_config import read_shape
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_two_shards_on_one_gpu_share_its_memory_and_time(nine_boxes):
 
 
 def test_a_swap_between_boxes_slows_only_its_two_tensor_groups(nine_boxes):
-    reach = evaluate(nine_boxes.swap(3, 12)).detail.timing.routed["tp"].reach
+    reach = evaluate(nine_boxes.swap(3, 12)).detail.timing.routed["tp"].topology
     rates = 1e-9 / np.maximum(reach.nvlink_s_per_byte, reach.other_s_per_byte)
     assert rates == pytest.approx([47, 47] + [370.8] * 6)
 
@@ -52,7 +52,7 @@ def test_groups_that_share_a_link_share_its_rate(scenario_of):
         pairs = scenario_of(
             "p40-server", model="gpt2", tp=2, dp=dp, tables={"placement": {"moves": [[1, 4], [3, 6]][:dp]}}
         )
-        return evaluate(pairs).detail.timing.routed["tp"].reach.other_s_per_byte[0]
+        return evaluate(pairs).detail.timing.routed["tp"].topology.other_s_per_byte[0]
 
     assert (seconds_a_byte(1), seconds_a_byte(2)) == pytest.approx((1 / 6e9, 2 / 6e9))
 
@@ -65,13 +65,13 @@ def test_link_bytes_are_those_of_the_ring(scenario_of):
 
 
 def test_ranks_follow_megatrons_order(scenario_of):
-    grid = placed_shards(scenario_of(count=4, model="mixtral-8x7b", tp=2, cp=2, pp=2, dp=4, ep=4, expert_tp=1)).grid
+    grid = placed_shards(scenario_of(count=4, model="mixtral-8x7b", tp=2, cp=2, pp=2, dp=4, ep=4, expert_tp=1)).mesh
     groups = {
         kind: next(g for g in grid.members(kind).tolist() if 5 in g)
         for kind in ("tp", "cp", "pipeline", "ep", "expert_dp")
     }
     assert groups == {"tp": [4, 5], "cp": [5, 7], "pipeline": [5, 21], "ep": [4, 5, 6, 7], "expert_dp": [1, 5, 9, 13]}
-    grid = placed_shards(scenario_of(count=4, tp=2, cp=2, pp=2, dp=4, rank_order="tp-cp-ep-pp-dp")).grid
+    grid = placed_shards(scenario_of(count=4, tp=2, cp=2, pp=2, dp=4, rank_order="tp-cp-ep-pp-dp")).mesh
     assert (grid.dense[1, :, 0, 1].tolist(), grid.dense[:, 0, 0, 1].tolist()) == ([5, 13, 21, 29], [1, 5])
 
 

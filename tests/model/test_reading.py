@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from shardscope.model import ShardscopeError
-from shardscope.model.catalog import data_folder as chosen_folder
-from shardscope.model.files.embedded import png_with_scenario, scenario_in_png
-from shardscope.model.files.opening import recognise
-from shardscope.model.files.tables import csv_text
-from shardscope.model.files.text import decode
-from shardscope.model.inspection.sections import Table
-from shardscope.model.records import AS_TABLE, Count, Record, Share, read_record, write_record
+from shardscope.model.core.catalog import data_folder as chosen_folder
+from shardscope.model.core.records import AS_TABLE, Count, Record, Share, read_record, write_record
+from shardscope.model.core.text import decode
+from shardscope.model.formats.embedded import png_with_scenario, scenario_in_png
+from shardscope.model.formats.opening import recognise
+from shardscope.model.formats.tables import csv_text
+from shardscope.model.present.inspection.sections import Table
 
 INPUTS = Path(__file__).parent / "inputs"
 SCENARIO = 'title = "{}"\n[system]\npreset = "dgx-1"\n'

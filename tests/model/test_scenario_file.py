@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 from shardscope.model import Scenario, ShardscopeError, evaluate, load, save
-from shardscope.model.files import migrations
-from shardscope.model.files.scenario_file import scenario_from_text
+from shardscope.model.core import migrations
+from shardscope.model.formats.scenario_file import scenario_from_text
 
 TYPED = (
     'title = "Größe"\n[system]\npreset = "DGX H100"\n[model]\npreset = "Llama3.1 8B"\n[job]\ntp = '

@@ -3,7 +3,7 @@ import random
 
 import pytest
 from shardscope.model import ShardscopeError, advise, evaluate, framework_settings, plan, tidy
-from shardscope.model.adapt import filling_the_system
+from shardscope.model.analysis.adapt import filling_the_system
 
 
 def best_rate(scenario, options, is_acceptable=lambda report: True):

@@ -2,10 +2,10 @@
 
 import pytest
 from shardscope.model import evaluate
-from shardscope.model.cost.explain import explain
-from shardscope.model.cost.timeline import timeline_of
+from shardscope.model.engine.explain import explain
+from shardscope.model.engine.timeline import timeline_of
+from shardscope.model.workload.model_config import read_shape
 from shardscope.model.workload.parameters import total_parameters
-from shardscope.model.workload.shape import read_shape
 
 
 @pytest.fixture

@@ -1,0 +1,221 @@
+"""Keeps a job when the system or the model changes under it, altering as little as will make it run."""
+
+import math
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from ..core.errors import ShardscopeError
+from ..core.records import merged
+from ..engine.report import evaluate
+from ..hardware.machine import find_machine
+from ..network.wiring import MAX_GPUS
+from ..scenario.edits import blocks_moved_to_spares, moved_to_spares
+from ..scenario.records import Scenario, cluster_of, gpu_name, repriced, shards_of
+from ..workload.job import Job, Placement
+from ..workload.model_config import ModelConfig, write_shape
+from ..workload.rules import divisors, job_problems, valid_tensor_degrees
+
+_KEY_NAMES = {
+    "global_batch": "global batch",
+    "expert_tp": "expert TP",
+    "zero_group": "ZeRO group",
+    "vpp": "interleaving",
+}
+_WIDEST_STARTING_TP = 8
+
+
+class Adapted(NamedTuple):
+    scenario: Scenario
+    notice: str  # empty if nothing had to change
+
+
+def _largest(options: list[int], limit: int) -> int:
+    return max(option for option in options if option <= max(limit, 1))
+
+
+def _slots(scenario: Scenario) -> int:
+    return len(cluster_of(scenario).slots(scenario.placement.gpus_per_unit))
+
+
+def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
+    """Replicas are given up first, then context and pipeline stages, and tensor parallelism last."""
+    tp = _largest(valid_tensor_degrees(shape), min(job.tp, slots))
+    pp = min(job.pp, shape.layers, slots // tp)
+    cp = 1 if job.is_serving else _largest(divisors(job.cp), slots // (tp * pp))
+    dp = min(job.dp, slots // (tp * pp * cp))
+    ep = _largest([size for size in divisors(shape.experts or 1) if tp * cp * dp % size == 0], job.ep)
+    step = dp * job.micro_batch
+    return {
+        "tp": tp,
+        "pp": pp,
+        "cp": cp,
+        "dp": dp,
+        "ep": ep,
+        "vpp": min(job.vpp, shape.layers // pp),
+        "expert_tp": job.expert_tp if tp * cp * dp % (ep * (job.expert_tp or 1)) == 0 else None,
+        "zero_group": job.zero_group if dp * cp % (job.zero_group or 1) == 0 else None,
+        "global_batch": job.global_batch and max(round(job.global_batch / step), 1) * step,
+    }
+
+
+def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
+    """It would go onto every figure and report."""
+    old, names = before.system.box, []
+    if cluster_of(scenario).wiring.title != cluster_of(before).wiring.title:
+        names += [old.name, old.gpu_spec.name.split(" ")[0]]
+    if before.model and before.model.title != (scenario.model and scenario.model.title):
+        names.append(before.model.title)
+    return any(name and name.lower() in scenario.title.lower() for name in names)
+
+
+def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> Adapted:
+    shards, notes = shards_of(scenario), []
+    if shards and (
+        shards.problems
+        or shards.ranks > (room or shards.ranks)
+        or any(job_problems(shards.model, shards.job, shards.layout))
+        or shards.layout.ep != shards.job.ep
+    ):
+        keys = _valid_job_keys(scenario.job, shards.model, room or _slots(scenario))
+        changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
+        scenario = scenario.changed({"job": changes})
+        listed = (
+            f"{_KEY_NAMES.get(key, key.upper())} {getattr(shards.job, key)} → {value or 'default'}"
+            for key, value in changes.items()
+        )
+        notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
+    if before.placement.moves and not scenario.placement.moves:
+        notes.append("Shards went back to their default places.")
+    if before.job.layers_per_stage != scenario.job.layers_per_stage:
+        notes.append("The layers were spread evenly over the stages.")
+    if (before.faults, before.system.mig, before.notes) != (scenario.faults, scenario.system.mig, scenario.notes):
+        notes.append("The old system's faults, MIG splits and notes were cleared; Undo brings them back.")
+    scenario = repriced(scenario, before)
+    if before.budget.price_per_gpu_hour is not None and scenario.budget.price_per_gpu_hour is None:
+        notes.append(
+            f"The price stays with the {gpu_name(before.system)}; the {gpu_name(scenario.system)} has none yet."
+        )
+    if _title_is_outdated(scenario, before):
+        scenario = replace(scenario, title="")
+        notes.append("The title named what has changed, and was cleared.")
+    return Adapted(scenario, " ".join(notes))
+
+
+def with_system(scenario: Scenario, system: dict[str, Any]) -> Adapted:
+    """`system` is a whole [system] table."""
+    tables = scenario.to_dict() | {"system": system}
+    try:
+        kept = Scenario.from_dict(tables)
+        if cluster_of(kept).wiring.kinds[0].counts == cluster_of(scenario).wiring.kinds[0].counts:
+            return _adapted(kept, scenario)
+    except ShardscopeError:
+        pass  # the moves or faults name parts that are gone; if the system itself is at fault, the next reading says so
+    bare = {key: value for key, value in tables.items() if key not in ("placement", "faults", "notes")}
+    return _adapted(Scenario.from_dict(bare | {"system": {k: v for k, v in system.items() if k != "mig"}}), scenario)
+
+
+def with_free_leaves(system: dict[str, Any]) -> dict[str, Any]:
+    """A [system] table whose number of units may change: leaves that were listed one by one go back to the design's."""
+    return merged(system, {"fabric": {"leaf_sizes": None, "pod_sizes": None}})
+
+
+def with_count(scenario: Scenario, count: int) -> Adapted:
+    """This many of the system's first kind of unit, and nothing else."""
+    system = {
+        key: value
+        for key, value in scenario.to_dict()["system"].items()
+        if key in ("preset", "machine", "fabric", "calibration")
+    }
+    return with_system(scenario, with_free_leaves(system) | {"count": count})
+
+
+def with_room_for(scenario: Scenario, gpus: int) -> Adapted:
+    wiring = cluster_of(scenario).wiring
+    if gpus <= wiring.gpus:
+        return Adapted(scenario, "")
+    grown = with_count(
+        scenario, -(-gpus * scenario.system.count // int(wiring.gpus_of_unit[wiring.kind_of_unit == 0].sum()))
+    ).scenario
+    return Adapted(grown, f"The system grew to {cluster_of(grown).wiring.title}, to have {gpus:,} GPUs.")
+
+
+def with_system_preset(scenario: Scenario, preset: str) -> Adapted:
+    """With the count that comes nearest to the present number of GPUs and still has room for the job."""
+    gpus, machine = cluster_of(scenario).wiring.gpus, find_machine(preset)
+    gpus_per_count = machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
+    used_gpus = min(scenario.job.ranks, gpus) if scenario.model else 1
+    count = max(round(gpus / gpus_per_count), math.ceil(used_gpus / gpus_per_count))
+    max_count = MAX_GPUS // gpus_per_count if machine.parts.nic else 1
+    return with_system(scenario, {"preset": preset, "count": min(count, max_count)})
+
+
+def with_layout_of(scenario: Scenario, planned: Scenario) -> Adapted:
+    """Takes the system, the job and the placement of a study's row, and leaves the rest as it is now."""
+    moved = Adapted(scenario, "")
+    if planned.system != scenario.system:
+        jobless = replace(scenario, model=None, job=Job(), placement=Placement())
+        moved = with_system(jobless, planned.to_dict()["system"])
+    laid_out = replace(moved.scenario, model=scenario.model, job=planned.job, placement=planned.placement)
+    return Adapted(laid_out, moved.notice)
+
+
+def with_model(scenario: Scenario, shape: ModelConfig | None) -> Adapted:
+    tables = {key: value for key, value in scenario.to_dict().items() if key != "model"}
+    if shape is None:
+        return Adapted(Scenario.from_dict(tables), "")
+    if sum(scenario.job.layers_per_stage) != shape.layers:
+        tables.get("job", {}).pop("layers_per_stage", None)
+    changed = Scenario.from_dict(tables | {"model": write_shape(shape)})
+    if scenario.model is None and scenario.job == Job():
+        return Adapted(with_starting_job(changed), "")
+    return _adapted(changed, scenario)
+
+
+def with_kind(scenario: Scenario, kind: str) -> Adapted:
+    """Serving starts in the format that the weights were published in, and training in one that can be trained in."""
+    before, published = scenario.job.precision, scenario.model and scenario.model.weights_precision
+    precision = (published or before) if kind == "serving" else None if before in ("int8", "int4") else before
+    notice = f"The precision is now {precision or 'the default'}." if precision != before else ""
+    return Adapted(scenario.changed({"job": {"kind": kind, "precision": precision}}), notice)
+
+
+def with_starting_job(scenario: Scenario) -> Scenario:
+    """An ordinary layout over the whole system: the least model parallelism that fits, and replicas for the rest."""
+    shape, slots = scenario.model, _slots(scenario)
+    assert shape
+    widest = min(_WIDEST_STARTING_TP, slots, cluster_of(scenario).wiring.kinds[0].gpus)
+    degrees = [(tp, 1) for tp in valid_tensor_degrees(shape) if tp <= widest]
+    tp = degrees[-1][0]
+    degrees += [(tp, 2**power) for power in range(1, 8) if 2**power <= min(slots // tp, shape.layers)]
+    candidate = scenario
+    for tp, pp in degrees:
+        dp = slots // (tp * pp)
+        ep = _largest([size for size in divisors(shape.experts or 1) if tp * dp % size == 0], 64)
+        candidate = scenario.changed({"job": {"tp": tp, "pp": pp, "dp": dp, "ep": ep}})
+        if evaluate(candidate).fits:
+            break
+    return candidate
+
+
+def rescued(scenario: Scenario) -> Scenario:
+    """With the shards that cannot run on spares: alone, or with the rest of their tensor group where that is faster."""
+    options = [moved_to_spares(scenario)]
+    if scenario.job.tp > 1 and not scenario.placement.pinned:
+        options.append(moved_to_spares(blocks_moved_to_spares(scenario, scenario.job.tp)))
+    reports = [evaluate(option) for option in options]
+    return min(reports, key=lambda report: (not report.fits, report.step_time_s or math.inf)).scenario
+
+
+def filling_the_system(scenario: Scenario) -> Adapted:
+    """As many replicas as there is room for, on the GPUs that are alive and no smaller than those in use."""
+    job, cluster, shards = scenario.job, cluster_of(scenario), shards_of(scenario)
+    used = shards.placement(scenario.placement.moves) if shards else []
+    slots = cluster.slots(scenario.placement.gpus_per_unit)
+    min_bytes = cluster.memory_bytes[used].min() if len(used) else 0
+    sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= min_bytes))[slots].sum())
+    filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
+    adapted = _adapted(filled, scenario, sound)
+    if sound in (0, len(slots)) or not filled.model:
+        return adapted
+    return adapted._replace(scenario=moved_to_spares(adapted.scenario, min_bytes))

@@ -1,0 +1,145 @@
+"""The single changes that would help most, each with its evaluated gain."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..core.errors import ShardscopeError
+from ..core.progress import Progress, unwatched
+from ..core.units import gib_text, share_text
+from ..engine.costing import PhaseCache
+from ..engine.report import Report, evaluate, evaluate_with
+from ..hardware.constants import fitted_constants
+from ..scenario.edits import with_boundary
+from ..scenario.records import Scenario
+from .adapt import filling_the_system, rescued
+from .planning.candidates import RECOMPUTES
+
+_MAX_SUGGESTIONS = 3
+_MIN_GAIN = 0.005
+_MAX_TOKEN_SLOWDOWN = 1.25  # throughput is not worth a much slower token
+
+Option = tuple[str, str, Callable[[], Scenario]]  # what it changes, its text, and how to make it
+
+
+class Advice(NamedTuple):
+    text: str
+    gain: float | None  # in throughput, as a share; None where the job could not run before
+    gain_text: str
+    scenario: Scenario
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"scenario": self.scenario.to_dict()}
+
+
+def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    assert report.detail.shards and report.detail.costing
+    job, layout, formats = report.scenario.job, report.detail.shards.layout, report.detail.costing.formats[0]
+    degrees = ("tp", "pp", "dp") if job.is_serving else ("tp", "pp", "dp", "cp")
+    for less in degrees:
+        for more in degrees:
+            if less != more and getattr(job, less) % 2 == 0:
+                values = {less: getattr(job, less) // 2, more: getattr(job, more) * 2}
+                yield "degrees", " and ".join(f"{key.upper()} {value}" for key, value in values.items()), values
+    sizes = {"ep": "EP"} if report.detail.shards.model.experts else {}
+    sizes |= (
+        {"batch": "Batch"}
+        if job.is_serving
+        else {"micro_batch": "Micro-batch"} | ({"vpp": "Interleaving"} if job.pp > 1 else {})
+    )
+    for key, title in sizes.items():
+        for value in {getattr(job, key) * 2, getattr(job, key) // 2} - {0}:
+            yield key, f"{title} {value}", {key: value}
+    if formats.weights in ("fp32", "tf32"):
+        yield "precision", "16-bit precision", {"precision": "bf16"}
+    elif formats.weights in ("bf16", "fp16"):
+        narrow = "int8" if job.is_serving and not report.detail.cluster.gpu_kinds[0].tflops.fp8 else "fp8"
+        yield "precision", f"{narrow} precision", {"precision": narrow}
+    if job.flash_attention is False:
+        yield "attention", "Flash attention", {"flash_attention": None}
+    if job.is_serving:
+        yield from [("batch", f"Batch {report.max_batch}", {"batch": report.max_batch})] * bool(
+            report.max_batch and not report.fits
+        )
+        return
+    yield from (
+        ("zero", f"ZeRO-{zero}", {"zero": zero}) for zero in range(4) if zero != job.zero and job.dp * job.cp > 1
+    )
+    yield from (("recompute", f"Recompute {kind}", {"recompute": kind}) for kind in RECOMPUTES if kind != job.recompute)
+    yield from [("stack", "The tuned stack", {"stack": "tuned"})] * (job.stack != "tuned")
+    yield from [("sequence", "Sequence parallelism", {"sequence_parallel": None})] * (
+        layout.tp > 1 and not layout.sequence_parallel
+    )
+    yield from [("schedule", "The 1F1B schedule", {"schedule": "1f1b"})] * layout.is_gpipe
+
+
+def _options(report: Report) -> Iterator[Option]:
+    scenario, shards = report.scenario, report.detail.shards
+    assert shards
+    if scenario.placement.moves:
+        yield "placement", "Put the shards back", partial(scenario.changed, {"placement": {"moves": None}})
+    if report.detail.is_blocked.any():
+        yield "placement", "Move to spares", partial(rescued, scenario)
+    if report.detail.cluster.health.of_element:
+        yield "faults", "Repair the faults", partial(scenario.changed, {"faults": None})
+    # The batch is kept, so that a gain is never just a larger step.
+    fixed = (
+        scenario if scenario.job.is_serving else scenario.changed({"job": {"global_batch": shards.layout.global_batch}})
+    )
+    yield "fill", "Use the idle GPUs", lambda: filling_the_system(scenario).scenario
+    size = int(report.detail.cluster.wiring.gpus_of_unit.max())
+    if (fill := 2 ** (size.bit_length() - 1)) < size:
+        yield (
+            "fill",
+            f"Use {fill} GPUs of each {report.detail.cluster.wiring.machine.unit_noun}",
+            lambda: (
+                filling_the_system(scenario.changed({"placement": {"gpus_per_unit": fill, "moves": None}})).scenario
+            ),
+        )
+    if report.detail.timing and shards.layout.pp > 1:
+        stage = report.detail.timing.pace.cell // shards.layout.dp
+        for boundary, step in ((stage - 1, 1), (stage, -1)):
+            if 0 <= boundary < shards.layout.pp - 1:
+                layer = sum(shards.layers_per_stage[: boundary + 1]) + step
+                yield (
+                    "layers",
+                    f"A layer from stage {stage + 1} to {stage + 1 - step}",
+                    partial(with_boundary, scenario, boundary, layer),
+                )
+    for kind, text, keys in _job_changes(report):
+        yield kind, text, partial((fixed if "dp" in keys or "micro_batch" in keys else scenario).changed, {"job": keys})
+
+
+def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | None, str] | None:
+    """How a change ranks, its gain and that in words; None if it is no help."""
+    if not after.tokens_per_s:
+        return None
+    if not before.tokens_per_s:
+        return (after.fits, after.tokens_per_s), None, "runs" if after.fits else "runs, too full"
+    gain = after.tokens_per_s / before.tokens_per_s - 1
+    gain_text = f"{'+' if gain >= 0 else '−'}{share_text(abs(gain))}"
+    if not before.fits:
+        saved_bytes = before.detail.device_bytes.max() - after.detail.device_bytes.max()
+        if after.fits:
+            return (True, gain), gain, f"fits, {gain_text}"
+        return ((False, saved_bytes), gain, f"−{gib_text(saved_bytes)}") if saved_bytes > 2**28 else None
+    is_slow = (after.tpot_s or 0) > _MAX_TOKEN_SLOWDOWN * (before.tpot_s or 0)
+    return ((True, gain), gain, gain_text) if after.fits and gain > _MIN_GAIN and not is_slow else None
+
+
+def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
+    """Up to three single changes, the best first. Those that make a job fit or run come before all."""
+    before = evaluate(scenario)
+    options = list(_options(before)) if before.detail.shards else []
+    phases: PhaseCache = {}
+    best: dict[str, tuple[tuple[bool, float], Advice]] = {}
+    for done, (kind, text, change) in enumerate(options):
+        progress(done / len(options))
+        try:
+            changed = change()
+        except ShardscopeError:
+            continue
+        merit = changed != scenario and _merit(before, evaluate_with(changed, fitted_constants(), phases))
+        if merit and (kind not in best or merit[0] > best[kind][0]):
+            best[kind] = merit[0], Advice(text, *merit[1:], changed)
+    return [advice for _, advice in sorted(best.values(), key=lambda entry: entry[0], reverse=True)[:_MAX_SUGGESTIONS]]

@@ -1,0 +1,151 @@
+"""Estimates the layouts of a search space, the most promising first, and passes over those that cannot win."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Flags, Floats, Ints
+from ...core.progress import Progress
+from ...cost.precision import rates_for
+from ...cost.work import forward_flops_per_token
+from ...hardware.constants import Stack, fitted_constants
+from ...workload.megatron_rules import megatron_refuses
+from ...workload.parameters import total_parameters
+from .candidates import GRID_KEYS, Columns, Space, batches_after, select
+from .estimates import estimate
+
+_GRIDS_IN_A_WAVE = 150
+_REFINED_LAYOUTS = 12
+_MAX_ROWS = 45_000  # each stands for up to twelve layouts
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
+
+
+class Survey:
+    """Flat arrays with one entry for each distinct layout that was estimated."""
+
+    def __init__(
+        self,
+        space: Space,
+        changes: Stack,
+        max_tpot_s: float,
+        max_ttft_s: float,
+        progress: Progress,
+        until_one_fits: bool = False,
+    ) -> None:
+        self._space = space
+        self._changes = changes
+        self._limits = max_tpot_s, max_ttft_s
+        grids, found, rows_done = space.grids(), [], 0
+        kind, capacity = self._weakest_gpus(grids)
+        floor_s, state_bytes = self._floors(grids)
+        # Splitting tensors or sequences costs traffic that the floor leaves out, and far more across units.
+        promise = (
+            floor_s * (1 + 0.04 * np.log2(grids["tp"] * grids["cp"])) * np.where(grids["tp"] > grids["fill"], 3, 1)
+        )
+        waiting, best_s = np.lexsort((promise, state_bytes > capacity)), np.inf
+        while len(waiting) and rows_done < _MAX_ROWS and not (until_one_fits and np.isfinite(best_s)):
+            progress(rows_done / _MAX_ROWS)
+            size = _GRIDS_IN_A_WAVE * (1 + len(found))
+            wave, waiting = waiting[:size], waiting[size:]
+            for each in np.unique(kind[wave]).tolist():
+                rows = space.with_batches(select(grids | {"capacity": capacity}, wave[kind[wave] == each]))
+                if len(rows["tp"]):
+                    found.append(self._estimated(rows, each))
+                    rows_done += len(rows["tp"])
+                    best_s = min(best_s, found[-1]["s_per_token"][found[-1]["is_usable"]].min(initial=np.inf))
+            waiting = waiting[(floor_s[waiting] < best_s) & (state_bytes[waiting] <= capacity[waiting])]
+        self.is_complete = not len(waiting)
+        self.columns: Columns = _joined(found)
+        if found and space.job.is_serving and "batch" not in space.pinned and not until_one_fits:
+            self.columns = _joined([self.columns, *self._between_batches()])
+        self.count = len(self.columns["tp"]) if found else 0
+
+    def _between_batches(self) -> Iterator[Columns]:
+        """A layout is best at the last batch within its limits, which mostly lies between two of those first tried."""
+        usable = np.flatnonzero(self.columns["is_usable"])
+        best = select(self.columns, usable[np.argsort(self.columns["s_per_token"][usable], kind="stable")])
+        firsts = np.sort(np.unique(np.column_stack([best[key] for key in GRID_KEYS]), axis=0, return_index=True)[1])
+        for index in firsts[:_REFINED_LAYOUTS]:
+            batches = batches_after(int(best["batch"][index]))
+            if len(batches):
+                rows = select({key: best[key] for key in (*GRID_KEYS, "vpp")}, np.full(len(batches), index))
+                kind, capacity = self._weakest_gpus(rows)
+                yield self._estimated(rows | {"batch": batches, "capacity": capacity}, int(kind[0]))
+
+    def _weakest_gpus(self, grids: Columns) -> tuple[Ints, Floats]:
+        """The slowest kind, and the least memory, among the GPUs that each grid fills."""
+        cluster, ranks = self._space.cluster, grids["tp"] * grids["cp"] * grids["pp"] * grids["dp"]
+        by_speed = np.argsort([max(gpu.tflops.fp16, gpu.tflops.fp32) for gpu in cluster.gpu_kinds])
+        kind, capacity = np.zeros(len(ranks), dtype=np.intp), np.zeros(len(ranks))
+        for fill in self._space.unit_fills():
+            slots, chosen = self._space.slots(fill), grids["fill"] == fill
+            kind[chosen] = by_speed[np.minimum.accumulate(np.argsort(by_speed)[cluster.kind_of[slots]])][
+                ranks[chosen] - 1
+            ]
+            capacity[chosen] = np.minimum.accumulate(cluster.memory_bytes[slots])[ranks[chosen] - 1]
+        return kind, capacity
+
+    def _floors(self, grids: Columns) -> tuple[Floats, Floats]:
+        """No layout on a grid can take less time for a token, or less memory on a GPU, than these."""
+        space, constants = self._space, fitted_constants()
+        shape, layout, pp = space.shape, space.layout, grids["pp"]
+        rates = [
+            rates_for(gpu, shape, space.job, constants.stack(space.job.stack, self._changes), constants)
+            for gpu in space.cluster.gpu_kinds
+        ]
+        per_replica = grids["tp"] * grids["cp"] * pp
+        if space.job.is_serving:
+            spread = np.maximum(grids["tp"], grids["ep"]) * pp
+            return np.zeros(len(pp)), total_parameters(shape) * min(rates[0].bytes_per_weight, 2) / (
+                spread * grids["tp"]
+            )
+        fastest = max(
+            each.linear_peak_flops_per_s * max(each.matmul_efficiency, each.attention_efficiency) for each in rates
+        )
+        floor_s = 3 * forward_flops_per_token(shape, layout.seq_len) / (fastest * per_replica * grids["dp"])
+        bubble = (pp - 1) / (-(-shape.layers // pp) * (layout.global_batch // grids["dp"]))
+        return floor_s * (1 + bubble / 2), 16 * total_parameters(shape) / (per_replica * grids["dp"])
+
+    def _estimated(self, rows: Columns, gpu_kind: int) -> Columns:
+        capacity = rows.pop("capacity")
+        figures = estimate(self._space, rows, self._changes, gpu_kind)
+        space, shape = self._space, figures.time_s.shape
+        suits_megatron = np.broadcast_to(space.job.is_serving or ~megatron_refuses(space.layout_of(rows)), shape)
+        zero, recompute, row = (space.is_distinct(rows) & (suits_megatron | (not space.megatron_only))).nonzero()
+        columns: dict[str, Any] = {key: values[zero, recompute, row] for key, values in figures._asdict().items()}
+        columns |= select(rows, row) | {
+            "zero": zero,
+            "recompute": recompute,
+            "suits_megatron": suits_megatron[zero, recompute, row],
+            "over_bytes": columns["memory_bytes"] - capacity[row],
+        }
+        is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
+        return columns | {"is_usable": (columns["over_bytes"] <= 0) & is_quick}
+
+    def changes_for(self, index: int) -> dict[str, Any]:
+        """The scenario's tables for one layout."""
+        space, row = self._space, select(self.columns, index)
+        job: dict[str, Any] = {
+            key: int(row[key]) for key in ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch") if key in row
+        }
+        if not space.job.is_serving:
+            zeros, recomputes = space.variants()
+            job |= {
+                "zero": zeros[row["zero"]],
+                "recompute": recomputes[row["recompute"]],
+                "global_batch": space.layout.global_batch,
+            }
+        is_full = row["fill"] == space.cluster.wiring.gpus_of_unit.max()
+        placement = {"gpus_per_unit": None if is_full else int(row["fill"]), "moves": None, "pinned": None}
+        return {"job": job | dict.fromkeys(("layers_per_stage", "expert_tp", "zero_group")), "placement": placement}
+
+    def pareto_front(self) -> Ints:
+        """The usable layouts that no other beats on both speed and memory, fastest first."""
+        usable = np.flatnonzero(self.columns["is_usable"])
+        order = usable[np.lexsort((self.columns["memory_bytes"][usable], self.columns["s_per_token"][usable]))]
+        least_before = np.minimum.accumulate(np.append(np.inf, self.columns["memory_bytes"][order]))[:-1]
+        return order[self.columns["memory_bytes"][order] < least_before]

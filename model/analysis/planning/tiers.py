@@ -1,0 +1,85 @@
+"""A quick guess at each group's topology, from its size and stride alone. The shortlist is then routed."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ...core.arrays import Ints
+from ...network.cluster import Cluster
+from ...network.contention import GroupTopology, Phase
+from ...network.flows import Pattern
+from ...workload.job import AXES, ParallelConfig, axis_order
+
+
+def group_shape(kind: str, layout: ParallelConfig, rank_order: str) -> tuple[Ints, Ints]:
+    """The size of a kind of group, and the distance between its ranks."""
+    sizes = {"tp": layout.tp, "cp": layout.cp, "dp": layout.dp, "pp": layout.pp, "ep": 1}
+    if kind in ("ep", "expert_tp", "expert_dp"):
+        sizes |= {"tp": layout.expert_tp, "cp": 1, "ep": layout.ep, "dp": layout.expert_dp}
+    order, ones = axis_order(rank_order), np.ones_like(layout.tp)
+    strides = {
+        axis: np.prod([ones * sizes[faster] for faster in order[: order.index(axis)]] or [ones], axis=0)
+        for axis in AXES
+    }
+    if kind == "dp":
+        return layout.dp * layout.cp, np.where(layout.cp > 1, np.minimum(strides["cp"], strides["dp"]), strides["dp"])
+    if kind == "tied":
+        return 2 * ones, strides["pp"] * np.maximum(layout.pp - 1, 1)
+    axis = kind.removeprefix("expert_")
+    return ones * sizes[axis], strides[axis]
+
+
+@lru_cache(maxsize=128)
+def _routed_in_a_box(cluster: Cluster, pattern: Pattern, size: int, stride: int, ranks: int) -> GroupTopology:
+    members = np.moveaxis(np.arange(ranks).reshape(-1, size, stride), 1, 2).reshape(-1, size)
+    if pattern == "send":
+        members = np.stack([members[:, :-1].ravel(), members[:, 1:].ravel()], axis=1)
+    topology = Phase(cluster, pattern, members, np.ones(len(members)), cluster.slots(None)).at_base.topology
+    return GroupTopology(*(float(field.max()) for field in topology))
+
+
+def estimated_topology(
+    cluster: Cluster, pattern: Pattern, size: Ints, stride: Ints, ranks: Ints, fill: Ints, both_ways: bool
+) -> GroupTopology:
+    """Of the worst group, with NVLink inside a unit and the member's share of the NICs between units."""
+    wiring, fabric, unit = cluster.wiring, cluster.fabric, cluster.wiring.kinds[0]
+    rates = unit.channel_rates(np.ones(len(unit.links)))
+    port_rate = max(
+        sum(rates[c] for c, ends in enumerate(unit.channel_ends) if ends[0] == 0 and unit.channel_is_nvlink[c] == kind)
+        for kind in (True, False)
+    )
+    port_s = 1 / (port_rate * wiring.calibration.nvlink)
+    nic_rate = rates[unit.link_channel[-1]] * wiring.calibration.other_links
+    nic_s = np.maximum(fill / max(unit.counts["nic"], 1e-9), min(unit.gpus / max(unit.counts["nic"], 1), 1)) / nic_rate
+    span = size * stride
+    leaves_unit = (ranks > fill) & (fill % span != 0) & (size > 1)
+    # Where groups and units are out of step, some group has only a few members on one side of a boundary.
+    fewest = np.where(leaves_unit, np.clip(np.gcd(span, fill) // stride, 1, size), size)
+    usual = np.clip(fill / stride, 1, size)
+    domains = np.where(leaves_unit, np.maximum(np.ceil(size / usual), 2), 1)
+    if pattern == "ring":
+        inside, outside = np.where(leaves_unit, 1 - 1 / usual, 1), leaves_unit / fewest
+    elif pattern == "all_to_all":
+        inside, outside = size - 1.0, leaves_unit * (size - fewest)
+        outside = outside * np.where(span > fill * fabric.design.units_per_leaf, fabric.oversubscription, 1)
+    else:
+        sharing = 1 + (size > 2) * both_ways
+        inside, outside = sharing * (stride < fill), leaves_unit * np.where(stride >= fill, sharing, 1)
+    has_switch = len(unit.boards) > 0
+    devices = np.minimum(size, 2) if pattern == "send" else size
+    on_switches = has_switch & (usual > 1) & (fewest == usual)
+    fields = np.array(
+        np.broadcast_arrays(
+            devices, domains, not unit.machine.nvlinks, on_switches, 0, inside * port_s, outside * nic_s
+        ),
+        dtype=float,
+    )
+    if not has_switch:  # a mesh or a PCIe tree has no single rate, but it is small enough to route
+        covered = np.minimum(ranks, fill) // span * span
+        chosen = np.flatnonzero(~leaves_unit & (size > 1) & (covered > 0))
+        keys, which = np.unique(np.stack([size, stride, covered])[:, chosen], axis=1, return_inverse=True)
+        routed = np.array([_routed_in_a_box(cluster, pattern, *key) for key in keys.T.tolist()]).reshape(
+            -1, len(fields)
+        )
+        fields[:, chosen] = routed[which].T
+    return GroupTopology(*fields)

@@ -1,0 +1,226 @@
+"""A better placement for the same job, around faults and pinned shards."""
+
+import random
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Ints
+from ..core.errors import ShardscopeError
+from ..core.progress import Progress, unwatched
+from ..core.units import plural, seconds_text, share_text
+from ..engine.report import Report, evaluate
+from ..network.parts import find_element
+from ..scenario.edits import blocks_moved_to_spares, moved_to_spares
+from ..scenario.records import Scenario, placed_shards, with_placement
+
+_MAX_SMALL_SYSTEM = 16
+_EVALUATIONS_ON_A_SMALL_SYSTEM = 1500
+_EVALUATED_RANKS, _MAX_EVALUATIONS = 250_000, 400
+_PATIENCE = 40
+_MIN_GAIN = 1e-6
+
+Score = tuple[bool, float, float]  # cannot run; overflow beyond the start's; the step, with ties broken
+
+
+class Tidied(NamedTuple):
+    scenario: Scenario
+    step_time_before_s: float | None
+    step_time_s: float | None
+    moved: int
+    summary: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"scenario": self.scenario.to_dict()}
+
+
+class _Search:
+    def __init__(self, scenario: Scenario, progress: Progress) -> None:
+        self.scenario = scenario
+        self.shards = shards = placed_shards(scenario)
+        self.cluster = shards.cluster
+        self.start = shards.placement(scenario.placement.moves)
+        self.pinned = np.array(scenario.placement.pinned, dtype=np.intp)
+        self.is_small = self.cluster.devices <= _MAX_SMALL_SYSTEM
+        self.allowance = (
+            _EVALUATIONS_ON_A_SMALL_SYSTEM if self.is_small else min(_EVALUATED_RANKS // shards.ranks, _MAX_EVALUATIONS)
+        )
+        self.order = self.cluster.slots(None)
+        self.position = np.argsort(self.order)
+        self._progress = progress
+        self._scores: dict[bytes, Score] = {}
+        self._random = random.Random(0)
+        self.before = self.best = evaluate(scenario)
+        self._allowed_fill = max(self.before.detail.fullest_share, 1.0)
+        layout, unit = shards.layout, int(self.cluster.wiring.gpus_of_unit.min())
+        self.block_sizes = sorted(
+            {
+                1,
+                *(
+                    size
+                    for size in (layout.tp, layout.tp * layout.cp, layout.ep * layout.expert_tp, unit)
+                    if size <= unit
+                ),
+            }
+        )
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self._scores) >= self.allowance
+
+    def _score_of(self, report: Report) -> Score:
+        timing, overflow = report.detail.timing, max(report.detail.fullest_share - self._allowed_fill, 0.0)
+        if timing is None:
+            return True, overflow, float(report.detail.is_blocked.sum())
+        # The step is a maximum, and so is flat under most swaps. The means show progress on the flat.
+        slack_s = timing.pace.cell_s.mean() + sum(group_s.mean() for group_s in timing.group_s)
+        return False, overflow, timing.step_s + 1e-4 * slack_s
+
+    def score(self, placement: Ints) -> Score:
+        key = placement.tobytes()
+        if key not in self._scores:
+            self._progress(min(len(self._scores) / self.allowance, 1))
+            report = evaluate(with_placement(self.scenario, placement))
+            self._scores[key] = self._score_of(report)
+            if self._scores[key] < self._score_of(self.best):
+                self.best = report
+        return self._scores[key]
+
+    def exchanged(self, placement: Ints, device: int, other: int, size: int = 1) -> Ints:
+        """With the contents of the aligned blocks that hold these two devices exchanged."""
+        firsts = []
+        for each in (device, other):
+            origin = self.position[self.cluster.wiring.first_gpu[self.cluster.unit_of[each]]]
+            firsts.append(min(origin + (self.position[each] - origin) // size * size, len(self.order) - size))
+        if abs(firsts[0] - firsts[1]) < size:
+            return placement
+        a, b = (self.order[first : first + size] for first in firsts)
+        mapping = np.arange(self.cluster.devices)
+        mapping[a], mapping[b] = b, a
+        return mapping[placement]
+
+    def keeps_pins(self, placement: Ints) -> bool:
+        return np.array_equal(placement[self.pinned], self.start[self.pinned])
+
+    def seeds(self) -> Iterator[Ints]:
+        """The default order, carried block by block to where the pins are, and off the damaged parts."""
+        yield self.start
+        units = np.ones(self.cluster.wiring.units, dtype=bool)
+        units[[*self.cluster.health.links_of_unit, *self.cluster.unit_of[self.cluster.speed < 1]]] = False
+        slots = self.cluster.slots(self.scenario.placement.gpus_per_unit)
+        sound = (
+            slots[units[self.cluster.unit_of[slots]]],
+            slots[(self.cluster.speed[slots] == 1) & self.cluster.can_join(slots)[slots]],
+        )
+        for devices in (slots, *sound):
+            for size in self.block_sizes if len(self.pinned) else [1]:
+                if len(placement := devices[: self.shards.ranks]) == self.shards.ranks:
+                    for width in (size, 1):
+                        for rank in self.pinned:
+                            placement = self.exchanged(placement, int(placement[rank]), int(self.start[rank]), width)
+                    placement = placement.copy()
+                    placement[self.pinned] = self.start[self.pinned]
+                    yield placement
+
+    def rescues(self) -> Iterator[Ints]:
+        """The start and the default, with each size of block carried off the damaged GPUs."""
+        default = self.shards.default_placement
+        for scenario in (
+            (self.scenario, with_placement(self.scenario, default)) if self.cluster.health.of_element else ()
+        ):
+            for size in self.block_sizes:
+                moved = blocks_moved_to_spares(scenario, size)
+                with suppress(ShardscopeError):  # there are too few spares; the search may still find a way
+                    moved = moved_to_spares(moved)
+                if self.keeps_pins(placement := self.shards.placement(moved.placement.moves)):
+                    yield placement
+
+    def _better_neighbour(self, placement: Ints) -> Ints | None:
+        pairs = list(combinations(range(self.cluster.devices), 2))
+        found = [self.exchanged(placement, *pair, size) for size in self.block_sizes for pair in pairs[:: size**2]]
+        self._random.shuffle(found)
+        return next(
+            (other for other in found if self.keeps_pins(other) and self.score(other) < self.score(placement)), None
+        )
+
+    def search_small(self) -> None:
+        """Descents from random starts, until they have long found nothing better."""
+        placement, stale = self.best.detail.placement, 0
+        while not self.is_spent and stale < _PATIENCE:
+            best_before = self._score_of(self.best)
+            while (better := self._better_neighbour(placement)) is not None:
+                placement = better
+            stale = 0 if self._score_of(self.best) < best_before else stale + 1
+            free = np.setdiff1d(np.flatnonzero(~self.cluster.is_dead), self.start[self.pinned]).tolist()
+            loose = np.setdiff1d(np.arange(self.shards.ranks), self.pinned)
+            if len(loose) > len(free):
+                return
+            placement = self.start.copy()
+            placement[loose] = self._random.sample(free, len(loose))
+
+    def _suspects(self) -> list[int]:
+        """The devices on the critical path, and those near the bottleneck."""
+        detail = self.best.detail
+        if detail.timing is None:
+            return detail.placement[detail.is_blocked].tolist()
+        suspects = detail.placement[self.shards.mesh.ranks_of_cell[:, detail.timing.pace.cell]].tolist()
+        kind, part, owner = find_element(self.cluster.wiring, self.best.bottleneck.where)
+        if kind == "part" and part < self.cluster.wiring.unit(owner).gpus:
+            suspects += [int(self.cluster.wiring.first_gpu[owner]) + part] * len(suspects)
+        return suspects
+
+    def search_large(self) -> None:
+        """Tries a block with a suspect in it somewhere else, by preference on idle GPUs."""
+        stale = 0
+        while not self.is_spent and stale < _PATIENCE and (suspects := self._suspects()):
+            before, placement = self.best, self.best.detail.placement
+            idle = np.flatnonzero((before.detail.device_bytes == 0) & (self.cluster.speed == 1))
+            target = (
+                self._random.choice(idle)
+                if len(idle) and self._random.random() < 0.6
+                else self._random.randrange(self.cluster.devices)
+            )
+            trial = self.exchanged(
+                placement, self._random.choice(suspects), target, self._random.choice(self.block_sizes)
+            )
+            if self.keeps_pins(trial):
+                self.score(trial)
+            stale = (
+                0
+                if (self.best.step_time_s or 0) < (before.step_time_s or np.inf) * (1 - _MIN_GAIN)
+                and self.best is not before
+                else stale + 1
+            )
+
+
+def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
+    """Improves the placement. The result is never slower, and leaves the ranks in `placement.pinned` where they are."""
+    search = _Search(scenario, progress)
+    before = search.before
+    if before.detail.costing and before.detail.costing.problems:
+        raise ShardscopeError(f"No placement can make this job run. {before.problems[0]}")
+    for placement in chain(search.seeds(), search.rescues()):
+        search.score(placement)
+    search.search_small() if search.is_small else search.search_large()
+    after = search.best
+    if after.step_time_s is None or (before.step_time_s and after.step_time_s > before.step_time_s * (1 - _MIN_GAIN)):
+        verdict = (
+            "No better placement was found."
+            if before.runnable
+            else f"No placement was found that runs. {before.problems[0]}"
+        )
+        return Tidied(scenario, before.step_time_s, before.step_time_s, 0, verdict)
+    moved = int((after.detail.placement != search.start).sum())
+    gain = f"the job runs again, at {seconds_text(after.step_time_s)} a step"
+    if before.step_time_s:
+        shorter = share_text(1 - after.step_time_s / before.step_time_s)
+        gain = (
+            f"the step goes from {seconds_text(before.step_time_s)} to {seconds_text(after.step_time_s)}, "
+            f"{shorter} shorter"
+        )
+    return Tidied(
+        after.scenario, before.step_time_s, after.step_time_s, moved, f"Moved {plural(moved, 'shard')}: {gain}."
+    )

@@ -1,0 +1,130 @@
+"""One row of a table of runs, as a scenario with the figures to predict."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, get_args
+
+from ...core.errors import ShardscopeError, quoted
+from ...core.records import choose, merged, nested, read_record
+from ...core.units import GIB
+from ...formats.job_keys import JOB_KEYS
+from ...hardware.machine import Machine, find_machine
+from ...network.algorithms import Algorithm, Operation
+from ...scenario.records import Scenario
+from ...workload.job import Job
+
+_GPUS_USED_IN_A_RACK = 64  # training keeps its groups inside a rack by leaving 8 of the 72 idle
+_MAX_COUNT = 2**60
+# Column: the figure that it gives, and its unit in seconds or bytes.
+FIGURES = {
+    "step_time_s": ("step time", 1.0),
+    "peak_memory_gib": ("memory", GIB),
+    "ttft_ms": ("time to first token", 1e-3),
+    "tpot_ms": ("time per token", 1e-3),
+    "tokens_per_s": ("throughput", 1.0),
+    "time_us": ("collective time", 1e-6),
+}
+_MIN_FIGURE, _MAX_FIGURE = 1e-9, 1e15
+
+
+class Measurement(NamedTuple):
+    id: str
+    family: str
+    source: str
+    figure: str  # one of FIGURES, with memory split by kind, or "verdict"
+    measured: float  # for a verdict, 1 if the run fitted
+    scenario: Scenario
+    is_asserted: bool  # inside the error targets
+    capacity_bytes: float = 0.0  # where the GPU was not the system's own
+    collective: tuple[Operation, int, int, Algorithm | None] | None = None  # operation, GPUs, bytes, algorithm
+    notes: tuple[str, ...] = ()  # what was assumed, or not used, in the file that it came from
+
+
+def _count(row: dict[str, Any], column: str) -> int:
+    value = row[column]
+    if not isinstance(value, int) or not 1 <= value <= _MAX_COUNT:
+        raise ShardscopeError(f"{column} must be a whole number from 1 to 2^60, not {quoted(value)}.")
+    return value
+
+
+def _job_table(row: dict[str, Any], gpus: int) -> dict[str, Any]:
+    table: dict[str, Any] = {"kind": "serving" if "input_len" in row else "training"}
+    for key in JOB_KEYS:
+        if key in row:
+            table = merged(table, nested(key.split("."), row[key]))
+    job = read_record(Job, table)
+    if "dp" in row and job.ranks != gpus:
+        raise ShardscopeError(f"gpus is {gpus}, but tp × pp × cp × dp = {job.ranks}.")
+    per_replica = job.ranks // job.dp
+    if gpus % per_replica:
+        raise ShardscopeError(f"{gpus} GPUs do not divide by tp × pp × cp = {per_replica}.")
+    return table | {"dp": gpus // per_replica}
+
+
+def _gpus_per_unit(row: dict[str, Any], machine: Machine, gpus: int) -> int:
+    whole = machine.parts.gpu
+    if "op" in row:
+        return whole
+    if "gpus_per_unit" in row:
+        if _count(row, "gpus_per_unit") > whole:
+            raise ShardscopeError(f"gpus_per_unit is {row['gpus_per_unit']}, but a {machine.unit_noun} has {whole}.")
+        return row["gpus_per_unit"]
+    fills_racks = (gpus <= whole or gpus % whole == 0) and gpus % _GPUS_USED_IN_A_RACK != 0
+    if machine.hosts == 1 or "input_len" in row or fills_racks:
+        return whole
+    return min(_GPUS_USED_IN_A_RACK, whole)
+
+
+def spare_gpus(scenario: Scenario) -> int:
+    """In each box or rack."""
+    whole = scenario.system.box.parts.gpu
+    return whole - (scenario.placement.gpus_per_unit or whole)
+
+
+def _scenario(row: dict[str, Any]) -> Scenario:
+    machine, gpus = find_machine(row["system"]), _count(row, "gpus")
+    per_unit = _gpus_per_unit(row, machine, gpus)
+    per_count = per_unit * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
+    tables: dict[str, Any] = {"system": {"preset": row["system"], "count": math.ceil(gpus / per_count)}}
+    if "op" not in row:
+        tables["model"] = {"preset": row["model"]}
+        tables["job"] = _job_table(row, gpus)
+        tables["placement"] = {"gpus_per_unit": per_unit}
+    return Scenario.from_dict(tables)
+
+
+def _collective(row: dict[str, Any]) -> Any:
+    if "op" not in row:
+        return None
+    algorithm = choose(row["algorithm"], get_args(Algorithm), "algorithm") if "algorithm" in row else None
+    return choose(row["op"], get_args(Operation), "op"), _count(row, "gpus"), _count(row, "bytes"), algorithm
+
+
+def measurements_of(row: dict[str, Any]) -> Iterator[Measurement]:
+    """`row` holds numbers as numbers, and has no key for an empty cell."""
+    scenario = _scenario(row)
+    base = Measurement(
+        id=row["id"],
+        family=row.get("family", row["system"]),
+        source=row.get("source", ""),
+        figure="",
+        measured=0.0,
+        scenario=scenario,
+        is_asserted=not row.get("reported_only"),
+        capacity_bytes=row.get("device_memory_gb", 0) * GIB,
+        collective=_collective(row),
+    )
+    for column, (figure, scale) in FIGURES.items():
+        if not (value := row.get(column)):
+            continue
+        if not _MIN_FIGURE <= value <= _MAX_FIGURE:
+            raise ShardscopeError(f"{column} must be from {_MIN_FIGURE:g} to {_MAX_FIGURE:g}, not {value:g}.")
+        if figure != "memory":
+            is_queued = column == "ttft_ms" and scenario.job.batching == "continuous" and scenario.job.batch > 1
+            yield base._replace(figure=figure, measured=value * scale, is_asserted=base.is_asserted and not is_queued)
+        elif "memory_kind" in row:
+            kind = choose(row["memory_kind"], ("allocated", "reserved", "device"), "memory_kind")
+            yield base._replace(figure=f"{kind} memory", measured=float(value * scale))
+    if "verdict" in row:
+        fits = choose(row["verdict"], ("fits", "oom"), "verdict") == "fits"
+        yield base._replace(figure="verdict", measured=float(fits))

@@ -1,0 +1,28 @@
+"""Measured runs, from the packaged publications or from a user's CSV."""
+
+from functools import cache
+
+from msgspec import inspect as kinds
+
+from ...core.catalog import resource_table
+from ...formats.job_keys import JOB_KEYS
+from .measurement import Measurement, measurements_of
+from .own_runs import measurements_from_csv
+
+__all__ = ["KINDS", "Measurement", "measurements_from_csv", "published_measurements"]
+
+KINDS = ("training", "memory", "serving", "collectives")
+
+
+@cache
+def published_measurements() -> list[Measurement]:
+    switches = {key for key, kind in JOB_KEYS.items() if isinstance(kind, kinds.BoolType)}  # written as 0 and 1
+    found = []
+    for kind in KINDS:
+        table = resource_table("measurements", f"{kind}.toml")
+        for study in table["studies"]:
+            for run in study["runs"]:
+                cells = study | dict(zip(table["columns"], run, strict=True))
+                row = {key: bool(cell) if key in switches else cell for key, cell in cells.items() if cell != ""}
+                found += measurements_of(row)
+    return found

@@ -1,0 +1,193 @@
+"""Formulas that can show their working.
+
+A formula is ordinary arithmetic with `let` naming its steps. Given numbers it returns a number, given arrays it
+broadcasts, and given `Term`s it also records how it got there. So an explanation cannot drift from the calculation.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .units import bytes_text, number_text, rate_text, seconds_text, share_text
+
+Num = Any  # a number, an array or a Term
+
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+_OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
+    "+": (operator.add, _SUM),
+    "−": (operator.sub, _SUM),
+    "×": (operator.mul, _PRODUCT),
+    "/": (operator.truediv, _PRODUCT),
+    "mod": (operator.mod, _PRODUCT),
+    "^": (operator.pow, _POWER),
+}
+_UNIT_TEXTS: dict[str, Callable[[float], str]] = {
+    "s": seconds_text,
+    "bytes": bytes_text,
+    "bytes/s": rate_text,
+    "s/byte": lambda value: f"1/({rate_text(1 / value)})" if value else "0",
+    "share": share_text,
+    "FLOPs": lambda value: (
+        f"{number_text(value / 1e9)} GFLOP" if value < 1e13 else f"{number_text(value / 1e12)} TFLOP"
+    ),
+    "FLOP/s": lambda value: f"{number_text(value / 1e12)} TFLOPS",
+}
+_UNIT_SUFFIXES = {
+    "_bytes_per_s": "bytes/s",
+    "_s_per_byte": "s/byte",
+    "_flops_per_s": "FLOP/s",
+    "_bytes": "bytes",
+    "_s": "s",
+}
+
+
+def _binary(symbol: str, swapped: bool = False) -> Callable[["Term", Num], Num]:
+    def apply(term: "Term", other: Num) -> Num:
+        left, right = (other, term) if swapped else (term, other)
+        if not isinstance(other, Term):  # a switch that is on or off should leave no trace
+            if other == 0 and (symbol == "×" or (symbol == "/" and swapped)):
+                return 0
+            neutral = 0 if symbol in "+−" else 1
+            if other == neutral and symbol != "mod" and (not swapped or symbol in "+×"):
+                return term
+        return Term(_OPERATORS[symbol][0](plain(left), plain(right)), symbol=symbol, operands=(left, right))
+
+    return apply
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Term", Num], bool]:
+    return lambda term, other: bool(compare(term.value, plain(other)))
+
+
+class Term:
+    __array_ufunc__ = None  # makes numpy's scalars leave the arithmetic to this class
+
+    def __init__(
+        self,
+        value: float,
+        name: str = "",
+        unit: str = "",
+        symbol: str = "",
+        operands: tuple[Num, ...] = (),
+        note: str = "",
+    ) -> None:
+        self.value = value
+        self.name = name
+        self.unit = unit
+        self.symbol = symbol
+        self.operands = operands
+        self.note = note
+
+    __add__, __radd__ = _binary("+"), _binary("+", swapped=True)
+    __sub__, __rsub__ = _binary("−"), _binary("−", swapped=True)
+    __mul__, __rmul__ = _binary("×"), _binary("×", swapped=True)
+    __truediv__, __rtruediv__ = _binary("/"), _binary("/", swapped=True)
+    __pow__, __rpow__ = _binary("^"), _binary("^", swapped=True)
+    __mod__ = _binary("mod")
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)  # pyright: ignore[reportAssignmentType]
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def value_text(self) -> str:
+        return _UNIT_TEXTS.get(self.unit, lambda value: f"{number_text(value)} {self.unit}".strip())(self.value)
+
+
+def plain(value: Num) -> Any:
+    return value.value if isinstance(value, Term) else value
+
+
+def let(name: str, value: Num, unit: str = "", note: str = "") -> Num:
+    """Names a step. `note` is an assumption that the reader of the working should know."""
+    return Term(value.value, name, unit, "=", (value,), note) if isinstance(value, Term) else value
+
+
+def given(name: str, value: Num, unit: str = "", note: str = "") -> Term:
+    return Term(float(value), name, unit, note=note)
+
+
+def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[..., Any]) -> Callable[..., Num]:
+    def apply(*operands: Num) -> Num:
+        for operand in operands:
+            if isinstance(operand, np.ndarray):
+                return on_arrays(*operands)
+        if any(isinstance(operand, Term) for operand in operands):
+            return Term(on_numbers(*map(plain, operands)), symbol=symbol, operands=operands)
+        return on_numbers(*operands)
+
+    return apply
+
+
+maximum = _function("max", np.maximum, max)
+minimum = _function("min", np.minimum, min)
+sqrt = _function("√", np.sqrt, lambda value: value**0.5)
+floor = _function("floor", np.floor, lambda value: float(np.floor(value)))
+log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
+
+
+def where(condition: Any, if_true: Num, if_false: Num) -> Num:
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
+
+
+class Traced:
+    """An object's numeric attributes as named Terms. Flags and text stay as they are."""
+
+    def __init__(self, source: Any, note: str = "") -> None:
+        self._source = source
+        self._note = note
+
+    def __getattr__(self, attribute: str) -> Any:
+        value = getattr(self._source, attribute)
+        if isinstance(value, bool | np.bool_) or not isinstance(value, int | float | np.number):
+            return value
+        suffix = next((suffix for suffix in _UNIT_SUFFIXES if attribute.endswith(suffix)), "")
+        name = attribute.removesuffix(suffix) if suffix != "_bytes" else attribute
+        return given(name.replace("_", " "), value, _UNIT_SUFFIXES.get(suffix, ""), self._note)
+
+
+class Step(NamedTuple):
+    name: str
+    formula: str
+    with_values: str
+    result: str
+
+
+def _write(term: Num, leaf: Callable[[Term], str], lowest_rank: int = _SUM) -> str:
+    if not isinstance(term, Term):
+        return "(1/3)" if term == 1 / 3 else f"{float(term):,.10g}"
+    if term.name:
+        return leaf(term)
+    if term.symbol not in _OPERATORS:
+        return f"{term.symbol}({', '.join(_write(operand, leaf) for operand in term.operands)})"
+    rank = _OPERATORS[term.symbol][1]
+    left = _write(term.operands[0], leaf, rank + (term.symbol == "^"))
+    right = _write(term.operands[1], leaf, rank + (term.symbol not in "+×"))
+    text = f"{left}^{right}" if term.symbol == "^" else f"{left} {term.symbol} {right}"
+    return f"({text})" if rank < lowest_rank else text
+
+
+def _named_terms(term: Num, seen: set[int]) -> Iterator[Term]:
+    if isinstance(term, Term) and id(term) not in seen:
+        seen.add(id(term))
+        if term.name:
+            yield term
+        if term.value or not term.name:  # how a zero came about is of no interest
+            for operand in term.operands:
+                yield from _named_terms(operand, seen)
+
+
+def steps_of(term: Num) -> tuple[list[Step], list[str]]:
+    """The steps that lead to a result, the last one first, and the assumptions met on the way."""
+    terms = list(_named_terms(term, set()))
+    steps = (
+        Step(t.name, _write(t.operands[0], lambda x: x.name), _write(t.operands[0], Term.value_text), t.value_text())
+        for t in terms
+        if t.operands and (t.value or t is term)
+    )
+    return list(dict.fromkeys(steps)), list(dict.fromkeys(t.note for t in terms if t.note))

@@ -1,0 +1,297 @@
+"""A layout as another framework's settings, with comments for what that framework cannot express."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..core.errors import ShardscopeError
+from ..core.records import choose
+from ..core.toml import toml_text
+from ..core.units import ranges_text
+from ..engine.report import Report, evaluate
+from ..present.inspection.headline import scenario_title
+from ..present.inspection.sections import Table
+from ..scenario.records import Scenario, placed_shards
+from ..workload.job import AXES, axis_order
+from ..workload.megatron_rules import megatron_objections
+from ..workload.shards import Shards
+from ..workload.stages import chunk_sizes, layer_ranges
+from .tables import plain_line
+
+FRAMEWORK_TITLES = {"megatron": "Megatron-LM", "torchtitan": "torchtitan", "vllm": "vLLM"}
+_SWAPPED_ORDER = ("tp", "cp", "ep", "pp", "dp")
+
+
+class Settings(NamedTuple):
+    body: str
+    limits: list[str]
+    remark: str = ""
+
+
+def _flag_lines(flags: dict[str, Any]) -> str:
+    """True is a bare flag; False and None leave it out."""
+    lines = (
+        f"--{key}" + ("" if value is True else f" {shlex.quote(str(value))}")
+        for key, value in flags.items()
+        if value is not None and value is not False
+    )
+    return " \\\n".join(lines)
+
+
+def _recompute(shards: Shards) -> str:
+    return "none" if shards.job.recompute == "full" and not shards.job.recompute_share else shards.job.recompute
+
+
+def _megatron_shape(shards: Shards) -> dict[str, Any]:
+    shape = shards.model
+    flags = {
+        "num-layers": shape.layers,
+        "hidden-size": shape.hidden,
+        "ffn-hidden-size": shape.ffn,
+        "num-attention-heads": shape.heads,
+        "kv-channels": shape.head_dim,
+        "group-query-attention": shape.kv_heads < shape.heads,
+        "num-query-groups": shape.kv_heads < shape.heads and shape.kv_heads,
+        "vocab-size": shape.vocab,
+        "max-position-embeddings": max(shape.learned_positions or shape.context, shards.layout.seq_len),
+        "position-embedding-type": "learned_absolute" if shape.learned_positions else "rope",
+        "normalization": "LayerNorm" if shape.has_norm_bias else "RMSNorm",
+        "swiglu": shape.gated_mlp,
+        "untie-embeddings-and-output-weights": not shape.tied_embeddings,
+        "disable-bias-linear": shape.biases != "all",
+        "add-qkv-bias": shape.biases in ("qkv", "attention"),
+        "qk-layernorm": shape.qk_norm or shape.is_latent,
+    }
+    if shape.sliding_window:
+        flags |= {
+            "window-size": f"{shape.sliding_window},0",
+            "window-attn-skip-freq": shape.full_attention_every or None,
+        }
+    if shape.is_latent:
+        flags |= {
+            "multi-latent-attention": True,
+            "q-lora-rank": shape.q_lora_rank or None,
+            "kv-lora-rank": shape.kv_lora_rank,
+        }
+        flags |= {"qk-head-dim": shape.qk_nope, "qk-pos-emb-head-dim": shape.qk_rope, "v-head-dim": shape.v_head_dim}
+    if shape.experts:
+        flags |= {
+            "num-experts": shape.experts,
+            "moe-router-topk": shape.experts_per_token,
+            "moe-ffn-hidden-size": shape.expert_ffn,
+        }
+        flags |= {"moe-token-dispatcher-type": "alltoall", "moe-grouped-gemm": True}
+        flags["moe-shared-expert-intermediate-size"] = shape.shared_experts * shape.expert_ffn or None
+        flags["moe-layer-freq"] = (
+            None if shape.moe_layers.all() else str(shape.moe_layers.astype(int).tolist()).replace(" ", "")
+        )
+    return flags
+
+
+def _megatron(report: Report, shards: Shards) -> Settings:
+    assert report.detail.costing
+    job, layout, formats, order = (
+        shards.job,
+        shards.layout,
+        report.detail.costing.formats[0],
+        axis_order(shards.job.rank_order),
+    )
+    sizes, is_tuned = chunk_sizes(shards.layers_per_stage, layout.vpp).ravel().tolist(), job.stack == "tuned"
+    is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputes_all < 1
+    uses_fsdp = job.zero > 1 and layout.pp == 1
+    dropout = None if report.detail.costing.inputs[0].stack.dropout else 0
+    flags = _megatron_shape(shards) | {
+        "tensor-model-parallel-size": layout.tp,
+        "pipeline-model-parallel-size": layout.pp,
+        "context-parallel-size": layout.cp,
+        "expert-model-parallel-size": bool(shards.model.experts) and layout.ep,
+        "expert-tensor-parallel-size": bool(shards.model.experts) and layout.expert_tp,
+        "num-layers-per-virtual-pipeline-stage": is_even and layout.vpp > 1 and sizes[0],
+        "pipeline-model-parallel-layout": not is_even
+        and "E" + "|".join(f"t*{size}" if size else "" for size in sizes) + ",L",
+        "use-tp-pp-dp-mapping": order == _SWAPPED_ORDER,
+        "sequence-parallel": layout.sequence_parallel,
+        "micro-batch-size": layout.micro_batch,
+        "global-batch-size": layout.global_batch,
+        "seq-length": layout.seq_len,
+        "bf16": formats.wide == "bf16",
+        "fp16": formats.wide == "fp16",
+        "fp8-format": formats.linear == "fp8" and "hybrid",
+        "fp4-format": formats.linear == "fp4" and "e2m1",
+        "use-flash-attn": layout.flash_attention,
+        "hidden-dropout": dropout,
+        "attention-dropout": dropout,
+        "use-distributed-optimizer": job.zero > 0,
+        "use-megatron-fsdp": uses_fsdp,
+        "data-parallel-sharding-strategy": uses_fsdp and ("optim_grads_params" if job.zero == 3 else "optim_grads"),
+        "ckpt-format": uses_fsdp and "fsdp_dtensor",
+        "num-distributed-optimizer-instances": layout.dp * layout.cp > layout.zero_group
+        and layout.dp * layout.cp // layout.zero_group,
+        "recompute-granularity": _recompute(shards) != "none" and job.recompute,
+        "recompute-method": layout.recomputes_all > 0 and ("block" if is_partial else "uniform"),
+        "recompute-num-layers": layout.recomputes_all > 0
+        and (math.ceil(layout.recomputes_all * max(sizes) - 1e-9) if is_partial else 1),
+        "overlap-grad-reduce": is_tuned,
+        "overlap-param-gather": is_tuned and job.zero > 0,
+        "tp-comm-overlap": is_tuned and layout.sequence_parallel,
+    }
+    limits = {
+        f"These flags give ZeRO-1, which needs more memory than ZeRO-{job.zero}.": job.zero > 1 and not uses_fsdp,
+        "The GPipe schedule: it runs 1F1B.": layout.is_gpipe and layout.pp > 1,
+        f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
+        "Extra norms, and unwindowed layers that are listed one by one.": shards.model.full_attention_ids
+        or shards.model.norms_per_layer != 2,
+    }
+    return Settings(
+        _flag_lines(flags),
+        [text for text, applies in limits.items() if applies]
+        + list(megatron_objections(shards.model, layout, order, checks_layers=False)),
+        "The kinds of position, norm and activation are guessed from the shape: check them against your model.",
+    )
+
+
+def _torchtitan_stages(shards: Shards) -> dict[str, Any]:
+    """Left to itself it counts the embedding and the head as a layer each, and so splits the layers differently."""
+    chunks = [
+        run for runs in zip(*layer_ranges(shards.layers_per_stage, shards.layout.vpp), strict=True) for run in runs
+    ]
+    if len(set(map(len, chunks))) == 1:
+        ends = {f"pipeline_parallel_{end}_stage_less_layers": 0 for end in ("first", "last")}
+        return ends | {"pipeline_parallel_layers_per_stage": len(chunks[0])}
+    modules = [[f"layers.{layer}" for layer in chunk] for chunk in chunks]
+    modules[0].insert(0, "tok_embeddings")
+    modules[-1] += ["norm", "output"]
+    return {"module_fqns_per_model_part": modules}
+
+
+def _torchtitan(report: Report, shards: Shards) -> Settings:
+    assert report.detail.costing
+    job, layout, formats = shards.job, shards.layout, report.detail.costing.formats[0]
+    sharded = max(layout.zero_group // layout.cp, 1) if job.zero else 1
+    parallelism: dict[str, Any] = {
+        "data_parallel_replicate_degree": layout.dp // sharded,
+        "data_parallel_shard_degree": sharded,
+        "fsdp_reshard_after_forward": "always" if job.zero == 3 else "never",
+        "tensor_parallel_degree": layout.tp,
+        "context_parallel_degree": layout.cp,
+        "pipeline_parallel_degree": layout.pp,
+    }
+    if layout.pp > 1:
+        parallelism["pipeline_parallel_schedule"] = (
+            "GPipe" if layout.is_gpipe else "Interleaved1F1B" if layout.vpp > 1 else "1F1B"
+        )
+        parallelism["pipeline_parallel_microbatch_size"] = layout.micro_batch
+        parallelism |= _torchtitan_stages(shards)
+    if shards.model.experts:
+        parallelism |= {"expert_parallel_degree": layout.ep, "expert_tensor_parallel_degree": layout.expert_tp}
+    local_batch = layout.global_batch // layout.dp if layout.pp > 1 else layout.micro_batch
+    training = {"local_batch_size": local_batch, "global_batch_size": layout.global_batch, "seq_len": layout.seq_len}
+    training["mixed_precision_param"] = "float32" if formats.wide in ("fp32", "tf32") else "bfloat16"
+    limits = {
+        "ZeRO-1: FSDP also shards the gradients, so this is the nearest, ZeRO-2.": job.zero == 1 and layout.dp > 1,
+        "Recomputing only some of the layers.": 0 < layout.recomputes_all < 1,
+        f"{formats.linear} in this section: it needs a model converter, or is not offered.": formats.linear
+        in ("fp8", "fp4", "fp16"),
+        "Tensor parallelism without sequence parallelism.": layout.tp > 1 and not layout.sequence_parallel,
+        f"The rank order {job.rank_order}.": axis_order(job.rank_order) != AXES,
+    }
+    tables = {"parallelism": parallelism, "training": training, "activation_checkpoint": {"mode": _recompute(shards)}}
+    return Settings(
+        toml_text(tables).strip(),
+        [text for text, applies in limits.items() if applies],
+        "For torchtitan 0.2; later releases are configured in Python.",
+    )
+
+
+def _vllm(report: Report, shards: Shards) -> Settings:
+    assert report.detail.costing
+    job, layout, formats = shards.job, shards.layout, report.detail.costing.formats[0]
+    # Given replicas of a model with experts, vLLM spreads the experts over all of them.
+    are_apart = bool(shards.model.experts) and layout.dp > 1 and layout.ep * layout.expert_tp <= layout.tp
+    replicas = 1 if are_apart else layout.dp
+    flags = {
+        "tensor-parallel-size": layout.tp,
+        "pipeline-parallel-size": layout.pp,
+        "data-parallel-size": replicas,
+        "enable-expert-parallel": layout.ep > 1,
+        "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(formats.wide, "float32"),
+        "quantization": formats.weights == "fp8" and "fp8",
+        "kv-cache-dtype": "fp8" if formats.kv_cache == "fp8" else "auto",
+        "max-num-seqs": layout.batch,
+        "max-model-len": layout.input_len + layout.output_len,
+    }
+    partition = (
+        f"VLLM_PP_LAYER_PARTITION={','.join(map(str, shards.layers_per_stage))} " if job.layers_per_stage else ""
+    )
+    limits = {
+        f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * replicas} ranks, or not at all.": layout.ep
+        not in (1, layout.tp * replicas),
+        "Static batching: it always batches continuously.": not layout.is_continuous,
+        f"{formats.weights} weights as a flag: they come from a quantized checkpoint.": formats.weights
+        in ("fp4", "int8", "int4"),
+        f"A KV cache in {formats.kv_cache}.": formats.kv_cache in ("fp4", "int8", "int4"),
+        "2:4 sparsity as a flag: it comes from a pruned checkpoint.": job.sparsity,
+    }
+    command = (
+        f"{partition}vllm serve "
+        f"{shlex.quote(plain_line(shards.model.preset or shards.model.title).lstrip('-') or 'MODEL')} \\\n"
+    )
+    remark = f"Start {layout.dp} of these servers, each on its own GPUs." * are_apart
+    return Settings(command + _flag_lines(flags), [text for text, applies in limits.items() if applies], remark)
+
+
+def _comments(report: Report, name: str, settings: Settings) -> Iterator[str]:
+    limits = settings.limits
+    yield f"{scenario_title(report)}, on {report.gpus:,} ranks"
+    yield from filter(None, [settings.remark])
+    if report.scenario.placement.moves or report.scenario.placement.gpus_per_unit:
+        limits = [*limits, "The placement: give the launcher the rank, host and GPU table."]
+    if limits:
+        yield f"What {name} cannot express, or would refuse:"
+        yield from (f"- {limit}" for limit in limits)
+
+
+def framework_settings(scenario: Scenario, framework: str) -> str:
+    """The layout for "megatron", "torchtitan" or "vllm"."""
+    framework = choose(framework, FRAMEWORK_TITLES, "framework")
+    report, name = evaluate(scenario), FRAMEWORK_TITLES[framework]
+    if report.detail.shards is None or not report.runnable:
+        raise ShardscopeError(f"Only a job that runs can be handed to {name}. {report.problems[0]}")
+    if scenario.job.is_serving != (framework == "vllm"):
+        raise ShardscopeError(
+            f"{name} cannot express a {scenario.job.kind} job; "
+            f"{'vLLM' if scenario.job.is_serving else 'Megatron-LM or torchtitan'} can."
+        )
+    settings = {"megatron": _megatron, "torchtitan": _torchtitan, "vllm": _vllm}[framework](
+        report, report.detail.shards
+    )
+    return "".join(f"# {plain_line(line)}\n" for line in _comments(report, name, settings)) + settings.body + "\n"
+
+
+def placement_table(scenario: Scenario) -> Table:
+    """Each rank's host, and its GPU as that host numbers them."""
+    shards = placed_shards(scenario)
+    cluster, wiring, grid = shards.cluster, shards.cluster.wiring, shards.mesh
+    layers = [
+        ranges_text((layer for run in runs for layer in run), most=shards.model.layers) for runs in shards.layer_ranges
+    ]
+    rows = []
+    for rank, device in enumerate(shards.placement(scenario.placement.moves).tolist()):
+        _, part, owner = cluster.gpu_element(int(cluster.gpu_of[device]))
+        host, local = divmod(part, wiring.unit(owner).gpus // wiring.unit(owner).hosts)
+        instance = f":{cluster.instance_of[device]}" if cluster.gpu_of[device] in cluster.splits else ""
+        places = (str(index[rank]) for index in (grid.stage_of, grid.replica_of, grid.context_of, grid.tensor_of))
+        rows.append(
+            [
+                str(rank),
+                wiring.host_name(owner, host),
+                f"{local}{instance}",
+                str(device),
+                *places,
+                layers[grid.stage_of[rank]],
+            ]
+        )
+    return Table(
+        "Placement", ["rank", "host", "local_gpu", "gpu", "pp_rank", "dp_rank", "cp_rank", "tp_rank", "layers"], rows
+    )

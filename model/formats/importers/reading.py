@@ -1,0 +1,70 @@
+"""What a file turned out to be, what it cannot say, and how it goes into a scenario."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ...analysis.adapt import Adapted
+from ...core.errors import ShardscopeError, quoted
+from ...core.records import MAX_COUNT, choose
+from ...present.inspection.sections import Row
+from ...present.lessons.lesson import Lesson
+from ...scenario.records import Scenario
+
+Answers = Mapping[str, Any]
+
+
+class Question(NamedTuple):
+    """Something that the file cannot say. On the command line, `key` is a flag."""
+
+    key: str
+    text: str
+    default: Any  # None if it has to be answered
+    choices: tuple[tuple[Any, str], ...] = ()  # value and title; a question without choices takes a number
+    guess: Any = None  # what the window offers first where there is no default
+    unusable: tuple[tuple[str, str], ...] = ()  # what would be a choice, and the reason that it is not
+
+    def checked(self, answer: Any) -> Any:
+        if answer is None:
+            raise ShardscopeError(
+                f"{self.text}: the file does not say. On the command line, give --{self.key.replace('_', '-')}."
+            )
+        if self.choices:
+            values = {str(value): value for value, _ in self.choices}
+            if isinstance(answer, int) and quoted(answer) not in values:
+                raise ShardscopeError(f"{self.text} must be one of {', '.join(values)}, not {quoted(answer)}.")
+            reasons = dict(self.unusable)
+            chosen = choose(str(answer), [*values, *reasons], self.text)
+            if chosen in reasons:
+                raise ShardscopeError(reasons[chosen])
+            return values[chosen]
+        if isinstance(answer, bool) or not isinstance(answer, int) or not 1 <= answer <= MAX_COUNT:
+            raise ShardscopeError(f"{self.text} must be a whole number from 1 up, not {quoted(answer)}.")
+        return answer
+
+
+@dataclass
+class ImportResult:
+    format: str
+    summary: str
+    facts: dict[str, Any]  # what `inspect` prints
+    lay_over: Callable[[Scenario, Answers], Adapted]
+    understood: list[Row] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    scenario: Scenario | None = None  # where the file is a whole one
+    lesson: Lesson | None = None
+
+    def apply(self, scenario: Scenario, answers: Answers) -> Adapted:
+        """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""
+        given = {key: value for key, value in answers.items() if value is not None}
+        return self.lay_over(scenario, {q.key: q.checked(given.get(q.key, q.default)) for q in self.questions})
+
+
+class Importer(NamedTuple):
+    """One format. `IMPORTERS` in opening.py lists them."""
+
+    description: str  # as it stands in a list of what can be read
+    looks_like: Callable[[str], bool]
+    read: Callable[[str, str], ImportResult]  # from the text, and a name to title it with

@@ -1,0 +1,119 @@
+"""One Open for every format: input is recognised by its content."""
+
+import re
+from pathlib import Path
+
+from ..analysis.adapt import Adapted
+from ..core.errors import ShardscopeError
+from ..core.text import MAX_FILE_BYTES, AnyPath, decode, read_bytes, with_plain_spaces, within_limit
+from ..core.toml import parse_toml
+from ..present.inspection.model_facts import model_counts
+from ..present.lessons.lesson import Lesson
+from ..scenario.records import Scenario, cluster_of
+from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
+from .importers import hf_model, megatron, nccl_tests, nccl_xml, nvidia_smi, slurm
+from .importers.reading import Importer, ImportResult
+from .scenario_file import scenario_from_text
+
+# Other tools' formats. The first that recognises a text reads it.
+IMPORTERS = (
+    nvidia_smi.IMPORTER,
+    hf_model.IMPORTER,
+    nccl_xml.IMPORTER,
+    slurm.IMPORTER,
+    nccl_tests.IMPORTER,
+    megatron.IMPORTER,
+)
+
+_MAX_IMAGE_BYTES = 16 * MAX_FILE_BYTES
+_SCENARIO = re.compile(
+    r"""^[ \t]*(?:\[ *["']?(?:system|model|job)\b|["']?(?:format|title|system[.\w]*)["']?[ \t]*=)""", re.MULTILINE
+)
+
+
+def _looks_like_svg(text: str) -> bool:
+    return text.lstrip().startswith("<") and bool(re.search(r"<svg[\s>]", text[:2000]))
+
+
+def _looks_like_lesson(text: str) -> bool:
+    return bool(re.search(r"^[ \t]*\[goal\]", text, re.MULTILINE)) and "goal" in parse_toml(text)
+
+
+def _looks_like_scenario(text: str) -> bool:
+    """A scenario's notes may quote another format, and a script may set a variable called title."""
+    if not _SCENARIO.search(text):
+        return not text.strip()
+    try:
+        return bool(parse_toml(text))
+    except ShardscopeError:
+        return not any(importer.looks_like(text) for importer in IMPORTERS)
+
+
+def _scenario_reading(text: str, kind: str) -> ImportResult:
+    scenario = scenario_from_text(text)
+    facts = {"model": model_counts(scenario.model)} if scenario.model else {}
+    return ImportResult(
+        kind,
+        f"A scenario on {cluster_of(scenario).wiring.title}",
+        facts,
+        lambda *_: Adapted(scenario, ""),
+        scenario=scenario,
+    )
+
+
+def _lesson_reading(text: str, _name: str) -> ImportResult:
+    lesson = Lesson(parse_toml(text)).checked()
+    return ImportResult(
+        "lesson",
+        f"The lesson {lesson.title}",
+        {},
+        lambda *_: Adapted(lesson.scenario, ""),
+        scenario=lesson.scenario,
+        lesson=lesson,
+    )
+
+
+_OWN_FORMATS = (
+    Importer("an exported image", _looks_like_svg, lambda text, _: _scenario_reading(scenario_in_svg(text), "image")),
+    Importer("a lesson", _looks_like_lesson, _lesson_reading),
+    Importer("a scenario", _looks_like_scenario, lambda text, _: _scenario_reading(text, "scenario")),
+)
+
+
+def recognise(data: bytes, name: str = "") -> ImportResult:
+    """`name` only titles what is read."""
+    if data.startswith(PNG_SIGNATURE):
+        return _scenario_reading(scenario_in_png(data), "image")
+    text = decode(within_limit(data, "The input"))
+    if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # as pasted from a chat or an issue
+        text = fenced[1]
+    plain = with_plain_spaces(text)
+    formats = (*_OWN_FORMATS, *IMPORTERS)
+    for importer in formats:
+        if importer.looks_like(plain):
+            return importer.read(text if importer in _OWN_FORMATS else plain, name)  # a title keeps its own spaces
+    *others, last = (importer.description for importer in formats)
+    raise ShardscopeError(f"This is none of the things that Shardscope reads: {', '.join(others)}, or {last}.")
+
+
+def read_file(path: AnyPath) -> ImportResult:
+    """A folder stands for the config.json in it."""
+    file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
+    data = read_bytes(file, _MAX_IMAGE_BYTES if file.suffix.lower() == ".png" else MAX_FILE_BYTES)
+    try:
+        return recognise(data, file.resolve().parent.name if file.stem == "config" else file.stem)
+    except ShardscopeError as error:
+        raise ShardscopeError(f"{file.name}: {error}") from error
+
+
+def blank_scenario() -> Scenario:
+    """What a file that holds only a model or a job is laid over, when nothing else is open."""
+    return Scenario.from_dict({"system": {"preset": "dgx-h100"}})
+
+
+def load(path: AnyPath) -> Scenario:
+    """Reads a scenario file, or an exported image that carries one. Raises ShardscopeError if it cannot."""
+    reading = read_file(path)
+    if reading.scenario is None:
+        raise ShardscopeError(f"{Path(path).name} is not a scenario. {reading.summary}.")
+    return reading.scenario

@@ -1,0 +1,52 @@
+"""The charts of a scenario, by name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...engine.report import Report
+from ...network.algorithms import Algorithm, Operation
+from . import report_charts
+from .marks import Chart
+
+CHART_TITLES = {
+    "time": "Step time",
+    "memory": "Memory",
+    "bandwidth": "Bandwidth",
+    "timeline": "Timeline",
+    "roofline": "Roofline",
+    "latency": "Latency",
+    "collective": "Collective",
+}
+_OF_THE_REPORT_ALONE = {
+    "memory": report_charts.memory_chart,
+    "bandwidth": report_charts.bandwidth_chart,
+    "timeline": report_charts.timeline_chart,
+    "roofline": report_charts.roofline_chart,
+}
+
+
+class ChartRequest(NamedTuple):
+    report: Report
+    before: Report | None = None  # the baseline, or the scenario that a drag began with
+    is_preview: bool = False
+    devices: Sequence[int] = ()
+    operation: Operation = "all_reduce"
+    algorithm: Algorithm | None = None
+
+
+def chart_of(name: str, request: ChartRequest) -> Chart:
+    report, before = request.report, request.before
+    match name:
+        case "time":
+            titles = ("Now", "If dropped") if request.is_preview else ("Baseline", "Now")
+            return report_charts.step_time_chart(
+                list(zip(titles, (before, report), strict=True)) if before else [("Step", report)]
+            )
+        case "latency":
+            return report_charts.latency_chart(
+                report, before.scenario if before and before.runnable and request.is_preview else None
+            )
+        case "collective":
+            return report_charts.collective_chart(report, request.devices, request.operation, request.algorithm)
+        case _:
+            return _OF_THE_REPORT_ALONE[name](report)

@@ -1,0 +1,57 @@
+"""The line on the diagram that a message follows, taken from the model's own route."""
+
+from functools import cache
+
+import numpy as np
+
+from ...core.arrays import Floats
+from ...network.pairs import route_elements
+from ...network.parts import Element
+from .diagram import Diagram
+from .wires import middle
+
+
+class Tracks:
+    def __init__(self, diagram: Diagram) -> None:
+        self._diagram = diagram
+        self._wire_of_link = [
+            {links[0]: wire for wire, links in reversed(list(enumerate(wires.subjects))) if len(links) == 1}
+            for wires in diagram.hall.unit_wires
+        ]
+        self.between = cache(self._between)
+
+    def _points_of(self, element: Element) -> Floats:
+        if element.kind != "link":
+            return np.array([middle(self._diagram.element_rect(element))])
+        hall, kind = self._diagram.hall, self._diagram.cluster.wiring.kind_of_unit[element.owner]
+        segments = hall.unit_wires[kind].segments[
+            hall.unit_wires[kind].wire_of_segment == self._wire_of_link[kind][element.index]
+        ]
+        # Only the first of a wire's parallel lanes: it ends where the next segment does not carry on.
+        count = 1 + int(np.argmin(np.append((segments[1:, :2] == segments[:-1, 2:]).all(axis=1), False)))
+        return np.vstack([segments[:1, :2], segments[:count, 2:]]) + hall.unit_rects[element.owner, :2]
+
+    def _between(self, source: int, target: int, stripe: int = 0) -> Floats:
+        """`stripe` chooses among the switches that share the traffic."""
+        line = np.array([middle(self._diagram.device_rects[source])])
+        for element in route_elements(self._diagram.cluster, source, target, stripe):
+            points = self._points_of(element)
+            line = np.vstack(
+                [line, points[:: 1 if np.hypot(*(points[0] - line[-1])) <= np.hypot(*(points[-1] - line[-1])) else -1]]
+            )
+        return np.vstack([line, middle(self._diagram.device_rects[target])])
+
+    def to_switch(self, device: int, peer: int, stripe: int) -> Floats:
+        """The first half of the way to a peer on the same switches."""
+        (link, *_), line = (
+            route_elements(self._diagram.cluster, device, peer, stripe),
+            self.between(device, peer, stripe),
+        )
+        return line[: 1 + len(self._points_of(link))]
+
+
+def point_along(line: Floats, share: float) -> tuple[float, float]:
+    reached = np.append(0, np.hypot(*np.diff(line, axis=0).T).cumsum())
+    return float(np.interp(share * reached[-1], reached, line[:, 0])), float(
+        np.interp(share * reached[-1], reached, line[:, 1])
+    )

@@ -1,0 +1,126 @@
+"""Drawn links, gathered into arrays so that thousands can be coloured and picked at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Floats, Ints, starts_of
+
+Point = tuple[float, float]
+Rect = tuple[float, float, float, float]  # x, y, width, height
+
+NVLINK, HOST, NETWORK = range(3)
+# A wire shows at every zoom, only as a bundle from afar, or only link by link from close by.
+ALWAYS, COARSE, FINE = range(3)
+_LANE_GAP = 3.2
+
+
+def middle(rect: Any) -> Point:
+    return rect[0] + rect[2] / 2, rect[1] + rect[3] / 2
+
+
+def top(rect: Any, along: float = 0.5) -> Point:
+    return rect[0] + rect[2] * along, rect[1]
+
+
+def bottom(rect: Any, along: float = 0.5) -> Point:
+    return rect[0] + rect[2] * along, rect[1] + rect[3]
+
+
+def bounds(rects: Any, margin: float = 0.0) -> Rect:
+    boxes = np.asarray(rects, dtype=float).reshape(-1, 4)
+    low, high = boxes[:, :2].min(axis=0) - margin, (boxes[:, :2] + boxes[:, 2:]).max(axis=0) + margin
+    return (*low.tolist(), *(high - low).tolist())
+
+
+def containing(rects: Floats, x: float, y: float, margin: float = 0.0) -> Ints:
+    left, upper, width, height = rects.T
+    return np.flatnonzero(
+        (left - margin <= x) & (x <= left + width + margin) & (upper - margin <= y) & (y <= upper + height + margin)
+    )
+
+
+def overlapping(rects: Floats, area: Rect) -> Ints:
+    left, upper, width, height = rects.T
+    return np.flatnonzero(
+        (left <= area[0] + area[2])
+        & (area[0] <= left + width)
+        & (upper <= area[1] + area[3])
+        & (area[1] <= upper + height)
+    )
+
+
+def parallel_lanes(points: Sequence[Point], lanes: int, gap: float = _LANE_GAP) -> list[Floats]:
+    """Copies of a line side by side, mitred at its corners."""
+    line = np.array(points, dtype=float)
+    steps = np.diff(line, axis=0)
+    normals = steps[:, ::-1] * (-1, 1) / np.hypot(*steps.T)[:, None]
+    before, after = np.vstack([normals[:1], normals]), np.vstack([normals, normals[-1:]])
+    mitres = (before + after) / (1 + (before * after).sum(axis=1, keepdims=True))
+    return [line + mitres * gap * (lane - (lanes - 1) / 2) for lane in range(lanes)]
+
+
+class WireList:
+    def __init__(self) -> None:
+        self._segments: list[tuple[float, ...]] = []
+        self._rows: list[tuple[int, int, int]] = []
+        self._pairs: list[Any] = []
+        self._subjects: list[Any] = []
+
+    def add(self, lines: Sequence[Any], pairs: Any, subject: Any, layer: int, detail: int = ALWAYS) -> None:
+        """One wire of one or more lines. It shows the worst load on `pairs`: channel numbers, halved."""
+        segments = [(*start, *end) for line in lines for start, end in pairwise(line)]
+        self._segments += segments
+        self._rows.append((len(segments), layer, detail))
+        self._pairs.append(pairs)
+        self._subjects.append(subject)
+
+    def finished(self) -> "Wires":
+        return Wires(self._segments, self._rows, self._pairs, self._subjects)
+
+
+class Wires:
+    def __init__(
+        self, segments: list[Any], rows: list[tuple[int, int, int]], pairs: list[Any], subjects: list[Any]
+    ) -> None:
+        self.segments = np.array(segments, dtype=float).reshape(-1, 4)
+        sizes, self.layer, self.detail = np.array(rows, dtype=np.intp).reshape(-1, 3).T
+        self.wire_of_segment = np.repeat(np.arange(len(rows)), sizes)
+        self.pairs = np.concatenate([*pairs, []]).astype(np.intp)
+        self._pair_starts = starts_of(np.array([len(each) for each in pairs], dtype=np.intp))
+        self.subjects = subjects  # what a click on each wire selects
+        lengths = np.hypot(*(self.segments[:, 2:] - self.segments[:, :2]).T)
+        longest = self.segments[np.lexsort((-lengths, self.wire_of_segment))[starts_of(sizes)]]
+        self.anchors = (longest[:, :2] + longest[:, 2:]) / 2
+
+    def worst(self, by_pair: Floats, first_pairs: Ints) -> Floats:
+        """[copy, wire]: the largest value on each wire, for the copies whose pairs start at `first_pairs`."""
+        if not len(self.pairs):
+            return np.zeros((len(first_pairs), 0))
+        return np.maximum.reduceat(by_pair[first_pairs[:, None] + self.pairs], self._pair_starts, axis=1)
+
+    @cached_property
+    def _subject_runs(self) -> tuple[Ints, Ints]:
+        return np.concatenate(self.subjects), np.array([len(links) for links in self.subjects])
+
+    def mean_over_subjects(self, by_link: Floats) -> Floats:
+        """For a unit's wires, whose subjects are its links."""
+        links, sizes = self._subject_runs
+        return np.add.reduceat(by_link[links], starts_of(sizes)) / sizes
+
+    def shown(self, fine: bool, layers: Sequence[int]) -> Any:
+        """A flag for each wire."""
+        return (self.detail != (COARSE if fine else FINE)) & np.isin(self.layer, layers)
+
+    def nearest(self, x: float, y: float, shown: Any) -> tuple[int, float]:
+        """The wire nearest to a point, and its distance."""
+        candidates = np.flatnonzero(shown[self.wire_of_segment])
+        if not len(candidates):
+            return -1, np.inf
+        start, step = self.segments[candidates, :2], self.segments[candidates, 2:] - self.segments[candidates, :2]
+        along = ((np.array([x, y]) - start) * step).sum(axis=1) / np.maximum((step * step).sum(axis=1), 1e-9)
+        distances = np.hypot(*(start + step * along.clip(0, 1)[:, None] - (x, y)).T)
+        return int(self.wire_of_segment[candidates[distances.argmin()]]), float(distances.min())

@@ -1,0 +1,294 @@
+"""What there is to say of whatever is selected."""
+
+import numpy as np
+
+from ...core.arrays import Ints
+from ...core.units import bytes_text, gib_text, plural, ranges_text, rate_text, seconds_text, share_text
+from ...engine.explain import CAUSE_TITLES, PART_TITLES
+from ...engine.report import Report
+from ...network.channels import element_channels, element_title
+from ...network.pairs import find_route
+from ...network.parts import Element, element_name
+from ...workload.mesh import GROUP_NOUNS
+from .fault_cost import fault_sections
+from .sections import Explain, Row, Section, Selection
+from .spec_sheet import overview
+
+_MAX_LISTED = 6
+
+
+def selected_devices(report: Report, selection: Selection) -> list[int]:
+    return list(dict.fromkeys([*report.detail.placement[list(selection.ranks)].tolist(), *selection.devices]))
+
+
+def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
+    """By title: the groups of more than one rank that this rank is in."""
+    assert report.detail.shards
+    grid, layout = report.detail.shards.mesh, report.detail.shards.layout
+    found = {}
+    for kind in ("tp", "cp", *(("ep",) if layout.ep > 1 else ()), "dp", "pipeline"):
+        members = grid.members(kind)
+        group = int(np.flatnonzero((members == rank).any(axis=1))[0])
+        found[f"{GROUP_NOUNS.get(kind, kind).capitalize()} {group}"] = members[group]
+    if layout.pp > 1:
+        found[f"Stage {grid.stage_of[rank] + 1}"] = grid.dense[grid.stage_of[rank]].ravel()
+    if layout.dp > 1:
+        found[f"Replica {grid.replica_of[rank] + 1}"] = grid.dense[:, grid.replica_of[rank]].ravel()
+    return {title: ranks for title, ranks in found.items() if len(ranks) > 1}
+
+
+def facts_about(report: Report, selection: Selection, baseline: Report | None = None) -> list[Section]:
+    devices, cluster = selected_devices(report, selection), report.detail.cluster
+    if selection.elements:
+        about, *rest = _elements(report, selection.elements)
+        return [about, *fault_sections(report, selection.elements), *rest]
+    if len(devices) == 1:
+        about, *rest = _device(report, devices[0], selection.ranks)
+        return [about, *fault_sections(report, [cluster.gpu_element(int(cluster.gpu_of[devices[0]]))]), *rest]
+    if devices:
+        return [*([_route(report, *devices)] if len(devices) == 2 else []), _many(report, devices, selection.ranks)]
+    return [
+        overview(cluster),
+        *fault_sections(report, cluster.health.of_element),
+        *_with_changes(step_sections(report), report, baseline),
+    ]
+
+
+def _with_changes(sections: list[Section], report: Report, baseline: Report | None) -> list[Section]:
+    def with_change(row: Row) -> Row:
+        if not (baseline and isinstance(row.leads_to, Explain)):
+            return row
+        group, part = row.leads_to.figure.split(".")
+        change = getattr(report, group)[part] - (getattr(baseline, group) or {}).get(part, 0)
+        text = (seconds_text if group == "time_s" else gib_text)(abs(change))
+        return (
+            row._replace(value=f"{row.value.split(' (')[0]} ({'+' if change > 0 else '−'}{text})")
+            if abs(change) > 1e-9
+            else row
+        )
+
+    return [section._replace(rows=list(map(with_change, section.rows))) for section in sections]
+
+
+def time_section(report: Report) -> Section | None:
+    if not (report.time_s and report.step_time_s and report.error_band):
+        return None
+    rows = [
+        Row(
+            CAUSE_TITLES[cause],
+            f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})",
+            Explain(f"time_s.{cause}"),
+        )
+        for cause, time_s in report.time_s.items()
+        if time_s
+    ]
+    title = f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(report.step_time_s)}"
+    return Section(title, rows, report.error_band.text)
+
+
+def memory_section(report: Report) -> Section | None:
+    return _memory(report, report.detail.fullest_device, "Fullest GPU") if report.memory else None
+
+
+def step_sections(report: Report) -> list[Section]:
+    return [section for section in (time_section(report), memory_section(report)) if section]
+
+
+def _memory(report: Report, device: int, title: str) -> Section:
+    detail = report.detail
+    parts = detail.memory_of(device)._asdict()
+    rows = [
+        Row(PART_TITLES[part], gib_text(size), Explain(f"memory.{part}", device))
+        for part, size in parts.items()
+        if size
+    ]
+    free_bytes = detail.cluster.memory_bytes[device] - detail.device_bytes[device]
+    rows.append(Row("Free" if free_bytes >= 0 else "Over by", gib_text(abs(free_bytes))))
+    return Section(
+        f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of "
+        f"{gib_text(detail.cluster.memory_bytes[device])}",
+        rows,
+    )
+
+
+def _health_row(health: float) -> list[Row]:
+    return [] if health == 1 else [Row("State", f"slowed to {share_text(health)}" if health else "failed")]
+
+
+def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Section]:
+    detail, cluster = report.detail, report.detail.cluster
+    element, ranks = cluster.gpu_element(cluster.gpu_of[device]), detail.ranks_on(device).tolist()
+    rows = [
+        Row("Kind", cluster.gpu_kinds[cluster.kind_of[device]].name),
+        Row("Name", element_name(cluster.wiring, element)),
+    ]
+    rows += _health_row(float(cluster.speed[device]))
+    if detail.timing and ranks:
+        rows.append(Row("Computes for", f"{share_text(detail.device_busy_share()[device])} of the step"))
+    sections = [Section(cluster.device_name(device), rows, "" if ranks else "Idle.")]
+    sections += [_shard(report, rank) for rank in (chosen or ranks)[:_MAX_LISTED]]
+    if ranks:
+        sections.append(_memory(report, device, "Memory"))
+    return [*sections, _traffic(report, element_channels(cluster.wiring, element))]
+
+
+def _shard(report: Report, rank: int) -> Section:
+    detail = report.detail
+    assert detail.shards
+    shards, grid = detail.shards, detail.shards.mesh
+    rows = [Row("Layers", ranges_text(layer for run in shards.layer_ranges[grid.stage_of[rank]] for layer in run))]
+    if shards.model.experts:
+        rows.append(Row("Experts", ranges_text(shards.experts_held(rank))))
+    for title, ranks in groups_of_rank(report, rank).items():
+        rows.append(
+            Row(
+                title,
+                f"GPUs {ranges_text(detail.cluster.gpu_of[detail.placement[ranks]].tolist(), 3)}",
+                Selection(tuple(ranks.tolist())),
+            )
+        )
+    remark = (
+        "It cannot run here."
+        if detail.is_blocked[rank]
+        else "Pinned."
+        if rank in report.scenario.placement.pinned
+        else ""
+    )
+    return Section(f"Rank {rank}: {shards.label(rank)}", rows, remark)
+
+
+def _traffic(report: Report, channels: Ints, share: float = 1.0) -> Section:
+    timing = report.detail.timing
+    if timing is None or not len(channels):
+        return Section("Traffic", [], "None: no job is running.")
+    rows = []
+    for cause, loads in timing.channel_bytes.items():
+        out, back = share * loads[channels].sum(), share * loads[channels ^ 1].sum()
+        if out or back:
+            both = (
+                f"{bytes_text(out)} each way"
+                if np.isclose(out, back)
+                else f"{bytes_text(out)} out, {bytes_text(back)} in"
+            )
+            rows.append(Row(CAUSE_TITLES[cause], both))
+    busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
+    return Section(
+        "Traffic in a step",
+        [*rows, Row("Busiest link", f"busy for {share_text(busy)}")] if rows else [],
+        "" if rows else "None.",
+    )
+
+
+def _link_rows(report: Report, element: Element) -> tuple[list[Row], float]:
+    """With the link's share of its channel."""
+    cluster = report.detail.cluster
+    unit, health = cluster.wiring.unit(element.owner), cluster.health.unit_links(element.owner)
+    link, channel = (
+        unit.links[element.index],
+        cluster.wiring.first_channel[element.owner] + unit.link_channel[element.index],
+    )
+    rate = link.lanes * link.bytes_per_s
+    usable = link.lanes * link.usable_bytes_per_s * health[element.index]
+    rows = [
+        Row("Kind", f"{link.lanes} × {link.technology}"),
+        Row("Each way", f"{rate_text(rate)}, {rate_text(usable)} usable"),
+        Row("Both ways", rate_text(2 * rate)),
+    ]
+    return rows, usable * cluster.s_per_byte[channel]
+
+
+def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
+    cluster, element = report.detail.cluster, elements[0]
+    wiring, fabric = cluster.wiring, cluster.fabric
+    channels = np.unique(np.concatenate([element_channels(wiring, each) for each in elements]))
+    if len(elements) > 1:
+        rows = [
+            Row(element_title(wiring, each), "", Selection(elements=(each,))) for each in elements[: 3 * _MAX_LISTED]
+        ]
+        busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
+        return [
+            Section(f"{len(elements):,} links and parts", [Row("Busiest link", f"busy for {share_text(busy)}"), *rows])
+        ]
+    rows = [Row("Name", element_name(wiring, element)), *_health_row(cluster.health.of_element.get(element, 1.0))]
+    # Traffic is striped, so one link or switch of a pool carries the pool's bytes in proportion to its rate.
+    if element.kind == "link":
+        more, share = _link_rows(report, element)
+        rows += more
+    elif element.kind == "part":
+        unit, health = wiring.unit(element.owner), cluster.health.unit_links(element.owner)
+        links = unit.links_of_part[element.index]
+        rates = [unit.links[link].lanes * unit.links[link].bytes_per_s for link in links]
+        rows += [
+            Row("Ports", str(sum(unit.links[link].lanes for link in links))),
+            Row("All ports", f"{rate_text(sum(rates))} each way"),
+        ] * (unit.part_kinds[element.index] != "nic")
+        rows += [
+            Row("Network", f"{rate_text(rate)} each way")
+            for link, rate in zip(links, rates, strict=True)
+            if unit.links[link].kind == "network"
+        ]
+        share = float(np.dot(rates, health[links]) / max(cluster.nominal_bytes_per_s[channels].sum(), 1))
+    else:
+        peers = {
+            "spine": fabric.spines_per_set,
+            "uplink": fabric.spines_per_set,
+            "spine uplinks": fabric.spines_per_set,
+            "core": fabric.cores,
+        }
+        share = cluster.health.of_element.get(element, 1.0) / peers.get(element.kind, 1) / fabric.planes
+        rows += [
+            Row("Kind", fabric.name),
+            Row(
+                "Uplinks" if element.kind == "leaf" else "Rate",
+                f"{rate_text(share * cluster.nominal_bytes_per_s[channels].sum())} each way",
+            ),
+        ]
+        if element.kind == "leaf":
+            rows.append(Row("Rail", str(element.index // fabric.planes % fabric.rails)))
+            channels = wiring.leaf_cables(element.index) ^ 1
+    return [Section(element_title(wiring, element), rows), _traffic(report, channels, share), _users(report, channels)]
+
+
+def _users(report: Report, channels: Ints) -> Section:
+    timing, rows = report.detail.timing, []
+    for kind, routed in timing.routed.items() if timing else ():
+        assert report.detail.shards
+        channel, group, _ = routed.entries()
+        groups = np.unique(group[np.isin(channel // 2, channels // 2)])
+        if len(groups):
+            ranks = np.unique(report.detail.shards.mesh.groups(kind).members[groups])
+            rows.append(
+                Row(
+                    f"{GROUP_NOUNS[kind].capitalize()}s",
+                    ranges_text(groups.tolist(), 3),
+                    Selection(tuple(ranks.tolist())),
+                )
+            )
+    return Section("Used by", rows, "" if rows else "No group.")
+
+
+def _route(report: Report, source: int, target: int) -> Section:
+    route = find_route(report.detail.cluster, source, target)
+    if route is None:
+        return Section("Route", [], "There is no route between these GPUs.")
+    return Section(
+        "Route",
+        [Row("Bandwidth", f"{rate_text(route.bytes_per_s)} usable, each way"), Row("Limit", route.limit)],
+        " → ".join(route.stops),
+    )
+
+
+def _many(report: Report, devices: list[int], ranks: tuple[int, ...]) -> Section:
+    detail, cluster = report.detail, report.detail.cluster
+    fullest = devices[int(detail.fill[devices].argmax())]
+    rows = [
+        Row("GPUs", ranges_text(devices)),
+        Row("Spread over", plural(len(set(cluster.unit_of[devices].tolist())), cluster.wiring.machine.unit_noun)),
+        Row(
+            "Fullest",
+            f"{cluster.device_name(fullest)}, {share_text(detail.fill[fullest])}",
+            Selection(devices=(fullest,)),
+        ),
+    ]
+    title = plural(len(ranks), "shard") if ranks else plural(len(devices), "GPU")
+    return Section(title, rows, "Drag any of them to move them all." if ranks else "")

@@ -1,0 +1,48 @@
+"""What faults cost a job, and where their traffic went."""
+
+from collections.abc import Iterable
+
+from ...core.units import seconds_text, share_text
+from ...engine.explain import CAUSE_TITLES
+from ...engine.report import Report, evaluate
+from ...network.channels import describe_channel
+from ...network.parts import Element
+from ...scenario.edits import with_health
+from .sections import Explain, Row, Section, Selection
+
+_MIN_SHARE = 0.0005
+
+
+def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]:
+    """The job as it is, against the same job with these parts repaired. Nothing if none of them is faulty."""
+    cluster = report.detail.cluster
+    faulty = [element for element in elements if element in cluster.health.of_element]
+    if not (faulty and report.time_s and report.step_time_s):
+        return []
+    repaired, title = evaluate(with_health(report.scenario, faulty, 1)), "Cost of the faults"
+    if not (repaired.time_s and repaired.step_time_s):
+        return []
+    lost_s, min_s = report.step_time_s - repaired.step_time_s, _MIN_SHARE * repaired.step_time_s
+    if lost_s < min_s:
+        return [Section(title, [], "None: the step is no slower.")]
+    rows = [Row("Step", f"+{seconds_text(lost_s)}, {share_text(lost_s / repaired.step_time_s)}")]
+    added_s = {cause: time_s - repaired.time_s[cause] for cause, time_s in report.time_s.items()}
+    for cause in sorted(added_s, key=added_s.__getitem__, reverse=True):
+        if added_s[cause] >= min_s:
+            rows.append(Row(CAUSE_TITLES[cause], f"+{seconds_text(added_s[cause])}", Explain(f"time_s.{cause}")))
+    now, before = (each.detail.channel_load() * (each.step_time_s or 0) for each in (report, repaired))
+    channel = int((now - before).argmax())
+    if now[channel] - before[channel] >= min_s:
+        link = describe_channel(cluster, channel)
+        busy = f"{link.place}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
+        rows.append(Row("Hit hardest", busy, Selection(elements=(link.element,))))
+    remark = "Another stage now sets the pace, and had time to spare: the step grows by less than its parts."
+    return [Section(title, rows, remark * (min(added_s.values()) <= -min_s))]
+
+
+def fault_notice(report: Report, elements: Iterable[Element]) -> str:
+    """The gist of `fault_sections`; empty where the job does not run."""
+    for section in fault_sections(report, elements):
+        told = [f"{row.label}: {row.value}." for row in section.rows if not isinstance(row.leads_to, Explain)]
+        return " ".join(told) or "The step is no slower."
+    return ""

@@ -1,0 +1,156 @@
+"""The few figures that head the window, a figure or a report, and how they change."""
+
+from typing import NamedTuple
+
+from ...core.units import GIB, gib_text, number_text, plural, seconds_text, share_text
+from ...engine.report import Report
+from ...workload.job import MEGATRON_ORDER
+
+_MIN_NOTED_CHANGE = 5e-4
+_NAMES = {
+    "step_time_s": "Step time",
+    "tpot_s": "Time per token",
+    "ttft_s": "Time to first token",
+    "tokens_per_s": "Tokens/s",
+    "max_batch": "Largest batch",
+    "mfu": "MFU",
+    "memory": "Fullest GPU",
+}
+
+
+class Figure(NamedTuple):
+    key: str  # as `explain` names it
+    label: str
+    value: float
+    text: str
+    more_is_better: bool
+    mood: str = ""  # "warning" or "danger"
+
+    @property
+    def name(self) -> str:
+        """As a table's heading; the label reads on from the value."""
+        return "Tokens/s per GPU" if "per GPU" in self.label else _NAMES[self.key]
+
+
+class Change(NamedTuple):
+    text: str
+    mood: str  # "good", "danger" or "muted"
+
+
+def key_figures(report: Report) -> list[Figure]:
+    figures = []
+    if report.step_time_s and report.tokens_per_s and report.mfu and report.error_band:
+        share = report.error_band.share
+        band = f" ±{share:.0%}" if share else " (unvalidated)"
+        if report.tpot_s and report.ttft_s:
+            figures += [
+                Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False),
+                Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
+                Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
+                Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
+            ]
+        else:
+            per_gpu = report.tokens_per_s / int((report.detail.device_bytes > 0).sum())
+            figures += [
+                Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False),
+                Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
+                Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True),
+            ]
+    if memory := report.memory:
+        text = f"{memory['total_bytes'] / GIB:,.1f} of {gib_text(memory['capacity_bytes'])}"
+        mood = {"tight": "warning", "does not fit": "danger"}.get(memory["verdict"], "")
+        figures.append(Figure("memory", f"fullest GPU: {memory['verdict']}", memory["total_bytes"], text, False, mood))
+    return figures
+
+
+def change_of(figure: Figure, before: Figure) -> Change:
+    ratio = figure.value / before.value - 1 if before.value else float(figure.value > 0)
+    if abs(ratio) < _MIN_NOTED_CHANGE:
+        return Change("no change", "muted")
+    size = gib_text(abs(figure.value - before.value)) if figure.key == "memory" else share_text(abs(ratio))
+    text = f"×{number_text(1 + ratio)}" if ratio >= 9 and figure.key != "memory" else ("+" if ratio > 0 else "−") + size
+    return Change(text, "good" if (ratio > 0) == figure.more_is_better else "danger")
+
+
+def changes_between(report: Report, before: Report) -> dict[str, Change]:
+    earlier = {figure.key: figure for figure in key_figures(before)}
+    return {
+        figure.key: change_of(figure, earlier[figure.key]) for figure in key_figures(report) if figure.key in earlier
+    }
+
+
+def verdict_sentence(report: Report, is_brief: bool = False) -> tuple[str, str]:
+    """What most needs saying, and its mood."""
+    if report.problems:
+        return " ".join(report.problems), "danger" if report.scenario.model else "muted"
+    text = (is_brief and report.bottleneck.brief) or report.bottleneck.text
+    return (text, "") if report.fits else (f"{report.detail.overflow_text()} {text}", "danger")
+
+
+def job_summary(report: Report) -> str:
+    shards, costing = report.detail.shards, report.detail.costing
+    if shards is None or costing is None:
+        return ""
+    job, layout = shards.job, shards.layout
+    formats = costing.formats[0]
+    if job.is_serving:
+        settings = {
+            f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out": True,
+            f"{job.batching} batching": True,
+            f"{formats.kv_cache} KV cache": job.kv_precision,
+            "2:4 sparsity": formats.is_sparse,
+            "classic stack": job.stack == "classic",  # the other two serve alike
+        }
+    else:
+        partly = f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputes_all < 1)
+        settings = {
+            f"{layout.vpp} chunks a stage": layout.vpp > 1,
+            "GPipe": layout.is_gpipe and layout.pp > 1,
+            f"{layout.global_batch:,} × {layout.seq_len:,} tokens": True,
+            f"micro-batch {layout.micro_batch}": layout.micro_batch > 1,
+            f"ZeRO-{job.zero}"
+            + f" in groups of {layout.zero_group}" * (layout.zero_group < layout.dp * layout.cp): True,
+            f"{job.recompute} recomputation{partly}": job.recompute != "none",
+            "no sequence parallelism": layout.tp > 1 and not layout.sequence_parallel,
+            f"{job.stack} stack": True,
+        }
+    settings |= {
+        "unfused attention": job.flash_attention is False,
+        f"expert imbalance {job.expert_imbalance:g}": shards.model.experts and job.expert_imbalance > 1,
+        f"rank order {job.rank_order}": job.rank_order != MEGATRON_ORDER,
+        "hand-set stages": job.layers_per_stage,
+        f"{report.scenario.placement.gpus_per_unit} GPUs a {shards.cluster.wiring.machine.unit_noun}": (
+            report.scenario.placement.gpus_per_unit
+        ),
+    }
+    shown = ", ".join(text for text, applies in settings.items() if applies)
+    return f"{job.kind.capitalize()} in {formats.weights}, {shards.summary()}, {shown}"
+
+
+def scenario_title(report: Report) -> str:
+    scenario, system = report.scenario, report.detail.cluster.wiring.title
+    return scenario.title or (f"{scenario.model.title} on {system}" if scenario.model else system)
+
+
+def assumptions_line(report: Report) -> str:
+    faults, band = report.scenario.faults, report.error_band
+    sentences = [f"{job_summary(report)}."]
+    if moved := len(report.scenario.placement.moves):
+        sentences.append(f"{plural(moved, 'shard')} moved from the default placement.")
+    if names := [*faults.failed, *(f"{name} at {speed:.0%}" for name, speed in faults.slowed)]:
+        sentences.append(f"Faults: {', '.join(names[:4])}{f' and {len(names) - 4} more' if len(names) > 4 else ''}.")
+    return " ".join([*sentences, "Modelled by Shardscope, not measured.", *([band.text] if band else [])])
+
+
+def layout_summary(report: Report) -> str:
+    """The settings that the planner chooses, leaving out those at their default."""
+    assert report.detail.shards
+    job = report.scenario.job
+    extras = {
+        f"{job.vpp} chunks": job.vpp > 1,
+        f"ZeRO-{job.zero}": job.zero != 1,
+        f"micro-batch {job.micro_batch}": job.micro_batch > 1,
+    }
+    extras[f"{job.recompute} recompute"] = job.recompute != "none"
+    shown = [f"batch {job.batch}"] if job.is_serving else [text for text, applies in extras.items() if applies]
+    return ", ".join([report.detail.shards.summary(), *shown])

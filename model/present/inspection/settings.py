@@ -1,0 +1,47 @@
+"""A scenario's settings with their defaults filled in, leaving out those that have no effect on it."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ...engine.report import Report
+
+_SERVING_ONLY = {"batch", "input_len", "output_len", "batching", "kv_precision", "sparsity"}
+_SHARED = {
+    "kind",
+    "tp",
+    "pp",
+    "dp",
+    "ep",
+    "expert_tp",
+    "expert_imbalance",
+    "precision",
+    "rank_order",
+    "flash_attention",
+    "stack",
+}
+_EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance"}
+_RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
+
+
+def job_settings(report: Report) -> dict[str, Any]:
+    shards, costing = report.detail.shards, report.detail.costing
+    if shards is None or costing is None:
+        return {}
+    values = asdict(shards.job) | {key: getattr(shards.layout, key) for key in _RESOLVED}
+    values |= {"precision": costing.formats[0].weights, "kv_precision": costing.formats[0].kv_cache}
+    keys = _SHARED | _SERVING_ONLY if shards.job.is_serving else set(values) - _SERVING_ONLY
+    keys -= set() if shards.model.experts else _EXPERTS_ONLY
+    keys -= set() if shards.job.recompute == "full" else {"recompute_share"}
+    used = report.scenario.placement.gpus_per_unit or int(shards.cluster.wiring.gpus_of_unit.max())
+    return {key: values[key] for key in values if key in keys} | {"gpus_per_unit": used}
+
+
+def fabric_settings(report: Report) -> dict[str, Any]:
+    fabric, unit = report.detail.cluster.fabric, report.detail.cluster.wiring.kinds[0]
+    return {
+        "kind": fabric.kind,
+        "nic_gbps": unit.nic_gbps,
+        "nics": unit.rails,
+        "oversubscription": fabric.oversubscription,
+    }

@@ -1,0 +1,206 @@
+"""A system's counts and its spec sheet."""
+
+from itertools import combinations
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from msgspec.structs import asdict
+
+from ...core.catalog import resource_table
+from ...core.units import GB, MIB, bytes_text, number_text, plural, rate_text
+from ...hardware.gpu import Gpu
+from ...hardware.machine import Machine
+from ...network.cluster import Cluster
+from ...network.paths import unit_paths
+from ...network.unit import Unit
+from .sections import Row, Section
+
+_MAX_SEARCHED_BISECTION = 12
+_FIGURE_NAMES = {
+    "tflops": "peaks",
+    "memory_mib": "memory size",
+    "memory_GBps": "memory bandwidth",
+    "tdp_w": "GPU power",
+    "link": "link rates",
+    "mig": "MIG",
+    "nvlinks": "NVLink wiring",
+    "host_links": "host wiring",
+    "nic_gbps": "NICs",
+    "power_kw": "power",
+}
+
+
+def nvlinks_between(unit: Unit, gpu: int, other: int) -> int:
+    """Through a switch, all of the GPU's links count."""
+    paths = unit_paths(unit, frozenset())
+    path = paths.nvlink_path(gpu, other)
+    return sum(unit.links[link].lanes for link in unit.channel_links[path[0]]) if path else 0
+
+
+def system_counts(cluster: Cluster) -> dict[str, Any]:
+    wiring, fabric = cluster.wiring, cluster.fabric
+    first = wiring.kinds[0]
+
+    def total(count: Any) -> int:
+        return int(wiring.per_unit([count(unit) for unit in wiring.kinds]).sum())
+
+    domains = [[len(domain) for domain in unit_paths(unit, frozenset()).nvlink_domains] for unit in wiring.kinds]
+    return {
+        "name": wiring.title,
+        "units": wiring.units,
+        "gpus": wiring.gpus,
+        "nics": total(lambda unit: unit.counts["nic"]),
+        "nvswitches": total(lambda unit: unit.counts["nvswitch"]),
+        "nvlinks": total(lambda unit: sum(link.lanes for link in unit.links if link.kind == "nvlink")),
+        "nvlink_domains": sorted(size for kind in wiring.kind_of_unit for size in domains[kind]),
+        "switched": first.counts["nvswitch"] > 0,
+        "leaves": fabric.leaves,
+        "spines": fabric.spines,
+        "cores": fabric.cores,
+        "pairs": [[a, b, nvlinks_between(first, a, b)] for a, b in combinations(range(first.gpus), 2)],
+    }
+
+
+def unit_bisection_bytes_per_s(unit: Unit) -> float:
+    """Nominal and in one direction, over the worst split into halves. NVLink alone where it joins all the GPUs."""
+    kind = "nvlink" if len(unit_paths(unit, frozenset()).nvlink_domains) == 1 else "host"
+    graph, rates = nx.DiGraph(), unit.channel_rates(np.ones(len(unit.links)), usable=False)
+    graph.add_nodes_from(range(unit.gpus))
+    for channel, ends in enumerate(unit.channel_ends):
+        if unit.links[unit.channel_links[channel][0]].kind in (kind, "nvlink"):
+            graph.add_edge(*ends, capacity=round(rates[channel]))
+
+    def cut(half: tuple[int, ...]) -> float:
+        ends = graph.copy()
+        ends.add_edges_from(("source", gpu) if gpu in half else (gpu, "sink") for gpu in range(unit.gpus))
+        return nx.maximum_flow_value(ends, "source", "sink")
+
+    size = unit.gpus // 2
+    searched = unit.gpus <= _MAX_SEARCHED_BISECTION and not unit.boards
+    return min(
+        map(
+            cut,
+            ((0, *rest) for rest in combinations(range(1, unit.gpus), size - 1)) if searched else [tuple(range(size))],
+        )
+    )
+
+
+def fabric_bisection_bytes_per_s(cluster: Cluster) -> float:
+    wiring, fabric = cluster.wiring, cluster.fabric
+    nic_rates = np.array([unit.counts["nic"] * unit.nic_gbps * GB / 8 for unit in wiring.kinds])[wiring.kind_of_unit]
+    return float(np.sort(nic_rates)[: wiring.units // 2].sum()) / (
+        fabric.oversubscription if fabric.leaf_groups > 1 else 1
+    )
+
+
+def _both_ways(bytes_per_s: float) -> str:
+    return f"{rate_text(bytes_per_s)} each way, {rate_text(2 * bytes_per_s)} both ways"
+
+
+def _mark(record: Gpu | Machine, *figures: str) -> str:
+    return " (unconfirmed)" if set(figures) & set(record.unconfirmed) else ""
+
+
+def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
+    gpu = unit.gpu
+    peaks = []
+    for name, dense in asdict(gpu.tflops).items():
+        if dense:
+            sparse, unit_name = getattr(gpu.sparse_tflops, name), "TOPS" if name == "int8" else "TFLOPS"
+            text = f"{dense:,g} {unit_name} dense{_mark(gpu, 'tflops', f'tflops.{name}')}"
+            text += f", {sparse:,g} sparse{_mark(gpu, 'sparse_tflops')}" if sparse else ""
+            peaks.append(
+                Row(
+                    name.replace("_", " ").upper().replace("TENSOR", "tensor"),
+                    f"{text}; {number_text(dense * gpus)} dense in all",
+                )
+            )
+    rows = [
+        Row(
+            "Memory",
+            f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; "
+            f"{bytes_text(gpu.memory_bytes * gpus)} in all",
+        ),
+        Row("Memory bandwidth", rate_text(gpu.memory_GBps * GB) + _mark(gpu, "memory_GBps")),
+        Row("Power", f"{gpu.tdp_w:,g} W" if gpu.tdp_w else "not published"),
+    ]
+    if gpu.link and unit.machine.nvlinks:
+        rows.append(Row(f"One {gpu.link.name} link", _both_ways(gpu.link.GBps * GB)))
+        rows.append(Row(f"All {gpu.link.count} links", _both_ways(gpu.link.count * gpu.link.GBps * GB)))
+    if gpu.mig:
+        rows.append(Row("MIG profiles", ", ".join(profile.name for profile in gpu.mig)))
+    return [Section(f"Each {gpu.name}", rows), Section(f"Peaks of the {gpu.name}", peaks)]
+
+
+def _unit_section(unit: Unit) -> Section:
+    machine = unit.machine
+    rows = [Row("CPUs", f"{unit.counts['cpu']} × {machine.cpu}{_mark(machine, 'cpu')}")]
+    rates = {link.technology: link.bytes_per_s for link in unit.links if link.kind == "host"}
+    rows += [Row(name, _both_ways(rate) + _mark(machine, "host_links")) for name, rate in rates.items()]
+    if unit.counts["nic"]:
+        nics = f"{unit.counts['nic']} × {unit.nic_gbps:g} Gb/s{_mark(machine, 'nic_gbps')}"
+        rows.append(Row("NICs", f"{nics}; one is {_both_ways(unit.nic_gbps * GB / 8)}"))
+    if unit.gpus > 1:
+        rows.append(Row("Bisection", _both_ways(unit_bisection_bytes_per_s(unit)) + _mark(machine, "nvlinks")))
+    rows.append(
+        Row("Power", f"{machine.power_kw:g} kW{_mark(machine, 'power_kw')}" if machine.power_kw else "not published")
+    )
+    return Section(
+        f"Each {machine.name}", rows, "Announced, not shipped: its figures may change." if machine.announced else ""
+    )
+
+
+def overview(cluster: Cluster) -> Section:
+    wiring, fabric, counts = cluster.wiring, cluster.fabric, system_counts(cluster)
+    sizes, repeats = np.unique(counts["nvlink_domains"], return_counts=True)
+    gpus = np.bincount(wiring.kind_of_unit) * [unit.gpus for unit in wiring.kinds]
+    rows = [
+        Row("GPUs", " + ".join(f"{count:,} × {unit.gpu.name}" for count, unit in zip(gpus, wiring.kinds, strict=True)))
+    ]
+    if counts["nvlinks"]:
+        rows.append(
+            Row(
+                "NVLink domains",
+                ", ".join(f"{n:,} × {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True)),
+            )
+        )
+        rows.append(Row("Links, switches", f"{counts['nvlinks']:,}, {counts['nvswitches']:,}"))
+    if fabric.exists:
+        blocking = f", {fabric.oversubscription:g}:1" if fabric.oversubscription > 1 else ""
+        rows.append(
+            Row("Fabric", f"{fabric.name}, {plural(fabric.rails, 'rail')}{blocking}{_mark(wiring.machine, 'fabric')}")
+        )
+        rows.append(
+            Row(
+                "Leaf, spine, core",
+                "one direct cable" if fabric.is_cable else f"{fabric.leaves:,}, {fabric.spines:,}, {fabric.cores:,}",
+            )
+        )
+    return Section(wiring.title, rows)
+
+
+def sources_section(cluster: Cluster) -> Section:
+    citations, figures = resource_table("sources.toml"), dict[str, dict[str, None]]()
+    for unit in cluster.wiring.kinds:
+        for figure, keys in (*unit.gpu.sources, *unit.machine.sources):
+            for key in keys.split():
+                figures.setdefault(key, {})[_FIGURE_NAMES.get(figure, figure)] = None
+    rows = [Row(", ".join(names), citations.get(key, key)) for key, names in figures.items()]
+    return Section("Sources", rows, "" if rows else "The figures of this system are its author's own.")
+
+
+def spec_sheet(cluster: Cluster) -> list[Section]:
+    wiring, summary = cluster.wiring, overview(cluster)
+    counts = np.bincount(wiring.kind_of_unit).tolist()
+    if cluster.fabric.exists:
+        summary.rows.append(Row("Fabric bisection", _both_ways(fabric_bisection_bytes_per_s(cluster))))
+        if all(unit.machine.power_kw for unit in wiring.kinds):
+            power_kw = sum(unit.machine.power_kw * count for unit, count in zip(wiring.kinds, counts, strict=True))
+            summary.rows.append(Row("Power", f"{number_text(power_kw)} kW, switches aside"))
+    details = [
+        s
+        for unit, n in zip(wiring.kinds, counts, strict=True)
+        for s in (*_gpu_sections(unit, n * unit.gpus), _unit_section(unit))
+    ]
+    return [summary, *details, sources_section(cluster)]

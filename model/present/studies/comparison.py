@@ -1,0 +1,137 @@
+"""Two scenarios side by side, and how much of the difference is the GPU's and how much the interconnect's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.units import gib_text, number_text, seconds_text, share_text
+from ...engine.explain import CAUSE_TITLES, PART_TITLES
+from ...engine.report import Report, evaluate
+from ...scenario.records import Scenario
+from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
+from ..inspection.headline import job_summary, key_figures, scenario_title
+from ..inspection.sections import Table
+from .budget import footprint
+from .study import Study
+
+_MILLION = 1e6
+_SHARE_TITLES = {"gpu": ("The GPUs' own work", "c0"), "interconnect": ("Waiting for the interconnect", "c1")}
+
+
+def time_shares(report: Report) -> dict[str, float]:
+    """Of a step. The bubble is made of the stages' own times, and so is divided as those are."""
+    assert report.time_s
+    own_s = report.time_s["compute"] + report.time_s["optimizer"]
+    share = own_s / (sum(report.time_s.values()) - report.time_s["bubble"])
+    return {"gpu": share, "interconnect": 1 - share}
+
+
+def seconds_per_million_tokens(report: Report) -> dict[str, float]:
+    """A measure that holds across different batches."""
+    assert report.tokens_per_s
+    return {key: share * _MILLION / report.tokens_per_s for key, share in time_shares(report).items()}
+
+
+def split_chart(title: str, rows: Sequence[tuple[str, Report | None]]) -> Chart:
+    times = np.array([[*seconds_per_million_tokens(r).values()] if r and r.runnable else [0.0, 0.0] for _, r in rows])
+    if not times.any():
+        return empty_chart(title, "None of these can run.")
+    ends, y = times.cumsum(axis=1), np.arange(len(rows))
+    marks: list[Mark] = [
+        Bars(name, colour, ends[:, i] - times[:, i], ends[:, i], y - 0.36, y + 0.36)
+        for i, (name, colour) in enumerate(_SHARE_TITLES.values())
+    ]
+    marks += [
+        Note(
+            f" {seconds_text(end)}" if end else " does not fit or run", end, row, "text" if end else "danger", (0, 0.5)
+        )
+        for row, end in enumerate(ends[:, 1])
+    ]
+    return Chart(
+        title,
+        linear_axis("seconds for a million tokens", ends.max() * 1.16, ticks=7),
+        rows_axis([name for name, _ in rows], max_ticks=30),
+        marks,
+    )
+
+
+def attribution(first: Report, second: Report, names: tuple[str, str]) -> tuple[str, dict[str, float]]:
+    """In words, and as the seconds that `second` saves on a million tokens."""
+    assert first.tokens_per_s and second.tokens_per_s
+    before, after = seconds_per_million_tokens(first), seconds_per_million_tokens(second)
+    saved = {key: before[key] - after[key] for key in before}
+    ratio = second.tokens_per_s / first.tokens_per_s
+    if abs(ratio - 1) < 0.005:
+        return f"{names[1]} and {names[0]} have the same throughput.", saved
+    parts = (f"{seconds_text(abs(time_s))} {'less' if time_s >= 0 else 'more'}" for time_s in saved.values())
+    detail = "On a million tokens it spends {} on the GPUs' own work and {} waiting for the interconnect.".format(
+        *parts
+    )
+    return f"{names[1]} has {number_text(ratio)} times the throughput of {names[0]}. {detail}", saved
+
+
+def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
+    """Each row's text, and the number whose change is worth stating."""
+    cells: dict[str, tuple[str, float | None]] = {
+        "System": (report.detail.cluster.wiring.title, None),
+        "Model": (report.scenario.model.title if report.scenario.model else "none", None),
+        "Job": (job_summary(report), None),
+        "GPUs": (f"{report.gpus:,}", report.gpus),
+    }
+    if report.runnable:
+        _, racks, power_kw = footprint(report)
+        cells["Racks"] = f"{racks:,}", racks
+        cells |= {"Rated power": (f"{number_text(power_kw)} kW", power_kw)} if power_kw else {}
+    cells |= {figure.name: (figure.text, figure.value) for figure in key_figures(report)}
+    if report.tokens_per_s and report.time_s:
+        cells["Tokens/s"] = number_text(report.tokens_per_s), report.tokens_per_s
+        cells |= {
+            CAUSE_TITLES[cause]: (seconds_text(time_s), time_s) for cause, time_s in report.time_s.items() if time_s
+        }
+    if report.memory:
+        cells |= {
+            f"Memory: {title}": (gib_text(report.memory[part]), report.memory[part])
+            for part, title in PART_TITLES.items()
+            if report.memory[part]
+        }
+        cells["Fit"] = report.memory["verdict"], None
+    return cells | {"Bottleneck": (report.bottleneck.text, None)}
+
+
+def _bar_names(first: Report, second: Report) -> list[str]:
+    """A and B, with the first thing that tells them apart."""
+    for name_of in (
+        lambda report: report.detail.cluster.wiring.title,
+        lambda report: report.scenario.model.title if report.scenario.model else "no model",
+        lambda report: report.detail.shards.summary() if report.detail.shards else "",
+    ):
+        if name_of(first) != name_of(second):
+            return [f"A: {name_of(first)[:28]}", f"B: {name_of(second)[:28]}"]
+    return ["A", "B"]
+
+
+def compare(first: Scenario, second: Scenario) -> Study:
+    """Two scenarios, figure by figure."""
+    a, b = evaluate(first), evaluate(second)
+    left, right, rows = _cells(a), _cells(b), []
+    for name in [*(name for name in left | right if name != "Bottleneck"), "Bottleneck"]:
+        (before_text, before), (after_text, after) = left.get(name, ("–", None)), right.get(name, ("–", None))
+        change = (
+            f"{'+' if after > before else '−'}{share_text(abs(after / before - 1))}"
+            if before and after and abs(after / before - 1) > 5e-4
+            else ""
+        )
+        rows.append([name, before_text, after_text, change])
+    summary, saved = (
+        attribution(a, b, ("A", "B"))
+        if a.runnable and b.runnable
+        else (" ".join(f"{n} cannot run: {r.problems[0]}" for n, r in (("A", a), ("B", b)) if r.problems), None)
+    )
+    if saved and first.job.kind != second.job.kind:
+        summary, saved = f"A is {first.job.kind} and B is {second.job.kind}, so their throughputs do not compare.", None
+    summary += "".join(f" {n} does not fit in memory." for n, r in (("A", a), ("B", b)) if r.memory and not r.fits)
+    figures = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
+    table = Table(f"A: {scenario_title(a)}. B: {scenario_title(b)}", ["", "A", "B", "Change"], rows)
+    return Study(
+        summary, figures, table, split_chart("Where the time goes", list(zip(_bar_names(a, b), (a, b), strict=True)))
+    )

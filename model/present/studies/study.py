@@ -1,0 +1,47 @@
+"""The answer to one question, in the forms that the window, the terminal and scripts need."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...scenario.records import BudgetInputs, Scenario
+from ..charts.marks import Chart
+from ..inspection.sections import Table
+
+_USUAL_TPOT_MS, _USUAL_TTFT_MS = 50, 10_000
+
+
+@dataclass
+class Study:
+    """`summary` is the conclusion in words, and `figures` the numbers behind it."""
+
+    summary: str
+    figures: dict[str, Any]
+    table: Table
+    chart: Chart | None = None
+    scenarios: list[Scenario | None] = field(default_factory=list)  # one for each row, where rows are scenarios
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"summary": self.summary, **self.figures}
+
+
+def with_usual_limits(scenario: Scenario) -> Scenario:
+    """The latency limits of a chat service, where a serving job has none of its own."""
+    if not scenario.job.is_serving:
+        return scenario
+    tpot_ms, ttft_ms = scenario.budget.max_tpot_ms or _USUAL_TPOT_MS, scenario.budget.max_ttft_ms or _USUAL_TTFT_MS
+    return replace(scenario, budget=replace(scenario.budget, max_tpot_ms=tpot_ms, max_ttft_ms=ttft_ms))
+
+
+def question_of(scenario: Scenario) -> Scenario:
+    """Without what no search for a layout depends on. While this stays the same, a study holds."""
+    budget = with_usual_limits(scenario).budget
+    return replace(
+        scenario,
+        title="",
+        notes=(),
+        measured=None,
+        placement=replace(scenario.placement, moves=(), pinned=()),
+        budget=BudgetInputs(max_tpot_ms=budget.max_tpot_ms, max_ttft_ms=budget.max_ttft_ms),
+    )
