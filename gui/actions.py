@@ -58,7 +58,7 @@ def _has_model(window: "MainWindow") -> bool:
 
 
 def _has_shards(window: "MainWindow") -> bool:
-    return len(window.document.report.detail.placement) > 0
+    return len(window.document.report.placement) > 0
 
 
 def _has_selection(window: "MainWindow") -> bool:
@@ -66,7 +66,7 @@ def _has_selection(window: "MainWindow") -> bool:
 
 
 def _has_faults(window: "MainWindow") -> bool:
-    return bool(window.document.report.detail.cluster.health.of_element)
+    return bool(window.document.report.cluster.health.of_element)
 
 
 def _layer(name: str, text: str) -> Command:
@@ -167,7 +167,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "Move stranded shards to &spares",
             lambda w: w.document.edit("Move to spares", rescued),
             "",
-            lambda w: w.document.report.detail.is_blocked.any(),
+            lambda w: w.document.report.is_stranded.any(),
             button_text="Move to spares",
         ),
         None,
@@ -241,7 +241,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "spec_sheet",
             "&Spec sheet",
-            lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.detail.cluster), w.state.theme),
+            lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.cluster), w.state.theme),
             button_text="Specs…",
         ),
         Command(

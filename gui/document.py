@@ -7,10 +7,11 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from ..model import Report, Scenario, ShardscopeError, evaluate
+from ..model import Report, Scenario, ShardscopeError
 from ..model.analysis.adapt import Adapted
+from ..model.engine.evaluator import Evaluator, evaluate
 from ..model.present.diagram.scene import Look, Scene
-from ..model.scenario.records import Packed
+from ..model.scenario.packed import Packed
 from .background import wait_for
 
 _UNDO_STEPS = 500
@@ -63,7 +64,8 @@ class Document(QObject):
         self.history = QUndoStack(self, undoLimit=_UNDO_STEPS)
         self.path: Path | None = None
         self.digest: str | None = None  # of that file, as it was last read or written
-        self.report: Report = evaluate(scenario)
+        self._evaluator = Evaluator()
+        self.report: Report = self._evaluator.evaluate(scenario)
         self.shown: Report = self.report
         self.baseline: Report | None = None
         self.typing: Edit | None = None  # what a field would do if its text were committed now
@@ -80,7 +82,7 @@ class Document(QObject):
         """None, or the scenario itself, ends the preview."""
         wanted = scenario or self.scenario
         if wanted != self.shown.scenario:
-            self.shown = self.report if wanted == self.scenario else evaluate(wanted)
+            self.shown = self.report if wanted == self.scenario else self._evaluator.evaluate(wanted)
             self.shown_changed.emit()
 
     def commit(self, label: str, scenario: Scenario) -> None:
@@ -88,7 +90,7 @@ class Document(QObject):
             self.preview(None)
             return
         if scenario != self.shown.scenario:
-            self.shown = evaluate(scenario)  # before the history hears of it, in case this raises
+            self.shown = self._evaluator.evaluate(scenario)  # before the history hears of it, in case this raises
         self.history.push(_Change(label, self.scenario, scenario, self._show))
 
     def apply(self, label: str, change: Edit) -> None:

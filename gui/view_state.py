@@ -24,7 +24,7 @@ class ViewState(QObject):
         self.look = Look()
         self.selection = Selection()
         self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
-        self._wiring = document.report.detail.cluster.wiring
+        self._wiring = document.report.cluster.wiring
         document.changed.connect(self._drop_stale_selection)
 
     def set_look(self, **changes: Any) -> None:
@@ -61,8 +61,8 @@ class ViewState(QObject):
             self.selection_changed.emit()
 
     def _drop_stale_selection(self) -> None:
-        detail, (ranks, devices, _) = self._document.report.detail, self.selection
-        is_stale = max(ranks, default=-1) >= len(detail.placement) or max(devices, default=-1) >= detail.cluster.devices
-        if is_stale or detail.cluster.wiring is not self._wiring:
-            self._wiring = detail.cluster.wiring
+        report, (ranks, devices, _) = self._document.report, self.selection
+        is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
+        if is_stale or report.cluster.wiring is not self._wiring:
+            self._wiring = report.cluster.wiring
             self.select(Selection())

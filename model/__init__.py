@@ -4,7 +4,8 @@ from .analysis.advice import advise
 from .analysis.planning.planner import plan
 from .analysis.tidy import tidy
 from .core.errors import ShardscopeError
-from .engine.report import Report, evaluate
+from .engine.evaluator import evaluate
+from .engine.report import Report
 from .formats.frameworks import framework_settings, placement_table
 from .formats.graph import topology_graph
 from .formats.opening import load

@@ -43,7 +43,7 @@ def test_an_accepted_sample_becomes_a_scenario_that_draws(name):
     ).scenario
     report = evaluate(scenario if scenario.model else scenario.changed({"model": {"preset": "gpt2"}}))
     assert report.runnable
-    assert len(diagram_of(report.detail.cluster).device_rects) == report.detail.cluster.devices
+    assert len(diagram_of(report.cluster).device_rects) == report.cluster.devices
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -193,7 +193,7 @@ class Canvas(QWidget):
 
     def selection_of(self, devices: Ints) -> Selection:
         """The shards on these devices, and the idle ones themselves."""
-        placement = self.document.report.detail.placement
+        placement = self.document.report.placement
         return Selection(
             tuple(np.flatnonzero(np.isin(placement, devices)).tolist()),
             tuple(np.setdiff1d(devices, placement).tolist()),

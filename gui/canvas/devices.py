@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...model.core.arrays import Floats
-from ...model.engine.report import TIGHT_SHARE
+from ...model.engine.memory_use import TIGHT_SHARE
 from ...model.present.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
 from ...model.present.diagram.scene import Scene, chip_rects, interior_of
 from ...model.present.diagram.wires import overlapping
@@ -50,13 +50,13 @@ def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
     shown = overlapping(scene.diagram.device_rects, view.world)
     if not len(shown):
         return
-    detail, rects = scene.detail, view.rects_px(scene.diagram.device_rects[shown])
+    fill, rects = scene.report.memory_use.fill, view.rects_px(scene.diagram.device_rects[shown])
     radius_px = min(6 * view.scale, 12)
     inside, is_used = interior_of(rects), scene.count_on[shown] > 0
     _paint_split_gpus(ink, scene, view, radius_px)
     ink.boxes(rects, "gpu", None, radius_px)
-    _paint_gauges(ink, inside.gauge[is_used], detail.fill[shown][is_used])
-    is_over = is_used & (detail.fill[shown] > 1)
+    _paint_gauges(ink, inside.gauge[is_used], fill[shown][is_used])
+    is_over = is_used & (fill[shown] > 1)
     ink.hatch(rects[is_over], ink.theme.faded("danger", 0.55))
     _paint_chips(ink, scene, shown, inside.chips, radius_px * 0.7)
     is_alarmed = is_over | np.isin(shown, scene.stranded)
@@ -97,7 +97,7 @@ def _paint_chips(ink: Ink, scene: Scene, shown: Floats, areas: Floats, radius_px
     chips = chip_rects(areas[place[devices]], scene.slot_of_rank[ranks], scene.count_on[devices])
     for colour, batch in by_key(colours, chips):
         ink.boxes(batch, chip_role(scene, colour), None, radius_px if len(ranks) < 260 else 0)
-    ink.hatch(chips[scene.detail.is_blocked[ranks]], "danger", 5)
+    ink.hatch(chips[scene.report.is_stranded[ranks]], "danger", 5)
     order = np.argsort(colours, kind="stable")
     for size in np.unique(chips[:, 2:].round(), axis=0).tolist():
         alike = order[(chips[order, 2:].round() == size).all(axis=1)]
@@ -131,7 +131,7 @@ def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], heade
         ink.label(names, rect, max(size_px, 10), "muted")
         return
     x, y, width, height = header
-    is_over = bool(scene.detail.fill[device] > 1)
+    is_over = bool(scene.report.memory_use.fill[device] > 1)
     taken = ink.label(names[is_over or width < 70 :], (x, y, width * 0.55, height), size_px, "text", LEFT) + 3
     # Every GPU leaves room for the longest number, so that they all give their memory in the same form.
     taken += text_width("0" * (len(str(cluster.wiring.gpus - 1)) - len(str(cluster.gpu_of[device]))), int(size_px))

@@ -18,7 +18,7 @@ class Flight(QVariantAnimation):
     def __init__(self, canvas: Canvas, before: Ints) -> None:
         super().__init__(canvas)
         self._canvas = canvas
-        self._ranks = np.flatnonzero(before != canvas.scene.detail.placement)
+        self._ranks = np.flatnonzero(before != canvas.scene.report.placement)
         self._sources = before[self._ranks]
         self.setStartValue(0.0)
         self.setEndValue(1.0)

@@ -97,7 +97,7 @@ class ShardDrag(Gesture):
         self._ranks = ranks
         self._grabbed = grabbed
         self._document = canvas.document
-        self._sources = self._document.report.detail.placement[ranks]
+        self._sources = self._document.report.placement[ranks]
         self._targets: Ints | None = None
         self._shares = False
         self._dropped: Scenario | None = None
@@ -133,7 +133,7 @@ class ShardDrag(Gesture):
 
     @property
     def _verb(self) -> str:
-        placement = np.delete(self._document.report.detail.placement, self._ranks)
+        placement = np.delete(self._document.report.placement, self._ranks)
         is_occupied = self._targets is not None and np.isin(self._targets, placement).any()
         return "Move" if not is_occupied else "Share" if self._shares else "Swap"
 
@@ -141,8 +141,8 @@ class ShardDrag(Gesture):
         if self._targets is None:
             return []
         before, after = self._document.report, self._document.shown
-        fullest = int(self._targets[after.detail.fill[self._targets].argmax()])
-        cluster = after.detail.cluster
+        fullest = int(self._targets[after.memory_use.fill[self._targets].argmax()])
+        cluster = after.cluster
         units = set(cluster.unit_of[self._targets].tolist())
         where = f" of {cluster.wiring.machine.unit_noun} {min(units)}" * (len(units) == 1 < cluster.wiring.units)
         many = f"GPUs {ranges_text(cluster.gpu_of[self._targets].tolist(), 2)}{where}"
@@ -162,9 +162,9 @@ class ShardDrag(Gesture):
             )
         else:
             lines.append([("The job could not run", "danger")])
-        used, over = after.detail.device_bytes[fullest], after.detail.fill[fullest] > 1
-        state = self.canvas.scene.memory_texts(fullest)[0] if over else f"{after.detail.fill[fullest]:.0%} full"
-        sizes = f"{gib_text(before.detail.device_bytes[fullest]).split()[0]} → {gib_text(used)}  "
+        used, over = after.memory_use.device_bytes[fullest], after.memory_use.fill[fullest] > 1
+        state = self.canvas.scene.memory_texts(fullest)[0] if over else f"{after.memory_use.fill[fullest]:.0%} full"
+        sizes = f"{gib_text(before.memory_use.device_bytes[fullest]).split()[0]} → {gib_text(used)}  "
         return [*lines, [("Memory  ", "muted"), (sizes, "text"), (state, "danger" if over else "muted")]]
 
     def finish(self) -> None:
@@ -182,8 +182,8 @@ class ShardDrag(Gesture):
         outline_devices(ink, scene, view, self._sources, "muted", dashed=True)
         if self._targets is not None:
             outline_devices(ink, scene, view, self._targets, "text")
-        assert scene.detail.shards
-        text = scene.detail.shards.label(self._ranks[0]) if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
+        assert scene.report.shards
+        text = scene.report.shards.label(self._ranks[0]) if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
         width = text_width(text, 11) + 14
         role = chip_role(scene, int(scene.colour_of_rank[self._ranks[0]])) if scene.look.shards else "c0"
         if self._targets is None or len(self._ranks) > 1:  # a lone chip over a target is already drawn there

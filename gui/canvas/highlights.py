@@ -60,9 +60,9 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
         segments = channel_segments(scene, view, level, route.channels)
         ink.lines(segments, "accent", 2.5 if len(segments) < 60 else 1)
         _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
-    if len(selection.ranks) == 1 and scene.detail.shards:
-        grid = scene.detail.shards.mesh
-        peers = scene.detail.placement[grid.ranks_of_cell[:, grid.cell_of[selection.ranks[0]]]]
+    if len(selection.ranks) == 1 and scene.report.shards:
+        grid = scene.report.shards.mesh
+        peers = scene.report.placement[grid.ranks_of_stage_replica[:, grid.stage_replica_of[selection.ranks[0]]]]
         outline_devices(ink, scene, view, peers[peers != devices[0]], dashed=True)
     outline_devices(ink, scene, view, devices)
 
@@ -99,8 +99,8 @@ def paint_collective(
         chosen = collective.run(2**30, algorithm).algorithm
     except ShardscopeError:
         return  # the chart says why
-    if chosen in ("nvls", "direct"):
-        ink.lines(channel_segments(scene, view, level, collective.routed.base.channel), "accent")
+    if chosen in ("nvls", "pat", "direct"):
+        ink.lines(channel_segments(scene, view, level, collective.routed.flows.channel), "accent")
         return
     centres = centres_of(view.rects_px(scene.diagram.rects_at(level)))
     for i, hops in enumerate(collective.rings()[:_MAX_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...model.engine.explain import CAUSE_TITLES
+from ...model.engine.titles import CAUSE_TITLES
 from ...model.present.diagram.scene import RAMP_STEPS, Scene
 from .ink import CENTRE, Ink
 from .lettering import text_width

@@ -108,7 +108,7 @@ class ChartTabs(QWidget):
             self._draw(self.name, self.request())
 
     def _draw(self, name: str, request: ChartRequest) -> None:
-        cluster = request.report.detail.cluster
+        cluster = request.report.cluster
         if name == "bandwidth" and cluster.devices > _MAX_GPUS_AT_ONCE and cluster is not self._routed_cluster:
             self._show(empty_chart("Bandwidth", "Working…"))
             self._work.start(lambda _: (chart_of(name, request), cluster))

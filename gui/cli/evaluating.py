@@ -5,7 +5,8 @@ from typing import Any, get_args
 
 from ...model import Report, evaluate
 from ...model.analysis.validation.compare import predict, scores, wrong_verdicts
-from ...model.analysis.validation.runs import measurements_from_csv, published_measurements
+from ...model.analysis.validation.own_runs import measurements_from_csv
+from ...model.analysis.validation.runs import published_measurements
 from ...model.core.records import choose
 from ...model.core.text import read_text
 from ...model.core.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
@@ -45,7 +46,7 @@ def add_commands(command: Any) -> None:
 
 def print_report(report: Report) -> None:
     rows = [
-        Row(figure.name, f"{figure.text}, {report.detail.verdict}" if figure.key == "memory" else figure.text)
+        Row(figure.name, f"{figure.text}, {report.memory_use.verdict}" if figure.key == "memory" else figure.text)
         for figure in key_figures(report)
     ]
     print_sections([Section(scenario_title(report), rows, job_summary(report)), *step_sections(report)])

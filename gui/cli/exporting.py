@@ -79,12 +79,12 @@ def _selection(arguments: argparse.Namespace, report: Report) -> Selection:
     if not arguments.area:
         return Selection()
     if arguments.area.strip()[:1].isdigit():
-        return Selection(devices=tuple(parse_ranges(arguments.area, report.detail.cluster.devices)))
+        return Selection(devices=tuple(parse_ranges(arguments.area, report.cluster.devices)))
     return find_place(report, arguments.area)
 
 
 def _chosen_devices(arguments: argparse.Namespace, report: Report) -> Sequence[int]:
-    return selected_devices(report, _selection(arguments, report)) or range(report.detail.cluster.devices)
+    return selected_devices(report, _selection(arguments, report)) or range(report.cluster.devices)
 
 
 def _options(arguments: argparse.Namespace, report: Report) -> Any:

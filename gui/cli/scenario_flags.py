@@ -20,6 +20,7 @@ from ...model.formats.importers.reading import ImportResult
 from ...model.formats.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.formats.opening import blank_scenario, read_file, recognise
 from ...model.formats.outputs import check_output
+from ...model.scenario.tables import with_current_names
 from ...model.workload.model_config import every_model_id, preset_shape
 from .output import print_note
 
@@ -229,7 +230,11 @@ def _model_tables(name: str, is_serving: bool, imports: Imports) -> dict[str, An
 
 def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
     """The file first, then --system and --model, then the other flags. A job is taken as given, never adapted."""
-    changes, system, model = _changes(arguments), arguments.system, getattr(arguments, "model", None)
+    changes, system, model = (
+        with_current_names(_changes(arguments)),
+        arguments.system,
+        getattr(arguments, "model", None),
+    )
     if not (file or system or "system" in changes):
         raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
     imports = Imports(arguments)

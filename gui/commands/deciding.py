@@ -22,7 +22,7 @@ def show_tidying(window: "MainWindow", share: float) -> None:
 
 
 def finish_tidying(window: "MainWindow", tidied: Tidied) -> None:
-    before = window.document.report.detail.placement
+    before = window.document.report.placement
     window.document.commit("Tidy", tidied.scenario)
     window.document.noticed.emit(tidied.summary)
     if tidied.moved:

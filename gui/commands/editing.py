@@ -29,14 +29,14 @@ _SLOW_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
 
 def selected_elements(window: "MainWindow") -> tuple[Element, ...]:
     report, selection = window.document.report, window.state.selection
-    cluster = report.detail.cluster
+    cluster = report.cluster
     return selection.elements or tuple(
         dict.fromkeys(cluster.gpu_element(cluster.gpu_of[d]) for d in selected_devices(report, selection))
     )
 
 
 def selected_ranks(window: "MainWindow") -> list[int]:
-    selection, placement = window.state.selection, window.document.report.detail.placement
+    selection, placement = window.state.selection, window.document.report.placement
     return list(selection.ranks) or np.flatnonzero(np.isin(placement, selection.devices)).tolist()
 
 
@@ -49,7 +49,7 @@ def move_to(window: "MainWindow") -> None:
         targets = selected_devices(document.report, find_place(document.report, text))
         if not targets:
             raise ShardscopeError("Shards can only stand on GPUs.")
-        first = int(document.report.detail.placement[ranks].min())
+        first = int(document.report.placement[ranks].min())
         document.commit(
             f"Move {what}",
             dropped(
@@ -64,7 +64,7 @@ def set_health(window: "MainWindow", health: float) -> None:
     elements = selected_elements(window)
     verb = "Fail" if health == 0 else "Repair" if health == 1 else "Slow"
     document = window.document
-    wiring = document.report.detail.cluster.wiring
+    wiring = document.report.cluster.wiring
     what = element_place(wiring, elements[0]) if len(elements) == 1 else plural(len(elements), "part")
     is_done = document.edit(f"{verb} {what}", lambda scenario: with_health(scenario, elements, health))
     report = document.report
@@ -80,9 +80,9 @@ def toggle_pins(window: "MainWindow") -> None:
 
 def edit_note(window: "MainWindow") -> None:
     document, element = window.document, selected_elements(window)[0]
-    name = element_name(document.report.detail.cluster.wiring, element)
+    name = element_name(document.report.cluster.wiring, element)
     text = next((note.text for note in document.scenario.notes if note.at == name), "")
-    prompt = f"A note pinned to {element_place(document.report.detail.cluster.wiring, element)}. Empty text removes it."
+    prompt = f"A note pinned to {element_place(document.report.cluster.wiring, element)}. Empty text removes it."
     ask_text(
         window,
         "Set the note",
@@ -107,7 +107,7 @@ def edit_title(window: "MainWindow") -> None:
 def _add_splits(menu: QMenu, window: "MainWindow", gpu: int) -> None:
     """The splits into equal instances come first, and the many others are folded away."""
     document, mixed = window.document, QMenu("Mixed sizes", menu)
-    cluster = document.report.detail.cluster
+    cluster = document.report.cluster
     for profiles in ((), *full_splits(cluster.wiring.unit(cluster.unit_of[gpu]).gpu)):
         title = " + ".join(f"{profiles.count(name)} × {name}" for name in dict.fromkeys(profiles)) or "Whole GPU"
         split = partial(document.edit, "Split with MIG", partial(with_mig, gpu=gpu, profiles=profiles))
@@ -117,7 +117,7 @@ def _add_splits(menu: QMenu, window: "MainWindow", gpu: int) -> None:
 
 def selection_menu(window: "MainWindow") -> QMenu:
     document, actions, elements = window.document, window.commands, selected_elements(window)
-    cluster, ranks = document.report.detail.cluster, selected_ranks(window)
+    cluster, ranks = document.report.cluster, selected_ranks(window)
     menu = QMenu(window)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     if ranks:

@@ -65,14 +65,14 @@ def play_a_collective(window: "MainWindow") -> None:
     chosen = selected_devices(window.document.report, window.state.selection)
 
     def devices() -> list[int]:
-        detail = window.document.report.detail
-        in_job = list(dict.fromkeys(detail.placement.tolist()))
+        report = window.document.report
+        in_job = list(dict.fromkeys(report.placement.tolist()))
         return (
             chosen
             if len(chosen) > 1
             else in_job
             if 1 < len(in_job) <= MAX_PLAYED_GPUS
-            else list(range(detail.cluster.devices))
+            else list(range(report.cluster.devices))
         )
 
     window.player.play(

@@ -12,7 +12,7 @@ from ...model.formats.frameworks import FRAMEWORK_TITLES
 from ...model.formats.tables import csv_text
 from ...model.present.inspection.headline import scenario_title
 from ...model.present.inspection.sections import Table
-from ...model.scenario.records import gpu_name
+from ...model.scenario.prices import gpu_name
 from ..background import Background, wait_for
 from ..charts.plot import ChartView
 from ..document import Document

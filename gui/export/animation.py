@@ -47,7 +47,7 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
     assert picture.hall
     scene, (x, y, view) = Scene(report, options.look), picture.hall
     count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MAX_FRAMES)
-    shards = len(overlapping(scene.diagram.device_rects[report.detail.placement], view.world))
+    shards = len(overlapping(scene.diagram.device_rects[report.placement], view.world))
     if playback.is_step and count * shards > _MAX_SHARDS_DRAWN:
         raise ShardscopeError(
             f"A GIF of this step can show up to {_MAX_SHARDS_DRAWN // count:,} shards, not {shards:,}. "

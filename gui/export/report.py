@@ -91,8 +91,8 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
         yield Heading(level, "Assumptions")
         yield assumptions_line(report)
         yield [note for note in dict.fromkeys(notes) if note not in assumptions_line(report)]
-    yield from _section(overview(report.detail.cluster), level, ("System", ""))
-    yield from _section(sources_section(report.detail.cluster), level, ("Figures", "Source"))
+    yield from _section(overview(report.cluster), level, ("System", ""))
+    yield from _section(sources_section(report.cluster), level, ("Figures", "Source"))
 
 
 def _title(reports: Sequence[Report]) -> str:

@@ -130,7 +130,7 @@ class LessonPanel(QScrollArea):
         except ShardscopeError as error:  # a teacher's expression that names a GPU which is no longer there
             self.is_met, text = False, str(error)
         self.status.setText(_unbroken(f"✓ {text}" if self.is_met else text))
-        self._fallback.setText(" ".join(self._document.shown.detail.format_warnings()))
+        self._fallback.setText(" ".join(self._document.shown.format_warnings))
         self._fallback.setVisible(bool(self._fallback.text()))
         set_role(self.status, "good" if self.is_met else "muted")
         if not self._document.is_previewing:

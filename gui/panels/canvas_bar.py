@@ -58,7 +58,7 @@ class CanvasBar(QWidget):
         self.traffic.set_value(scene.look.traffic)
         self.racks.set_value(scene.diagram.is_elevation)
         self.racks.setVisible(has_elevation(scene.diagram.cluster.wiring))
-        self._rescue.setVisible(bool(self._canvas.document.report.detail.is_blocked.any()))
+        self._rescue.setVisible(bool(self._canvas.document.report.is_stranded.any()))
         self._show_place()
 
     def _show_place(self) -> None:

@@ -94,7 +94,7 @@ class SetupPanel(QScrollArea):
 
     def refresh(self) -> None:
         report, scenario = self._document.report, self._document.scenario
-        cluster, shape = report.detail.cluster, scenario.model
+        cluster, shape = report.cluster, scenario.model
         is_own = not scenario.system.preset or bool(scenario.system.others)
         systems = [(name, find_machine(name).title) for name in machine_ids()]
         self.system.set_options(

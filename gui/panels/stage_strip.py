@@ -48,9 +48,9 @@ class StageStrip(QWidget):
         self._refresh()
 
     def _ends(self, shown: bool = False) -> np.ndarray:
-        detail = (self._document.shown if shown else self._document.report).detail
+        report = self._document.shown if shown else self._document.report
         return (
-            np.cumsum((0, *detail.shards.layers_per_stage)) if detail.shards and len(detail.placement) else np.zeros(1)
+            np.cumsum((0, *report.shards.layers_per_stage)) if report.shards and len(report.placement) else np.zeros(1)
         )
 
     @property
@@ -116,7 +116,7 @@ class StageStrip(QWidget):
             )
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        pressed_at, self._pressed_at, shards = self._pressed_at, None, self._document.report.detail.shards
+        pressed_at, self._pressed_at, shards = self._pressed_at, None, self._document.report.shards
         if pressed_at is not None and self._has_moved:
             self._document.commit("Move layers", self._document.shown.scenario)
         elif pressed_at is not None and shards:

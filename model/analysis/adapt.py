@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from ..core.errors import ShardscopeError
 from ..core.records import merged
-from ..engine.report import evaluate
+from ..engine.evaluator import evaluate
 from ..hardware.machine import find_machine
 from ..network.wiring import MAX_GPUS
-from ..scenario.edits import blocks_moved_to_spares, moved_to_spares
-from ..scenario.records import Scenario, cluster_of, gpu_name, repriced, shards_of
+from ..scenario.edits import blocks_moved_to_spares, free_slots, moved_to_spares, without_job, without_moves
+from ..scenario.prices import gpu_name, repriced
+from ..scenario.records import Scenario, cluster_of, shards_of
 from ..workload.job import Job, Placement
 from ..workload.model_config import ModelConfig, write_shape
 from ..workload.rules import divisors, job_problems, valid_tensor_degrees
@@ -35,7 +36,7 @@ def _largest(options: list[int], limit: int) -> int:
 
 
 def _slots(scenario: Scenario) -> int:
-    return len(cluster_of(scenario).slots(scenario.placement.gpus_per_unit))
+    return max(len(free_slots(scenario, scenario.placement.gpus_per_unit)), 1)
 
 
 def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
@@ -55,6 +56,7 @@ def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
         "vpp": min(job.vpp, shape.layers // pp),
         "expert_tp": job.expert_tp if tp * cp * dp % (ep * (job.expert_tp or 1)) == 0 else None,
         "zero_group": job.zero_group if dp * cp % (job.zero_group or 1) == 0 else None,
+        "schedule": job.schedule if job.schedule != "dualpipe" or pp % 2 == 0 else "1f1b",
         "global_batch": job.global_batch and max(round(job.global_batch / step), 1) * step,
     }
 
@@ -72,7 +74,7 @@ def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
 def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> Adapted:
     shards, notes = shards_of(scenario), []
     if shards and (
-        shards.problems
+        scenario.seats.problems
         or shards.ranks > (room or shards.ranks)
         or any(job_problems(shards.model, shards.job, shards.layout))
         or shards.layout.ep != shards.job.ep
@@ -104,15 +106,15 @@ def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> A
 
 def with_system(scenario: Scenario, system: dict[str, Any]) -> Adapted:
     """`system` is a whole [system] table."""
-    tables = scenario.to_dict() | {"system": system}
     try:
-        kept = Scenario.from_dict(tables)
+        kept = scenario.rebuilt(scenario.own_tables() | {"system": system})
         if cluster_of(kept).wiring.kinds[0].counts == cluster_of(scenario).wiring.kinds[0].counts:
             return _adapted(kept, scenario)
     except ShardscopeError:
         pass  # the moves or faults name parts that are gone; if the system itself is at fault, the next reading says so
+    tables = without_moves(scenario).own_tables()
     bare = {key: value for key, value in tables.items() if key not in ("placement", "faults", "notes")}
-    return _adapted(Scenario.from_dict(bare | {"system": {k: v for k, v in system.items() if k != "mig"}}), scenario)
+    return _adapted(scenario.rebuilt(bare | {"system": {k: v for k, v in system.items() if k != "mig"}}), scenario)
 
 
 def with_free_leaves(system: dict[str, Any]) -> dict[str, Any]:
@@ -144,7 +146,7 @@ def with_system_preset(scenario: Scenario, preset: str) -> Adapted:
     """With the count that comes nearest to the present number of GPUs and still has room for the job."""
     gpus, machine = cluster_of(scenario).wiring.gpus, find_machine(preset)
     gpus_per_count = machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
-    used_gpus = min(scenario.job.ranks, gpus) if scenario.model else 1
+    used_gpus = min(sum(entry.job.ranks for entry in scenario.entries), gpus) if scenario.model else 1
     count = max(round(gpus / gpus_per_count), math.ceil(used_gpus / gpus_per_count))
     max_count = MAX_GPUS // gpus_per_count if machine.parts.nic else 1
     return with_system(scenario, {"preset": preset, "count": min(count, max_count)})
@@ -154,19 +156,19 @@ def with_layout_of(scenario: Scenario, planned: Scenario) -> Adapted:
     """Takes the system, the job and the placement of a study's row, and leaves the rest as it is now."""
     moved = Adapted(scenario, "")
     if planned.system != scenario.system:
-        jobless = replace(scenario, model=None, job=Job(), placement=Placement())
-        moved = with_system(jobless, planned.to_dict()["system"])
+        unplaced = replace(scenario, job=Job(), placement=Placement())
+        moved = with_system(unplaced, planned.to_dict()["system"])
     laid_out = replace(moved.scenario, model=scenario.model, job=planned.job, placement=planned.placement)
     return Adapted(laid_out, moved.notice)
 
 
 def with_model(scenario: Scenario, shape: ModelConfig | None) -> Adapted:
-    tables = {key: value for key, value in scenario.to_dict().items() if key != "model"}
+    tables = {key: value for key, value in scenario.own_tables().items() if key != "model"}
     if shape is None:
-        return Adapted(Scenario.from_dict(tables), "")
+        return Adapted(without_job(scenario) if scenario.jobs else scenario.rebuilt(tables), "")
     if sum(scenario.job.layers_per_stage) != shape.layers:
         tables.get("job", {}).pop("layers_per_stage", None)
-    changed = Scenario.from_dict(tables | {"model": write_shape(shape)})
+    changed = scenario.rebuilt(tables | {"model": write_shape(shape)})
     if scenario.model is None and scenario.job == Job():
         return Adapted(with_starting_job(changed), "")
     return _adapted(changed, scenario)
@@ -204,14 +206,14 @@ def rescued(scenario: Scenario) -> Scenario:
     if scenario.job.tp > 1 and not scenario.placement.pinned:
         options.append(moved_to_spares(blocks_moved_to_spares(scenario, scenario.job.tp)))
     reports = [evaluate(option) for option in options]
-    return min(reports, key=lambda report: (not report.fits, report.step_time_s or math.inf)).scenario
+    return min(reports, key=lambda report: (not report.fits, -(report.tokens_per_s or 0))).scenario
 
 
 def filling_the_system(scenario: Scenario) -> Adapted:
     """As many replicas as there is room for, on the GPUs that are alive and no smaller than those in use."""
-    job, cluster, shards = scenario.job, cluster_of(scenario), shards_of(scenario)
-    used = shards.placement(scenario.placement.moves) if shards else []
-    slots = cluster.slots(scenario.placement.gpus_per_unit)
+    job, cluster = scenario.job, cluster_of(scenario)
+    used = scenario.seats.devices
+    slots = free_slots(scenario, scenario.placement.gpus_per_unit)
     min_bytes = cluster.memory_bytes[used].min() if len(used) else 0
     sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= min_bytes))[slots].sum())
     filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})

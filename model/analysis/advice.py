@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 from ..core.errors import ShardscopeError
 from ..core.progress import Progress, unwatched
 from ..core.units import gib_text, share_text
-from ..engine.costing import PhaseCache
-from ..engine.report import Report, evaluate, evaluate_with
-from ..hardware.constants import fitted_constants
+from ..engine.evaluator import Evaluator
+from ..engine.report import Report
 from ..scenario.edits import with_boundary
 from ..scenario.records import Scenario
 from .adapt import filling_the_system, rescued
 from .planning.candidates import RECOMPUTES
 
 _MAX_SUGGESTIONS = 3
+_MAX_ROUTES_KEPT = 32
 _MIN_GAIN = 0.005
 _MAX_TOKEN_SLOWDOWN = 1.25  # throughput is not worth a much slower token
 
@@ -33,71 +33,69 @@ class Advice(NamedTuple):
 
 
 def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    assert report.detail.shards and report.detail.costing
-    job, layout, formats = report.scenario.job, report.detail.shards.layout, report.detail.costing.formats[0]
+    assert report.shards and report.program
+    job, layout, formats = report.scenario.job, report.shards.layout, report.program.formats[0]
     degrees = ("tp", "pp", "dp") if job.is_serving else ("tp", "pp", "dp", "cp")
     for less in degrees:
         for more in degrees:
             if less != more and getattr(job, less) % 2 == 0:
                 values = {less: getattr(job, less) // 2, more: getattr(job, more) * 2}
                 yield "degrees", " and ".join(f"{key.upper()} {value}" for key, value in values.items()), values
-    sizes = {"ep": "EP"} if report.detail.shards.model.experts else {}
-    sizes |= (
-        {"batch": "Batch"}
-        if job.is_serving
-        else {"micro_batch": "Micro-batch"} | ({"vpp": "Interleaving"} if job.pp > 1 else {})
-    )
+    sizes = {"ep": "EP"} if report.shards.model.experts else {}
+    sizes |= {"batch": "Batch"} if job.is_serving else {"micro_batch": "Micro-batch"}
+    if job.pp > 1 and not job.is_serving and not report.shards.schedule.fixed_vpp:
+        sizes["vpp"] = "Interleaving"
     for key, title in sizes.items():
         for value in {getattr(job, key) * 2, getattr(job, key) // 2} - {0}:
             yield key, f"{title} {value}", {key: value}
     if formats.weights in ("fp32", "tf32"):
         yield "precision", "16-bit precision", {"precision": "bf16"}
     elif formats.weights in ("bf16", "fp16"):
-        narrow = "int8" if job.is_serving and not report.detail.cluster.gpu_kinds[0].tflops.fp8 else "fp8"
-        yield "precision", f"{narrow} precision", {"precision": narrow}
+        smaller = "int8" if job.is_serving and not report.cluster.gpu_kinds[0].tflops.fp8 else "fp8"
+        yield "precision", f"{smaller} precision", {"precision": smaller}
     if job.flash_attention is False:
         yield "attention", "Flash attention", {"flash_attention": None}
     if job.is_serving:
-        yield from [("batch", f"Batch {report.max_batch}", {"batch": report.max_batch})] * bool(
-            report.max_batch and not report.fits
-        )
+        if report.max_batch and not report.fits:
+            yield "batch", f"Batch {report.max_batch}", {"batch": report.max_batch}
         return
     yield from (
         ("zero", f"ZeRO-{zero}", {"zero": zero}) for zero in range(4) if zero != job.zero and job.dp * job.cp > 1
     )
     yield from (("recompute", f"Recompute {kind}", {"recompute": kind}) for kind in RECOMPUTES if kind != job.recompute)
-    yield from [("stack", "The tuned stack", {"stack": "tuned"})] * (job.stack != "tuned")
-    yield from [("sequence", "Sequence parallelism", {"sequence_parallel": None})] * (
-        layout.tp > 1 and not layout.sequence_parallel
-    )
-    yield from [("schedule", "The 1F1B schedule", {"schedule": "1f1b"})] * layout.is_gpipe
+    if job.stack != "tuned":
+        yield "stack", "The tuned stack", {"stack": "tuned"}
+    if layout.tp > 1 and not layout.sequence_parallel:
+        yield "sequence", "Sequence parallelism", {"sequence_parallel": None}
+    if layout.schedule != "1f1b":
+        yield "schedule", "The 1F1B schedule", {"schedule": "1f1b"}
 
 
 def _options(report: Report) -> Iterator[Option]:
-    scenario, shards = report.scenario, report.detail.shards
+    scenario, shards = report.scenario, report.shards
     assert shards
     if scenario.placement.moves:
         yield "placement", "Put the shards back", partial(scenario.changed, {"placement": {"moves": None}})
-    if report.detail.is_blocked.any():
+    if report.is_stranded.any():
         yield "placement", "Move to spares", partial(rescued, scenario)
-    if report.detail.cluster.health.of_element:
+    if report.cluster.health.of_element:
         yield "faults", "Repair the faults", partial(scenario.changed, {"faults": None})
     # The batch is kept, so that a gain is never just a larger step.
     fixed = (
         scenario if scenario.job.is_serving else scenario.changed({"job": {"global_batch": shards.layout.global_batch}})
     )
     yield "fill", "Use the idle GPUs", lambda: filling_the_system(scenario).scenario
-    size = int(report.detail.cluster.wiring.gpus_of_unit.max())
+    size = int(report.cluster.wiring.gpus_of_unit.max())
     if (fill := 2 ** (size.bit_length() - 1)) < size:
         yield (
             "fill",
-            f"Use {fill} GPUs of each {report.detail.cluster.wiring.machine.unit_noun}",
+            f"Use {fill} GPUs of each {report.cluster.wiring.machine.unit_noun}",
             lambda: (
                 filling_the_system(scenario.changed({"placement": {"gpus_per_unit": fill, "moves": None}})).scenario
             ),
         )
-    if report.detail.timing and shards.layout.pp > 1:
-        stage = report.detail.timing.pace.cell // shards.layout.dp
+    if report.timing and shards.layout.pp > 1:
+        stage = report.timing.critical().stage
         for boundary, step in ((stage - 1, 1), (stage, -1)):
             if 0 <= boundary < shards.layout.pp - 1:
                 layer = sum(shards.layers_per_stage[: boundary + 1]) + step
@@ -119,7 +117,7 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
     gain = after.tokens_per_s / before.tokens_per_s - 1
     gain_text = f"{'+' if gain >= 0 else '−'}{share_text(abs(gain))}"
     if not before.fits:
-        saved_bytes = before.detail.device_bytes.max() - after.detail.device_bytes.max()
+        saved_bytes = before.memory_use.device_bytes.max() - after.memory_use.device_bytes.max()
         if after.fits:
             return (True, gain), gain, f"fits, {gain_text}"
         return ((False, saved_bytes), gain, f"−{gib_text(saved_bytes)}") if saved_bytes > 2**28 else None
@@ -129,9 +127,9 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
 
 def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
     """Up to three single changes, the best first. Those that make a job fit or run come before all."""
-    before = evaluate(scenario)
-    options = list(_options(before)) if before.detail.shards else []
-    phases: PhaseCache = {}
+    evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
+    before = evaluator.evaluate(scenario)
+    options = list(_options(before)) if before.shards else []
     best: dict[str, tuple[tuple[bool, float], Advice]] = {}
     for done, (kind, text, change) in enumerate(options):
         progress(done / len(options))
@@ -139,7 +137,7 @@ def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice
             changed = change()
         except ShardscopeError:
             continue
-        merit = changed != scenario and _merit(before, evaluate_with(changed, fitted_constants(), phases))
+        merit = changed != scenario and _merit(before, evaluator.evaluate(changed))
         if merit and (kind not in best or merit[0] > best[kind][0]):
             best[kind] = merit[0], Advice(text, *merit[1:], changed)
     return [advice for _, advice in sorted(best.values(), key=lambda entry: entry[0], reverse=True)[:_MAX_SUGGESTIONS]]

@@ -12,10 +12,13 @@ from ..core.arrays import Ints
 from ..core.errors import ShardscopeError
 from ..core.progress import Progress, unwatched
 from ..core.units import plural, seconds_text, share_text
-from ..engine.report import Report, evaluate
+from ..engine.evaluator import Evaluator
+from ..engine.report import Report
+from ..engine.timing import Timing
 from ..network.parts import find_element
-from ..scenario.edits import blocks_moved_to_spares, moved_to_spares
-from ..scenario.records import Scenario, placed_shards, with_placement
+from ..scenario.edits import blocks_moved_to_spares, held_by_others, moved_to_spares
+from ..scenario.records import Scenario, placed_shards, placement_of, with_placement
+from ..scenario.seating import NO_PLACE
 
 _MAX_SMALL_SYSTEM = 16
 _EVALUATIONS_ON_A_SMALL_SYSTEM = 1500
@@ -37,12 +40,26 @@ class Tidied(NamedTuple):
         return self._asdict() | {"scenario": self.scenario.to_dict()}
 
 
+def _is_faster(after: Report, before: Report) -> bool:
+    if after.timing is None or before.timing is None:
+        return after.runnable
+    return _effective_step_s(after.timing) < _effective_step_s(before.timing) * (1 - _MIN_GAIN)
+
+
+def _effective_step_s(timing: Timing) -> float:
+    """The step; or where replicas keep paces of their own, the step at which they would all do as much together."""
+    steps = timing.steps_of_replica
+    return timing.step_s if steps is None else timing.step_s / steps.mean()
+
+
 class _Search:
     def __init__(self, scenario: Scenario, progress: Progress) -> None:
         self.scenario = scenario
         self.shards = shards = placed_shards(scenario)
-        self.cluster = shards.cluster
-        self.start = shards.placement(scenario.placement.moves)
+        self.cluster = scenario.cluster
+        self._is_foreign = held_by_others(scenario)
+        self._evaluator = Evaluator()
+        self.start = placement_of(scenario)
         self.pinned = np.array(scenario.placement.pinned, dtype=np.intp)
         self.is_small = self.cluster.devices <= _MAX_SMALL_SYSTEM
         self.allowance = (
@@ -53,8 +70,8 @@ class _Search:
         self._progress = progress
         self._scores: dict[bytes, Score] = {}
         self._random = random.Random(0)
-        self.before = self.best = evaluate(scenario)
-        self._allowed_fill = max(self.before.detail.fullest_share, 1.0)
+        self.before = self.best = self._evaluator.evaluate(scenario)
+        self._allowed_fill = max(self.before.memory_use.fullest_share, 1.0)
         layout, unit = shards.layout, int(self.cluster.wiring.gpus_of_unit.min())
         self.block_sizes = sorted(
             {
@@ -72,18 +89,18 @@ class _Search:
         return len(self._scores) >= self.allowance
 
     def _score_of(self, report: Report) -> Score:
-        timing, overflow = report.detail.timing, max(report.detail.fullest_share - self._allowed_fill, 0.0)
+        timing, overflow = report.timing, max(report.memory_use.fullest_share - self._allowed_fill, 0.0)
         if timing is None:
-            return True, overflow, float(report.detail.is_blocked.sum())
+            return True, overflow, float(report.is_stranded.sum())
         # The step is a maximum, and so is flat under most swaps. The means show progress on the flat.
-        slack_s = timing.pace.cell_s.mean() + sum(group_s.mean() for group_s in timing.group_s)
-        return False, overflow, timing.step_s + 1e-4 * slack_s
+        slack_s = timing.stage_s[timing.program.phase].mean() + sum(group_s.mean() for group_s in timing.group_s)
+        return False, overflow, _effective_step_s(timing) + 1e-4 * slack_s
 
     def score(self, placement: Ints) -> Score:
         key = placement.tobytes()
         if key not in self._scores:
             self._progress(min(len(self._scores) / self.allowance, 1))
-            report = evaluate(with_placement(self.scenario, placement))
+            report = self._evaluator.evaluate(with_placement(self.scenario, placement))
             self._scores[key] = self._score_of(report)
             if self._scores[key] < self._score_of(self.best):
                 self.best = report
@@ -102,15 +119,17 @@ class _Search:
         mapping[a], mapping[b] = b, a
         return mapping[placement]
 
-    def keeps_pins(self, placement: Ints) -> bool:
-        return np.array_equal(placement[self.pinned], self.start[self.pinned])
+    def is_allowed(self, placement: Ints) -> bool:
+        """Pinned ranks stay, and no rank moves onto another job's GPU."""
+        intrudes = (self._is_foreign[placement] & (placement != self.start)).any()
+        return np.array_equal(placement[self.pinned], self.start[self.pinned]) and not intrudes
 
     def seeds(self) -> Iterator[Ints]:
         """The default order, carried block by block to where the pins are, and off the damaged parts."""
         yield self.start
         units = np.ones(self.cluster.wiring.units, dtype=bool)
         units[[*self.cluster.health.links_of_unit, *self.cluster.unit_of[self.cluster.speed < 1]]] = False
-        slots = self.cluster.slots(self.scenario.placement.gpus_per_unit)
+        slots = self.cluster.slots(self.scenario.placement.gpus_per_unit, self._is_foreign)
         sound = (
             slots[units[self.cluster.unit_of[slots]]],
             slots[(self.cluster.speed[slots] == 1) & self.cluster.can_join(slots)[slots]],
@@ -127,15 +146,18 @@ class _Search:
 
     def rescues(self) -> Iterator[Ints]:
         """The start and the default, with each size of block carried off the damaged GPUs."""
-        default = self.shards.default_placement
+        if not self.cluster.health.of_element:
+            return
+        default = self.scenario.seats.default
         for scenario in (
-            (self.scenario, with_placement(self.scenario, default)) if self.cluster.health.of_element else ()
+            self.scenario,
+            with_placement(self.scenario, np.where(default == NO_PLACE, self.start, default)),
         ):
             for size in self.block_sizes:
                 moved = blocks_moved_to_spares(scenario, size)
                 with suppress(ShardscopeError):  # there are too few spares; the search may still find a way
                     moved = moved_to_spares(moved)
-                if self.keeps_pins(placement := self.shards.placement(moved.placement.moves)):
+                if self.is_allowed(placement := placement_of(moved)):
                     yield placement
 
     def _better_neighbour(self, placement: Ints) -> Ints | None:
@@ -143,18 +165,20 @@ class _Search:
         found = [self.exchanged(placement, *pair, size) for size in self.block_sizes for pair in pairs[:: size**2]]
         self._random.shuffle(found)
         return next(
-            (other for other in found if self.keeps_pins(other) and self.score(other) < self.score(placement)), None
+            (other for other in found if self.is_allowed(other) and self.score(other) < self.score(placement)), None
         )
 
     def search_small(self) -> None:
         """Descents from random starts, until they have long found nothing better."""
-        placement, stale = self.best.detail.placement, 0
+        placement, stale = self.best.placement, 0
         while not self.is_spent and stale < _PATIENCE:
             best_before = self._score_of(self.best)
             while (better := self._better_neighbour(placement)) is not None:
                 placement = better
             stale = 0 if self._score_of(self.best) < best_before else stale + 1
-            free = np.setdiff1d(np.flatnonzero(~self.cluster.is_dead), self.start[self.pinned]).tolist()
+            free = np.setdiff1d(
+                np.flatnonzero(~self.cluster.is_dead & ~self._is_foreign), self.start[self.pinned]
+            ).tolist()
             loose = np.setdiff1d(np.arange(self.shards.ranks), self.pinned)
             if len(loose) > len(free):
                 return
@@ -163,10 +187,11 @@ class _Search:
 
     def _suspects(self) -> list[int]:
         """The devices on the critical path, and those near the bottleneck."""
-        detail = self.best.detail
-        if detail.timing is None:
-            return detail.placement[detail.is_blocked].tolist()
-        suspects = detail.placement[self.shards.mesh.ranks_of_cell[:, detail.timing.pace.cell]].tolist()
+        report, mesh = self.best, self.shards.mesh
+        if report.timing is None or report.is_stranded.any():
+            return report.placement[report.is_stranded].tolist()
+        critical = report.timing.critical()
+        suspects = report.placement[mesh.dense[critical.stage, critical.replica]].ravel().tolist()
         kind, part, owner = find_element(self.cluster.wiring, self.best.bottleneck.where)
         if kind == "part" and part < self.cluster.wiring.unit(owner).gpus:
             suspects += [int(self.cluster.wiring.first_gpu[owner]) + part] * len(suspects)
@@ -176,8 +201,8 @@ class _Search:
         """Tries a block with a suspect in it somewhere else, by preference on idle GPUs."""
         stale = 0
         while not self.is_spent and stale < _PATIENCE and (suspects := self._suspects()):
-            before, placement = self.best, self.best.detail.placement
-            idle = np.flatnonzero((before.detail.device_bytes == 0) & (self.cluster.speed == 1))
+            before, placement = self.best, self.best.placement
+            idle = np.flatnonzero((before.memory_use.device_bytes == 0) & (self.cluster.speed == 1))
             target = (
                 self._random.choice(idle)
                 if len(idle) and self._random.random() < 0.6
@@ -186,36 +211,36 @@ class _Search:
             trial = self.exchanged(
                 placement, self._random.choice(suspects), target, self._random.choice(self.block_sizes)
             )
-            if self.keeps_pins(trial):
+            if self.is_allowed(trial):
                 self.score(trial)
-            stale = (
-                0
-                if (self.best.step_time_s or 0) < (before.step_time_s or np.inf) * (1 - _MIN_GAIN)
-                and self.best is not before
-                else stale + 1
-            )
+            stale = 0 if _is_faster(self.best, before) else stale + 1
 
 
 def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
     """Improves the placement. The result is never slower, and leaves the ranks in `placement.pinned` where they are."""
     search = _Search(scenario, progress)
     before = search.before
-    if before.detail.costing and before.detail.costing.problems:
+    if before.program and before.program.problems:
         raise ShardscopeError(f"No placement can make this job run. {before.problems[0]}")
     for placement in chain(search.seeds(), search.rescues()):
         search.score(placement)
-    search.search_small() if search.is_small else search.search_large()
+    if search.is_small:
+        search.search_small()
+    else:
+        search.search_large()
     after = search.best
-    if after.step_time_s is None or (before.step_time_s and after.step_time_s > before.step_time_s * (1 - _MIN_GAIN)):
+    if after.step_time_s is None or not _is_faster(after, before):
         verdict = (
             "No better placement was found."
             if before.runnable
             else f"No placement was found that runs. {before.problems[0]}"
         )
         return Tidied(scenario, before.step_time_s, before.step_time_s, 0, verdict)
-    moved = int((after.detail.placement != search.start).sum())
+    moved = int((after.placement != search.start).sum())
     gain = f"the job runs again, at {seconds_text(after.step_time_s)} a step"
-    if before.step_time_s:
+    if before.tokens_per_s and after.tokens_per_s and after.tpot_s:
+        gain = f"the throughput rises by {share_text(after.tokens_per_s / before.tokens_per_s - 1)}"
+    elif before.step_time_s:
         shorter = share_text(1 - after.step_time_s / before.step_time_s)
         gain = (
             f"the step goes from {seconds_text(before.step_time_s)} to {seconds_text(after.step_time_s)}, "

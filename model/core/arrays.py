@@ -12,12 +12,13 @@ Flags = NDArray[np.bool_]
 
 def starts_of(sizes: Ints) -> Ints:
     """Where each run begins when runs of these sizes are laid end to end."""
-    return np.cumsum(sizes) - sizes
+    return sizes.cumsum() - sizes
 
 
 def expand_ranges(starts: Ints, sizes: Ints) -> Ints:
     """range(start, start + size) for each pair, concatenated."""
-    return np.arange(int(sizes.sum())) + np.repeat(starts - starts_of(sizes), sizes)
+    offsets = (starts - starts_of(sizes)).repeat(sizes)
+    return np.arange(len(offsets)) + offsets
 
 
 def scrambled(values: Ints) -> NDArray[np.uint64]:
@@ -26,3 +27,9 @@ def scrambled(values: Ints) -> NDArray[np.uint64]:
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))
+
+
+def read_only(values: NDArray[Any]) -> NDArray[Any]:
+    """For an array that is kept and handed out again."""
+    values.flags.writeable = False
+    return values

@@ -1,4 +1,4 @@
-"""Formulas that can show their working.
+"""Formulas that can show their derivation.
 
 A formula is ordinary arithmetic with `let` naming its steps. Given numbers it returns a number, given arrays it
 broadcasts, and given `Term`s it also records how it got there. So an explanation cannot drift from the calculation.
@@ -6,13 +6,15 @@ broadcasts, and given `Term`s it also records how it got there. So an explanatio
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .units import bytes_text, number_text, rate_text, seconds_text, share_text
 
-Num = Any  # a number, an array or a Term
+Num: TypeAlias = "float | NDArray[Any] | Term"
+Flag: TypeAlias = "bool | NDArray[Any]"
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
 _OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
@@ -90,6 +92,9 @@ class Term:
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)  # pyright: ignore[reportAssignmentType]
 
+    def __float__(self) -> float:
+        return float(self.value)
+
     def __bool__(self) -> bool:
         return bool(self.value)
 
@@ -102,7 +107,7 @@ def plain(value: Num) -> Any:
 
 
 def let(name: str, value: Num, unit: str = "", note: str = "") -> Num:
-    """Names a step. `note` is an assumption that the reader of the working should know."""
+    """Names a step. `note` is an assumption that the reader of the derivation should know."""
     return Term(value.value, name, unit, "=", (value,), note) if isinstance(value, Term) else value
 
 
@@ -115,8 +120,8 @@ def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[.
         for operand in operands:
             if isinstance(operand, np.ndarray):
                 return on_arrays(*operands)
-        if any(isinstance(operand, Term) for operand in operands):
-            return Term(on_numbers(*map(plain, operands)), symbol=symbol, operands=operands)
+            if isinstance(operand, Term):
+                return Term(on_numbers(*map(plain, operands)), symbol=symbol, operands=operands)
         return on_numbers(*operands)
 
     return apply
@@ -131,16 +136,18 @@ log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
 
 def where(condition: Any, if_true: Num, if_false: Num) -> Num:
     if isinstance(condition, np.ndarray):
-        return np.where(condition, if_true, if_false)
+        return np.where(condition, plain(if_true), plain(if_false))
     return if_true if condition else if_false
 
 
-class Traced:
-    """An object's numeric attributes as named Terms. Flags and text stay as they are."""
+def is_ever(value: Num) -> bool:
+    """Whether it is other than zero anywhere."""
+    return bool(value.any() if isinstance(value, np.ndarray) else value)
 
-    def __init__(self, source: Any, note: str = "") -> None:
+
+class _Traced:
+    def __init__(self, source: Any) -> None:
         self._source = source
-        self._note = note
 
     def __getattr__(self, attribute: str) -> Any:
         value = getattr(self._source, attribute)
@@ -148,7 +155,15 @@ class Traced:
             return value
         suffix = next((suffix for suffix in _UNIT_SUFFIXES if attribute.endswith(suffix)), "")
         name = attribute.removesuffix(suffix) if suffix != "_bytes" else attribute
-        return given(name.replace("_", " "), value, _UNIT_SUFFIXES.get(suffix, ""), self._note)
+        return given(name.replace("_", " "), float(value), _UNIT_SUFFIXES.get(suffix, ""))
+
+
+Source = TypeVar("Source")
+
+
+def traced(source: Source) -> Source:
+    """A stand-in whose numeric attributes are named Terms. Flags and text stay as they are."""
+    return cast(Source, _Traced(source))
 
 
 class Step(NamedTuple):

@@ -1,0 +1,26 @@
+"""The cost model: from the sizes in `workload/` to bytes and seconds. It is pure, and knows no placement.
+
+Read it in this order.
+
+    inputs.py             what every formula reads, and a rank's micro-batch
+    precision.py          number formats, and the rates that a GPU reaches in them
+    roofline.py           the time of one operation
+    compute.py            the time of a stage's layers, forward and backward
+    memory.py             what a rank keeps on its GPU
+
+    exchange.py           what a message is; then the messages of each kind of parallelism:
+    tensor_parallel.py    sums of partial results, in every layer
+    context_parallel.py   keys and values, in every attention layer
+    expert_parallel.py    tokens, to their experts and back
+    pipeline_parallel.py  activations, from stage to stage
+    data_parallel.py      gradients and weights; and the state that ZeRO divides
+
+    site.py               what a step asks of the place where it runs
+    training.py           a training step, assembled from all of the above
+    serving.py            a prefill, a decode step, and the latency that follows
+
+The time of one collective on a given set of links is in `network/algorithms.py`.
+
+Each formula takes numbers for a report, arrays for the planner, and `Term`s for an explanation (`core/terms.py`). So a
+choice that depends on a number is written with `where`, `minimum` or `maximum`, and `let` names a step for the reader.
+"""

@@ -1,7 +1,7 @@
 """The number formats that a job gets on a GPU, and the rates that follow."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.units import GB, MICROSECOND, TERA, number_text
 from ..hardware.constants import Constants, Stack
@@ -17,7 +17,7 @@ _HALVINGS = {"fp8": 1, "int8": 1, "fp4": 2}
 class Formats(NamedTuple):
     weights: str  # as stored
     linear: str  # the arithmetic of the layers' matrices
-    wide: str  # the arithmetic of attention and the logits
+    unquantized: str  # the arithmetic of attention and the logits
     kv_cache: str
     is_sparse: bool
     warnings: tuple[str, ...]
@@ -28,10 +28,10 @@ class Rates:
     """What the formulas read of a GPU."""
 
     linear_peak_flops_per_s: float
-    wide_peak_flops_per_s: float
+    unquantized_peak_flops_per_s: float
     memory_bytes_per_s: float
     matmul_efficiency: float
-    narrow_format_efficiency: float
+    low_precision_efficiency: float
     attention_efficiency: float
     attention_half_rate_tokens: float
     kernel_s: float
@@ -42,78 +42,71 @@ class Rates:
     bytes_per_routed_element: float
 
 
-class Inputs(NamedTuple):
-    """Everything that the formulas read. Each may be swapped for its traced twin, to show the working."""
-
-    model: Any  # ModelConfig
-    job: Any  # ParallelConfig
-    stage: Any  # Stages
-    gpu: Any  # Rates
-    stack: Any  # Stack
-    kernels: Any  # constants.Kernels
-    serving: Any  # constants.Serving
-
-
-def best_wide_format(gpu: Gpu) -> str:
+def best_16_bit_format(gpu: Gpu) -> str:
+    """Or fp32, on a GPU that is no faster in either."""
     return next((name for name in ("bf16", "fp16") if getattr(gpu.tflops, name) > gpu.tflops.fp32), "fp32")
 
 
-def _is_as_published(shape: ModelConfig, job: Job) -> bool:
-    return job.is_serving and job.precision is not None and job.precision == shape.weights_precision
+def _is_as_published(model: ModelConfig, job: Job) -> bool:
+    return job.is_serving and job.precision is not None and job.precision == model.weights_precision
 
 
-def formats_for(gpu: Gpu, shape: ModelConfig, job: Job) -> Formats:
-    wide = best_wide_format(gpu)
-    wanted = job.precision or wide
-    is_weights_only = _is_as_published(shape, job) and shape.weights_only and wanted != "int4"
-    warnings = []
+def _peak_tflops(gpu: Gpu, name: str) -> float:
+    return getattr(gpu.tflops, name, 0.0)
 
-    def peak(name: str) -> float:
-        return getattr(gpu.tflops, name, 0.0)
 
-    if wanted in ("fp32", "tf32", "fp16", "bf16"):
-        usable = wanted == "fp32" or peak(wanted) > peak("fp32")
-        linear = wide = wanted if usable else "fp32" if wanted == "tf32" else wide
-    elif peak(wanted) > peak(wide) and not is_weights_only:
-        linear = wanted
-    elif job.is_serving:  # the weights stay narrow and are widened as they are read
-        linear = "int8" if wanted == "int4" and wide == "fp32" and peak("int8") else wide
-    else:
-        linear = "fp8" if wanted == "fp4" and peak("fp8") else wide
-    if linear != wanted and wanted != "int4" and not is_weights_only:
-        lack = (
-            f"runs {wanted} at only {number_text(peak(wanted))} TFLOPS"
-            if peak(wanted)
-            else f"has no {wanted} arithmetic"
-        )
+def _high_precision_format(gpu: Gpu, wanted: str) -> str:
+    if wanted in ("tf32", "fp16", "bf16") and _peak_tflops(gpu, wanted) > gpu.tflops.fp32:
+        return wanted
+    return "fp32" if wanted in ("fp32", "tf32") else best_16_bit_format(gpu)
+
+
+def _linear_format(gpu: Gpu, job: Job, wanted: str, is_weights_only: bool) -> str:
+    fallback = _high_precision_format(gpu, wanted)
+    if BYTES_PER_ELEMENT[wanted] >= 2:
+        return fallback
+    if _peak_tflops(gpu, wanted) > _peak_tflops(gpu, fallback) and not is_weights_only:
+        return wanted
+    if job.is_serving:  # the weights stay quantized, and are expanded as they are read
+        return "int8" if wanted == "int4" and fallback == "fp32" and gpu.tflops.int8 else fallback
+    return "fp8" if wanted == "fp4" and gpu.tflops.fp8 else fallback
+
+
+def formats_for(gpu: Gpu, model: ModelConfig, job: Job) -> Formats:
+    wanted = job.precision or best_16_bit_format(gpu)
+    is_weights_only = wanted == "int4" or (_is_as_published(model, job) and model.weights_only)
+    linear, warnings = _linear_format(gpu, job, wanted, is_weights_only), []
+    if linear != wanted and not is_weights_only:
+        peak = _peak_tflops(gpu, wanted)
+        lack = f"runs {wanted} at only {number_text(peak)} TFLOPS" if peak else f"has no {wanted} arithmetic"
         warnings.append(f"The {gpu.name} {lack}, so it computes in {linear}.")
     is_sparse = job.is_serving and job.sparsity and getattr(gpu.sparse_tflops, linear) > 0
     if job.is_serving and job.sparsity and not is_sparse:
         warnings.append(f"The {gpu.name} has no 2:4 sparsity in {linear}, so the weights are taken as dense.")
     kv_cache = job.kv_precision or ("fp8" if wanted in ("fp8", "fp4") else "fp16")
-    return Formats(wanted, linear, wide, kv_cache, is_sparse, tuple(warnings))
+    return Formats(wanted, linear, _high_precision_format(gpu, wanted), kv_cache, is_sparse, tuple(warnings))
 
 
-def rates_for(gpu: Gpu, shape: ModelConfig, job: Job, stack: Stack, constants: Constants) -> Rates:
-    formats = formats_for(gpu, shape, job)
+def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: Constants) -> Rates:
+    formats = formats_for(gpu, model, job)
     architecture = constants.architecture(gpu.architecture)
     tuning = constants.serving if job.is_serving else constants.kernels
     speedup = constants.serving.matmul_speedup if job.is_serving else stack.matmul_speedup or 1.0
     vendor_attention = job.is_serving or stack.vendor_attention
     activation_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
     weight_bytes = BYTES_PER_ELEMENT[formats.weights] if job.is_serving else activation_bytes
-    if _is_as_published(shape, job) and shape.weight_bits:
-        weight_bytes = shape.weight_bits / 8
-    sends_narrow = formats.linear in ("fp8", "fp4") and (job.is_serving or stack.narrow_dispatch)
+    if _is_as_published(model, job) and model.weight_bits:
+        weight_bytes = model.weight_bits / 8
+    sends_fp8 = formats.linear in ("fp8", "fp4") and (job.is_serving or stack.fp8_dispatch)
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
-        wide_peak_flops_per_s=getattr(gpu.tflops, formats.wide) * TERA,
+        unquantized_peak_flops_per_s=getattr(gpu.tflops, formats.unquantized) * TERA,
         memory_bytes_per_s=gpu.memory_GBps * GB * tuning.memory_efficiency,
         matmul_efficiency=min(architecture.matmul_efficiency * speedup, 1.0),
-        narrow_format_efficiency=constants.kernels.narrow_efficiency ** _HALVINGS.get(formats.linear, 0),
+        low_precision_efficiency=constants.kernels.low_precision_efficiency ** _HALVINGS.get(formats.linear, 0),
         attention_efficiency=architecture.attention_efficiency
         if vendor_attention
-        else architecture.portable_attention_efficiency,
+        else architecture.flash_attention_efficiency,
         attention_half_rate_tokens=architecture.attention_half_rate_tokens,
         kernel_s=architecture.kernel_us * MICROSECOND,
         misaligned_slowdown=architecture.misaligned_slowdown,
@@ -121,6 +114,6 @@ def rates_for(gpu: Gpu, shape: ModelConfig, job: Job, stack: Stack, constants: C
         # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
         bytes_per_weight=weight_bytes / 2 + 1 / 8 if formats.is_sparse else weight_bytes,
         bytes_per_cached_element=BYTES_PER_ELEMENT[formats.kv_cache],
-        # Tokens go out to the experts in fp8, and their results come back wide.
-        bytes_per_routed_element=(1 + activation_bytes) / 2 if sends_narrow else activation_bytes,
+        # Tokens go out to the experts in fp8, and their results come back in 16 bits.
+        bytes_per_routed_element=(1 + activation_bytes) / 2 if sends_fp8 else activation_bytes,
     )

@@ -1,15 +1,19 @@
-"""How far a prediction may be off, going by the published runs that are most like it."""
+"""How far a prediction may be off, going by the published runs that are like it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints
 from ..core.catalog import resource_table
 from ..core.units import plural
+from ..scenario.records import Scenario
 from ..workload.shards import Shards
+from .neighbours import NeighbourCost
+from .timing import Timing
 
 _MIN_TELLING_RUNS = 8  # fewer may agree by luck, so the same kind of job on other GPUs is heard too
+_MAX_EXTRAPOLATION = 2  # times the largest like run
+_MIN_NOTED_SLOWDOWN = 0.02
 _FAMILIES = {"blackwell-ultra": "blackwell", "blackwell-ultra-hgx": "blackwell"}
 
 
@@ -23,15 +27,43 @@ def kind_of_run(shards: Shards, architecture: str) -> str:
     return f"{experts}{shards.job.kind} on {_FAMILIES.get(architecture, architecture).capitalize()}"
 
 
-def error_band(shards: Shards, placement: Ints) -> ErrorBand:
-    cluster = shards.cluster
-    gpus = [cluster.gpu_kinds[kind] for kind in np.flatnonzero(np.bincount(cluster.kind_of[placement]))]
+def coupled_gpus(shards: Shards) -> int:
+    """How many GPUs wait for each other. More serving replicas make a run no harder to predict."""
+    layout = shards.layout
+    return max(layout.tp, layout.ep * layout.expert_tp) * layout.pp if shards.job.is_serving else layout.ranks
+
+
+def _unlike_any_run(scenario: Scenario, shards: Shards, neighbours: NeighbourCost | None) -> str | None:
+    if scenario.placement.moves:
+        return "it has moved shards"
+    if scenario.faults.failed or scenario.faults.slowed:
+        return "it has faults"
+    if neighbours and neighbours.slowdown >= _MIN_NOTED_SLOWDOWN:
+        return "other jobs slow it"
+    if shards.layout.schedule not in ("1f1b", "gpipe"):
+        return f"its schedule is {shards.schedule.title}"
+    if not scenario.cluster.wiring.kinds[0].has_gpudirect and scenario.cluster.fabric.exists:
+        return "its network is TCP"
+    return None
+
+
+def error_band(scenario: Scenario, timing: Timing, neighbours: NeighbourCost | None) -> ErrorBand:
+    def unknown(reason: str) -> ErrorBand:
+        return ErrorBand(None, f"No measurement is near this run ({reason}), so its error is unknown.")
+
+    cluster, shards = scenario.cluster, timing.program.shards
+    gpus = [cluster.gpu_kinds[kind] for kind in np.flatnonzero(np.bincount(cluster.kind_of[timing.placement]))]
     kinds = {kind_of_run(shards, gpu.architecture) for gpu in gpus}
     bands = resource_table("measurements", "accuracy.toml")["bands"]
     if unmeasured := sorted(kinds - set(bands)):
-        return ErrorBand(None, f"No measurement is near this run ({unmeasured[0]}), so its error is unknown.")
+        return unknown(unmeasured[0])
+    if reason := _unlike_any_run(scenario, shards, neighbours):
+        return unknown(reason)
     for scarce in [kind for kind in kinds if bands[kind]["runs"] < _MIN_TELLING_RUNS]:
         kinds |= {other for other in bands if other.partition(" on ")[0] == scarce.partition(" on ")[0]}
+    largest = max(bands[kind]["max_gpus"] for kind in kinds)
+    if (size := coupled_gpus(shards)) > _MAX_EXTRAPOLATION * largest:
+        return unknown(f"{size:,} GPUs work together in it, and at most {largest:,} in those like it")
     kind = max(sorted(kinds), key=lambda name: bands[name]["share"])
     share, runs = bands[kind]["share"], plural(bands[kind]["runs"], "published run")
     return ErrorBand(share, f"On {runs} of {kind}, each left out of the fit, 90% of errors are under {share:.0%}.")

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.caching import cached_on_owner
 from ..core.units import plural, share_text
-from ..cost.traffic import CAUSE_OF_GROUPS
-from ..network.channels import describe_channel
+from ..cost.compute import kernels_by_layer
+from ..network.channels import describe_limit
 from ..network.parts import element_name
 from ..workload.mesh import GROUP_NOUNS
-from .timing import Timing
+from .neighbours import NeighbourCost
+from .program import Program
+from .timing import CriticalStage, Timing
 
 # Below this share of the step, a cost is not worth naming ahead of the compute itself.
 _NOTABLE_SHARE = 0.2
@@ -17,92 +20,105 @@ _MIN_MENTIONED_SHARE = 0.02
 
 
 class Bottleneck(NamedTuple):
-    kind: str  # a cause of time, or straggler, shared_gpu or problem
+    kind: str  # a cause of time, or straggler, shared_gpu, neighbour or problem
     where: str  # a part or link, as [faults] names them
     text: str
     brief: str = ""  # without the aside on the next largest cost, where it has one
     subject: str = ""  # what takes the time, for such an aside
 
 
-def find_bottleneck(timing: Timing) -> Bottleneck:
-    costing, pace = timing.costing, timing.pace
-    cluster, stage = costing.shards.cluster, pace.cell // costing.shards.layout.dp
-    device = _slowest_device(timing)
+def find_bottleneck(timing: Timing, neighbours: NeighbourCost | None) -> Bottleneck:
+    if neighbours and neighbours.slowdown >= _MIN_MENTIONED_SHARE:  # it can be mended, as a straggler can
+        return Bottleneck("neighbour", neighbours.where, neighbours.text)
+    program, cluster, critical = timing.program, timing.traffic.cluster, timing.critical()
+    device = _slowest_device(timing, critical)
     where = element_name(cluster.wiring, cluster.gpu_element(cluster.gpu_of[device]))
     shares = {cause: time_s / timing.step_s for cause, time_s in timing.time_s.items()}
     compute_share = shares.pop("compute")
-    unhindered_s = costing.compute_s[np.flatnonzero(np.bincount(cluster.kind_of[timing.placement])), stage].min()
-    shares["straggler"] = compute_share * (1 - unhindered_s / pace.slowest["compute"])
+    kinds_in_use = np.flatnonzero(np.bincount(cluster.kind_of[timing.placement]))
+    unhindered_s = program.compute_s(program.phase)[kinds_in_use, critical.stage].min()
+    shares["straggler"] = compute_share and compute_share * (1 - unhindered_s / critical.times["compute"])
     cause = max(shares, key=shares.__getitem__)
     if shares[cause] < _NOTABLE_SHARE and shares["straggler"] >= _MIN_MENTIONED_SHARE:
         cause = "straggler"  # it can be mended, which an ordinary overhead cannot
-    cost = f"{share_text(shares[cause])} of the step"
-    found = _straggler(timing, device, where, cost) if cause == "straggler" else _overhead(timing, cause, where, cost)
-    if found and shares[cause] >= (_MIN_MENTIONED_SHARE if cause == "straggler" else _NOTABLE_SHARE):
+    step = _step_noun(timing)
+    cost = f"{share_text(shares[cause])} of {step}"
+    if cause == "straggler":
+        found, is_notable = _straggler(timing, device, where, cost), shares[cause] >= _MIN_MENTIONED_SHARE
+    else:
+        found, is_notable = _overhead(timing, critical, cause, where, cost), shares[cause] >= _NOTABLE_SHARE
+    if found and is_notable:
         return found
-    text = (
-        f"{'Reading weights and KV cache' if _is_memory_bound(timing) else 'Compute'} takes "
-        f"{share_text(compute_share)} of the step"
-    )
-    aside = ""
+    work = "Reading weights and KV cache" if _is_memory_bound(program) else "Compute"
+    text, aside = f"{work} takes {share_text(compute_share)} of {step}", ""
     if found and shares[cause] >= _MIN_MENTIONED_SHARE:
         aside = f"; next is {found.subject}, at {share_text(shares[cause])}"
     return Bottleneck("compute", where, f"{text}{aside}.", f"{text}.")
 
 
-def _slowest_device(timing: Timing) -> int:
-    grid, cell = timing.costing.shards.mesh, timing.pace.cell
-    ranks = grid.ranks_of_cell[:, cell]
-    if "ep" in timing.routed:
-        experts = grid.groups("ep")
-        ranks = experts.members[[group for group in experts.of_cell[:, cell] if group < len(experts.members)]].ravel()
-    return int(timing.placement[ranks[timing.rank_compute_s[ranks].argmax()]])
+def _step_noun(timing: Timing) -> str:
+    steps = timing.steps_of_replica
+    is_behind_others = steps is not None and steps.max() > 1 + _MIN_MENTIONED_SHARE
+    return f"the step of replica {timing.replica + 1}, the slowest" if is_behind_others else "the step"
 
 
-def _is_memory_bound(timing: Timing) -> bool:
-    kernels, rates = timing.costing.compute[0].kernels, timing.costing.inputs[0].gpu
-    if not timing.costing.is_serving:
+def _slowest_device(timing: Timing, critical: CriticalStage) -> int:
+    """Among the ranks that the critical stage waits for, one that shares its GPU if none is slower."""
+    mesh, lockstep = timing.program.shards.mesh, timing.program.lockstep
+    own = critical.stage * mesh.dp + critical.replica
+    ranks = mesh.ranks_of_stage_replica[:, [own] if lockstep is None else lockstep == lockstep[own]].T.ravel()
+    times_s = timing.sharing.in_turn_s(timing.rank_compute_s(timing.program.phase))
+    return int(timing.placement[ranks[times_s[ranks].argmax()]])
+
+
+@cached_on_owner(max_size=1)
+def _is_memory_bound(program: Program) -> bool:
+    if not program.is_serving:
         return False
-    flops, moved_bytes = np.sum([(np.max(kernel.flops), np.max(kernel.moved_bytes)) for kernel in kernels[:-1]], axis=0)
-    return flops / (rates.linear_peak_flops_per_s * rates.matmul_efficiency) < moved_bytes / rates.memory_bytes_per_s
+    gpu, kernels = program.inputs[0].gpu, kernels_by_layer(program.inputs[0], "decode")
+    blocks = program.shards.partition.stages.blocks
+    commonest = max(blocks, key=lambda block: np.sum(np.asarray(blocks[block])))
+    matrices = [kernel for layer in commonest.layers for kernel in kernels[layer]]
+    flops, moved_bytes = sum(float(k.flops) for k in matrices), sum(float(k.moved_bytes) for k in matrices)
+    return flops / (gpu.linear_peak_flops_per_s * gpu.matmul_efficiency) < moved_bytes / gpu.memory_bytes_per_s
 
 
 def _straggler(timing: Timing, device: int, where: str, cost: str) -> Bottleneck:
-    cluster, sharers = timing.costing.shards.cluster, int((timing.placement == device).sum())
+    cluster, sharers = timing.traffic.cluster, int((timing.placement == device).sum())
     if sharers > 1:
         kind, reason = "shared_gpu", f"runs {sharers} shards in turn"
-    elif cluster.speed[device] < 1:
-        kind, reason = "straggler", f"runs at {share_text(cluster.speed[device])} of its speed"
+    elif timing.gpu_speed[device] < 1:
+        kind, reason = "straggler", f"runs at {share_text(timing.gpu_speed[device])} of its speed"
     else:
         kind, reason = "straggler", f"is a slower {cluster.gpu_kinds[cluster.kind_of[device]].name}"
     return Bottleneck(kind, where, f"{cluster.device_name(device)} {reason}, and waiting for it takes {cost}.")
 
 
-def _overhead(timing: Timing, cause: str, where: str, cost: str) -> Bottleneck | None:
-    costing, layout = timing.costing, timing.costing.shards.layout
+def _overhead(timing: Timing, critical: CriticalStage, cause: str, where: str, cost: str) -> Bottleneck | None:
+    program, cluster = timing.program, timing.traffic.cluster
     if cause == "bubble":
-        fill = plural(min(layout.pp, layout.batch) if costing.is_serving else layout.num_microbatches, "micro-batch")
-        text = f"The pipeline bubble takes {cost}: {layout.pp} stages have only {fill} to fill them."
+        stages, fill = program.shards.layout.pp, plural(program.microbatches, "micro-batch")
+        text = f"The pipeline bubble takes {cost}: {stages} stages have only {fill} to fill them."
         return Bottleneck(cause, where, text, subject="the pipeline bubble")
     if cause == "optimizer":
         text = f"The optimizer's update takes {cost}: the batch is small for so many weights."
         return Bottleneck(cause, where, text, subject="the optimizer")
-    candidates = [
-        (costing.repeats(traffic.exchange) * group_s[group], traffic.exchange.groups, group)
-        for traffic, group_s in zip(costing.traffic, timing.group_s, strict=True)
-        if CAUSE_OF_GROUPS[traffic.exchange.groups] == cause
-        and (group := timing.slowest_group(traffic, group_s)) is not None
-    ]
+    candidates = []
+    for transfer, group_s in zip(program.transfers, timing.group_s, strict=True):
+        if transfer.exchange.when == "step":
+            group = int(group_s.argmax())
+        else:
+            group = timing.slowest_group(transfer, group_s, critical.stage, critical.replica)
+        if transfer.exchange.cause == cause and group is not None:
+            candidates.append((transfer.repeats * group_s[group], transfer.exchange.groups, group))
     if not candidates:
         return None
     _, kind, group = max(candidates)
-    channel = timing.busiest_channel(kind, group)
-    if channel is None:
+    channels = timing.traffic.routed[kind].busiest_channels(group)
+    if not len(channels):
         return None
-    link = describe_channel(costing.shards.cluster, channel)
-    is_switched = (link.kind, link.element.kind) == ("nvlink", "part")
-    way = f"runs over NVLink ({link.rate} at {link.place})" if is_switched else f"crosses {link}"
-    text = f"{GROUP_NOUNS[kind].capitalize()} {group} {way}, and its traffic takes {cost}."
-    place = f"the NVLinks of {link.place}" if is_switched else link.place
-    where = element_name(costing.shards.cluster.wiring, link.element)
+    link = describe_limit(cluster, channels)
+    text = f"{GROUP_NOUNS[kind].capitalize()} {group} {link.way}, and its traffic takes {cost}."
+    place = f"the NVLinks of {link.place}" if link.is_switched else link.place
+    where = element_name(cluster.wiring, link.element)
     return Bottleneck(cause, where, text, subject=f"{cause.upper()} traffic on {place}")

@@ -1,150 +1,199 @@
-"""One placement's step: groups to GPUs, to routes, to bytes on each channel, to time."""
+"""One job's step on one placement."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
-from ..cost import serving, training
-from ..cost.traffic import CAUSE_OF_GROUPS, When
-from ..cost.training import Times
-from ..cost.training_compute import StageCompute
-from ..network.algorithms import collective_time_s
-from ..network.contention import Routed
-from .costing import Costing, Traffic
+from ..core.arrays import Flags, Floats, Ints
+from ..core.terms import Num
+from ..cost.compute import Work
+from ..cost.exchange import When
+from ..cost.serving import Latency, decode_step, latency
+from ..cost.site import CAUSES, Times, by_cause
+from ..cost.training import trained_tokens_per_s, training_step
+from ..network.link_loads import Load
+from ..workload.operations import Phase
+from .link_waits import link_wait
+from .program import Transfer
+from .sharing import Sharing
+from .simulation import Pipeline
+from .traffic import Traffic
 
-CAUSES = ("compute", "tp", "cp", "ep", "pp", "dp", "bubble", "optimizer")
+_ROUNDING = 1e-10
 
 
-class Pace(NamedTuple):
-    """The slowest pipeline's time for one micro-batch."""
+class CriticalStage(NamedTuple):
+    """The stage that sets the pace of the slowest pipeline."""
 
-    cell: int  # its slowest cell
-    slowest: Times  # that cell's time by cause
+    stage: int
+    replica: int
+    times: dict[str, float]  # for one micro-batch by cause, with those of the stages that share its GPUs
     other_stages_s: float
-    cell_s: Floats  # every cell's time
 
 
 class Timing:
-    def __init__(self, costing: Costing, placement: Ints) -> None:
-        self.costing = costing
+    """Answers the cost model's questions (`cost/site.py`) with arrays that have an entry for each stage replica."""
+
+    def __init__(self, traffic: Traffic, placement: Ints, is_live: Flags, gpu_speed: Floats) -> None:
+        """`is_live` tells the replicas that run."""
+        self.traffic = traffic
         self.placement = placement
-        shards = costing.shards
-        self._cluster, self._grid, self._layout = shards.cluster, shards.mesh, shards.layout
-        has_moved = placement != shards.default_placement
-        self.routed: dict[str, Routed] = {
-            kind: phase.on(placement, has_moved) for kind, phase in costing.phases.items()
-        }
-        self.group_s = [self._group_times(traffic) for traffic in costing.traffic]
-        self._kind_of_rank = self._cluster.kind_of[placement] if len(self._cluster.gpu_kinds) > 1 else 0
-        self.rank_compute_s = self._on_devices(costing.compute_s)
-        self.rank_second_pass_s = self._on_devices(costing.second_pass_s)
-        self.pace = self._pace(self.rank_compute_s, "micro_batch")
-        inputs, slowest, others_s = costing.inputs[0], self.pace.slowest, self.pace.other_stages_s
-        if costing.is_serving:
-            times = serving.decode_times(self._layout, slowest, others_s)
+        self.is_live = is_live
+        self.gpu_speed = gpu_speed
+        self.program = program = traffic.program
+        self.inputs = program.inputs[0]
+        self.group_s = traffic.group_s
+        self._mesh = mesh = program.shards.mesh
+        self._live = is_live.nonzero()[0]
+        self._is_working = is_live[mesh.replica_of]
+        self._rank_speed = np.where(self._is_working, gpu_speed[placement], np.inf)
+        self.sharing = Sharing(mesh, placement, self._is_working)
+        self.stage_s: dict[Phase, Floats] = {}  # [stage, replica], for one micro-batch
+        self._lane_times: dict[Phase, dict[str, Floats]] = {}
+        self.link_wait: tuple[str, Floats] | None = None
+        self.latency: Latency | None = None
+        self.steps_of_replica: Floats | None = None  # in serving, while the slowest takes one
+        if program.is_serving:
+            self._serve()
         else:
-            once = {cause: float(time_s.max()) for cause, time_s in self.cell_communication("step").items()}
-            times = training.step_times(inputs, slowest, others_s, once, float(self.rank_second_pass_s.max()))
-        self.time_s = {cause: float(times.get(cause, 0.0)) for cause in CAUSES}
-        self.overrun = self._link_overrun()
-        if self.overrun:
-            self.time_s[self.overrun[0]] += self.overrun[1]
+            self._train()
         self.step_s = sum(self.time_s.values())
 
-    def _group_times(self, traffic: Traffic) -> Floats:
-        """With a zero at the end, for the gaps in `Groups.of_cell`."""
-        name, groups, operation, ranks = traffic.exchange[:4]
-        each_s = collective_time_s(
-            name, operation, traffic.size_bytes, ranks, self.routed[groups].topology, self.costing.library
-        )
-        return np.append(traffic.times * each_s, 0.0)
+    def _train(self) -> None:
+        times = training_step(self)
+        self.time_s = {cause: float(times.get(cause, 0.0)) for cause in CAUSES}
+        step_s = sum(self.time_s.values())
+        self.tokens_per_s = float(trained_tokens_per_s(self.inputs.job, step_s))
 
-    def _on_devices(self, table: Floats) -> Floats:
-        """Each rank's time on its device. Ranks that share a device wait for each other."""
-        own_s = table[self._kind_of_rank, self._grid.stage_of] / self._cluster.speed[self.placement]
-        return np.bincount(self.placement, own_s)[self.placement]
+    def _serve(self) -> None:
+        """The times are those of the slowest replica, and the throughput that of them all."""
+        times = {cause: np.asarray(time_s) for cause, time_s in decode_step(self).items()}
+        steps_s = np.sum(list(times.values()), axis=0)
+        each = Latency(*map(np.asarray, latency(self, steps_s)))
+        slowest = int(steps_s.argmax())
+        self.replica = int(self._live[slowest])
+        self.time_s = {cause: float(times[cause][slowest]) if cause in times else 0.0 for cause in CAUSES}
+        self.steps_of_replica = self._steps_in(steps_s)
+        self.replica_latency = each
+        self.latency = Latency(*(float(np.max(np.asarray(values))) for values in each))
+        self.tokens_per_s = float(np.sum(np.asarray(each.replica_tokens_per_s)))
 
-    def exchanges(self, when: When) -> Iterator[tuple[Traffic, Floats]]:
-        pairs = zip(self.costing.traffic, self.group_s, strict=True)
+    def _steps_in(self, steps_s: Floats) -> Floats:
+        """How many steps each replica takes while the slowest takes one."""
+        steps = np.zeros(self._mesh.dp)
+        steps[self._live] = steps_s.max() / steps_s
+        return steps
+
+    def _alone_s(self, table_s: Floats) -> Floats:
+        cluster = self.traffic.cluster
+        of_rank = table_s[cluster.kind_of[self.placement] if len(table_s) > 1 else 0, self._mesh.stage_of]
+        return of_rank / self._rank_speed
+
+    def rank_compute_s(self, phase: Phase) -> Floats:
+        return self.sharing.pass_s(self._alone_s(self.program.compute_s(phase)))
+
+    def work(self, phase: Phase) -> Work:
+        """A stage replica waits for its slowest rank, and for those with which it shares a collective."""
+        compute_s = self.rank_compute_s(phase)[self._mesh.ranks_of_stage_replica].max(axis=0)
+        if (lockstep := self.program.lockstep) is not None:
+            np.maximum.at(compute_s, lockstep, compute_s.copy())
+            compute_s = compute_s[lockstep]
+        return Work(compute_s) if self.program.is_serving else Work(compute_s, *(self.program.work_shares * compute_s))
+
+    def transfers(self, when: When) -> Iterator[tuple[Transfer, Floats]]:
+        pairs = zip(self.program.transfers, self.group_s, strict=True)
         return (pair for pair in pairs if pair[0].exchange.when == when)
 
-    def cell_communication(self, when: When) -> Times:
-        times: Times = {}
-        for traffic, group_s in self.exchanges(when):
-            cause = CAUSE_OF_GROUPS[traffic.exchange.groups]
-            times[cause] = times.get(cause, 0.0) + group_s[traffic.groups.of_cell].max(axis=0)
-        return times
+    def traffic_s(self, when: When) -> Times:
+        return by_cause((each.exchange, each.groups.longest_s(times_s)) for each, times_s in self.transfers(when))
 
-    def _pace(self, rank_s: Floats, when: When) -> Pace:
-        grid, layout = self._grid, self._layout
-        if "ep" in self.routed:  # an all-to-all waits for its slowest member, in whichever replica
-            members = grid.groups("ep").members
-            rank_s = rank_s.copy()
-            rank_s[members] = rank_s[members].max(axis=1, keepdims=True)
-        compute_s, communication = rank_s[grid.ranks_of_cell].max(axis=0), self.cell_communication(when)
-        if self.costing.is_serving:
-            times = {"compute": compute_s} | communication
-        else:
-            compute = StageCompute(compute_s, *(self.costing.stretch_shares * compute_s), kernels=[])
-            times = training.micro_batch_times(self.costing.inputs[0], compute, communication)
-        cell_s = np.asarray(sum(times.values())).reshape(layout.pp, layout.dp)
-        slowest_s = cell_s.max(axis=0)
-        others_s = cell_s.sum(axis=0) - slowest_s
-        if not self.costing.is_serving:
-            pipeline_s = layout.num_microbatches * slowest_s + training.bubble_s(layout, slowest_s, others_s)
-        elif when == "prefill":
-            pipeline_s = serving.waves(layout, serving.prefill_requests(layout)) * slowest_s + others_s
-        else:
-            pipeline_s = sum(serving.decode_times(layout, {"stage": slowest_s}, others_s).values())
-        replica = int(np.argmax(pipeline_s))
-        cell = int(cell_s[:, replica].argmax()) * layout.dp + replica
-        slowest = {cause: float(time_s[cell]) for cause, time_s in times.items()}
-        return Pace(cell, slowest, float(others_s[replica]), cell_s.ravel())
+    def update_s(self) -> Floats:
+        return self.sharing.in_turn_s(self._alone_s(self.program.update_s))
+
+    def longest_s(self, time_s: Num) -> float:
+        return float(np.asarray(time_s).max())
+
+    def _keep(self, stages: Times, phase: Phase) -> Floats:
+        """Notes the stages' times, and gives each lane's at its first stage, as [stage, replica]."""
+        shape = self._mesh.pp, self._mesh.dp
+        times = {cause: np.asarray(time_s).reshape(shape) for cause, time_s in stages.items()}
+        self.stage_s[phase] = lane_s = np.asarray(sum(times.values()))
+        if self.sharing.lanes_of_replica:
+            times = {cause: self._by_lane(time_s) for cause, time_s in times.items()}
+            lane_s = self._by_lane(lane_s)
+        self._lane_times[phase] = times
+        return lane_s
+
+    def _by_lane(self, stage_s: Floats) -> Floats:
+        lane_s = stage_s.copy()
+        for replica, lanes in self.sharing.lanes_of_replica.items():
+            lane_s[:, replica] = np.bincount(lanes, stage_s[:, replica], len(lanes))
+        return lane_s
+
+    def pipeline_of(self, replica: int, whole: Pipeline) -> Pipeline:
+        lanes = self.sharing.lanes_of_replica.get(replica)
+        return whole.with_lanes(lanes) if lanes else whole
+
+    def played(self, stages: Times) -> tuple[Times, float]:
+        self._keep(stages, "training")
+        stage_s, whole = self.stage_s["training"], self.program.pipeline
+        # Sharing only ever adds waits, so a pipeline that shares can be played with the others too, and lose.
+        self.pipeline_s, self.replica = whole.slowest(stage_s)
+        replicas_by_lanes = defaultdict(list)
+        for replica, lanes in self.sharing.lanes_of_replica.items():
+            replicas_by_lanes[lanes].append(replica)
+        for lanes, replicas in replicas_by_lanes.items():
+            total_s, which = whole.with_lanes(lanes).slowest(stage_s[:, replicas])
+            if total_s >= self.pipeline_s:
+                self.pipeline_s, self.replica = total_s, replicas[which]
+        busiest = self.critical("training").times
+        idle_s = self.pipeline_s - whole.microbatches * sum(busiest.values())
+        return dict(busiest), idle_s if idle_s > _ROUNDING * self.pipeline_s else 0.0
+
+    def slowest_and_others(self, stages: Times, phase: Phase) -> tuple[Times, Floats]:
+        lane_s = self._keep(stages, phase)[:, self._live]
+        slowest = lane_s.argmax(axis=0)
+        times: Times = {cause: time_s[slowest, self._live] for cause, time_s in self._lane_times[phase].items()}
+        return times, lane_s.sum(axis=0) - lane_s.max(axis=0)
+
+    def critical(self, phase: Phase | None = None, replica: int | None = None) -> CriticalStage:
+        """By default, of a step of the slowest pipeline."""
+        replica = self.replica if replica is None else replica
+        times = {cause: time_s[:, replica] for cause, time_s in self._lane_times[phase or self.program.phase].items()}
+        lane_s = np.asarray(sum(times.values()))
+        stage = int(lane_s.argmax())
+        busiest = {cause: float(time_s[stage]) for cause, time_s in times.items()}
+        return CriticalStage(stage, replica, busiest, float(lane_s.sum() - lane_s[stage]))
+
+    def with_link_waits(self, step: Times) -> Times:
+        """Traffic of two kinds cannot both overlap compute if it shares a link: a step lasts as long as its links."""
+        steps_s = np.asarray(sum(step.values()))
+        self.link_wait = link_wait(self.traffic, float(steps_s.max()), self._paces(steps_s), self.group_s)
+        if self.link_wait is None:
+            return step
+        cause, stretch = self.link_wait
+        wait_s = steps_s * (stretch[self._live] - 1) if self.program.is_serving else steps_s * (stretch[0] - 1)
+        return {**step, cause: step.get(cause, 0.0) + wait_s}
+
+    def _paces(self, steps_s: Floats) -> Floats | None:
+        return self._steps_in(steps_s) if self.program.is_serving else None
 
     @cached_property
-    def prefill_pace(self) -> Pace:
-        return self._pace(self.rank_second_pass_s, "prefill")
+    def load(self) -> Load:
+        return Load(self.traffic.bytes_by_cause(self.steps_of_replica), self.step_s)
 
-    @cached_property
-    def latency(self) -> serving.Latency:
-        pace = self.prefill_pace
-        return serving.latency(self._layout, self.step_s, sum(pace.slowest.values()), pace.other_stages_s)
+    def gpu_busy_share(self) -> Floats:
+        """The share of the time for which each device computes for this job."""
+        busy_s = self._alone_s(self.program.compute_s(self.program.phase)) * self.program.microbatches
+        if self.steps_of_replica is not None:
+            busy_s *= self.steps_of_replica[self._mesh.replica_of]
+        return np.bincount(self.placement, busy_s, self.traffic.cluster.devices) / self.step_s
 
-    def _link_overrun(self) -> tuple[str, float] | None:
-        """Traffic of two kinds cannot both hide if it shares a link: a step lasts as long as its busiest link."""
-        step_s = sum(self.time_s.values())
-        pairs = zip(self.costing.traffic, self.group_s, strict=True)
-        if sum(self.costing.repeats(traffic.exchange) * group_s.max() for traffic, group_s in pairs) <= step_s:
-            return None
-        busy_s = {cause: loads * self._cluster.s_per_byte for cause, loads in self.channel_bytes.items()}
-        total_s = np.sum(list(busy_s.values()), axis=0)
-        channel = int(total_s.argmax())
-        if total_s[channel] <= step_s:
-            return None
-        return max(busy_s, key=lambda cause: busy_s[cause][channel]), float(total_s[channel] - step_s)
-
-    @cached_property
-    def channel_bytes(self) -> dict[str, Floats]:
-        """Bytes a step on every channel, by cause."""
-        loads: dict[str, Floats] = {}
-        for kind, routed in self.routed.items():
-            cause = CAUSE_OF_GROUPS[kind]
-            added = self.costing.channel_bytes(kind, routed)
-            loads[cause] = loads[cause] + added if cause in loads else added
-        return loads
-
-    def slowest_group(self, traffic: Traffic, group_s: Floats, cell: int | None = None) -> int | None:
-        """Among those that a cell waits for; by default the critical cell, or any for once-a-step traffic."""
-        if cell is None and traffic.exchange.when == "step":
-            return int(group_s[:-1].argmax())
-        groups = traffic.groups.of_cell[:, self.pace.cell if cell is None else cell]
-        group = int(groups[group_s[groups].argmax()])
-        return group if group < len(traffic.times) else None
-
-    def busiest_channel(self, kind: str, group: int) -> int | None:
-        routed = self.routed[kind]
-        channels = routed.channels_of(group)
-        return int(channels[routed.busy_s[channels].argmax()]) if len(channels) else None
+    def slowest_group(self, transfer: Transfer, group_s: Floats, stage: int, replica: int) -> int | None:
+        """Among those that a stage replica waits for."""
+        groups = transfer.groups.of_stage_replica[:, stage * self._mesh.dp + replica]
+        groups = groups[groups < len(group_s)]
+        return int(groups[group_s[groups].argmax()]) if len(groups) else None

@@ -5,21 +5,24 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.errors import ShardscopeError
 from ..core.records import choose
 from ..core.toml import toml_text
 from ..core.units import ranges_text
-from ..engine.report import Report, evaluate
+from ..engine.evaluator import evaluate
+from ..engine.report import Report
 from ..present.inspection.headline import scenario_title
 from ..present.inspection.sections import Table
-from ..scenario.records import Scenario, placed_shards
+from ..scenario.records import Scenario, placed_shards, placement_of
 from ..workload.job import AXES, axis_order
 from ..workload.megatron_rules import megatron_objections
 from ..workload.shards import Shards
-from ..workload.stages import chunk_sizes, layer_ranges
 from .tables import plain_line
 
 FRAMEWORK_TITLES = {"megatron": "Megatron-LM", "torchtitan": "torchtitan", "vllm": "vLLM"}
+_TORCHTITAN_SCHEDULES = {"gpipe": "GPipe", "zb-v": "ZBVZeroBubble"}
 _SWAPPED_ORDER = ("tp", "cp", "ep", "pp", "dp")
 
 
@@ -90,17 +93,17 @@ def _megatron_shape(shards: Shards) -> dict[str, Any]:
 
 
 def _megatron(report: Report, shards: Shards) -> Settings:
-    assert report.detail.costing
+    assert report.program
     job, layout, formats, order = (
         shards.job,
         shards.layout,
-        report.detail.costing.formats[0],
+        report.program.formats[0],
         axis_order(shards.job.rank_order),
     )
-    sizes, is_tuned = chunk_sizes(shards.layers_per_stage, layout.vpp).ravel().tolist(), job.stack == "tuned"
-    is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputes_all < 1
+    sizes, is_tuned = shards.partition.chunk_sizes, job.stack == "tuned"
+    is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputed_share < 1
     uses_fsdp = job.zero > 1 and layout.pp == 1
-    dropout = None if report.detail.costing.inputs[0].stack.dropout else 0
+    dropout = None if report.program.inputs[0].stack.dropout else 0
     flags = _megatron_shape(shards) | {
         "tensor-model-parallel-size": layout.tp,
         "pipeline-model-parallel-size": layout.pp,
@@ -115,8 +118,8 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         "micro-batch-size": layout.micro_batch,
         "global-batch-size": layout.global_batch,
         "seq-length": layout.seq_len,
-        "bf16": formats.wide == "bf16",
-        "fp16": formats.wide == "fp16",
+        "bf16": formats.unquantized == "bf16",
+        "fp16": formats.unquantized == "fp16",
         "fp8-format": formats.linear == "fp8" and "hybrid",
         "fp4-format": formats.linear == "fp4" and "e2m1",
         "use-flash-attn": layout.flash_attention,
@@ -129,16 +132,16 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         "num-distributed-optimizer-instances": layout.dp * layout.cp > layout.zero_group
         and layout.dp * layout.cp // layout.zero_group,
         "recompute-granularity": _recompute(shards) != "none" and job.recompute,
-        "recompute-method": layout.recomputes_all > 0 and ("block" if is_partial else "uniform"),
-        "recompute-num-layers": layout.recomputes_all > 0
-        and (math.ceil(layout.recomputes_all * max(sizes) - 1e-9) if is_partial else 1),
+        "recompute-method": layout.recomputed_share > 0 and ("block" if is_partial else "uniform"),
+        "recompute-num-layers": layout.recomputed_share > 0
+        and (math.ceil(layout.recomputed_share * max(sizes) - 1e-9) if is_partial else 1),
         "overlap-grad-reduce": is_tuned,
         "overlap-param-gather": is_tuned and job.zero > 0,
         "tp-comm-overlap": is_tuned and layout.sequence_parallel,
     }
     limits = {
         f"These flags give ZeRO-1, which needs more memory than ZeRO-{job.zero}.": job.zero > 1 and not uses_fsdp,
-        "The GPipe schedule: it runs 1F1B.": layout.is_gpipe and layout.pp > 1,
+        f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule != "1f1b" and layout.pp > 1,
         f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
         "Extra norms, and unwindowed layers that are listed one by one.": shards.model.full_attention_ids
         or shards.model.norms_per_layer != 2,
@@ -153,9 +156,7 @@ def _megatron(report: Report, shards: Shards) -> Settings:
 
 def _torchtitan_stages(shards: Shards) -> dict[str, Any]:
     """Left to itself it counts the embedding and the head as a layer each, and so splits the layers differently."""
-    chunks = [
-        run for runs in zip(*layer_ranges(shards.layers_per_stage, shards.layout.vpp), strict=True) for run in runs
-    ]
+    chunks = shards.partition.chunk_ranges
     if len(set(map(len, chunks))) == 1:
         ends = {f"pipeline_parallel_{end}_stage_less_layers": 0 for end in ("first", "last")}
         return ends | {"pipeline_parallel_layers_per_stage": len(chunks[0])}
@@ -166,8 +167,8 @@ def _torchtitan_stages(shards: Shards) -> dict[str, Any]:
 
 
 def _torchtitan(report: Report, shards: Shards) -> Settings:
-    assert report.detail.costing
-    job, layout, formats = shards.job, shards.layout, report.detail.costing.formats[0]
+    assert report.program
+    job, layout, formats = shards.job, shards.layout, report.program.formats[0]
     sharded = max(layout.zero_group // layout.cp, 1) if job.zero else 1
     parallelism: dict[str, Any] = {
         "data_parallel_replicate_degree": layout.dp // sharded,
@@ -178,19 +179,23 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
         "pipeline_parallel_degree": layout.pp,
     }
     if layout.pp > 1:
-        parallelism["pipeline_parallel_schedule"] = (
-            "GPipe" if layout.is_gpipe else "Interleaved1F1B" if layout.vpp > 1 else "1F1B"
-        )
+        usual = "Interleaved1F1B" if layout.vpp > 1 else "1F1B"
+        parallelism["pipeline_parallel_schedule"] = _TORCHTITAN_SCHEDULES.get(layout.schedule, usual)
         parallelism["pipeline_parallel_microbatch_size"] = layout.micro_batch
         parallelism |= _torchtitan_stages(shards)
     if shards.model.experts:
         parallelism |= {"expert_parallel_degree": layout.ep, "expert_tensor_parallel_degree": layout.expert_tp}
     local_batch = layout.global_batch // layout.dp if layout.pp > 1 else layout.micro_batch
-    training = {"local_batch_size": local_batch, "global_batch_size": layout.global_batch, "seq_len": layout.seq_len}
-    training["mixed_precision_param"] = "float32" if formats.wide in ("fp32", "tf32") else "bfloat16"
+    training: dict[str, Any] = {
+        "local_batch_size": local_batch,
+        "global_batch_size": layout.global_batch,
+        "seq_len": layout.seq_len,
+    }
+    training["mixed_precision_param"] = "float32" if formats.unquantized in ("fp32", "tf32") else "bfloat16"
     limits = {
         "ZeRO-1: FSDP also shards the gradients, so this is the nearest, ZeRO-2.": job.zero == 1 and layout.dp > 1,
-        "Recomputing only some of the layers.": 0 < layout.recomputes_all < 1,
+        f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule not in ("1f1b", *_TORCHTITAN_SCHEDULES),
+        "Recomputing only some of the layers.": 0 < layout.recomputed_share < 1,
         f"{formats.linear} in this section: it needs a model converter, or is not offered.": formats.linear
         in ("fp8", "fp4", "fp16"),
         "Tensor parallelism without sequence parallelism.": layout.tp > 1 and not layout.sequence_parallel,
@@ -205,8 +210,8 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
 
 
 def _vllm(report: Report, shards: Shards) -> Settings:
-    assert report.detail.costing
-    job, layout, formats = shards.job, shards.layout, report.detail.costing.formats[0]
+    assert report.program
+    job, layout, formats = shards.job, shards.layout, report.program.formats[0]
     # Given replicas of a model with experts, vLLM spreads the experts over all of them.
     are_apart = bool(shards.model.experts) and layout.dp > 1 and layout.ep * layout.expert_tp <= layout.tp
     replicas = 1 if are_apart else layout.dp
@@ -215,7 +220,7 @@ def _vllm(report: Report, shards: Shards) -> Settings:
         "pipeline-parallel-size": layout.pp,
         "data-parallel-size": replicas,
         "enable-expert-parallel": layout.ep > 1,
-        "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(formats.wide, "float32"),
+        "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(formats.unquantized, "float32"),
         "quantization": formats.weights == "fp8" and "fp8",
         "kv-cache-dtype": "fp8" if formats.kv_cache == "fp8" else "auto",
         "max-num-seqs": layout.batch,
@@ -245,7 +250,7 @@ def _comments(report: Report, name: str, settings: Settings) -> Iterator[str]:
     limits = settings.limits
     yield f"{scenario_title(report)}, on {report.gpus:,} ranks"
     yield from filter(None, [settings.remark])
-    if report.scenario.placement.moves or report.scenario.placement.gpus_per_unit:
+    if (report.placement != np.arange(report.gpus)).any():
         limits = [*limits, "The placement: give the launcher the rank, host and GPU table."]
     if limits:
         yield f"What {name} cannot express, or would refuse:"
@@ -256,28 +261,27 @@ def framework_settings(scenario: Scenario, framework: str) -> str:
     """The layout for "megatron", "torchtitan" or "vllm"."""
     framework = choose(framework, FRAMEWORK_TITLES, "framework")
     report, name = evaluate(scenario), FRAMEWORK_TITLES[framework]
-    if report.detail.shards is None or not report.runnable:
+    if report.shards is None or not report.runnable:
         raise ShardscopeError(f"Only a job that runs can be handed to {name}. {report.problems[0]}")
     if scenario.job.is_serving != (framework == "vllm"):
         raise ShardscopeError(
             f"{name} cannot express a {scenario.job.kind} job; "
             f"{'vLLM' if scenario.job.is_serving else 'Megatron-LM or torchtitan'} can."
         )
-    settings = {"megatron": _megatron, "torchtitan": _torchtitan, "vllm": _vllm}[framework](
-        report, report.detail.shards
-    )
+    settings = {"megatron": _megatron, "torchtitan": _torchtitan, "vllm": _vllm}[framework](report, report.shards)
     return "".join(f"# {plain_line(line)}\n" for line in _comments(report, name, settings)) + settings.body + "\n"
 
 
 def placement_table(scenario: Scenario) -> Table:
     """Each rank's host, and its GPU as that host numbers them."""
     shards = placed_shards(scenario)
-    cluster, wiring, grid = shards.cluster, shards.cluster.wiring, shards.mesh
+    cluster, wiring, grid = scenario.cluster, scenario.cluster.wiring, shards.mesh
     layers = [
-        ranges_text((layer for run in runs for layer in run), most=shards.model.layers) for runs in shards.layer_ranges
+        ranges_text((layer for run in runs for layer in run), most=shards.model.layers)
+        for runs in shards.partition.layers_of_stage
     ]
     rows = []
-    for rank, device in enumerate(shards.placement(scenario.placement.moves).tolist()):
+    for rank, device in enumerate(placement_of(scenario).tolist()):
         _, part, owner = cluster.gpu_element(int(cluster.gpu_of[device]))
         host, local = divmod(part, wiring.unit(owner).gpus // wiring.unit(owner).hosts)
         instance = f":{cluster.instance_of[device]}" if cluster.gpu_of[device] in cluster.splits else ""

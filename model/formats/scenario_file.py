@@ -54,7 +54,7 @@ def _as_edit_of(source: AnyPath, scenario: Scenario) -> bytes | None:
         return None
     for text in _rewritings(old_text, typed, scenario):
         with suppress(ShardscopeError):
-            if scenario_from_text(text) == scenario:
+            if scenario_from_text(text) == scenario.selecting(0):
                 return (text.replace("\n", "\r\n") if b"\r\n" in data else text).encode()
     return None
 

@@ -1,9 +1,10 @@
 """The cost model's constants. Each belongs to a GPU architecture, a software stack or a kind of kernel."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, defstruct
+from msgspec.structs import fields
 
 from ..core.catalog import resource_table, with_base
 from ..core.records import Amount, Positive, Record, Share, read_record, write_record
@@ -14,39 +15,57 @@ Factor = Annotated[float, Meta(ge=0.1, le=100)]
 class Architecture(Record, frozen=True):
     matmul_efficiency: Share
     attention_efficiency: Share
-    portable_attention_efficiency: Share
+    flash_attention_efficiency: Share
     attention_half_rate_tokens: Amount
     kernel_us: Amount
     misaligned_slowdown: Factor
     has_flash_attention: bool
     collective_latency_scale: Factor
     in_switch_efficiency: Share
+    relays_in_rings: bool
 
 
 class Stack(Record, frozen=True):
-    """A stack as the catalog has it, or a user's changes to one."""
+    """The habits of a software stack. An overlap is the share of that traffic that can run beside compute."""
 
-    matmul_speedup: Factor | None = None
-    elementwise_passes: Factor | None = None
-    launch_ms: Amount | None = None
-    vendor_attention: bool | None = None
-    tp_hidden: Share | None = None
-    cp_hidden: Share | None = None
-    ep_hidden: Share | None = None
-    pp_hidden: Share | None = None
-    dp_hidden: Share | None = None
-    fsdp_hidden: Share | None = None
-    scatters_pipeline_sends: bool | None = None
-    narrow_dispatch: bool | None = None
-    dropout: bool | None = None
-    gradient_bytes: Factor | None = None
-    gradient_traffic_passes: Factor | None = None
-    logit_bytes: Amount | None = None
-    fsdp_logit_bytes: Amount | None = None
-    runtime_gib: Amount | None = None
-    pipeline_runtime_gib: Amount | None = None
-    fragmentation: Share | None = None
-    repeated_kv_reads: Share | None = None
+    matmul_speedup: Factor
+    elementwise_passes: Factor
+    launch_ms: Amount
+    vendor_attention: bool
+    tp_overlap: Share
+    cp_overlap: Share
+    ep_overlap: Share
+    pp_overlap: Share
+    dp_overlap: Share
+    fsdp_overlap: Share
+    scatters_pipeline_sends: bool
+    fp8_dispatch: bool
+    dropout: bool
+    gradient_bytes: Factor
+    gradient_traffic_passes: Factor
+    logit_bytes: Amount
+    fsdp_logit_bytes: Amount
+    runtime_gib: Amount
+    pipeline_runtime_gib: Amount
+    fragmentation: Share
+    repeated_kv_reads: Share
+
+
+if TYPE_CHECKING:
+
+    class StackChanges(Record, frozen=True): ...
+
+else:  # a scenario's [stack] table: any of a stack's keys
+    StackChanges = defstruct(
+        "StackChanges",
+        [(key.name, key.type | None, None) for key in fields(Stack)],
+        bases=(Record,),
+        module=__name__,
+        frozen=True,
+    )
+
+STACK_ALIASES = {f"{kind}_hidden": f"{kind}_overlap" for kind in ("tp", "cp", "ep", "pp", "dp", "fsdp")}
+STACK_ALIASES["narrow_dispatch"] = "fp8_dispatch"
 
 
 class Kernels(Record, frozen=True):
@@ -57,7 +76,7 @@ class Kernels(Record, frozen=True):
     expert_launches: Positive
     routing_bytes: Positive
     optimizer_bytes: Positive
-    narrow_efficiency: Positive
+    low_precision_efficiency: Positive
     per_operation_recompute: Share
     replica_spread: Share
 
@@ -93,7 +112,7 @@ class Constants:
     def _architecture(self, name: str) -> Architecture:
         return read_record(Architecture, with_base(name, self.table["architectures"].__getitem__))
 
-    def _stack(self, name: str, changes: Stack) -> Stack:
+    def _stack(self, name: str, changes: StackChanges) -> Stack:
         return read_record(Stack, with_base(name, self.table["stacks"].__getitem__) | write_record(changes))
 
 

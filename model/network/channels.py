@@ -18,34 +18,68 @@ class ChannelInfo(NamedTuple):
     place: str  # that element, as the picture names it
     text: str  # to follow "crosses"
     rate: str
+    links: int
+
+    @property
+    def is_switched(self) -> bool:
+        return (self.kind, self.element.kind) == ("nvlink", "part")
+
+    @property
+    def way(self) -> str:
+        """To follow the name of a group whose pace it sets."""
+        return f"runs over NVLink ({self.rate} at {self.place})" if self.is_switched else f"crosses {self}"
 
     def __str__(self) -> str:
-        return f"{self.text} ({self.place})"
+        return f"{self.text} ({self.place}{' and its like' if self.links > 1 else ''})"
 
 
-def describe_channel(cluster: Cluster, channel: int) -> ChannelInfo:
-    wiring, fabric = cluster.wiring, cluster.fabric
-    rate = rate_text(cluster.nominal_bytes_per_s[channel])
+def describe_channel(cluster: Cluster, channel: int, count: int = 1) -> ChannelInfo:
+    """`count` is the number of its like that carry the same traffic beside it."""
+    wiring, fabric, calibration = cluster.wiring, cluster.fabric, cluster.wiring.calibration
+    scale = calibration.nvlink if wiring.channel_is_nvlink[channel] else calibration.other_links
+    rate = rate_text(cluster.nominal_bytes_per_s[channel] * scale)
+    remark = "" if scale == 1 else ", as calibrated"
 
-    def at(element: Element, kind: str, text: str) -> ChannelInfo:
-        return ChannelInfo(kind, element, element_place(wiring, element), text, rate)
+    def at(element: Element, kind: str, one: str, several: str) -> ChannelInfo:
+        text = one if count == 1 else f"{count} {several} of {rate} each"
+        return ChannelInfo(kind, element, element_place(wiring, element), text + remark, rate, count)
 
     if channel >= wiring.first_core_channel:
         spine = (channel - wiring.first_core_channel) // 2 * fabric.planes * fabric.spines_per_set
-        return at(Element("spine", spine), "core", f"the {rate} from its spines to the core")
+        return at(Element("spine", spine), "core", f"the {rate} from its spines to the core", "trunks to the core")
     if channel >= wiring.first_leaf_channel:
         leaf = (channel - wiring.first_leaf_channel) // 2 * fabric.planes
-        return at(Element("leaf", leaf), "leaf", f"one leaf's {rate} of uplinks")
-    owner = int(np.searchsorted(wiring.first_channel, channel, side="right")) - 1
+        return at(Element("leaf", leaf), "leaf", f"one leaf's {rate} of uplinks", "leaves with uplinks")
+    owner = _owner_of(wiring, channel)
     unit, local = wiring.unit(owner), channel - int(wiring.first_channel[owner])
     index = unit.channel_links[local][0]
     link = unit.links[index]
     if link.kind == "network":
-        return at(Element("part", link.first, owner), "nic", f"one {rate} NIC")
+        if not unit.has_gpudirect:
+            remark += f", where sockets reach {rate_text(cluster.bytes_per_s[channel])}"
+        return at(Element("part", link.first, owner), "nic", f"one {rate} NIC", "NICs")
     ends = sorted(unit.channel_ends[local])
     if ends[0] < unit.gpus and ends[1] in unit.boards:
-        return at(Element("part", ends[0], owner), "nvlink", f"one GPU's {rate} of NVLinks")
-    return at(Element("link", index, owner), link.kind, f"one {rate} {link.technology} link")
+        return at(Element("part", ends[0], owner), "nvlink", f"one GPU's {rate} of NVLinks", "GPUs' NVLinks")
+    one, several = f"one {rate} {link.technology} link", f"{link.technology} links"
+    return at(Element("link", index, owner), link.kind, one, several)
+
+
+def describe_limit(cluster: Cluster, channels: Ints) -> ChannelInfo:
+    """From the equally busy channels that set a group's pace: those of the first kind that stand side by side."""
+    wiring, first = cluster.wiring, int(channels[0])
+    if first >= wiring.first_leaf_channel:
+        beside = channels[channels < first + 2 * cluster.fabric.rails]
+    else:
+        owner = _owner_of(wiring, first)
+        beside = channels[channels < wiring.first_channel[owner] + wiring.unit(owner).channels]
+    links = np.unique(beside // 2 * 2).tolist()  # the two directions of a link are one link
+    text = describe_channel(cluster, first).text
+    return describe_channel(cluster, first, sum(describe_channel(cluster, link).text == text for link in links))
+
+
+def _owner_of(wiring: ClusterWiring, channel: int) -> int:
+    return int(np.searchsorted(wiring.first_channel, channel, side="right")) - 1
 
 
 def element_channels(wiring: ClusterWiring, element: Element) -> Ints:
@@ -99,3 +133,17 @@ def element_place(wiring: ClusterWiring, element: Element) -> str:
     if element.kind not in ("part", "link") or wiring.units == 1 or title.startswith("GPU"):
         return title
     return f"{title} of {wiring.unit(element.owner).machine.unit_noun} {element.owner}"
+
+
+def fabric_manager_warnings(cluster: Cluster, devices: Ints) -> list[str]:
+    """Routes use whatever NVLinks are left, which is more than NVIDIA's Fabric Manager allows by default."""
+    for (kind, index, owner), health in cluster.health.of_element.items():
+        if health == 0 and kind in ("part", "link"):
+            unit = cluster.wiring.unit(owner)
+            ends = unit.links[index][:2] if kind == "link" else (index,)
+            if any(end in unit.parts("nvswitch") for end in ends) and owner in cluster.unit_of[devices]:
+                return [
+                    "With a failed NVSwitch or NVLink, this is the best that the wiring allows. By default, Fabric "
+                    "Manager takes a GPU with a dead link off NVLink, and a box with a dead switch starts no job."
+                ]
+    return []

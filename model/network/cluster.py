@@ -5,17 +5,19 @@ of a split GPU keeps that number, and the others are numbered after the last GPU
 """
 
 from copy import copy
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..core.arrays import Flags, Floats, Ints, scrambled, starts_of
+from ..core.arrays import Flags, Floats, Ints, read_only, scrambled, starts_of
+from ..core.caching import interned
 from ..core.errors import ShardscopeError, quoted
+from ..hardware.constants import fitted_constants
 from ..hardware.gpu import Gpu, MigProfile
 from ..hardware.mig import instance_of, split_profiles
 from ..hardware.system import Faults, System
+from .exits import exits_of
 from .health import Health
 from .parts import Element, find_element
 from .paths import UnitPaths, unit_paths
@@ -39,7 +41,6 @@ class Cluster:
         self.s_per_byte = 1 / np.maximum(self.bytes_per_s, _DEAD_BYTES_PER_S)
         self._find_variants()
         self._number_devices()
-        self.stencils: dict[tuple[str, int], Any] = {}
 
     def _read_splits(self, system: System) -> dict[int, tuple[MigProfile, ...]]:
         splits = {}
@@ -106,13 +107,19 @@ class Cluster:
         """The rail on which each device receives, or -1 if it cannot reach the network."""
         if not self.fabric.exists:
             return np.full(self.devices, -1)
-        return self._per_device(
-            [[p.unit.rail_of(nics[0]) if nics else -1 for nics in p.nics_of] for p in self.variants]
-        )
+        by_variant = []
+        for paths in self.variants:
+            nics = map(exits_of(paths, frozenset()).nics_of, range(paths.unit.gpus))
+            by_variant.append([paths.unit.rail_of(own[0]) if own else -1 for own in nics])
+        return self._per_device(by_variant)
 
     @cached_property
     def nominal_bytes_per_s(self) -> Floats:
         return self.health.channel_rates(usable=False)
+
+    @cached_property
+    def has_flash_attention(self) -> bool:
+        return all(fitted_constants().architecture(gpu.architecture).has_flash_attention for gpu in self.gpu_kinds)
 
     @cached_property
     def is_dead(self) -> Flags:
@@ -135,28 +142,42 @@ class Cluster:
         if not 0 <= device < self.devices:
             raise ShardscopeError(f"GPU {device} does not exist: this system has GPUs 0 to {self.devices - 1}.")
 
-    def slots(self, gpus_per_unit: int | None) -> Ints:
-        """The devices that ranks fill by default, in order."""
-        order = np.lexsort((self.instance_of, self.gpu_of))
-        return order[self._local_gpu[order] < gpus_per_unit] if gpus_per_unit else order
+    @cached_property
+    def _in_order(self) -> Ints:
+        return read_only(np.lexsort((self.instance_of, self.gpu_of)))
+
+    def slots(self, gpus_per_unit: int | None, is_taken: Flags | None = None) -> Ints:
+        """The devices that ranks fill by default, in order: those of the first so many free GPUs in each unit."""
+        free = self._in_order if is_taken is None else self._in_order[~is_taken[self._in_order]]
+        if not gpus_per_unit:
+            return free
+        gpus_so_far, units = np.cumsum(np.diff(self.gpu_of[free], prepend=-1) > 0), self.unit_of[free]
+        return free[gpus_so_far - gpus_so_far[np.searchsorted(units, units)] < gpus_per_unit]
 
     @cached_property
-    def _component_of(self) -> Ints:
-        """0 for the devices that reach the network, and a number for each domain that does not."""
-        return np.where(self.rail_of >= 0, 0, self.domain_of + 1)
+    def without_failures(self) -> "Cluster | None":
+        """With what is merely slow kept; None if no link is dead."""
+        system, faults = self.inputs
+        return build_cluster(system, Faults(slowed=faults.slowed)) if faults.failed else None
+
+    @cached_property
+    def component_of(self) -> Ints:
+        """0 in the domains that reach the network, and a number of its own in each that does not."""
+        has_a_way_out = np.bincount(self.domain_of, self.rail_of >= 0) > 0
+        return np.where(has_a_way_out[self.domain_of], 0, self.domain_of + 1)
 
     def _main_component(self, devices: Ints) -> int:
         alive = devices[~self.is_dead[devices]]
-        components = self._component_of[alive if len(alive) else ~self.is_dead]
+        components = self.component_of[alive if len(alive) else ~self.is_dead]
         return int(np.bincount(components, minlength=1).argmax())
 
     def can_join(self, devices: Ints) -> Flags:
         """Which of all the devices are alive and have a way to the greater part of these."""
-        return ~self.is_dead & (self._component_of == self._main_component(devices))
+        return ~self.is_dead & (self.component_of == self._main_component(devices))
 
     def cut_off(self, devices: Ints) -> Flags:
         """Which of a job's devices cannot take part in it."""
-        return ~self.can_join(devices)[devices]
+        return self.is_dead[devices] | (self.component_of[devices] != self._main_component(devices))
 
 
-build_cluster = lru_cache(maxsize=8)(Cluster)
+build_cluster = interned(Cluster)

@@ -12,19 +12,27 @@ from ..core.units import GB, ranges_text
 from ..hardware.constants import Constants, fitted_constants
 from .algorithms import (
     Algorithm,
+    Cost,
     Operation,
     algorithm_costs,
     bus_factor,
+    collective_time_s,
     cost_time_s,
     is_available,
-    library_for,
+    nccl_on,
     pattern_of,
 )
-from .channels import describe_channel
+from .channels import describe_limit, fabric_manager_warnings
 from .cluster import Cluster
-from .contention import GroupTopology, Phase
+from .contention import equal_groups, worst_topology
 from .flows import domains_of, side_of
+from .relays import Relays
 from .rings import ring_hops, rings_of
+
+_NEEDS = {
+    "nvls": " It needs Hopper or later, spread evenly over NVSwitches. Between boxes it runs only an all_reduce.",
+    "pat": " It needs an all_gather or a reduce_scatter, with one GPU on each host.",
+}
 
 Hop = tuple[int, int]  # from one device to another
 
@@ -36,6 +44,7 @@ class CollectiveResult(NamedTuple):
     algorithm: Algorithm
     time_s: float
     limit: str
+    warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         algbw_GBps = self.size_bytes / self.time_s / GB
@@ -48,6 +57,7 @@ class CollectiveResult(NamedTuple):
             "algbw_GBps": algbw_GBps,
             "busbw_GBps": algbw_GBps * bus_factor(self.operation, self.gpus),
             "limit": self.limit,
+            "warnings": self.warnings,
         }
 
 
@@ -69,17 +79,19 @@ class Collective:
         ranks = np.arange(len(self.devices))
         # In sendrecv_perf every rank sends to the next, all at once.
         members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
-        self.routed = Phase(cluster, pattern_of(operation), members, np.ones(len(members)), self.devices).at_base
-        self.topology = GroupTopology(*(float(field.max()) for field in self.routed.topology))
+        self.routed = equal_groups(cluster, pattern_of(operation), self.devices[members])
+        self.topology = worst_topology(self.routed)
         if self.topology.is_cut:
             raise ShardscopeError("The faults leave no route between some of these GPUs.")
-        self._library = library_for(cluster, constants or fitted_constants())
-        costs = algorithm_costs(operation, len(ranks), self.topology, self._library)
-        self._costs: dict[Algorithm, Any] = {algorithm: cost for algorithm, cost in costs.items() if is_available(cost)}
+        self._nccl = nccl_on(cluster, constants or fitted_constants())
+        costs = algorithm_costs(operation, len(ranks), self.topology, self._nccl)
+        self._costs: dict[Algorithm, Cost] = {
+            algorithm: cost for algorithm, cost in costs.items() if is_available(cost)
+        }
         self.algorithms: list[Algorithm] = list(self._costs)
 
     def time_s(self, size_bytes: Any, algorithm: Algorithm) -> Any:
-        return cost_time_s("", self._costs[algorithm], size_bytes, self.topology, self._library)
+        return cost_time_s("", self._costs[algorithm], size_bytes, self.topology, self._nccl)
 
     def scaled_time_s(self, sizes_bytes: Floats, nvlink_rate: Floats, other_rate: Floats, latency: Floats) -> Floats:
         """By the fastest algorithm, were the link rates and the latency multiplied by these."""
@@ -87,32 +99,38 @@ class Collective:
             nvlink_s_per_byte=self.topology.nvlink_s_per_byte / nvlink_rate,
             other_s_per_byte=self.topology.other_s_per_byte / other_rate,
         )
-        library = self._library._replace(latency_scale=self._library.latency_scale * latency)
-        return np.min([cost_time_s("", cost, sizes_bytes, topology, library) for cost in self._costs.values()], axis=0)
+        nccl = self._nccl._replace(latency_scale=self._nccl.latency_scale * latency)
+        return np.asarray(collective_time_s("", self.operation, sizes_bytes, len(self.devices), topology, nccl))
 
     def bus_GBps(self, sizes_bytes: Floats, algorithm: Algorithm) -> Floats:
-        return sizes_bytes / self.time_s(sizes_bytes, algorithm) * bus_factor(self.operation, len(self.devices)) / GB
+        return (
+            sizes_bytes
+            / self.time_s(sizes_bytes, algorithm)
+            * float(bus_factor(self.operation, len(self.devices)))
+            / GB
+        )
 
     def run(self, size_bytes: int, algorithm: Algorithm | None = None) -> CollectiveResult:
         if algorithm is not None and algorithm not in self._costs:
-            needs = (
-                " It needs an all_reduce on Hopper or later, spread evenly over NVSwitches."
-                if algorithm == "nvls"
-                else ""
-            )
+            needs = _NEEDS.get(algorithm, "")
             raise ShardscopeError(
                 f"{algorithm} cannot run this {self.operation}; {' or '.join(self._costs)} can.{needs}"
             )
         chosen = algorithm or min(self.algorithms, key=lambda name: self.time_s(size_bytes, name))
-        link = describe_channel(self.cluster, int(self.routed.busy_s.argmax()))
+        topology = self.routed.topology
+        slowest = int(
+            np.maximum(np.asarray(topology.nvlink_s_per_byte), np.asarray(topology.other_s_per_byte)).argmax()
+        )
+        link = describe_limit(self.cluster, self.routed.busiest_channels(slowest))
         time_s = float(self.time_s(size_bytes, chosen))
-        return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, str(link))
+        warnings = fabric_manager_warnings(self.cluster, self.devices)
+        return CollectiveResult(self.operation, len(self.devices), size_bytes, chosen, time_s, str(link), warnings)
 
     def _domain_orders(self) -> list[list[Ints]]:
         """For each domain, its devices in the order of each of its rings."""
         orders = []
         for devices in domains_of(self.cluster, self.devices):
-            side = side_of(self.cluster, devices)
+            side = side_of(self.cluster, devices, Relays(self.cluster))
             rings = rings_of(side.paths, side.endpoints)
             orders.append([devices[[side.endpoints.index(endpoint) for endpoint in order]] for order, _ in rings])
         return orders

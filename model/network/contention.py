@@ -1,129 +1,127 @@
 """How fast each of a set of concurrent groups moves its bytes when they share links."""
 
-from typing import Any, NamedTuple
+import math
+from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Flags, Floats, Ints, starts_of
+from ..core.arrays import Floats, Ints
+from ..core.terms import Flag, Num
 from .cluster import Cluster
 from .flows import Flows, Pattern, route
+from .relays import Relays
 
 # Beyond this share of changed groups, patching costs more than routing everything once.
 _MAX_CHANGED_SHARE = 0.4
+_MIN_INDEXED_ENTRIES = 4000  # with fewer, it is quicker to go over every group than to find those affected
 _DEAD_S_PER_BYTE = 1.0
-_ROUNDING = 1e-9
+# Loads are whole multiples of so small a part of the largest volume. Such sums are exact in floating point, so taking a
+# group off a link and putting it back leaves no trace, and a result never depends on the edits that led to it.
+_LOAD_BITS = 36
 
 
 class GroupTopology(NamedTuple):
     """What a collective's time depends on. Each field is one figure, or an array with one for each group."""
 
-    devices: Any
-    domains: Any
-    leaves_nvlink: Any
-    on_switches: Any
-    has_no_route: Any
-    nvlink_s_per_byte: Any  # on the busiest NVLink channel that the group uses, other groups' bytes included
-    other_s_per_byte: Any  # the same for PCIe and the network
+    devices: Num
+    domains: Num  # the sets of them that reach each other without the network: boxes or racks
+    leaves_nvlink: Num
+    on_switches: Num
+    has_no_route: Num
+    nvlink_s_per_byte: Num  # on the busiest NVLink channel that the group uses, other groups' bytes included
+    other_s_per_byte: Num  # the same for PCIe and the network
 
     @property
-    def is_cut(self) -> bool:
-        """Whether any group lacks a route, or has one over a dead channel."""
-        return bool(np.any(self.has_no_route) or np.max(self.other_s_per_byte) > _DEAD_S_PER_BYTE)
-
-    def of_group(self, group: int) -> "GroupTopology":
-        return GroupTopology(*(float(field[group]) for field in self))
+    def is_cut(self) -> Flag:
+        """Whether the group lacks a route, or has one over a dead channel."""
+        return (self.has_no_route > 0) | (self.other_s_per_byte > _DEAD_S_PER_BYTE)
 
 
-class Routed(NamedTuple):
-    """The groups of one phase on one placement."""
+class RoutedGroups:
+    """Groups that communicate at the same time, on one placement. It never changes: an edit gives another."""
 
-    topology: GroupTopology
-    busy_s: Floats  # of each channel, for the groups' weights
-    base: Flows
-    changed: Ints  # the groups whose entries in `base` are void, and stand in `patch` instead
-    patch: Flows | None
-
-    def entries(self) -> tuple[Ints, Ints, Floats]:
-        """Channel, group and share."""
-        if self.patch is None:
-            return self.base[:3]
-        kept = ~np.isin(self.base.group, self.changed)
-        return (
-            np.concatenate([self.base.channel[kept], self.patch.channel]),
-            np.concatenate([self.base.group[kept], self.patch.group]),
-            np.concatenate([self.base.share[kept], self.patch.share]),
-        )
-
-    def patched_loads(self, hop_bytes: Floats, is_nvlink: Flags, base_hop_bytes: Floats, base_loads: Floats) -> Floats:
-        """Bytes on every channel, from those of the base placement. Only the groups that differ are added up anew."""
-        is_resized = (hop_bytes != base_hop_bytes).any(axis=0)
-        is_resized[self.changed] = False
-        resized = is_resized.nonzero()[0]
-        loads = base_loads - self.base.of_groups(np.concatenate([self.changed, resized])).channel_bytes(
-            base_hop_bytes, is_nvlink
-        )
-        loads[loads <= base_loads * _ROUNDING] = 0
-        if len(resized):
-            loads += self.base.of_groups(resized).channel_bytes(hop_bytes, is_nvlink)
-        if self.patch is not None:
-            loads += self.patch.channel_bytes(hop_bytes, is_nvlink)
-        return loads
-
-    def channels_of(self, group: int) -> Ints:
-        flows = self.patch if self.patch is not None and group in self.changed else self.base
-        first, last = np.searchsorted(flows.group, (group, group + 1))
-        return flows.channel[first:last]
-
-
-class Phase:
-    """Groups that communicate at the same time, routed once for a base placement and patched for the ranks that move.
-
-    The base is the same whatever edits came before, so a result never depends on history.
-    """
-
-    def __init__(self, cluster: Cluster, pattern: Pattern, members: Ints, weights: Floats, placement: Ints) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, pattern: Pattern, devices: Ints, volume_bytes: Floats, flows: Flows) -> None:
+        """`devices` has a row for each group, and `volume_bytes` says how much each group moves."""
+        self.cluster = cluster
         self.pattern: Pattern = pattern
-        self.members = members
-        self.weights = weights
-        self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)[:, None]
-        self._flows = flows = route(cluster, pattern, placement[members])
-        self._busy_s = np.bincount(flows.channel, flows.share * weights[flows.group], cluster.wiring.channels)
-        self._busy_s = self._busy_s * cluster.s_per_byte
-        buckets = self._buckets(flows)
-        order = np.argsort(buckets, kind="stable")
-        self._sorted_channels = flows.channel[order]
-        sizes = np.bincount(buckets)
-        self._used_buckets = sizes.nonzero()[0]
-        self._bucket_starts = starts_of(sizes[self._used_buckets])
-        self.at_base = self._finish(self._busy_s, flows.traits, np.empty(0, dtype=np.intp), None)
+        self.devices = devices
+        self.volume_bytes = volume_bytes
+        self.flows = flows
+        self.s_per_byte = cluster.s_per_byte
+        self._quantum_bytes = 2.0 ** (math.frexp(volume_bytes.max())[1] - _LOAD_BITS)
+        self._per_byte = np.divide(1, volume_bytes, out=np.zeros(len(volume_bytes)), where=volume_bytes > 0)
+        entry_bytes = self._entry_bytes(flows, volume_bytes)
+        self.load_bytes = np.bincount(flows.channel, entry_bytes, cluster.wiring.channels).astype(float, copy=False)
+        self._worst_s_per_byte = self._busiest(flows, self._per_byte)
 
-    def _buckets(self, flows: Flows) -> Ints:
-        return 2 * flows.group + ~self._cluster.wiring.channel_is_nvlink[flows.channel]
+    @property
+    def topology(self) -> GroupTopology:
+        return GroupTopology(*self.flows.traits, *self._worst_s_per_byte)
 
-    def on(self, placement: Ints, has_moved: Flags) -> Routed:
-        changed = np.bincount(has_moved[self.members].ravel().nonzero()[0] // self.members.shape[1]).nonzero()[0]
+    def topology_of(self, groups: Ints | slice | int) -> GroupTopology:
+        return GroupTopology(*self.flows.traits[:, groups], *self._worst_s_per_byte[:, groups])
+
+    def busy_s(self, channels: Ints) -> Floats:
+        return self.load_bytes[channels] * self.s_per_byte[channels]
+
+    def busiest_channels(self, group: int) -> Ints:
+        """Those of a group's channels that set its pace; several, where traffic is striped evenly."""
+        channels = self.flows.channels_of(group)
+        busy_s = self.busy_s(channels)
+        return np.unique(channels[busy_s >= busy_s.max(initial=0) * (1 - 1e-6)])
+
+    def moved(self, changed: Ints, devices: Ints, relays: Relays) -> tuple["RoutedGroups", Ints]:
+        """With the `changed` groups on other devices. Also gives the groups whose pace may differ now."""
         if not len(changed):
-            return self.at_base
-        members = self.members[changed]
-        if len(changed) > _MAX_CHANGED_SHARE * len(self.members) and members.size > 512:
-            return Phase(self._cluster, self.pattern, self.members, self.weights, placement).at_base
-        old, new = self._flows.of_groups(changed), route(self._cluster, self.pattern, placement[members])
-        busy_s, group = self._busy_s.copy(), changed[new.group]
-        channel = np.concatenate([old.channel, new.channel])
-        weighted = np.concatenate([-old.share * self.weights[old.group], new.share * self.weights[group]])
-        np.add.at(busy_s, channel, weighted * self._cluster.s_per_byte[channel])
-        traits = old.traits.copy()
-        traits[:, changed] = new.traits
-        return self._finish(busy_s, traits, changed, Flows(new.channel, group, new.share, traits))
+            return self, changed
+        everywhere = np.arange(len(self.devices))
+        all_devices = self.devices.copy()
+        all_devices[changed] = devices
+        if len(changed) > _MAX_CHANGED_SHARE * len(everywhere):
+            flows = route(self.cluster, self.pattern, all_devices, relays)
+            return RoutedGroups(self.cluster, self.pattern, all_devices, self.volume_bytes, flows), everywhere
+        old, new = self.flows.of_groups(changed), route(self.cluster, self.pattern, devices, relays)
+        after = copy(self)
+        after.devices = all_devices
+        after.flows = self.flows.with_groups(changed, new)
+        after.load_bytes = self.load_bytes.copy()
+        np.subtract.at(after.load_bytes, old.channel, self._entry_bytes(old, self.volume_bytes[changed]))
+        np.add.at(after.load_bytes, new.channel, self._entry_bytes(new, self.volume_bytes[changed]))
+        if len(after.flows.channel) < _MIN_INDEXED_ENTRIES:
+            after._worst_s_per_byte = after._busiest(after.flows, self._per_byte)
+            return after, everywhere
+        is_affected = after.flows.cross(after.load_bytes != self.load_bytes)
+        is_affected[changed] = True
+        affected = is_affected.nonzero()[0]
+        after._worst_s_per_byte = self._worst_s_per_byte.copy()
+        after._worst_s_per_byte[:, affected] = after._busiest(after.flows.of_groups(affected), self._per_byte[affected])
+        return after, affected
 
-    def _finish(self, busy_s: Floats, traits: Floats, changed: Ints, patch: Flows | None) -> Routed:
-        worst = np.zeros((len(self.weights), 2))
-        if len(self._sorted_channels):
-            worst.ravel()[self._used_buckets] = np.maximum.reduceat(
-                busy_s.take(self._sorted_channels, mode="clip"), self._bucket_starts
-            )
-        if patch is not None:
-            worst[changed] = 0
-            np.maximum.at(worst.ravel(), self._buckets(patch), busy_s[patch.channel])
-        return Routed(GroupTopology(*traits, *(worst * self._per_weight).T), busy_s, self._flows, changed, patch)
+    def at_rates(self, s_per_byte: Floats) -> "RoutedGroups":
+        """On the same routes, with only what others leave of each link."""
+        after = copy(self)
+        after.s_per_byte = s_per_byte
+        after._worst_s_per_byte = after._busiest(self.flows, self._per_byte)
+        return after
+
+    def _entry_bytes(self, flows: Flows, volume_bytes: Floats) -> Floats:
+        return np.rint(flows.share * (volume_bytes / self._quantum_bytes).repeat(flows.sizes)) * self._quantum_bytes
+
+    def _busiest(self, flows: Flows, per_byte: Floats) -> Floats:
+        """[NVLink or other, group]: the time of the busiest channel, for each byte of the group's own."""
+        count = len(per_byte)
+        worst_s = np.zeros(2 * count)
+        slot = flows.group + count * ~self.cluster.wiring.channel_is_nvlink[flows.channel]
+        np.maximum.at(worst_s, slot, self.busy_s(flows.channel))
+        return worst_s.reshape(2, count) * per_byte
+
+
+def equal_groups(cluster: Cluster, pattern: Pattern, devices: Ints) -> RoutedGroups:
+    """Groups that all move the same number of bytes, with nothing else running."""
+    flows = route(cluster, pattern, devices, Relays(cluster, devices.ravel()))
+    return RoutedGroups(cluster, pattern, devices, np.ones(len(devices)), flows)
+
+
+def worst_topology(routed: RoutedGroups) -> GroupTopology:
+    return GroupTopology(*(float(np.asarray(values).max()) for values in routed.topology))

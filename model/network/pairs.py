@@ -1,17 +1,19 @@
-"""The route and the bandwidth between two GPUs, with nothing else on the links."""
+"""The route and the bandwidth between two GPUs, with nothing else on the links and every GPU free to relay."""
 
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints
+from ..core.caching import cached_on_owner
 from .channels import describe_channel, part_title
 from .cluster import Cluster
-from .flows import HAS_NO_ROUTE, route, side_of
+from .flows import route, side_of
 from .parts import Element
 from .paths import Path, reversed_path
-from .stencils import hop_stripes
+from .relays import Relays
+from .stencils import hop_stripes, stripes_around
 from .unit import FABRIC
 
 _MAX_WHOLE_MATRIX = 96
@@ -27,14 +29,14 @@ class Route(NamedTuple):
 
 def pair_bytes_per_s(cluster: Cluster, sources: Ints, targets: Ints) -> Floats:
     """0 where there is no route, and from a device to itself."""
-    flows = route(cluster, "send", np.stack([sources, targets], axis=1))
+    flows = route(cluster, "send", np.stack([sources, targets], axis=1), Relays(cluster))
     s_per_byte = np.zeros(len(sources))
     np.maximum.at(s_per_byte, flows.group, flows.share * cluster.s_per_byte[flows.channel])
-    works = (flows.traits[HAS_NO_ROUTE] == 0) & (s_per_byte > 0) & (s_per_byte < 1)
+    works = ~flows.has_no_route & (s_per_byte > 0) & (s_per_byte < 1)
     return np.divide(1, s_per_byte, out=np.zeros(len(sources)), where=works)
 
 
-@lru_cache(maxsize=4)
+@cached_on_owner(max_size=1)
 def bandwidth_matrix(cluster: Cluster) -> tuple[Ints, Floats]:
     """The devices shown and the rates between them. A large cluster is sampled in runs, ever further apart."""
     devices = cluster.slots(None)
@@ -46,25 +48,44 @@ def bandwidth_matrix(cluster: Cluster) -> tuple[Ints, Floats]:
     return devices, pair_bytes_per_s(cluster, np.repeat(devices, count), np.tile(devices, count)).reshape(count, count)
 
 
-def route_elements(cluster: Cluster, source: int, target: int, stripe: int = 0) -> list[Element]:
-    """The links and fabric switches on the way, in order. `stripe` chooses among those that share the traffic."""
+def route_elements(
+    cluster: Cluster,
+    source: int,
+    target: int,
+    stripe: int = 0,
+    relays: Relays | None = None,
+    through: Iterable[int] = (),
+) -> list[Element]:
+    """The links and fabric switches on the way, in order.
+
+    `stripe` chooses among those that share the traffic. A hop in a mesh may go `through` these GPUs of the unit.
+    """
     wiring, fabric = cluster.wiring, cluster.fabric
-    sender, receiver = side_of(cluster, np.array([source])), side_of(cluster, np.array([target]))
+    relays = relays or Relays(cluster)
+    sender, receiver = side_of(cluster, np.array([source]), relays), side_of(cluster, np.array([target]), relays)
     owner, far_owner = int(cluster.unit_of[source]), int(cluster.unit_of[target])
 
     def links(unit: int, path: Path | None) -> list[Element]:
         pools = (wiring.unit(unit).channel_links[channel] for channel in path or ())
         return [Element("link", pool[stripe % len(pool)], unit) for pool in pools]
 
-    if cluster.domain_of[source] == cluster.domain_of[target]:
+    if cluster.domain_of[source] != cluster.domain_of[target]:
+        outbound, inbound = hop_stripes(sender, receiver, fabric)
+        if not (outbound and inbound):
+            return []
+        out, back = outbound[0], inbound[0]
+    elif relayed := sender.paths.relayed_paths(sender.gpus[0], receiver.gpus[0], through):
+        return links(owner, relayed[stripe % len(relayed)])
+    elif around := stripes_around(sender.exits, sender.endpoints[0], receiver.endpoints[0], fabric):
+        out, back = around
+    else:
         return links(owner, sender.paths.path(sender.endpoints[0], receiver.endpoints[0]))
-    (out, *_), (back, *_) = hop_stripes(sender, receiver, fabric)
     leaves = [
         int(fabric.group_of_unit[unit] * fabric.rails + wiring.unit(unit).rail_of(nic)) * fabric.planes
         + stripe % fabric.planes
         for unit, nic in ((owner, out.nic), (far_owner, back.nic))
     ]
-    switches = [Element("leaf", leaf) for leaf in dict.fromkeys(leaves)] * (not fabric.is_cable)
+    switches = [] if fabric.is_cable else [Element("leaf", leaf) for leaf in dict.fromkeys(leaves)]
     if len(switches) > 1 and fabric.spines:
         spines = [
             Element("spine", spine)
@@ -72,8 +93,8 @@ def route_elements(cluster: Cluster, source: int, target: int, stripe: int = 0) 
         ]
         core = [Element("core", stripe % fabric.cores)] if len(spines) > 1 and fabric.cores else []
         switches[1:1] = [spines[0], *core, *spines[1:]]
-    inward = reversed_path(receiver.paths.nic_path(back.gpu, back.nic) or ())
-    return [*links(owner, sender.paths.nic_path(out.gpu, out.nic)), *switches, *links(far_owner, inward)]
+    inward = reversed_path(receiver.exits.nic_path(back.gpu, back.nic) or ())
+    return [*links(owner, sender.exits.nic_path(out.gpu, out.nic)), *switches, *links(far_owner, inward)]
 
 
 def _stops(cluster: Cluster, source: int, target: int) -> list[str]:
@@ -94,6 +115,6 @@ def find_route(cluster: Cluster, source: int, target: int) -> Route | None:
     bytes_per_s = float(pair_bytes_per_s(cluster, np.array([source]), np.array([target]))[0])
     if not bytes_per_s:
         return None
-    flows = route(cluster, "send", np.array([[source, target]]))
+    flows = route(cluster, "send", np.array([[source, target]]), Relays(cluster))
     slowest = describe_channel(cluster, int(flows.channel[(flows.share * cluster.s_per_byte[flows.channel]).argmax()]))
     return Route(flows.channel, _stops(cluster, source, target), bytes_per_s, str(slowest))

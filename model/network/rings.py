@@ -1,12 +1,13 @@
 """The rings that a set of GPUs in one domain forms, and the share of the traffic on each."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice, pairwise, permutations
 
 import numpy as np
 
 from ..core.arrays import Floats
+from ..core.caching import cached_on_owner
+from ..hardware.constants import fitted_constants
 from .paths import UnitPaths
 
 Ring = tuple[tuple[int, ...], float]  # endpoints in order, and its share of the traffic
@@ -17,11 +18,16 @@ _MAX_EXHAUSTIVE_ORDER = 8
 _TOLERANCE = 1e-9
 
 
+def ring_relays(paths: UnitPaths, members: tuple[int, ...]) -> tuple[int, ...]:
+    """The members through which a hop of the ring may go."""
+    return members if fitted_constants().architecture(paths.unit.gpu.architecture).relays_in_rings else ()
+
+
 def ring_hops(order: tuple[int, ...]) -> list[tuple[int, int]]:
     return list(pairwise((*order, order[0]))) if len(order) > 1 else []
 
 
-@lru_cache(maxsize=2048)
+@cached_on_owner(max_size=2048)
 def rings_of(paths: UnitPaths, members: tuple[int, ...]) -> list[Ring]:
     """`members` are distinct and in order. Switches and PCIe trees need one ring; direct links are packed."""
     if len(members) < 3 or not paths.direct_lanes:
@@ -77,8 +83,13 @@ def _least_bad_order(paths: UnitPaths, members: tuple[int, ...]) -> tuple[int, .
     """With no cycle of NVLinks, the order that spends the least time on other links."""
     if len(members) > _MAX_EXHAUSTIVE_ORDER:
         return members
-    rates = paths.unit.channel_rates(np.ones(len(paths.unit.links)))
-    slowness = np.array([[(1 / rates[list(paths.path(a, b) or ())]).sum() for b in members] for a in members])
+    rates, relays = paths.unit.healthy_bytes_per_s, ring_relays(paths, members)
+
+    def s_per_byte(source: int, target: int) -> float:
+        path, *_ = paths.relayed_paths(source, target, relays) or [paths.path(source, target) or ()]
+        return (1 / rates[list(path)]).sum()
+
+    slowness = np.array([[s_per_byte(source, target) for target in members] for source in members])
     orders = np.array([(0, *rest) for rest in permutations(range(1, len(members)))])
     totals = slowness[orders, np.roll(orders, -1, axis=1)].sum(axis=1)
     return tuple(members[i] for i in orders[int(np.argmax(totals <= totals.min() * (1 + _TOLERANCE)))])

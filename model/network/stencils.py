@@ -6,16 +6,17 @@ Python, and `flows` stamps it over the cluster.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints
+from ..core.caching import cached_on_owner
+from .exits import Exits
 from .fabric import SAME_LEAF, VIA_CORE, VIA_SPINE, Fabric
 from .paths import Path, UnitPaths, reversed_path
-from .rings import ring_hops, rings_of
+from .rings import ring_hops, ring_relays, rings_of
 from .unit import Unit
 from .wiring import CORE_DOWN, CORE_UP, FABRIC_CHANNELS_PER_RAIL, LEAF_DOWN, LEAF_UP
 
@@ -32,12 +33,17 @@ class Stencil(NamedTuple):
 class Side(NamedTuple):
     """The members of a group that stand in one domain."""
 
-    paths: UnitPaths
+    exits: Exits
     endpoints: tuple[int, ...]
 
     @property
+    def paths(self) -> UnitPaths:
+        return self.exits.paths
+
+    @property
     def gpus(self) -> list[int]:
-        return [endpoint % self.paths.unit.gpus for endpoint in self.endpoints]
+        count = self.exits.unit.gpus
+        return [endpoint % count for endpoint in self.endpoints]
 
 
 class Stripe(NamedTuple):
@@ -65,10 +71,37 @@ class _Loads:
         for channel in path or ():
             self.shares[2 * channel + in_next_unit] += share
 
-    def add_inside(self, source: int, target: int, share: float) -> None:
-        path = self.side.paths.path(source, target)
-        self.leaves_nvlink |= bool(path) and not self.side.paths.uses_nvlink(path)
-        self.add(path, share)
+    def add_inside(self, source: int, target: int, share: float, relays: Iterable[int] = ()) -> None:
+        paths = self.side.paths
+        path = paths.path(source, target)
+        if not path or paths.uses_nvlink(path):
+            self.add(path, share)
+        elif relayed := paths.relayed_paths(source, target, relays):
+            for each in relayed:
+                self.add(each, share / len(relayed))
+        else:
+            self.leaves_nvlink = True
+            if stripes := stripes_around(self.side.exits, source, target, self.fabric):
+                self.add_stripes([stripes[0]._replace(share=share)], self.side, [stripes[1]._replace(share=share)], 0)
+            else:
+                self.add(path, share)
+
+    def add_stripes(self, outbound: list[Stripe], receiver: Side, inbound: list[Stripe], distance: int) -> None:
+        """Out through some NICs, over the fabric, and in through others. At no `distance` they are this unit's own."""
+        sender, in_next_unit = self.side, int(distance > 0)
+        sent, received = _by_rail(sender, outbound), _by_rail(receiver, inbound)
+        for gpu, nic, share in outbound:
+            self.add(sender.exits.nic_path(gpu, nic), share)
+        for side, rails, others, inward in (sender, sent, received, 0), (receiver, received, sent, 1):
+            for rail, share in rails.items():
+                changing_rail = max(share - others.get(rail, 0.0), 0.0)
+                self.has_no_route |= changing_rail > _NEGLIGIBLE and not self.fabric.rails_joined
+                over_spines = share if distance >= VIA_SPINE else changing_rail
+                over_cores = share if distance == VIA_CORE else changing_rail
+                self.add_fabric(side, rail, LEAF_UP + inward, over_spines, inward * in_next_unit)
+                self.add_fabric(side, rail, CORE_UP + inward, over_cores, inward * in_next_unit)
+        for gpu, nic, share in inbound:
+            self.add(reversed_path(receiver.exits.nic_path(gpu, nic) or ()), share, in_next_unit)
 
     def add_fabric(self, side: Side, rail: int, channel: int, share: float, in_next_unit: int = 0) -> None:
         if share > _NEGLIGIBLE:
@@ -82,17 +115,25 @@ class _Loads:
         return Stencil(channel, np.array(list(self.shares.values())), in_next_unit, traits)
 
 
-@lru_cache(maxsize=64)
-def _own_stripes(side: Side, rails: frozenset[int] | None) -> list[Stripe]:
+def stripes_around(exits: Exits, source: int, target: int, fabric: Fabric) -> tuple[Stripe, Stripe] | None:
+    """Where two GPUs of one unit do better to meet over the network than through their host."""
+    gpu, other = source % exits.unit.gpus, target % exits.unit.gpus
+    if fabric.leaves and fabric.spines and fabric.rails_joined and (nics := exits.nics_around(gpu, other)):
+        return Stripe(gpu, nics[0], 1.0), Stripe(other, nics[1], 1.0)
+    return None
+
+
+@cached_on_owner(max_size=256)
+def _own_stripes(exits: Exits, gpus: tuple[int, ...], rails: frozenset[int] | None) -> list[Stripe]:
     """Traffic spread evenly over the members' NICs, or over those they can reach on the given rails."""
-    paths, users = side.paths, defaultdict[int, list[int]](list)
-    for gpu in dict.fromkeys(side.gpus):
-        nics = [nic for nic in paths.nics_of[gpu] if rails is None or paths.unit.rail_of(nic) in rails]
+    users = defaultdict[int, list[int]](list)
+    for gpu in dict.fromkeys(gpus):
+        nics = [nic for nic in exits.nics_of(gpu) if rails is None or exits.unit.rail_of(nic) in rails]
         if not nics and rails:
-            nics = [nic for rail in sorted(rails) if (nic := paths.nic_on_rail(gpu, rail)) is not None][:1]
+            nics = [nic for rail in sorted(rails) if (nic := exits.nic_on_rail(gpu, rail)) is not None][:1]
         for nic in nics:
             users[nic].append(gpu)
-    return [Stripe(gpu, nic, 1 / len(users) / len(gpus)) for nic, gpus in users.items() for gpu in gpus]
+    return [Stripe(gpu, nic, 1 / len(users) / len(sharers)) for nic, sharers in users.items() for gpu in sharers]
 
 
 def _by_rail(side: Side, stripes: Iterable[Stripe]) -> dict[int, float]:
@@ -102,13 +143,13 @@ def _by_rail(side: Side, stripes: Iterable[Stripe]) -> dict[int, float]:
     return shares
 
 
-def _nic_for_rail(paths: UnitPaths, gpu: int, rail: int, own_nic: int, fabric: Fabric) -> int:
+def _nic_for_rail(exits: Exits, gpu: int, rail: int, own_nic: int, fabric: Fabric) -> int:
     """PXN: the sender changes rail over NVLink. Without NVLink it does so only where no switch joins the rails."""
-    nic = paths.nic_on_rail(gpu, rail) if paths.unit.rail_of(own_nic) != rail else None
+    nic = exits.nic_on_rail(gpu, rail) if exits.unit.rail_of(own_nic) != rail else None
     if nic is None:
         return own_nic
-    by_nvlink = paths.uses_nvlink(paths.nic_path(gpu, nic)) and paths.unit.host_of(nic) == paths.unit.host_of(gpu)
-    return nic if by_nvlink or nic in paths.nics_of[gpu] or not fabric.rails_joined else own_nic
+    by_nvlink = exits.paths.uses_nvlink(exits.nic_path(gpu, nic))
+    return nic if by_nvlink or nic in exits.nics_of(gpu) or not fabric.rails_joined else own_nic
 
 
 def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fabric: Fabric) -> list[Stripe]:
@@ -124,16 +165,18 @@ def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fab
         for rail in sorted(wanted):
             taken = min(share, wanted[rail])
             if taken > _NEGLIGIBLE:
-                moved.append(Stripe(gpu, _nic_for_rail(side.paths, gpu, rail, nic, fabric), taken))
+                moved.append(Stripe(gpu, _nic_for_rail(side.exits, gpu, rail, nic, fabric), taken))
                 share, wanted[rail] = share - taken, wanted[rail] - taken
     return [stripe for stripe in moved if stripe.share > _NEGLIGIBLE]
 
 
 def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stripe], list[Stripe]]:
     """The NICs by which traffic leaves one domain and enters the next."""
-    rails = None if fabric.rails_joined else frozenset(map(sender.paths.unit.rail_of, sender.paths.live_nics))
-    inbound = _own_stripes(receiver, rails)
-    outbound = _own_stripes(sender, None)
+    rails, senders = None, tuple(sender.gpus)
+    if not fabric.rails_joined:
+        rails = frozenset(r for r in range(fabric.rails) if any(sender.exits.nic_on_rail(gpu, r) for gpu in senders))
+    inbound = _own_stripes(receiver.exits, tuple(receiver.gpus), rails)
+    outbound = _own_stripes(sender.exits, senders, None)
     equally_wide = len({stripe.nic for stripe in inbound}) == len({stripe.nic for stripe in outbound})
     if equally_wide or not fabric.rails_joined:
         outbound = _onto_rails(sender, outbound, _by_rail(receiver, inbound), fabric)
@@ -141,25 +184,11 @@ def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stri
 
 
 def _add_hop(loads: _Loads, receiver: Side, distance: int) -> None:
-    sender, fabric = loads.side, loads.fabric
-    outbound, inbound = hop_stripes(sender, receiver, fabric)
-    if not (fabric.exists and outbound and inbound):
+    outbound, inbound = hop_stripes(loads.side, receiver, loads.fabric)
+    if loads.fabric.exists and outbound and inbound:
+        loads.add_stripes(outbound, receiver, inbound, distance)
+    else:
         loads.has_no_route = True
-        return
-    sent, received = _by_rail(sender, outbound), _by_rail(receiver, inbound)
-
-    def climb(side: Side, rails: dict[int, float], others: dict[int, float], inward: int) -> None:
-        for rail, share in rails.items():
-            changing_rail = max(share - others.get(rail, 0.0), 0.0)
-            loads.add_fabric(side, rail, LEAF_UP + inward, share if distance >= VIA_SPINE else changing_rail, inward)
-            loads.add_fabric(side, rail, CORE_UP + inward, share if distance == VIA_CORE else changing_rail, inward)
-
-    for gpu, nic, share in outbound:
-        loads.add(sender.paths.nic_path(gpu, nic), share)
-    climb(sender, sent, received, inward=0)
-    climb(receiver, received, sent, inward=1)
-    for gpu, nic, share in inbound:
-        loads.add(reversed_path(receiver.paths.nic_path(gpu, nic) or ()), share, in_next_unit=1)
 
 
 def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabric) -> Stencil:
@@ -168,9 +197,10 @@ def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabr
     members = tuple(dict.fromkeys(side.endpoints))
     # Each of q stripes enters the domain at a different member, and so leaves out a different hop.
     inside = 1.0 if following is None else 1 - 1 / len(members)
+    relays = ring_relays(side.paths, members)
     for order, share in rings_of(side.paths, members):
         for source, target in ring_hops(order):
-            loads.add_inside(source, target, share * inside)
+            loads.add_inside(source, target, share * inside, relays)
     if following is not None:
         _add_hop(loads, following, distance)
     return loads.stencil()
@@ -199,16 +229,16 @@ def all_to_all_stencil(side: Side, peers: Ints, fabric: Fabric) -> Stencil:
                 loads.add((port, port ^ 1), ranks * (len(side.endpoints) - ranks))
     else:
         for source, target in permutations(ranks_at, 2):
-            loads.add_inside(source, target, ranks_at[source] * ranks_at[target])
+            loads.add_inside(source, target, ranks_at[source] * ranks_at[target], ranks_at)
     if peers.any():
         _add_far_peers(loads, peers)
     return loads.stencil()
 
 
 def _add_far_peers(loads: _Loads, peers: Ints) -> None:
-    paths, gpus = loads.side.paths, loads.side.gpus
-    loads.has_no_route |= not all(paths.nics_of[gpu] for gpu in gpus)
-    routes = [_far_routes(paths, gpu, loads.fabric) for gpu in gpus]
+    exits, gpus = loads.side.exits, loads.side.gpus
+    loads.has_no_route |= not all(map(exits.nics_of, gpus))
+    routes = [_far_routes(exits, gpu, loads.fabric) for gpu in gpus]
     channel, peer, share = (np.concatenate(column) for column in zip(*routes, strict=True))
     from_each_distance = np.cumsum(peers[::-1], axis=0)[::-1]
     totals = np.bincount(channel, share * from_each_distance.ravel()[peer])
@@ -217,15 +247,15 @@ def _add_far_peers(loads: _Loads, peers: Ints) -> None:
         loads.shares[2 * each] += total
 
 
-@lru_cache(maxsize=2048)
-def _far_routes(paths: UnitPaths, gpu: int, fabric: Fabric) -> tuple[Ints, Ints, Floats]:
+@cached_on_owner(max_size=512)
+def _far_routes(exits: Exits, gpu: int, fabric: Fabric) -> tuple[Ints, Ints, Floats]:
     """Channel, peers and share: what one rank puts on a channel for each peer on a rail, from some distance on."""
-    unit, own_nics, rails = paths.unit, paths.nics_of[gpu], max(fabric.rails, 1)
+    unit, own_nics, rails = exits.unit, exits.nics_of(gpu), max(fabric.rails, 1)
     entries: list[tuple[int, int]] = []
     for own_nic, rail in product(own_nics, range(rails)):
-        nic = own_nic if len(own_nics) > 1 else _nic_for_rail(paths, gpu, rail, own_nic, fabric)
+        nic = own_nic if len(own_nics) > 1 else _nic_for_rail(exits, gpu, rail, own_nic, fabric)
         on_rail = len(own_nics) > 1 or unit.rail_of(nic) == rail
-        cables = *(paths.nic_path(gpu, nic) or ()), *reversed_path(paths.nic_path(gpu, own_nic) or ())
+        cables = *(exits.nic_path(gpu, nic) or ()), *reversed_path(exits.nic_path(gpu, own_nic) or ())
         legs = {SAME_LEAF: [*cables], VIA_SPINE: [], VIA_CORE: []}
         for distance, up, down in (VIA_SPINE, LEAF_UP, LEAF_DOWN), (VIA_CORE, CORE_UP, CORE_DOWN):
             # A peer on another rail is reached over the top of the fabric, however near it stands.

@@ -5,14 +5,15 @@ count as a single node, so a GPU's 18 NVLinks make two channels. Channel `c ^ 1`
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Floats
+from ..core.caching import interned
 from ..core.catalog import resource_table
 from ..core.errors import ShardscopeError, quoted
 from ..core.units import GB
@@ -43,6 +44,7 @@ class Unit:
         self.machine = machine
         self.gpu = gpu
         self.nic_gbps = nic_gbps
+        self.has_gpudirect = "host_GBps" not in resource_table("network.toml")["fabrics"][fabric_kind]
         self.counts = {kind: getattr(machine.parts, kind) for kind in PART_KINDS} | {"nic": nics}
         self.gpus = self.counts["gpu"]
         self.hosts = machine.hosts
@@ -61,8 +63,10 @@ class Unit:
             for end in {link.first, link.second} - {FABRIC}:
                 self.links_of_part[end].append(index)
         self._pool_into_channels()
+        self.healthy_bytes_per_s = self.channel_rates(np.ones(len(self.links)))
         for part in range(self.gpus):
-            if [end >= self.gpus for end in self.neighbours(part, "host")] != [True]:
+            uplinks = [self.part_kinds[end] for end in self.neighbours(part, "host") if end not in self.parts("nic")]
+            if uplinks not in (["pcie"], ["cpu"]):
                 raise ShardscopeError(
                     f"gpu{part} of {machine.name} needs exactly one host link, to a PCIe switch or a CPU."
                 )
@@ -129,27 +133,29 @@ class Unit:
                 yield Link(a, b, "nvlink", peer.name, wiring.count, peer.GBps * GB, peer.usable_GBps * GB)
 
     def _host_links(self) -> Iterator[Link]:
-        nic_sockets: dict[int, Link] = {}
+        nic_sockets: dict[int, list[Link]] = defaultdict(list)
         for wiring in self.machine.host_links:
             technology, rate_GBps, usable_GBps = _host_rates(wiring)
             for a, b in self._pairs(wiring):
                 link = Link(a, b, "host", technology, wiring.count, rate_GBps * GB, usable_GBps * GB)
                 if max(a, b) >= self._first_part["nic"]:
-                    nic_sockets[max(a, b) - self._first_part["nic"]] = link._replace(second=min(a, b))
+                    nic_sockets[max(a, b) - self._first_part["nic"]].append(link._replace(second=min(a, b)))
                 else:
                     yield link
         # Fewer or more NICs than the machine came with are spread evenly over its slots.
         for index, nic in enumerate(self.parts("nic")):
-            socket = nic_sockets.get(index * self.machine.parts.nic // self.counts["nic"])
-            if socket is None:
+            sockets = nic_sockets[index * self.machine.parts.nic // self.counts["nic"]]
+            if not sockets:
                 raise ShardscopeError(f"NIC {index} of {self.machine.name} has no host link to plug into.")
-            yield socket._replace(first=nic)
+            yield from (socket._replace(first=nic) for socket in sockets)
 
     def _cables(self, fabric_kind: FabricKind) -> Iterator[Link]:
         fabric = resource_table("network.toml")["fabrics"][fabric_kind]
         rate = self.nic_gbps * GB / 8
+        # Sockets are served by the host's cores, which its NICs share.
+        usable_rate = min(rate * fabric["efficiency"], fabric.get("host_GBps", np.inf) * GB / max(self.rails, 1))
         for nic in self.parts("nic"):
-            yield Link(nic, FABRIC, "network", fabric["name"], 1, rate, rate * fabric["efficiency"])
+            yield Link(nic, FABRIC, "network", fabric["name"], 1, rate, usable_rate)
 
     def _pool_into_channels(self) -> None:
         boards: dict[frozenset[int], int] = {}
@@ -189,4 +195,4 @@ def _host_rates(wiring: Wiring) -> tuple[str, float, float]:
     return f"PCIe {wiring.generation} x{wiring.width}", nominal, wiring.usable_GBps or usable
 
 
-wired_unit = lru_cache(maxsize=32)(Unit)
+wired_unit = interned(Unit)

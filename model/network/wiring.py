@@ -1,11 +1,11 @@
 """A system as built: its units, its fabric, and the numbering of all their GPUs and channels."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 import numpy as np
 
 from ..core.arrays import Ints, expand_ranges, starts_of
+from ..core.caching import interned
 from ..core.errors import ShardscopeError
 from ..core.units import plural
 from ..hardware.machine import Machine
@@ -110,4 +110,4 @@ class ClusterWiring:
         self.channel_table[slots] = np.stack([leaf_up, leaf_up + 1, core_up, core_up + 1], axis=2).reshape(slots.shape)
 
 
-wired_cluster = lru_cache(maxsize=8)(ClusterWiring)
+wired_cluster = interned(ClusterWiring)

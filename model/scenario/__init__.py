@@ -1,0 +1,1 @@
+"""The frozen inputs of an evaluation, and the pure edits on them."""

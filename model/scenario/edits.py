@@ -5,17 +5,24 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from ..core.arrays import Ints
+from ..core.arrays import Flags, Ints
 from ..core.errors import ShardscopeError
 from ..core.units import plural
 from ..network.parts import Element, element_name
+from ..workload.job import Job
+from ..workload.model_config import ModelConfig
 from ..workload.stages import even_split
-from .records import Note, Scenario, cluster_of, placed_shards, with_placement
+from .records import Scenario, cluster_of, placed_shards, placement_of, with_placement, with_placements
+from .seating import NO_PLACE
+from .tables import MAX_JOBS, JobEntry, Note, with_entries
 
 
 def dropped(scenario: Scenario, ranks: Ints, targets: Ints, share: bool = False) -> Scenario:
-    """Puts each rank on its target. Unless they are to share, those in the way take the places left free."""
-    placement = placed_shards(scenario).placement(scenario.placement.moves).copy()
+    """Puts each rank on its target. Unless they are to share, any job's in the way take the places left free."""
+    placed_shards(scenario)
+    ends = np.cumsum([len(seats.devices) for seats in scenario.seating])
+    placement = np.concatenate([seats.devices for seats in scenario.seating])
+    ranks = ranks + ends[scenario.selected] - len(scenario.seats.devices)
     sources = placement[ranks]
     if not share:
         # Where the two sets overlap, a displaced rank follows the chain back to a device that was really left.
@@ -30,7 +37,7 @@ def dropped(scenario: Scenario, ranks: Ints, targets: Ints, share: bool = False)
                 device = came_from[device]
             placement[rank] = device
     placement[ranks] = targets
-    return with_placement(scenario, placement)
+    return with_placements(scenario, np.split(placement, ends[:-1]))
 
 
 def carried_to(scenario: Scenario, ranks: Ints, grabbed: int, target: int) -> Ints:
@@ -41,7 +48,7 @@ def carried_to(scenario: Scenario, ranks: Ints, grabbed: int, target: int) -> In
     cluster = cluster_of(scenario)
     order = cluster.slots(None)
     position = np.argsort(order)
-    held = position[placed_shards(scenario).placement(scenario.placement.moves)[ranks]]
+    held = position[placement_of(scenario)[ranks]]
     first, span, shift = int(held.min()), int(held.max() - held.min()) + 1, int(position[target] - position[grabbed])
     unit_first = int(position[cluster.wiring.first_gpu[cluster.unit_of[target]]])
     unit_gpus = int(cluster.wiring.gpus_of_unit[cluster.unit_of[target]])
@@ -59,7 +66,7 @@ def block_carried_to(scenario: Scenario, ranks: Ints, block: range, target: int)
     wiring, owner = cluster.wiring, cluster.unit_of[target]
     origin = int(wiring.first_gpu[owner]) if len(block) <= wiring.gpus_of_unit[owner] else 0
     first = origin + (int(cluster.gpu_of[target]) - origin) // len(block) * len(block)
-    held = placed_shards(scenario).placement(scenario.placement.moves)[ranks]
+    held = placement_of(scenario)[ranks]
     return held if first == block.start else cluster.gpu_of[held] - block.start + min(first, wiring.gpus - len(block))
 
 
@@ -71,10 +78,15 @@ def with_note(scenario: Scenario, element: Element, text: str) -> Scenario:
 
 
 def with_boundary(scenario: Scenario, boundary: int, first_layer: int) -> Scenario:
-    """Moves the boundary after stage `boundary` so that this many layers lie before it. No stage is emptied."""
+    """Moves the boundary after stage `boundary` so that this many layers lie before it.
+
+    Only the first and last stages may be emptied, since they still hold the embedding and the head.
+    """
     shards = placed_shards(scenario)
     ends = np.cumsum((0, *shards.layers_per_stage))
-    ends[boundary + 1] = np.clip(first_layer, ends[boundary] + 1, ends[boundary + 2] - 1)
+    lowest = ends[boundary] + (boundary > 0 and ends[boundary + 1] > ends[boundary])
+    highest = ends[boundary + 2] - (boundary + 2 < len(ends) - 1 and ends[boundary + 2] > ends[boundary + 1])
+    ends[boundary + 1] = np.clip(first_layer, lowest, highest)
     counts = tuple(np.diff(ends).tolist())
     is_default = counts == even_split(shards.model.layers, len(counts))
     return replace(scenario, job=replace(scenario.job, layers_per_stage=() if is_default else counts))
@@ -101,7 +113,54 @@ def with_mig(scenario: Scenario, gpu: int, profiles: tuple[str, ...]) -> Scenari
     """Instances are renumbered by a split, so shards go back to their default places."""
     cluster = cluster_of(scenario)
     name = element_name(cluster.wiring, cluster.gpu_element(gpu))
-    return scenario.changed({"system": {"mig": {name: list(profiles) or None}}, "placement": {"moves": None}})
+    return without_moves(scenario).changed({"system": {"mig": {name: list(profiles) or None}}})
+
+
+def without_moves(scenario: Scenario) -> Scenario:
+    """Of any job."""
+    entries = [replace(entry, placement=replace(entry.placement, moves=())) for entry in scenario.entries]
+    return with_entries(scenario, entries, scenario.selected)
+
+
+def with_job_added(scenario: Scenario, model: ModelConfig, job: Job) -> Scenario:
+    """It comes last, and is selected."""
+    if scenario.model is None:
+        return replace(scenario, model=model, job=job)
+    if len(scenario.jobs) >= MAX_JOBS:
+        raise ShardscopeError(f"A scenario has at most {MAX_JOBS} further jobs.")
+    entries = [*scenario.entries, JobEntry(model=model, job=job)]
+    return replace(with_entries(scenario, entries, len(entries) - 1), selected=len(entries) - 1)
+
+
+def without_job(scenario: Scenario) -> Scenario:
+    """Without the selected one. The others stay where they stand, and the one before it is selected."""
+    if not scenario.jobs:
+        return with_entries(scenario, [JobEntry()], 0)
+    selected = max(scenario.selected - 1, 0)
+    rest = replace(with_entries(scenario, scenario.jobs, selected), selected=selected)
+    before = [seats for job, seats in enumerate(scenario.seating) if job != scenario.selected]
+    pairs = zip(before, rest.seating, strict=True)
+    return with_placements(rest, [old.devices if len(old.devices) else new.devices for old, new in pairs])
+
+
+def held_by_others(scenario: Scenario) -> Flags:
+    """Which devices hold a shard of a job that is not selected."""
+    is_held = np.zeros(scenario.cluster.devices, dtype=bool)
+    for job, seats in enumerate(scenario.seating):
+        is_held[seats.devices] |= job != scenario.selected
+    return is_held
+
+
+def free_slots(scenario: Scenario, gpus_per_unit: int | None) -> Ints:
+    """The devices that the selected job would fill, leaving room for the jobs that follow it."""
+    cluster = scenario.cluster
+    if not scenario.jobs:
+        return cluster.slots(gpus_per_unit)
+    is_taken = np.zeros(cluster.devices, dtype=bool)
+    for seats in scenario.seating[: scenario.selected]:
+        is_taken[seats.default[seats.default != NO_PLACE]] = True
+    later_ranks = sum(len(seats.devices) for seats in scenario.seating[scenario.selected + 1 :])
+    return cluster.slots(gpus_per_unit, is_taken)[: max(int((~is_taken).sum()) - later_ranks, 0)]
 
 
 def with_pins(scenario: Scenario, ranks: Iterable[int], pinned: bool) -> Scenario:
@@ -111,10 +170,12 @@ def with_pins(scenario: Scenario, ranks: Iterable[int], pinned: bool) -> Scenari
 
 def moved_to_spares(scenario: Scenario, min_bytes: float = 0) -> Scenario:
     """Moves the shards that cannot run, or have less memory than this, to the nearest idle GPUs that are as large."""
-    shards = placed_shards(scenario)
-    cluster, placement = shards.cluster, shards.placement(scenario.placement.moves).copy()
+    cluster, placement = scenario.cluster, placement_of(scenario).copy()
     is_sound = cluster.can_join(placement) & (cluster.memory_bytes >= min_bytes)
-    stranded, spares = np.flatnonzero(~is_sound[placement]), np.setdiff1d(np.flatnonzero(is_sound), placement)
+    stranded, spares = (
+        np.flatnonzero(~is_sound[placement]),
+        np.setdiff1d(np.flatnonzero(is_sound & ~held_by_others(scenario)), placement),
+    )
     if len(spares) < len(stranded):
         raise ShardscopeError(
             f"{plural(len(stranded), 'shard')} cannot run, but the system has {plural(len(spares), 'spare GPU')}. "
@@ -132,8 +193,7 @@ def blocks_moved_to_spares(scenario: Scenario, size: int) -> Scenario:
 
     A block for which there is no spare stays.
     """
-    shards = placed_shards(scenario)
-    cluster, placement = shards.cluster, shards.placement(scenario.placement.moves)
+    cluster, placement = scenario.cluster, placement_of(scenario)
     order, is_used = cluster.slots(None), np.bincount(placement, minlength=cluster.devices) > 0
     is_sound = cluster.can_join(placement) & (cluster.speed == 1)
     blocks = np.concatenate(
@@ -142,7 +202,10 @@ def blocks_moved_to_spares(scenario: Scenario, size: int) -> Scenario:
             for devices in np.split(order, np.flatnonzero(np.diff(cluster.unit_of[order])) + 1)
         ]
     )
-    spares, destination = blocks[(is_sound & ~is_used)[blocks].all(axis=1)], np.arange(cluster.devices)
+    spares, destination = (
+        blocks[(is_sound & ~is_used & ~held_by_others(scenario))[blocks].all(axis=1)],
+        np.arange(cluster.devices),
+    )
     for block in blocks[(is_used & ~is_sound)[blocks].any(axis=1)][: len(spares)]:
         nearest = int(np.abs(cluster.unit_of[spares[:, 0]] - cluster.unit_of[block[0]]).argmin())
         destination[block], spares = spares[nearest], np.delete(spares, nearest, axis=0)

@@ -1,93 +1,46 @@
-"""The frozen inputs of an evaluation, and the pure edits on them."""
+"""The scenario: a system, the jobs on it and where their shards stand."""
 
-import zlib
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-import numpy as np
-from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..core.arrays import Ints
 from ..core.errors import ShardscopeError, quoted
 from ..core.migrations import FORMAT, migrated
-from ..core.records import AS_TABLE, Amount, Count, Positive, Record, merged, read_record, write_record
-from ..hardware.constants import Stack
-from ..hardware.system import Faults, System, resolved
-from ..network.algorithms import Operation
+from ..core.records import merged
 from ..network.cluster import Cluster, build_cluster
-from ..network.parts import element_name, find_element
-from ..workload.job import Job, Placement, axis_order
-from ..workload.model_config import ModelConfig, read_shape, write_shape
 from ..workload.shards import Shards, cut_into_shards
+from .checks import check_rank, checked_entry, with_parts_spelt
+from .prices import repriced
+from .seating import Seats, Usher
+from .tables import JobEntry, ScenarioTables, read_tables, with_current_names, with_entries, write_tables
 
 # A change to any of these gives the rank numbers another meaning.
-_GRID_KEYS = {"kind", "tp", "pp", "cp", "dp", "rank_order"}
+_MESH_KEYS = {"kind", "tp", "pp", "cp", "dp", "rank_order"}
 
 
-class Note(Record, frozen=True):
-    """A callout, pinned to a part or link."""
+class Scenario(ScenarioTables, frozen=True, dict=True):
+    """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`.
 
-    at: str
-    text: str
+    Of several jobs, one is *selected*: its tables stand at the top level, so that every edit, search and report is
+    about it. That is the first, unless `selecting` says otherwise, and it is not saved.
+    """
 
-
-class BudgetInputs(Record, frozen=True):
-    """Prices are the user's own, in any currency. The latency limits are what a serving job is planned for."""
-
-    tokens: Annotated[float, Meta(ge=1, le=1e21)] | None = None
-    price_per_gpu_hour: Amount | None = None  # of the scenario's own GPU
-    storage_GBps: Positive | None = None
-    max_tpot_ms: Positive | None = None
-    max_ttft_ms: Positive | None = None
-    other_prices: Annotated[tuple[tuple[str, Amount], ...], AS_TABLE] = ()  # by the name of the GPU
-
-
-class Measured(Record, frozen=True):
-    """An nccl-tests run on the first GPUs of the system, or of each of its first hosts."""
-
-    op: Operation
-    gpus: Count
-    points: tuple[
-        tuple[Annotated[int, Meta(ge=1, le=2**60)], Annotated[float, Meta(ge=1e-3, le=1e15)]], ...
-    ]  # bytes, µs
-    gpus_per_host: Count | None = None
-
-
-class Scenario(Record, frozen=True):
-    """A system, and optionally a model, a job, a placement and faults. Build one with `from_dict` or `load`."""
-
-    system: System
-    title: str = ""
-    model: ModelConfig | None = None
-    job: Job = Job()
-    stack: Stack = Stack()
-    placement: Placement = Placement()
-    faults: Faults = Faults()
-    notes: tuple[Note, ...] = ()
-    budget: BudgetInputs = BudgetInputs()
-    measured: Measured | None = None
+    selected: int = 0
 
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> Self:
         """Reads the tables of a scenario file. Raises ShardscopeError if they are malformed."""
         if not isinstance(tables, Mapping):
             raise ShardscopeError(f"A scenario must be a table, not {quoted(tables)}.")
-        keys = migrated(tables)
-        model = keys.pop("model", None)
-        scenario = read_record(cls, keys)
-        return _normalised(
-            replace(scenario, system=resolved(scenario.system), model=None if model is None else read_shape(model))
-        )
+        return _normalised(cls(**asdict(read_tables(migrated(tables)))))
 
     def to_dict(self) -> dict[str, Any]:
         """The tables that `from_dict` reads, without the keys that stand at their default."""
-        tables = write_record(self)
-        if self.model:
-            tables["model"] = write_shape(self.model)
-        return {"format": FORMAT} | tables
+        return {"format": FORMAT} | self.selecting(0).own_tables()
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """With some keys changed, as in `changed({"job": {"tp": 4}})`. None restores a key's default.
@@ -95,17 +48,17 @@ class Scenario(Record, frozen=True):
         Moves are dropped when the ranks are renumbered, and hand-set stages when their number changes. A price
         stays with its GPU.
         """
-        before = self.to_dict()
+        before, changes = self.own_tables(), with_current_names(changes)
         if isinstance(changes.get("system"), Mapping) and {"preset", "machine"} & set(changes["system"]):
             before = merged(before, {"system": {"machine" if "preset" in changes["system"] else "preset": None}})
         job_changes = changes.get("job")
         if isinstance(job_changes, Mapping):
-            altered = {key for key in _GRID_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}
+            altered = {key for key in _MESH_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}
             if altered:
                 before = merged(before, {"placement": {"moves": None, "pinned": None}})
             if "pp" in altered:
                 before = merged(before, {"job": {"layers_per_stage": None}})
-        after = self.from_dict(merged(before, changes))
+        after = self.rebuilt(merged(before, changes))
         if isinstance(changes.get("budget"), Mapping) and "price_per_gpu_hour" in changes["budget"]:
             return after
         return repriced(after, self)
@@ -115,7 +68,7 @@ class Scenario(Record, frozen=True):
         placement = _editable_placement(self, rank)
         if isinstance(gpu, bool) or not isinstance(gpu, Integral):
             raise ShardscopeError(f"A GPU is given by its number, not {quoted(gpu)}.")
-        cluster_of(self).check_device(gpu)
+        self.cluster.check_device(gpu)
         placement[rank] = gpu
         return with_placement(self, placement)
 
@@ -125,117 +78,113 @@ class Scenario(Record, frozen=True):
         placement[rank], placement[other_rank] = placement[other_rank], placement[rank]
         return with_placement(self, placement)
 
+    def selecting(self, job: int) -> Self:
+        """The same scenario, with edits and searches aimed at another of its jobs. The first is job 0."""
+        if isinstance(job, bool) or not isinstance(job, Integral) or not 0 <= job <= len(self.jobs):
+            raise ShardscopeError(f"Job {quoted(job)} does not exist: the scenario has jobs 0 to {len(self.jobs)}.")
+        return self if job == self.selected else replace(with_entries(self, self.entries, job), selected=int(job))
 
-def cluster_of(scenario: Scenario) -> Cluster:
+    # The rest is not public.
+
+    def own_tables(self) -> dict[str, Any]:
+        """With the selected job at the top level, for `rebuilt`."""
+        return {key: value for key, value in write_tables(self).items() if key != "selected"}
+
+    def rebuilt(self, own_tables: Mapping[str, Any]) -> Self:
+        tables = read_tables(migrated(own_tables))
+        return _normalised(type(self)(**asdict(tables), selected=min(self.selected, len(tables.jobs))))
+
+    @cached_property
+    def entries(self) -> tuple[JobEntry, ...]:
+        """All the jobs, in their order."""
+        top = JobEntry(self.job_name, self.model, self.job, self.stack, self.placement)
+        return (*self.jobs[: self.selected], top, *self.jobs[self.selected :])
+
+    @property
+    def job_names(self) -> list[str]:
+        return [entry.name or f"Job {number}" for number, entry in enumerate(self.entries, 1)]
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return build_cluster(self.system, self.faults)
+
+    @cached_property
+    def seating(self) -> tuple[Seats, ...]:
+        usher, cluster = Usher(self.cluster), self.cluster
+        return tuple(usher.seat(usher.offer(_shards_of(cluster, entry), entry.placement)) for entry in self.entries)
+
+    @property
+    def seats(self) -> Seats:
+        return self.seating[self.selected]
+
+
+def _shards_of(cluster: Cluster, entry: JobEntry) -> Shards | None:
+    return entry.model and cut_into_shards(entry.model, entry.job, cluster.has_flash_attention)
+
+
+def check_is_scenario(scenario: object) -> None:
     if not isinstance(scenario, Scenario):
         raise ShardscopeError(f"A Scenario is needed, not {quoted(scenario)}; Scenario.from_dict and load make one.")
-    return build_cluster(scenario.system, scenario.faults)
 
 
-def gpu_name(system: System) -> str:
-    """What a price is for. A mix of GPUs has one price for them all."""
-    return " + ".join(sorted({units.box.gpu_spec.name for units in (system, *system.others)}))
-
-
-def repriced(scenario: Any, before: Scenario) -> Any:
-    """After a change of GPU, the old GPU's price is put by, and the new one has its own price or none."""
-    old_gpu, new_gpu = gpu_name(before.system), gpu_name(scenario.system)
-    if old_gpu == new_gpu:
-        return scenario
-    prices = dict(scenario.budget.other_prices)
-    if before.budget.price_per_gpu_hour is not None:
-        prices[old_gpu] = before.budget.price_per_gpu_hour
-    price = prices.pop(new_gpu, None)
-    budget = replace(scenario.budget, price_per_gpu_hour=price, other_prices=tuple(sorted(prices.items())))
-    return replace(scenario, budget=budget)
+def cluster_of(scenario: Scenario) -> Cluster:
+    check_is_scenario(scenario)
+    return scenario.cluster
 
 
 def shards_of(scenario: Scenario) -> Shards | None:
-    cluster = cluster_of(scenario)
-    if scenario.model is None:
-        return None
-    return cut_into_shards(cluster, scenario.model, scenario.job, scenario.placement.gpus_per_unit)
+    check_is_scenario(scenario)
+    return scenario.seats.shards
 
 
 def placed_shards(scenario: Scenario) -> Shards:
     """The shards, for an edit that needs them to stand somewhere."""
-    shards = shards_of(scenario)
-    if shards is None or shards.problems:
-        raise ShardscopeError(
-            f"There are no shards to move. {shards.problems[0] if shards else 'The scenario has no model.'}"
-        )
+    shards, problems = shards_of(scenario), scenario.seats.problems
+    if shards is None or problems:
+        raise ShardscopeError(f"There are no shards to move. {problems[0] if shards else 'The scenario has no model.'}")
     return shards
 
 
+def placement_of(scenario: Scenario) -> Ints:
+    """The device of each of the selected job's ranks. Raises ShardscopeError if they cannot be laid out."""
+    placed_shards(scenario)
+    return scenario.seats.devices
+
+
 def with_placement(scenario: Any, placement: Ints) -> Any:
-    return _with_moves(scenario, placed_shards(scenario).moves(placement))
+    """The other jobs stay where they are."""
+    placements = [seats.devices for seats in scenario.seating]
+    placements[scenario.selected] = placement
+    return with_placements(scenario, placements)
 
 
-def _with_moves(scenario: Any, moves: tuple[tuple[int, int], ...]) -> Any:
-    return replace(scenario, placement=replace(scenario.placement, moves=moves))
-
-
-class Packed:
-    """A scenario in little memory. An undo history holds hundreds of them, with up to thousands of moves each."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        self._rest = _with_moves(scenario, ())
-        pairs = np.fromiter(chain.from_iterable(scenario.placement.moves), np.int32).reshape(-1, 2)
-        self._steps = zlib.compress(np.diff(pairs, axis=0, prepend=0).astype(np.int32).tobytes(), 1)
-
-    def unpacked(self) -> Scenario:
-        ranks, devices = np.frombuffer(zlib.decompress(self._steps), np.int32).reshape(-1, 2).cumsum(axis=0).T
-        return _with_moves(self._rest, tuple(zip(ranks.tolist(), devices.tolist(), strict=True)))
-
-
-def _check_rank(rank: object, ranks: int) -> None:
-    if isinstance(rank, bool) or not isinstance(rank, Integral) or not 0 <= int(rank) < ranks:
-        raise ShardscopeError(f"Rank {quoted(rank)} does not exist: the job has ranks 0 to {ranks - 1}.")
+def with_placements(scenario: Any, placements: Sequence[Ints]) -> Any:
+    """One for each job; empty for those that cannot be laid out."""
+    usher, entries, seating = Usher(scenario.cluster), [], []
+    for entry, seats, devices in zip(scenario.entries, scenario.seating, placements, strict=True):
+        if not seats.problems and seats.shards:
+            seats = usher.offer_at(seats.shards, entry.placement.gpus_per_unit, devices)
+            entry = replace(entry, placement=replace(entry.placement, moves=seats.moves))
+        entries.append(entry)
+        seating.append(usher.seat(seats))
+    placed = with_entries(scenario, entries, scenario.selected)
+    placed.__dict__.update(cluster=scenario.cluster, seating=tuple(seating))  # or a drag would work these out again
+    return placed
 
 
 def _editable_placement(scenario: Scenario, *ranks: int) -> Ints:
-    shards = placed_shards(scenario)
+    placement = placement_of(scenario)
     for rank in ranks:
-        _check_rank(rank, shards.ranks)
-    return shards.placement(scenario.placement.moves).copy()
+        check_rank(rank, len(placement))
+    return placement.copy()
 
 
 def _normalised(scenario: Any) -> Any:
-    """Checks what one table says of another, and gives equal scenarios equal spellings."""
-    cluster, job = cluster_of(scenario), scenario.job
-    axis_order(job.rank_order)
-    if job.layers_per_stage and len(job.layers_per_stage) != job.pp:
-        raise ShardscopeError(f"job.layers_per_stage lists {len(job.layers_per_stage)} stages, but job.pp is {job.pp}.")
-    if job.layers_per_stage and scenario.model and sum(job.layers_per_stage) != scenario.model.layers:
-        raise ShardscopeError(
-            f"job.layers_per_stage adds up to {sum(job.layers_per_stage)}, "
-            f"but the model has {scenario.model.layers} layers."
-        )
-    if scenario.measured and not scenario.measured.points:
-        raise ShardscopeError("measured.points needs at least one [bytes, microseconds] pair.")
-    moves: dict[int, int] = {}
-    for rank, gpu in scenario.placement.moves:
-        _check_rank(rank, job.ranks)
-        cluster.check_device(gpu)
-        if moves.setdefault(rank, gpu) != gpu:
-            raise ShardscopeError(f"placement.moves puts rank {rank} on both GPU {moves[rank]} and GPU {gpu}.")
-    for rank in scenario.placement.pinned:
-        _check_rank(rank, job.ranks)
-    shards = shards_of(scenario)
-    ordered = tuple(sorted(moves.items()))
-    if shards and not shards.problems:
-        ordered = shards.moves(shards.placement(ordered))
-    placement = replace(scenario.placement, moves=ordered, pinned=tuple(sorted(set(scenario.placement.pinned))))
-
-    def spelt(name: str) -> str:
-        return element_name(cluster.wiring, find_element(cluster.wiring, name))
-
-    faults = Faults(
-        tuple(sorted({spelt(name) for name in scenario.faults.failed})),
-        tuple(sorted({spelt(name): speed for name, speed in scenario.faults.slowed if speed < 1}.items())),
-    )
-    system = replace(
-        scenario.system, mig=tuple(sorted({spelt(name): split for name, split in scenario.system.mig}.items()))
-    )
-    notes = tuple(Note(spelt(note.at), note.text) for note in scenario.notes)
-    return replace(scenario, system=system, placement=placement, faults=faults, notes=notes)
+    cluster, entries = scenario.cluster, []
+    for name, entry in zip(scenario.job_names, scenario.entries, strict=True):
+        try:
+            entries.append(checked_entry(cluster, entry))
+        except ShardscopeError as error:
+            raise ShardscopeError(f"In {quoted(name)}: {error}" if scenario.jobs else str(error)) from error
+    checked = with_entries(with_parts_spelt(cluster, scenario), entries, scenario.selected)
+    return with_placements(checked, [seats.devices for seats in checked.seating])  # drops the moves that change nothing

@@ -1,15 +1,16 @@
-"""The rank grid, and the groups that are slices of it.
+"""The mesh of ranks, and the groups that are slices of it.
 
-A *cell* is the ranks of one stage of one replica, which work in lockstep. Cells are numbered stage * dp + replica.
+A *stage replica* is the ranks of one stage of one replica, which work in lockstep. Its number is stage * dp + replica.
 """
 
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints
-from .job import ParallelConfig
+from ..core.arrays import Floats, Ints, starts_of
+from ..core.caching import cached_on_owner, interned
 
 GROUP_NOUNS = {
     "tp": "tensor group",
@@ -18,6 +19,7 @@ GROUP_NOUNS = {
     "expert_tp": "expert tensor group",
     "pp": "pipeline hop",
     "tied": "tied-embedding pair",
+    "mirror": "pair of mirrored stages",
     "dp": "data-parallel group",
     "replica": "replica group",
     "expert_dp": "expert data-parallel group",
@@ -27,21 +29,25 @@ GROUP_NOUNS = {
 class Groups(NamedTuple):
     members: Ints  # [group, member]: ranks
     stage: Ints  # whose sizes the group's messages have
-    of_cell: Ints  # [i, cell]: the groups that each cell waits for
+    of_stage_replica: Ints  # [i, stage replica]: the groups that each waits for
+
+    def longest_s(self, group_s: Floats) -> Floats:
+        """For each stage replica, among the groups that it waits for."""
+        return np.concatenate([group_s, (0.0,)])[self.of_stage_replica].max(axis=0)
 
 
 class RankMesh:
-    def __init__(self, degrees: tuple[int, ...], order: tuple[str, ...], wraps: bool, sends_back: bool) -> None:
+    def __init__(self, degrees: tuple[int, ...], order: tuple[str, ...], loops: bool, sends_back: bool) -> None:
         self.tp, self.cp, self.dp, self.pp, self.ep, self.expert_tp, self.zero_group = degrees
         self._order = order
-        self._wraps = wraps
+        self._loops = loops
         self._sends_back = sends_back
         self.ranks = self.tp * self.cp * self.dp * self.pp
         sizes = {"pp": self.pp, "dp": self.dp, "cp": self.cp, "tp": self.tp}
         self.dense = self._arrange(np.arange(self.ranks), sizes)  # [stage, replica, context, tensor]
         self.stage_of, self.replica_of, self.context_of, self.tensor_of = self._coordinates(self.dense)
-        self.cell_of = self.stage_of * self.dp + self.replica_of
-        self.ranks_of_cell = np.ascontiguousarray(self.dense.reshape(self.pp * self.dp, -1).T)
+        self.stage_replica_of = self.stage_of * self.dp + self.replica_of
+        self.ranks_of_stage_replica = np.ascontiguousarray(self.dense.reshape(self.pp * self.dp, -1).T)
         self._groups: dict[str, Groups] = {}
 
     def _arrange(self, ranks: Ints, sizes: dict[str, int]) -> Ints:
@@ -53,7 +59,7 @@ class RankMesh:
 
     @cached_property
     def experts(self) -> Ints:
-        """[stage, expert replica, expert slice, expert tensor]: a second grid over each stage's ranks."""
+        """[stage, expert replica, expert slice, expert tensor]: a second mesh over each stage's ranks."""
         sizes = {"dp": self.ranks // (self.pp * self.ep * self.expert_tp), "ep": self.ep, "tp": self.expert_tp}
         return np.stack([self._arrange(np.sort(ranks, axis=None), sizes) for ranks in self.dense])
 
@@ -74,10 +80,13 @@ class RankMesh:
                 return along(self.dense.reshape(self.pp, -1, self.zero_group, self.tp), 2 if kind == "dp" else 1)
             case "tied":
                 return along(self.dense[[0, -1]], 0)
+            case "mirror":  # DualPipe has each stage's weights on the stage at the other end too
+                half = self.pp // 2
+                return np.stack([self.dense[:half].ravel(), self.dense[::-1][:half].ravel()], axis=1)
             case "pipeline":
                 return along(self.dense, 0)
             case _:
-                hops = self.pp if self._wraps else self.pp - 1
+                hops = self.pp if self._loops else self.pp - 1
                 forward = np.stack([self.dense[:hops].ravel(), np.roll(self.dense, -1, axis=0)[:hops].ravel()], axis=1)
                 return np.concatenate([forward, forward[:, ::-1]]) if self._sends_back else forward
 
@@ -87,24 +96,39 @@ class RankMesh:
             stage = self.stage_of[members[:, 0]]
             if kind == "pp" and self._sends_back:
                 stage = np.tile(stage[: len(stage) // 2], 2)
-            self._groups[kind] = Groups(
-                members, stage, self._groups_of_cells(members[:, :1] if kind == "pp" else members)
-            )
+            waiting = self.stage_replica_of[members[:, :1] if kind == "pp" else members]
+            self._groups[kind] = Groups(members, stage, _groups_by_label(waiting, self.pp * self.dp))
         return self._groups[kind]
 
-    def _groups_of_cells(self, waiting: Ints) -> Ints:
-        """Gaps in the table hold the number after the last group."""
-        count, cells = len(waiting), self.pp * self.dp
-        cell, group = np.divmod(np.unique(self.cell_of[waiting] * count + np.arange(count)[:, None]), count)
-        sizes = np.bincount(cell, minlength=cells)
-        table = np.full((sizes.max(), cells), count)
-        table[np.arange(len(cell)) - (np.cumsum(sizes) - sizes)[cell], cell] = group
-        return table
+    def groups_with(self, kind: str, ranks: Ints) -> Ints:
+        """Those of a kind that have any of these ranks, in order."""
+        has_one = np.zeros(len(self.groups(kind).members) + 1, dtype=bool)
+        has_one[self._groups_of_ranks(kind)[:, ranks]] = True
+        return has_one[:-1].nonzero()[0]
+
+    @cached_on_owner(max_size=len(GROUP_NOUNS))
+    def _groups_of_ranks(self, kind: str) -> Ints:
+        return _groups_by_label(self.groups(kind).members, self.ranks)
+
+    def lockstep_labels(self, kinds: Iterable[str]) -> Ints:
+        """For each stage replica, the lowest one to which groups of these kinds tie it, directly or through others."""
+        labels = np.arange(self.pp * self.dp)
+        tied = [self.stage_replica_of[self.groups(kind).members] for kind in kinds]
+        while any((labels[groups] != labels[groups[:, :1]]).any() for groups in tied):
+            for groups in tied:
+                np.minimum.at(labels, groups, labels[groups].min(axis=1, keepdims=True))
+        return labels
 
 
-_cached_grid = lru_cache(maxsize=64)(RankMesh)
+def _groups_by_label(labels: Ints, label_count: int) -> Ints:
+    """[i, label], from each group's labels. Gaps in the table hold the number after the last group."""
+    count = len(labels)
+    keys = np.sort(labels * count + np.arange(count)[:, None], axis=None)
+    label, group = np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
+    sizes = np.bincount(label, minlength=label_count)
+    table = np.full((sizes.max(), label_count), count)
+    table[np.arange(len(label)) - starts_of(sizes)[label], label] = group
+    return table
 
 
-def rank_mesh(layout: ParallelConfig, order: tuple[str, ...], is_training: bool) -> RankMesh:
-    degrees = layout.tp, layout.cp, layout.dp, layout.pp, layout.ep, layout.expert_tp, layout.zero_group
-    return _cached_grid(degrees, order, layout.vpp > 1, is_training)
+rank_mesh = interned(RankMesh)

@@ -16,7 +16,7 @@ from ..core.records import Count, Index, Record, choose, read_record, write_reco
 MAX_LAYERS = 4096
 
 
-class ModelConfig(Record, frozen=True):
+class ModelConfig(Record, frozen=True, dict=True):
     layers: Annotated[int, Meta(ge=1, le=MAX_LAYERS)]
     hidden: Count
     heads: Count

@@ -1,10 +1,12 @@
 """Why a job cannot run on a model, and what is merely unwise."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ..core.units import plural
 from .job import Job, ParallelConfig
 from .model_config import ModelConfig
+from .schedules import SCHEDULES
 
 
 def divisors(number: int) -> list[int]:
@@ -17,11 +19,11 @@ def _instead(value: int, valid: list[int]) -> str:
     return f"{' or '.join(map(str, near))} {'do' if len(near) > 1 else 'does'}"
 
 
-def valid_tensor_degrees(shape: ModelConfig) -> list[int]:
-    return [tp for tp in divisors(shape.heads) if shape.kv_heads % tp == 0 or tp % shape.kv_heads == 0]
+def valid_tensor_degrees(model: ModelConfig) -> list[int]:
+    return [tp for tp in divisors(model.heads) if model.kv_heads % tp == 0 or tp % model.kv_heads == 0]
 
 
-def grid_problems(shape: ModelConfig, layout: ParallelConfig) -> Iterator[str]:
+def mesh_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     """Those that leave the ranks without well-defined shards or groups."""
     per_stage = layout.tp * layout.cp * layout.dp
     if per_stage % (layout.ep * layout.expert_tp):
@@ -31,21 +33,21 @@ def grid_problems(shape: ModelConfig, layout: ParallelConfig) -> Iterator[str]:
         )
     if (layout.dp * layout.cp) % layout.zero_group:
         yield f"DP × CP = {layout.dp * layout.cp} does not divide into ZeRO groups of {layout.zero_group}."
-    if layout.pp > shape.layers:
-        yield f"{plural(shape.layers, 'layer')} cannot fill {layout.pp} pipeline stages."
+    if layout.pp > model.layers and not job.layers_per_stage:
+        yield f"{plural(model.layers, 'layer')} cannot fill {layout.pp} pipeline stages."
 
 
-def job_problems(shape: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
-    tensor_degrees = valid_tensor_degrees(shape)
+def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
+    tensor_degrees = valid_tensor_degrees(model)
     if layout.tp not in tensor_degrees:
-        heads = f"{shape.heads} heads" if shape.heads % layout.tp else f"{shape.kv_heads} KV heads"
+        heads = f"{model.heads} heads" if model.heads % layout.tp else f"{model.kv_heads} KV heads"
         yield f"{heads} do not divide by TP {layout.tp}; {_instead(layout.tp, tensor_degrees)}."
-    if shape.experts % layout.ep:
+    if model.experts % layout.ep:
         yield (
-            f"{shape.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(shape.experts))}."
+            f"{model.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(model.experts))}."
         )
-    if layout.vpp > -(-shape.layers // layout.pp):
-        yield f"{plural(shape.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
+    if layout.vpp > max(job.layers_per_stage, default=-(-model.layers // layout.pp)):
+        yield f"{plural(model.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
     if job.is_serving:
         return
     step = layout.dp * layout.micro_batch
@@ -57,31 +59,45 @@ def job_problems(shape: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
             f"A global batch of {layout.global_batch} does not divide by DP {layout.dp} × micro-batch "
             f"{layout.micro_batch}; {near}."
         )
+    if not SCHEDULES[layout.schedule].accepts(layout):
+        yield (
+            f"{SCHEDULES[layout.schedule].title} needs an even number of stages and of micro-batches, "
+            f"not {layout.pp} and {layout.num_microbatches}."
+        )
     if layout.seq_len % layout.cp:
         yield f"A sequence of {layout.seq_len} tokens does not divide by CP {layout.cp}."
     if job.precision in ("int8", "int4"):
         yield f"{job.precision} is for serving; train in fp32, tf32, fp16, bf16, fp8 or fp4."
 
 
-def job_warnings(shape: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
-    if shape.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
+def has_a_short_round(layout: ParallelConfig) -> Any:
+    """Interleaving works in rounds of PP micro-batches."""
+    is_interleaved = (layout.vpp > 1) & (SCHEDULES[layout.schedule].fixed_vpp is None)
+    return is_interleaved & (layout.num_microbatches % layout.pp > 0)
+
+
+def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
+    if model.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
         parts = f"{layout.pp} stages" + (f" × {layout.vpp} chunks" if layout.vpp > 1 else "")
-        yield f"{shape.layers} layers do not divide evenly over {parts}; the fullest stage sets the pace."
+        yield f"{model.layers} layers do not divide evenly over {parts}; the fullest stage sets the pace."
     tokens = layout.input_len + layout.output_len if job.is_serving else layout.seq_len
-    context = shape.context or shape.learned_positions
+    context = model.context or model.learned_positions
     if context and tokens > context:
         yield f"A sequence of {tokens:,} tokens is beyond the model's context of {context:,}."
-    if job.ep > 1 and not shape.experts:
+    if job.ep > 1 and not model.experts:
         yield f"EP {job.ep} has no effect: the model has no experts."
     if job.vpp > 1 and job.pp == 1 and not job.is_serving:
         yield "Interleaving has no effect without a pipeline."
-    if layout.vpp > 1 and layout.num_microbatches % layout.pp:
+    elif job.vpp not in (1, layout.vpp) and not job.is_serving:
+        title = SCHEDULES[layout.schedule].title
+        yield f"{title} has {plural(layout.vpp, 'chunk')} a stage, so vpp = {job.vpp} has no effect."
+    if has_a_short_round(layout):
         yield (
             f"Interleaving wants the {layout.num_microbatches} micro-batches to be a multiple of PP {layout.pp}; "
             "the bubble grows."
         )
-    if job.is_serving and job.precision is None and shape.weights_precision:
-        yield f"{shape.title} is published in {shape.weights_precision}, but the job's precision is left at 16 bits."
+    if job.is_serving and job.precision is None and model.weights_precision:
+        yield f"{model.title} is published in {model.weights_precision}, but the job's precision is left at 16 bits."
     if job.sparsity and not job.is_serving:
         yield "2:4 sparsity applies to serving only."
     if job.is_serving and job.cp > 1:

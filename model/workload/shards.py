@@ -1,76 +1,53 @@
-"""A job cut into shards and laid on a cluster, before any shard is moved or anything is costed."""
+"""A job cut into shards, before any is put on a GPU or anything is costed."""
 
-from functools import cached_property, lru_cache
-from itertools import chain
+from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.caching import interned
 from ..core.units import plural
-from ..hardware.constants import fitted_constants
-from ..network.cluster import Cluster
-from .job import Job, axis_order, lay_out
+from .defaults import parallel_config
+from .job import Job, axis_order
 from .mesh import RankMesh, rank_mesh
 from .model_config import ModelConfig
-from .rules import grid_problems
-from .stages import Stages, even_split, layer_ranges, stages_of
+from .rules import mesh_problems
+from .schedules import SCHEDULES
+from .stages import Partition, even_split
 
 _MAX_RANGES_IN_LABEL = 2
 
 
 class Shards:
-    def __init__(self, cluster: Cluster, shape: ModelConfig, job: Job, gpus_per_unit: int | None) -> None:
-        self.cluster = cluster
-        self.model = shape
+    def __init__(self, model: ModelConfig, job: Job, has_flash_attention: bool) -> None:
+        self.model = model
         self.job = job
-        architectures = (fitted_constants().architecture(gpu.architecture) for gpu in cluster.gpu_kinds)
-        self.layout = lay_out(job, shape, all(kind.has_flash_attention for kind in architectures))
-        self.ranks: int = self.layout.ranks
-        slots = cluster.slots(gpus_per_unit)
-        self.problems = list(grid_problems(shape, self.layout))
-        if self.ranks > len(slots):
-            limit = f" at {gpus_per_unit} to a unit" if len(slots) < cluster.devices else ""
-            self.problems.append(f"The job needs {self.ranks:,} GPUs, but the system has {len(slots):,}{limit}.")
-        self.default_placement: Ints = slots[: 0 if self.problems else self.ranks]
-        self.default_placement.flags.writeable = False
+        self.layout = parallel_config(job, model, has_flash_attention)
+        self.schedule = SCHEDULES[self.layout.schedule]
+        self.ranks = self.layout.ranks
+        self.problems = list(mesh_problems(model, job, self.layout))
 
     @cached_property
     def mesh(self) -> RankMesh:
-        return rank_mesh(self.layout, axis_order(self.job.rank_order), not self.job.is_serving)
+        layout = self.layout
+        degrees = layout.tp, layout.cp, layout.dp, layout.pp, layout.ep, layout.expert_tp, layout.zero_group
+        loops = bool(np.asarray(self.partition.stages.sends)[-1])
+        return rank_mesh(degrees, axis_order(self.job.rank_order), loops, not self.job.is_serving)
 
     @cached_property
     def layers_per_stage(self) -> tuple[int, ...]:
         return self.job.layers_per_stage or even_split(self.model.layers, self.layout.pp)
 
     @cached_property
-    def _chunks(self) -> int:
-        return min(self.layout.vpp, self.model.layers)
-
-    @cached_property
-    def stages(self) -> Stages:
-        return stages_of(self.model, self.layers_per_stage, self._chunks)
-
-    @cached_property
-    def layer_ranges(self) -> list[list[range]]:
-        return [[run for run in runs if run] for runs in layer_ranges(self.layers_per_stage, self._chunks)]
-
-    def placement(self, moves: tuple[tuple[int, int], ...]) -> Ints:
-        """The device of each rank; empty if the ranks cannot be laid out."""
-        if not moves or self.problems:
-            return self.default_placement
-        placement = self.default_placement.copy()
-        ranks, devices = np.fromiter(chain.from_iterable(moves), np.intp, 2 * len(moves)).reshape(-1, 2).T
-        placement[ranks] = devices
-        return placement
-
-    def moves(self, placement: Ints) -> tuple[tuple[int, int], ...]:
-        ranks = np.flatnonzero(placement != self.default_placement)
-        return tuple(zip(ranks.tolist(), placement[ranks].tolist(), strict=True))
+    def partition(self) -> Partition:
+        vpp = min(self.layout.vpp, self.model.layers + 1)  # more is refused, but the shards are still drawn
+        return Partition(self.model, self.layers_per_stage, vpp, self.layout.schedule)
 
     def layers_label(self, stage: int) -> str:
-        """A stage with too many chunks to list goes by its number."""
-        runs = self.layer_ranges[stage]
-        return f"Stage {stage + 1}" if len(runs) > _MAX_RANGES_IN_LABEL else "L" + ",".join(map(_span, runs))
+        """A stage with no layer, or too many chunks to list, goes by its number."""
+        runs = self.partition.layers_of_stage[stage]
+        if not 1 <= len(runs) <= _MAX_RANGES_IN_LABEL:
+            return f"Stage {stage + 1}"
+        return "L" + ",".join(map(_span, runs))
 
     def experts_held(self, rank: int) -> range:
         count = self.model.experts // self.layout.ep
@@ -79,8 +56,8 @@ class Shards:
 
     def slice_labels(self, rank: int) -> list[str]:
         """What a rank holds of its layers, most telling first: T1/4 is the first of four tensor slices."""
-        grid, layout = self.mesh, self.layout
-        axes = ("T", grid.tensor_of, layout.tp), ("C", grid.context_of, layout.cp), ("D", grid.replica_of, layout.dp)
+        mesh, layout = self.mesh, self.layout
+        axes = ("T", mesh.tensor_of, layout.tp), ("C", mesh.context_of, layout.cp), ("D", mesh.replica_of, layout.dp)
         labels = [f"{letter}{index[rank] + 1}/{size}" for letter, index, size in axes if size > 1]
         if layout.ep > 1 and self.experts_held(rank):
             labels.insert(0, f"E{_span(self.experts_held(rank))}")
@@ -99,4 +76,4 @@ def _span(run: range) -> str:
     return f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0])
 
 
-cut_into_shards = lru_cache(maxsize=16)(Shards)
+cut_into_shards = interned(Shards)

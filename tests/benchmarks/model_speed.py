@@ -25,17 +25,26 @@ def peer_evaluation():
 
 def new_swap(scenario):
     ranks, pick = range(evaluate(scenario).gpus), random.Random(1)
-    return lambda *_: evaluate(scenario.swap(*pick.sample(ranks, 2))).step_time_s
+    return lambda *_: evaluate(scenario.swap(*pick.sample(ranks, 2))).fits
+
+
+def after_swaps(scenario, count):
+    ranks, pick = range(evaluate(scenario).gpus), random.Random(2)
+    for _ in range(count):
+        scenario = scenario.swap(*pick.sample(ranks, 2))
+    return scenario
 
 
 def swaps():
     """The two take turns, so that a noisy moment slows both."""
     peer = peer_evaluation()
     yield "one llm-analysis evaluation", median_ms(peer, 500), "ms", None
-    for name, max_peers in zip(list(CASES)[:5], (8, 8, 8, 40, 40), strict=True):
-        swap = new_swap(CASES[name]())
+    names = list(CASES)
+    trials = [(name, 0, 5) for name in names[:3]] + [(name, 0, 15) for name in names[3:5]]
+    for name, earlier, max_peers in trials + [(name, 1000, 25) for name in names[3:5]]:
+        swap = new_swap(after_swaps(CASES[name](), earlier))
         ours, theirs = zip(*((median_ms(swap, 20), median_ms(peer, 50)) for _ in range(15)), strict=True)
-        yield f"evaluate a new swap, {name}", statistics.median(ours), "ms", None
+        yield f"a new swap{f' after {earlier:,}' if earlier else ''}, {name}", statistics.median(ours), "ms", None
         yield "  in peer evaluations", statistics.median(ours) / statistics.median(theirs), "peers", max_peers
 
 

@@ -91,7 +91,7 @@ class Driver:
 
     @property
     def placement(self):
-        return self.document.report.detail.placement.tolist()
+        return self.document.report.placement.tolist()
 
 
 @pytest.fixture(scope="session")

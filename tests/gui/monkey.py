@@ -22,9 +22,8 @@ from shardscope.gui.dialogs.studies import StudyDialog
 from shardscope.gui.entry import commit_typing
 from shardscope.model import load
 from shardscope.model.analysis.adapt import with_system
-from shardscope.model.engine.report import evaluate_with
+from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.formats.examples import example_titles
-from shardscope.model.hardware.constants import fitted_constants
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.lessons.lesson import lesson_ids
 
@@ -205,4 +204,4 @@ class Monkey:
         assert self.app.canvas.scene.report is shown
         if shown is not self.checked:
             self.checked = shown
-            assert shown.to_dict() == evaluate_with(shown.scenario, fitted_constants(), {}).to_dict()
+            assert shown.to_dict() == Evaluator().evaluate(shown.scenario).to_dict()

@@ -62,7 +62,7 @@ def test_a_paste_asks_only_what_it_cannot_say(open_window, scenario_of):
     app.run("paste")
     assert list(app.dialog.form.editors) == ["gpu", "nic_gbps"]
     press(app.dialog, "Import")
-    assert (app.document.report.runnable, app.document.report.detail.cluster.devices) == (True, 4)
+    assert (app.document.report.runnable, app.document.report.cluster.devices) == (True, 4)
     QGuiApplication.clipboard().clear()
 
 
@@ -80,7 +80,7 @@ def test_the_builder_changes_a_preset_and_saves_it(open_window, scenario_of):
     app.dialog.figures.show_values({"memory_mib": 40960})
     press(app.dialog, "Save to my catalog")
     press(app.dialog, "Use it")
-    assert (app.document.report.detail.cluster.devices, app.document.report.memory["capacity_bytes"]) == (4, 40 * 2**30)
+    assert (app.document.report.cluster.devices, app.document.report.memory["capacity_bytes"]) == (4, 40 * 2**30)
     assert machine_ids()[-1] == "my-dgx-h100"
 
 

@@ -184,7 +184,7 @@ def test_a_rack_drags_from_afar_and_go_to_zooms_down_to_a_gpu(open_window, scena
 def test_one_overflowing_gpu_among_9216_is_visible(open_window, scenario_of):
     fitting = scenario_of("superpod-gb300", 16, "llama3.1-405b", tp=8, pp=2, dp=576)
     crowded = fitting.move(1, 0)
-    assert (evaluate(fitting).fits, int((evaluate(crowded).detail.fill > 1).sum())) == (True, 1)
+    assert (evaluate(fitting).fits, int((evaluate(crowded).memory_use.fill > 1).sum())) == (True, 1)
     app = open_window(crowded)
     centre, image, danger = app.gpu(0), app.canvas.grab().toImage(), app.window.state.theme.colour("danger")
     assert sum(image.pixelColor(centre + QPoint(x, y)) == danger for x in range(-14, 15) for y in range(-14, 15)) > 50

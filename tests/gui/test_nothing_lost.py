@@ -6,8 +6,9 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path
-from shardscope.gui.commands.saving import Answer, offer_recovery
+from shardscope.gui.commands.saving import offer_recovery
 from shardscope.gui.dialogs.crash import report_crashes
+from shardscope.gui.dialogs.questions import Answer
 from shardscope.gui.preferences import recent_files, restore_layout, stored_theme
 from shardscope.gui.theme import LIGHT
 from shardscope.model import load, save

@@ -5,9 +5,9 @@ With 256 tokens of width 64 in bf16, the activations between two layers are 32,7
 have 64,000 each, and the last norm 64, so the model has 4 × 36,992 + 128,064 = 276,032.
 """
 
-import numpy as np
 import pytest
 from shardscope.model import evaluate
+from shardscope.model.cost.compute import kernels_by_layer
 
 DENSE = {"layers": 4, "hidden": 64, "heads": 4, "kv_heads": 2, "ffn": 128, "vocab": 1000}
 WINDOWED = DENSE | {"sliding_window": 32}
@@ -22,21 +22,16 @@ def run(scenario_of):
     return lambda model=DENSE, **job: evaluate(scenario_of(model=model, **{"seq_len": 256} | job))
 
 
-def first(value):
-    return float(np.ravel(value)[0])
-
-
 def kernels(report):
     """By name: the FLOPs and the bytes of one forward pass, or of one decode step."""
-    return {
-        each.name: (first(each.flops), first(each.moved_bytes)) for each in report.detail.costing.compute[0].kernels
-    }
+    by_layer = kernels_by_layer(report.program.inputs[0], report.program.phase)
+    return {each.name: (each.flops, each.moved_bytes) for of_layer in by_layer.values() for each in of_layer}
 
 
 def exchanges(report):
     """By name: the first stage's message, and how often it is sent for a micro-batch or in a step."""
-    found = [each for each in report.detail.costing.traffic if each.exchange.when != "prefill"]
-    return {each.exchange.name: (first(each.size_bytes), first(each.times)) for each in found}
+    found = [each for each in report.program.transfers if each.exchange.when != "prefill"]
+    return {each.exchange.name: (each.size_bytes[0], each.counts[0]) for each in found}
 
 
 @pytest.mark.parametrize(
@@ -95,7 +90,14 @@ def test_bytes_through_memory(run, model, job, name, moved_bytes):
         (DENSE, {"tp": 2}, {"tensor gather or scatter": (32768, 36)}),
         (DENSE, {"tp": 2, "recompute": "full"}, {"tensor gather or scatter": (32768, 52)}),
         (DENSE, {"pp": 2}, {"pipeline send": (32768, 1)}),
-        (DENSE, {"pp": 2, "vpp": 2}, {"pipeline send": (32768, 2)}),
+        (DENSE, {"pp": 2, "vpp": 2}, {"pipeline send": (32768, 3)}),  # four chunks, so three cuts
+        (DENSE, {"pp": 2, "schedule": "zb-v"}, {"pipeline send": (32768, 2)}),  # the middle cut is inside a stage
+        # Each stage holds the whole model, for half of the micro-batches.
+        (
+            DENSE,
+            {"pp": 2, "schedule": "dualpipe"},
+            {"pipeline send": (32768, 1), "mirror all-reduce": (4 * 276032, 1)},
+        ),
         (
             DENSE | {"tied_embeddings": True},
             {"pp": 2},

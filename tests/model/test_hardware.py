@@ -97,12 +97,12 @@ def test_a_mig_instance_has_its_own_memory_and_compute_and_no_nvlink(scenario_of
     whole = scenario_of("dgx-a100", model="gpt2", tp=2)
     split = whole.changed({"system": {"mig": {"u0/gpu0": ["1g.10gb"] * 7}}})
     report = evaluate(split)
-    assert report.detail.placement.tolist() == [0, 8]
+    assert report.placement.tolist() == [0, 8]
     assert report.memory["capacity_bytes"] == 9856 * 2**20
     assert report.time_s["compute"] > evaluate(whole).time_s["compute"]
-    loads = report.detail.channel_bytes()
+    loads = report.link_loads.step_bytes(0)
     assert loads.any()
-    assert not loads[report.detail.cluster.wiring.channel_is_nvlink].any()
+    assert not loads[report.cluster.wiring.channel_is_nvlink].any()
 
 
 @pytest.mark.parametrize(

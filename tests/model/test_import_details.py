@@ -106,7 +106,7 @@ def test_a_weights_only_format_does_not_speed_up_the_arithmetic():
     groups = {"group_0": {"weights": {"num_bits": 8}, "input_activations": {"num_bits": 8}}}
     both = served({"quant_method": "compressed-tensors", "config_groups": groups})
     weights_only = served({"quant_method": "gptq", "bits": 8})
-    assert [report.detail.costing.formats[0].linear for report in (both, weights_only)] == ["int8", "bf16"]
+    assert [report.program.formats[0].linear for report in (both, weights_only)] == ["int8", "bf16"]
 
 
 def test_a_sparse_text_config_takes_its_familys_defaults_and_says_so():

@@ -12,7 +12,7 @@ from shardscope.model.formats.opening import blank_scenario, read_file, recognis
 from shardscope.model.network.collectives import Collective
 from shardscope.model.present.diagram.diagram import diagram_of
 from shardscope.model.scenario.records import cluster_of
-from shardscope.model.workload.parameters import total_parameters
+from shardscope.model.workload.totals import total_parameters
 
 INPUTS = Path(__file__).parent / "inputs"
 STORED = sorted((Path(__file__).parent / "formats").glob("*.shardscope"))

@@ -2,16 +2,24 @@
 
 import pytest
 from shardscope.model import evaluate
-from shardscope.model.cost.work import forward_flops_per_token
+from shardscope.model.cost.compute import kernels_by_layer
 from shardscope.model.hardware.gpu import find_gpu
 from shardscope.model.network.collectives import Collective
 from shardscope.model.network.pairs import find_route
 from shardscope.model.present.inspection.spec_sheet import spec_sheet
 from shardscope.model.scenario.records import cluster_of
+from shardscope.model.workload.job import ParallelConfig
+from shardscope.model.workload.layers import blocks_of
+from shardscope.model.workload.layers.attention import Attention
 from shardscope.model.workload.model_config import read_shape
-from shardscope.model.workload.parameters import dense_layer_parameters, total_parameters
+from shardscope.model.workload.totals import total_parameters, training_flops_per_token
 
 SMALL = {"layers": 2, "hidden": 64, "heads": 4, "vocab": 1000, "ffn": 100}
+
+
+def dense_layer_parameters(model, tp):
+    (block,) = blocks_of(model)
+    return sum(layer.parameters(model, ParallelConfig(tp=tp)).dense for layer in block.layers)
 
 
 @pytest.fixture
@@ -39,15 +47,13 @@ def test_an_80_gb_h100_has_81559_mib(memory):
 
 
 def test_peaks_are_dense(scenario_of):
-    assert evaluate(scenario_of(tp=8)).detail.peak_flops_per_s == 8 * 989e12
+    assert evaluate(scenario_of(tp=8)).peak_flops_per_s == 8 * 989e12
 
 
 def test_kv_traffic_counts_kv_heads(scenario_of):
     def read_bytes(kv_heads):
-        costing = evaluate(
-            scenario_of(model={"preset": "llama3.1-8b", "kv_heads": kv_heads}, kind="serving")
-        ).detail.costing
-        return next(kernel.moved_bytes[0] for kernel in costing.compute[0].kernels if kernel.name == "attention")
+        program = evaluate(scenario_of(model={"preset": "llama3.1-8b", "kv_heads": kv_heads}, kind="serving")).program
+        return kernels_by_layer(program.inputs[0], "decode")[Attention()][-1].moved_bytes
 
     assert read_bytes(32) == 4 * read_bytes(8)
 
@@ -62,7 +68,7 @@ def test_windowed_layers_stop_growing(memory):
 def test_tied_embeddings_count_once_and_cost_the_same_flops():
     untied, tied = read_shape(SMALL), read_shape(SMALL | {"tied_embeddings": True})
     assert total_parameters(untied) - total_parameters(tied) == 64 * 1000
-    assert forward_flops_per_token(untied, 128) == forward_flops_per_token(tied, 128)
+    assert training_flops_per_token(untied, 128) == training_flops_per_token(tied, 128)
 
 
 def test_the_mlp_has_its_own_width_and_a_gate():
@@ -74,8 +80,8 @@ def test_norms_are_not_divided_by_tensor_parallelism():
 
 
 def test_the_embedding_has_its_all_reduce(scenario_of):
-    decode = evaluate(scenario_of(kind="serving", tp=2)).detail.costing.traffic[0]
-    assert (decode.exchange.operation, decode.times[0]) == ("all_reduce", 2 * 32 + 1)
+    decode = evaluate(scenario_of(kind="serving", tp=2)).program.transfers[0]
+    assert (decode.exchange.operation, decode.counts[0]) == ("all_reduce", 2 * 32 + 1)
 
 
 def test_the_head_keeps_a_pipeline_from_scaling_linearly(scenario_of):

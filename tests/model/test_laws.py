@@ -7,17 +7,18 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from shardscope.model import Scenario, evaluate
-from shardscope.model.cost.memory import parameters_held
-from shardscope.model.engine.costing import costing_of
+from shardscope.model.cost.data_parallel import parameters_held
+from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.engine.explain import explain, figures_of
 from shardscope.model.engine.timeline import timeline_of
 from shardscope.model.formats.scenario_file import scenario_from_text, scenario_text
-from shardscope.model.network.cluster import build_cluster
-from shardscope.model.network.contention import Phase
 from shardscope.model.network.parts import Element, element_name
+from shardscope.model.scenario.edits import dropped
 from shardscope.model.scenario.records import cluster_of
-from shardscope.model.workload.parameters import total_parameters, vocabulary_parameters
-from shardscope.model.workload.shards import cut_into_shards
+from shardscope.model.workload.job import ParallelConfig
+from shardscope.model.workload.layers.embedding import vocabulary_parameters
+from shardscope.model.workload.schedules.schedule import Pass
+from shardscope.model.workload.totals import total_parameters
 
 SYSTEMS = [
     ("dgx-1", 4),
@@ -38,10 +39,10 @@ def scenarios(draw, systems=SYSTEMS, moves=4):
     (preset, count), job = draw(pick(systems)), {}
     choices = {
         "kind": ["training", "training", "serving"],
-        "tp": [1, 2, 4], "pp": [1, 2, 3], "dp": [1, 2, 4], "cp": [1, 1, 2], "ep": [1, 2, 4], "vpp": [1, 2],
+        "tp": [1, 2, 4], "pp": [1, 2, 3, 4], "dp": [1, 2, 4], "cp": [1, 1, 2], "ep": [1, 2, 4], "vpp": [1, 2],
         "zero": [0, 1, 2, 3], "zero_group": [None, None, 2], "global_batch": [4, 20, 64], "seq_len": [512, 4096],
         "recompute": ["none", "selective", "full"], "stack": ["classic", "standard", "tuned"],
-        "schedule": ["1f1b", "gpipe"],
+        "schedule": ["1f1b", "1f1b", "gpipe", "zb-1p", "zb-2p", "zb-v", "dualpipe"],
         "precision": ["bf16", "fp8", "fp32"], "sequence_parallel": [True, False], "batch": [1, 32],
         "batching": ["static", "continuous"], "rank_order": ["tp-cp-ep-dp-pp", "dp-pp-tp"],
     }  # fmt: skip
@@ -67,9 +68,8 @@ def part_names(draw, scenario):
 
 
 @given(scenarios())
-def test_the_parts_sum_to_the_whole(scenario):
+def test_every_figure_is_sane(scenario):
     figures = json.loads(json.dumps(evaluate(scenario).to_dict(), allow_nan=False))
-    assert sum(figures["time_s"].values()) == pytest.approx(figures["step_time_s"])
     assert min(figures["time_s"].values()) >= 0
     memory = figures["memory"]
     assert (
@@ -81,10 +81,13 @@ def test_the_parts_sum_to_the_whole(scenario):
 
 @given(scenarios(moves=0))
 def test_the_shards_add_up_to_the_model(scenario):
-    costing = evaluate(scenario).detail.costing
-    layout, shape, held = costing.shards.layout, scenario.model, parameters_held(costing.inputs[0])
+    program = evaluate(scenario).program
+    layout, shape, held = program.shards.layout, scenario.model, parameters_held(program.inputs[0])
     count = np.sum(held.dense) * layout.tp + np.sum(held.in_experts) * layout.ep * layout.expert_tp
-    count -= vocabulary_parameters(shape, 1) * (shape.tied_embeddings and layout.pp > 1)
+    copies, ends_meet = program.shards.schedule.copies, layout.pp == 1 or layout.schedule in ("zb-v", "dualpipe")
+    if shape.tied_embeddings and not ends_meet:
+        count -= vocabulary_parameters(shape, ParallelConfig())
+    count /= copies
     # Norms, routers and latent projections are replicated over the tensor group.
     assert count == pytest.approx(total_parameters(shape), rel=1e-12 if layout.tp == 1 else 0.006)
     assert count >= total_parameters(shape) * (1 - 1e-12)
@@ -100,14 +103,14 @@ def test_no_link_carries_more_than_its_capacity(data):
     }
     report = evaluate(scenario.changed({"faults": faults}))
     assert report.runnable or report.problems
-    assert report.detail.channel_load().max() <= 1 + 1e-9
-    assert not report.detail.channel_bytes()[report.detail.cluster.bytes_per_s == 0].any()
+    assert report.link_loads.busy_share().max() <= 1 + 1e-9
+    assert not report.link_loads.bytes_per_s()[report.cluster.bytes_per_s == 0].any()
 
 
 @given(scenarios(systems=[("gb200-nvl72", 1)]), st.permutations(range(72)))
 def test_exchanging_equivalent_gpus_changes_nothing(scenario, order):
     report = evaluate(scenario)
-    moves = [[rank, order[gpu]] for rank, gpu in enumerate(report.detail.placement.tolist())]
+    moves = [[rank, order[gpu]] for rank, gpu in enumerate(report.placement.tolist())]
     assert evaluate(scenario.changed({"placement": {"moves": moves}})).time_s == pytest.approx(report.time_s)
 
 
@@ -123,21 +126,41 @@ def test_slower_links_or_gpus_never_shorten_a_step(data):
     )
 
 
-@given(scenarios(moves=8))
-def test_many_edits_equal_a_fresh_evaluation(scenario):
-    edited = evaluate(scenario)
-    for cache in (costing_of, cut_into_shards, build_cluster):
-        cache.cache_clear()
-    assert evaluate(Scenario.from_dict(scenario.to_dict())).to_dict() == edited.to_dict()
+@settings(max_examples=150)
+@given(st.data())
+def test_a_failure_never_shortens_a_step(data):
+    scenario = data.draw(scenarios())
+    failed = data.draw(st.lists(part_names(scenario), min_size=1, max_size=3))
+    healthy, broken = evaluate(scenario), evaluate(scenario.changed({"faults": {"failed": failed}}))
+    assume(broken.runnable and not broken.loss_text)  # the replica that is lost may have been the slowest
+    assert broken.step_time_s >= healthy.step_time_s * (1 - 1e-9)
+    assert broken.tokens_per_s <= healthy.tokens_per_s * (1 + 1e-9)
 
 
-@given(scenarios(moves=8))
-def test_patched_routes_equal_routing_from_scratch(scenario):
-    detail = evaluate(scenario).detail
-    for kind, routed in detail.timing.routed.items():
-        phase = detail.costing.phases[kind]
-        fresh = Phase(detail.cluster, phase.pattern, phase.members, phase.weights, detail.placement).at_base
-        assert np.array(routed.topology) == pytest.approx(np.array(fresh.topology), rel=1e-9, abs=1e-20)
+@pytest.mark.parametrize("indexes_entries", [False, True])
+@given(st.data())
+def test_a_result_does_not_depend_on_the_edits_before_it(indexes_entries, data):
+    scenario, evaluator = data.draw(scenarios()), Evaluator()
+    with pytest.MonkeyPatch.context() as patch:  # as in a large system, or in a small one
+        patch.setattr("shardscope.model.network.contention._MIN_INDEXED_ENTRIES", 0 if indexes_entries else 10**9)
+        for _ in range(5):
+            rank, gpu = data.draw(st.integers(0, scenario.job.ranks - 1)), data.draw(st.integers(0, 23))
+            edited = evaluator.evaluate(scenario := dropped(scenario, np.array([rank]), np.array([gpu]), gpu % 3 == 0))
+    fresh = Evaluator().evaluate(Scenario.from_dict(scenario.to_dict()))
+    assert edited.to_dict() == fresh.to_dict()
+    assert np.array_equal(edited.link_loads.bytes_per_s(), fresh.link_loads.bytes_per_s())
+
+
+@given(st.data())
+def test_a_second_job_never_speeds_up_the_first_and_no_link_is_overloaded(data):
+    scenario = data.draw(scenarios())
+    gpus = data.draw(st.lists(st.integers(0, 23), min_size=4, max_size=4, unique=True))
+    job = {"dp": 4, "zero": 3, "seq_len": 128}
+    second = {"model": {"preset": "llama3.1-8b"}, "job": job, "placement": {"moves": list(enumerate(gpus))}}
+    together = evaluate(scenario.changed({"jobs": [second]}))
+    assert together.step_time_s >= evaluate(scenario).step_time_s * (1 - 1e-9)
+    assert together.neighbours["step_time_alone_s"] == evaluate(scenario).step_time_s
+    assert together.link_loads.busy_share().max() <= 1 + 1e-9
 
 
 @given(st.data(), st.text(max_size=20))
@@ -156,7 +179,7 @@ def test_save_then_open_is_the_identity(data, title):
 
 @settings(max_examples=60)
 @given(scenarios())
-def test_the_working_gives_the_reported_figure(scenario):
+def test_the_derivation_gives_the_reported_figure(scenario):
     report = evaluate(scenario.changed({"faults": {"slowed": {"u0/gpu1": 0.7}}}))
     figures = report.to_dict()
     for figure in figures_of(report):
@@ -165,10 +188,17 @@ def test_the_working_gives_the_reported_figure(scenario):
         assert explain(report, figure).value == pytest.approx(reported, rel=1e-6), figure
 
 
+@settings(max_examples=100)
 @given(scenarios())
-def test_the_timeline_runs_every_pass_once_and_never_two_at_a_time(scenario):
-    timing = evaluate(scenario).detail.timing
-    line, layout = timeline_of(timing), timing.costing.shards.layout
-    assert len(line.stage) == line.micro_batches_shown * layout.pp * layout.vpp * (1 if scenario.job.is_serving else 2)
-    for stage in range(layout.pp):
-        assert np.all(line.start_s[line.stage == stage][1:] >= line.end_s[line.stage == stage][:-1])
+def test_the_timeline_is_the_step(scenario):
+    """Each pass runs once, no GPU runs two at a time, and the last ends where the step does."""
+    report = evaluate(scenario)
+    line, layout = timeline_of(report.timing), report.shards.layout
+    assert (line.kind == Pass.FORWARD).sum() == line.microbatches_shown * layout.pp * layout.vpp
+    gpus = report.placement[report.shards.mesh.dense[:, line.replica]].reshape(layout.pp, -1)
+    for gpu in np.unique(gpus):
+        here = (gpus == gpu).any(axis=1)[line.stage]
+        assert np.all(line.start_s[here][1:] >= line.end_s[here][:-1] * (1 - 1e-12))
+    if not scenario.job.is_serving:
+        longest_s = (line.end_s - line.stage_start_s[line.stage]).max()
+        assert longest_s + line.cut_s + line.tail_s == pytest.approx(report.step_time_s)

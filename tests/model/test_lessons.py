@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
+from shardscope.model.core.expressions import value_of
 from shardscope.model.formats.examples import example_scenario, example_titles
 from shardscope.model.present.diagram.diagram import diagram_of
 from shardscope.model.present.diagram.playback import play_collective, play_step
-from shardscope.model.present.lessons.expressions import value_of
 from shardscope.model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_table
 from shardscope.model.scenario.records import cluster_of
 
@@ -55,7 +55,7 @@ def test_a_collective_plays_hop_by_hop_inside_its_box(scenario_of, algorithm, st
 
 def test_a_step_plays_its_micro_batches_down_the_pipeline(scenario_of):
     report = evaluate(scenario_of(pp=4, global_batch=8))
-    playback = play_step(diagram_of(report.detail.cluster), report)
+    playback = play_step(diagram_of(report.cluster), report)
     frames = (playback.frame(time_s) for time_s in np.linspace(0, playback.duration_s, 400))
     visits = [int(spell.devices[0]) for frame in frames for spell in frame.spells if spell.label == "F1"]
     assert list(dict.fromkeys(visits)) == [0, 1, 2, 3]

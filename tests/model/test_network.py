@@ -9,9 +9,9 @@ from shardscope.model.analysis.adapt import rescued
 from shardscope.model.analysis.validation.runs import published_measurements
 from shardscope.model.core.units import seconds_text
 from shardscope.model.network.collectives import Collective
-from shardscope.model.network.contention import Phase
 from shardscope.model.network.flows import route
 from shardscope.model.network.pairs import find_route
+from shardscope.model.network.relays import Relays
 from shardscope.model.present.inspection.facts import facts_about
 from shardscope.model.present.inspection.sections import Selection
 from shardscope.model.scenario.edits import moved_to_spares
@@ -78,8 +78,8 @@ def test_counting_peers_equals_routing_every_pair(cluster, system, count):
     hall = cluster(system, count)
     members = np.random.default_rng(1).choice(hall.devices, 24, replace=False)
     counted, paired = (
-        route(hall, "all_to_all", members[None, :]),
-        route(hall, "send", np.array(list(permutations(members, 2)))),
+        route(hall, "all_to_all", members[None, :], Relays(hall)),
+        route(hall, "send", np.array(list(permutations(members, 2))), Relays(hall)),
     )
     assert np.bincount(counted.channel, counted.share, hall.wiring.channels) == pytest.approx(
         np.bincount(paired.channel, paired.share, hall.wiring.channels)
@@ -172,16 +172,6 @@ def test_no_spine_left_is_a_problem_not_a_number(scenario_of):
         scenario_of("superpod-h100", 2, dp=512, tables={"faults": {"failed": [f"spine{i}" for i in range(8)]}})
     )
     assert (report.runnable, "no route" in report.problems[0]) == (False, True)
-
-
-def test_patched_link_loads_equal_those_added_up_from_nothing(scenario_of):
-    scenario = scenario_of(count=6, model="mixtral-8x7b", tp=2, pp=2, dp=8, ep=4).move(3, 44).swap(0, 20)
-    timing = evaluate(scenario).detail.timing
-    cluster, placement = timing.costing.shards.cluster, timing.placement
-    for kind, phase in timing.costing.phases.items():
-        anew = Phase(cluster, phase.pattern, phase.members, phase.weights, placement).at_base
-        patched, whole = (timing.costing.channel_bytes(kind, routed) for routed in (timing.routed[kind], anew))
-        assert np.allclose(patched, whole, rtol=1e-9, atol=0)
 
 
 def test_a_failed_leaf_says_what_it_costs_and_where_its_traffic_went(scenario_of):

@@ -15,7 +15,7 @@ def nine_boxes(scenario_of):
 
 
 def placement(scenario):
-    return evaluate(scenario).detail.placement.tolist()
+    return evaluate(scenario).placement.tolist()
 
 
 def test_a_rank_in_the_idle_box_slows_the_step_and_names_its_nic(nine_boxes):
@@ -42,7 +42,7 @@ def test_two_shards_on_one_gpu_share_its_memory_and_time(nine_boxes):
 
 
 def test_a_swap_between_boxes_slows_only_its_two_tensor_groups(nine_boxes):
-    reach = evaluate(nine_boxes.swap(3, 12)).detail.timing.routed["tp"].topology
+    reach = evaluate(nine_boxes.swap(3, 12)).timing.traffic.routed["tp"].topology
     rates = 1e-9 / np.maximum(reach.nvlink_s_per_byte, reach.other_s_per_byte)
     assert rates == pytest.approx([47, 47] + [370.8] * 6)
 
@@ -52,7 +52,7 @@ def test_groups_that_share_a_link_share_its_rate(scenario_of):
         pairs = scenario_of(
             "p40-server", model="gpt2", tp=2, dp=dp, tables={"placement": {"moves": [[1, 4], [3, 6]][:dp]}}
         )
-        return evaluate(pairs).detail.timing.routed["tp"].topology.other_s_per_byte[0]
+        return evaluate(pairs).timing.traffic.routed["tp"].topology.other_s_per_byte[0]
 
     assert (seconds_a_byte(1), seconds_a_byte(2)) == pytest.approx((1 / 6e9, 2 / 6e9))
 
@@ -60,8 +60,8 @@ def test_groups_that_share_a_link_share_its_rate(scenario_of):
 def test_link_bytes_are_those_of_the_ring(scenario_of):
     report = evaluate(scenario_of("dgx-a100", tp=8, seq_len=4096, global_batch=1))
     gathers = 2 * (4 * 32 + 2)
-    assert report.detail.channel_bytes("tp").max() == pytest.approx(gathers * 7 / 8 * 2 * 4096 * 4096)
-    assert np.count_nonzero(report.detail.channel_bytes()) == 16
+    assert report.link_loads.step_bytes(0, "tp").max() == pytest.approx(gathers * 7 / 8 * 2 * 4096 * 4096)
+    assert np.count_nonzero(report.link_loads.step_bytes(0)) == 16
 
 
 def test_ranks_follow_megatrons_order(scenario_of):

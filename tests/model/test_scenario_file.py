@@ -56,7 +56,7 @@ def test_every_released_format_opens_whole(version):
     scenario = load(FORMATS / f"format-{version}.shardscope")
     assert evaluate(scenario).runnable
     assert (scenario.title, scenario.model.layers, scenario.job.layers_per_stage) == ("Every table", 24, (13, 11))
-    assert (scenario.placement.moves, scenario.faults.slowed, scenario.stack.tp_hidden) == (
+    assert (scenario.placement.moves, scenario.faults.slowed, scenario.stack.tp_overlap) == (
         ((3, 20),),
         (("u0/gpu1", 0.5),),
         0.5,

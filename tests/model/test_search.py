@@ -95,7 +95,7 @@ def test_plans_and_filling_keep_off_dead_gpus_and_small_instances(scenario_of):
     scenario = scenario_of(tables=tables, pp=2, global_batch=48).move(0, 2)
     found = plan(scenario)
     assert all(evaluate(found.scenario_at(index)).fits for index in found.survey.pareto_front().tolist())
-    assert sorted(evaluate(filling_the_system(scenario).scenario).detail.placement) == [1, 2, 3, 4, 5, 6]
+    assert sorted(evaluate(filling_the_system(scenario).scenario).placement) == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_plan_says_when_the_batch_is_too_small_for_the_system(scenario_of):
@@ -164,7 +164,7 @@ def test_tidy_is_never_worse_and_respects_pins_and_faults(scenario_of, seed):
     scenario = scenario_of(count=3, tables=tables, tp=4, pp=2, dp=2)
     after = evaluate(tidy(scenario).scenario)
     assert after.step_time_s < evaluate(scenario).step_time_s
-    assert after.detail.placement[[2, 9]].tolist() == [gpus[2], gpus[9]]
+    assert after.placement[[2, 9]].tolist() == [gpus[2], gpus[9]]
 
 
 def test_tidy_mends_1024_shuffled_gpus_and_leaves_the_default_alone(scenario_of):

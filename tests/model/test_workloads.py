@@ -3,9 +3,8 @@
 import pytest
 from shardscope.model import evaluate
 from shardscope.model.engine.explain import explain
-from shardscope.model.engine.timeline import timeline_of
 from shardscope.model.workload.model_config import read_shape
-from shardscope.model.workload.parameters import total_parameters
+from shardscope.model.workload.totals import total_parameters
 
 
 @pytest.fixture
@@ -38,9 +37,9 @@ def test_each_zero_stage_saves_memory(run):
 
 def test_hybrid_sharding_keeps_fsdp_traffic_in_the_box(run):
     flat, hybrid = (run("dgx-a100", 4, dp=32, zero=3, zero_group=group) for group in (32, 8))
-    network = ~flat.detail.cluster.wiring.channel_is_nvlink
+    network = ~flat.cluster.wiring.channel_is_nvlink
     assert hybrid.memory["optimizer_bytes"] == pytest.approx(4 * flat.memory["optimizer_bytes"])
-    assert hybrid.detail.channel_bytes()[network].sum() < flat.detail.channel_bytes()[network].sum() / 10
+    assert hybrid.link_loads.step_bytes(0)[network].sum() < flat.link_loads.step_bytes(0)[network].sum() / 10
 
 
 def test_recomputation_buys_memory_with_time(run):
@@ -59,12 +58,6 @@ def test_interleaving_shrinks_the_bubble_and_gpipe_stores_more(run):
     assert gpipe.memory["activations_bytes"] > 3.5 * plain.memory["activations_bytes"]
 
 
-@pytest.mark.parametrize("job", [{}, {"vpp": 2}, {"schedule": "gpipe"}])
-def test_the_played_schedule_agrees_with_the_formula(run, job):
-    report = run(model="gpt3-175b", pp=4, tp=2, **job)
-    assert timeline_of(report.detail.timing).end_s.max() == pytest.approx(report.step_time_s, rel=0.03)
-
-
 def test_context_parallelism_divides_activations(run):
     one, four = run(seq_len=32768), run(seq_len=32768, cp=4)
     assert four.memory["activations_bytes"] == pytest.approx(one.memory["activations_bytes"] / 4)
@@ -76,7 +69,7 @@ def test_experts_pay_for_leaving_nvlink_and_for_imbalance(run):
     rack, boxes = run("gb200-nvl72", **job), run("dgx-b200", 2, **job)
     assert boxes.time_s["ep"] > 4 * rack.time_s["ep"]
     assert run("dgx-b200", 2, expert_imbalance=2, **job).time_s["ep"] > 1.8 * boxes.time_s["ep"]
-    assert rack.detail.shards.label(1).split() == ["L0-47", "E8-15", "D2/16"]
+    assert rack.shards.label(1).split() == ["L0-47", "E8-15", "D2/16"]
 
 
 def test_narrower_formats_train_faster(run):

@@ -2,18 +2,24 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Ints, expand_ranges, starts_of
+from ...core.arrays import Floats, Ints, expand_ranges, starts_of
+from ...core.caching import cached_on_owner
 from ...network.cluster import Cluster
-from ...workload.job import Job, ParallelConfig, default_expert_tp
+from ...scenario.edits import free_slots
+from ...scenario.records import Scenario
+from ...workload.defaults import default_expert_tp
+from ...workload.job import Job, ParallelConfig, ScheduleName
+from ...workload.layers import blocks_of
 from ...workload.model_config import ModelConfig
 from ...workload.rules import divisors, valid_tensor_degrees
-from ...workload.stages import Stages, even_split, stages_of
+from ...workload.schedules import SCHEDULES
+from ...workload.schedules.schedule import Schedule
+from ...workload.stages import Partition, Stages, even_split
 
 PINNABLE = ("tp", "pp", "cp", "ep", "dp", "vpp", "zero", "micro_batch", "recompute", "batch", "gpus_per_unit")
 GRID_KEYS = ("fill", "tp", "cp", "pp", "dp", "ep")
@@ -48,14 +54,24 @@ def _expand(columns: Columns, key: str, by: Ints, options: Any) -> Columns:
 class Space(NamedTuple):
     """What is searched. `layout` is the scenario's own, with the values that pinned settings keep."""
 
-    cluster: Cluster
-    shape: ModelConfig
-    job: Job
+    scenario: Scenario
+    model: ModelConfig
     layout: ParallelConfig
-    gpus_per_unit: int | None
     pinned: Collection[str]
     max_gpus: int
     megatron_only: bool
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.scenario.cluster
+
+    @property
+    def job(self) -> Job:
+        return self.scenario.job
+
+    @property
+    def schedule(self) -> Schedule:
+        return SCHEDULES[self.layout.schedule]
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)
@@ -67,11 +83,11 @@ class Space(NamedTuple):
         """All of each unit, or the power of two below that, which keeps groups inside it."""
         size = int(self.cluster.wiring.gpus_of_unit.max())
         if "gpus_per_unit" in self.pinned:
-            return [min(self.gpus_per_unit or size, size)]
+            return [min(self.scenario.placement.gpus_per_unit or size, size)]
         return sorted({size, 2 ** (size.bit_length() - 1) if self.cluster.wiring.units > 1 else size}, reverse=True)
 
     def slots(self, fill: int) -> Ints:
-        slots = self.cluster.slots(fill)
+        slots = free_slots(self.scenario, fill)
         return slots[self.cluster.can_join(slots)[slots]][: self.max_gpus]
 
     def _stops(self, fill: int) -> list[int]:
@@ -82,7 +98,7 @@ class Space(NamedTuple):
 
     def grids(self) -> Columns:
         """The degrees, and the GPUs used in each unit."""
-        shape, layout, is_serving = self.shape, self.layout, self.job.is_serving
+        model, layout, is_serving = self.model, self.layout, self.job.is_serving
         contexts = (
             [1]
             if is_serving
@@ -92,26 +108,30 @@ class Space(NamedTuple):
                 if cp == 1 or layout.seq_len // cp >= _MIN_TOKENS_ON_A_RANK or "cp" in self.pinned
             ]
         )
-        stage_counts = self._valid("pp", range(1, shape.layers + 1))
+        stage_counts = self._valid("pp", [pp for pp in range(1, model.layers + 1) if pp % self.schedule.copies == 0])
         replicas = None if is_serving else self._valid("dp", divisors(layout.global_batch))
         rows, fills = [], self.unit_fills()
         for fill in fills:
             room, stops = len(self.slots(fill)), self._stops(fill)
-            for tp, cp in product(self._valid("tp", valid_tensor_degrees(shape)), self._valid("cp", contexts)):
+            for tp, cp in product(self._valid("tp", valid_tensor_degrees(model)), self._valid("cp", contexts)):
                 for pp in (pp for pp in stage_counts if tp * cp * pp <= room):
-                    most = room // (tp * cp * pp)
-                    filling = {most, 2 ** (most.bit_length() - 1), *(stop // (tp * cp * pp) for stop in stops)} - {0}
+                    fitting = room // (tp * cp * pp)
+                    filling = {
+                        fitting,
+                        2 ** (fitting.bit_length() - 1),
+                        *(stop // (tp * cp * pp) for stop in stops),
+                    } - {0}
                     counts = self.options("dp", sorted(filling)) if replicas is None else replicas
                     # A job that fits in one part-filled unit stands just where it would in a full one.
                     rows += [
                         (fill, tp, cp, pp, dp)
                         for dp in counts
-                        if dp <= most and (fill == fills[0] or tp * cp * pp * dp > fill)
+                        if dp <= fitting and (fill == fills[0] or tp * cp * pp * dp > fill)
                     ]
         grids: dict[str, Any] = dict(
             zip(("fill", "tp", "cp", "pp", "dp"), np.array(rows, dtype=np.intp).reshape(-1, 5).T, strict=True)
         )
-        experts = self._valid("ep", divisors(shape.experts or 1))
+        experts = self._valid("ep", divisors(model.experts or 1))
         return _expand(
             grids,
             "ep",
@@ -122,7 +142,9 @@ class Space(NamedTuple):
     def chunk_counts(self, pp: int) -> list[int]:
         if pp == 1 or self.job.is_serving:
             return [1]
-        fullest = -(-self.shape.layers // pp)
+        fullest = -(-self.model.layers // pp)
+        if fixed := self.schedule.fixed_vpp:
+            return [fixed] if fixed <= fullest else []
         usual = sorted({*divisors(fullest), *(vpp for vpp in _USUAL_CHUNKS if vpp <= fullest)})
         return [vpp for vpp in self.options("vpp", usual) if vpp <= fullest]
 
@@ -145,13 +167,14 @@ class Space(NamedTuple):
         return self.options("zero", range(4)), self.options("recompute", RECOMPUTES)
 
     def is_distinct(self, rows: Columns) -> Any:
-        """[zero, recompute, row]: false for the layouts that only repeat another."""
+        """[zero, recompute, row]: false for the layouts that only repeat another, or that the schedule refuses."""
         zeros, recomputes = (np.array(values) for values in self.variants())
         zero, shards = zeros[:, None, None], rows["dp"] * rows["cp"] > 1
         selective_is_idle = (
             (recomputes[:, None] == "selective") & (zero < 3) & (self.layout.flash_attention and len(recomputes) > 1)
         )
-        return ~selective_is_idle & (shards | (zero == 1) | (len(zeros) == 1))
+        is_valid = self.schedule.accepts(self.layout_of(rows))
+        return ~selective_is_idle & (shards | (zero == 1) | (len(zeros) == 1)) & is_valid
 
     def layout_of(self, rows: Columns) -> ParallelConfig:
         zeros, recomputes = (np.array(values) for values in self.variants())
@@ -160,30 +183,30 @@ class Space(NamedTuple):
             "expert_tp": default_expert_tp(tp, per_stage, rows["ep"]),
             "zero_group": rows["dp"] * rows["cp"],
             "zero": zeros[:, None, None],
-            "recomputes_all": self.job.recompute_share * (recomputes[:, None] == "full"),
-            "recomputes_some": recomputes[:, None] == "selective",
-            "sequence_parallel": (tp > 1) & (self.job.sequence_parallel is not False),
+            "recomputed_share": self.job.recompute_share * (recomputes[:, None] == "full"),
+            "recomputes_selectively": recomputes[:, None] == "selective",
+            "sequence_parallel": self.job.sequence_parallel is not False,
         }
         return replace(self.layout, **values)
 
+    def by_stage(self, rows: Columns) -> tuple[Columns, Stages, Ints, Ints]:
+        """Each row repeated for its distinct stages; those stages; how often each occurs; and where each row starts."""
+        span = self.model.layers + 2
+        keys, which = np.unique(rows["pp"] * span + rows["vpp"], return_inverse=True)
+        tables = [_stage_kinds(self.model, key // span, key % span, self.layout.schedule) for key in keys.tolist()]
+        sizes = np.array([len(table) for table in tables])
+        chosen = np.concatenate(tables)[expand_ranges(starts_of(sizes)[which], sizes[which])]
+        index, embeddings, heads, sends, *counts, repeats = chosen.T.copy()
+        stages = Stages(index, dict(zip(blocks_of(self.model), counts, strict=True)), embeddings, heads, sends)
+        return select(rows, np.arange(len(which)).repeat(sizes[which])), stages, repeats, starts_of(sizes[which])
 
-@lru_cache(maxsize=4096)
-def _stage_kinds(shape: ModelConfig, pp: int, vpp: int) -> Any:
+
+@cached_on_owner(max_size=4096)
+def _stage_kinds(model: ModelConfig, pp: int, vpp: int, schedule: ScheduleName) -> Floats:
     """One row for each distinct stage: the first of its kind, which stores the most, and how many there are."""
-    stages = stages_of(shape, even_split(shape.layers, pp), vpp)
+    stages = Partition(model, even_split(model.layers, pp), vpp, schedule).stages
+    columns = stages.index, stages.embeddings, stages.heads, stages.sends, *stages.blocks.values()
     kinds: dict[tuple[float, ...], list[float]] = {}
-    for row in zip(*(values.tolist() for values in vars(stages).values()), strict=True):
-        kinds.setdefault(row[1:], [*row, 0])[-1] += 1
+    for row in np.array(columns).T.tolist():
+        kinds.setdefault(tuple(row[1:]), [*row, 0])[-1] += 1
     return np.array(list(kinds.values()))
-
-
-def by_stage(shape: ModelConfig, rows: Columns) -> tuple[Columns, Stages, Ints, Ints]:
-    """Each row repeated for its distinct stages; those stages; how often each occurs; and where each row starts."""
-    keys, which = np.unique(rows["pp"] * (shape.layers + 1) + rows["vpp"], return_inverse=True)
-    tables = [_stage_kinds(shape, *divmod(key, shape.layers + 1)) for key in keys.tolist()]
-    sizes = np.array([len(table) for table in tables])
-    stage, is_first, is_last, *layers, repeats = np.concatenate(tables)[
-        expand_ranges(starts_of(sizes)[which], sizes[which])
-    ].T.copy()
-    repeated = select(rows, np.repeat(np.arange(len(which)), sizes[which]))
-    return repeated, Stages(stage, is_first > 0, is_last > 0, *layers), repeats, starts_of(sizes[which])

@@ -1,19 +1,26 @@
 """The evaluator's own formulas, broadcast over thousands of layouts at once."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Floats
-from ...cost import serving, training
+from ...core.caching import cached_on_owner
+from ...core.terms import Num
+from ...cost.compute import Work, optimizer_s, stage_work
+from ...cost.exchange import Exchange, When
+from ...cost.inputs import inputs_on
 from ...cost.memory import serving_memory, training_memory
-from ...cost.precision import Inputs
-from ...cost.traffic import CAUSE_OF_GROUPS
-from ...cost.training_compute import stage_compute
-from ...engine.costing import exchanges_of, inputs_by_gpu_kind
-from ...hardware.constants import Stack, fitted_constants
-from ...network.algorithms import collective_time_s, library_for, pattern_of
-from .candidates import Columns, Space, by_stage
+from ...cost.serving import decode_step, latency
+from ...cost.site import Times, by_cause, exchanges_of
+from ...cost.training import trained_tokens_per_s, training_step
+from ...hardware.constants import StackChanges, fitted_constants
+from ...network.algorithms import collective_time_s, nccl_on, pattern_of
+from ...network.contention import GroupTopology
+from ...workload.defaults import default_expert_tp
+from ...workload.operations import Phase
+from .candidates import Columns, Space
 from .tiers import estimated_topology, group_shape
 
 
@@ -26,65 +33,88 @@ class Estimates(NamedTuple):
     memory_bytes: Floats
 
 
-def _communication(space: Space, inputs: Inputs, fill: Any) -> dict[str, training.Times]:
-    """By when it happens, then by cause."""
-    is_serving, layout = space.job.is_serving, inputs.job
-    library, topologies = library_for(space.cluster, fitted_constants(), is_serving), {}
-    times: dict[str, training.Times] = {"micro_batch": {}, "step": {}, "prefill": {}}
-    for name, groups, operation, ranks, size_bytes, count, when in exchanges_of(inputs, is_serving):
-        if np.any(count):
-            if groups not in topologies:
-                shape = group_shape(groups, layout, space.job.rank_order)
-                topologies[groups] = estimated_topology(
-                    space.cluster, pattern_of(operation), *shape, layout.ranks, fill, not is_serving
-                )
-            cause = CAUSE_OF_GROUPS[groups]
-            times[when][cause] = times[when].get(cause, 0) + count * collective_time_s(
-                name, operation, size_bytes, ranks, topologies[groups], library
-            )
-    return times
+class _EstimatedSite:
+    """Answers the cost model's questions (`cost/site.py`) with arrays: an entry for each distinct stage of each row."""
+
+    def __init__(self, space: Space, rows: Columns, changes: StackChanges, gpu_kind: int) -> None:
+        self._space = space
+        staged, stages, self._repeats, self._starts = space.by_stage(rows)
+        constants, gpu = fitted_constants(), space.cluster.gpu_kinds[gpu_kind]
+        stack = constants.stack(space.job.stack, changes)
+        self.by_stage = inputs_on(gpu, space.model, space.job, space.layout_of(staged), stages, stack, constants)
+        self.inputs = self.by_stage._replace(job=space.layout_of(rows))
+        self._fill = staged["fill"]
+        self._nccl = nccl_on(space.cluster, constants, space.job.is_serving)
+        self._topologies: dict[str, GroupTopology] = {}
+
+    def work(self, phase: Phase) -> Work:
+        return stage_work(self.by_stage, phase)
+
+    @cached_on_owner(max_size=2)
+    def _exchanges(self, phase: Phase) -> list[Exchange]:
+        return exchanges_of(self.by_stage, phase)
+
+    def _exchange_s(self, each: Exchange) -> Num:
+        space, layout = self._space, self.by_stage.job
+        if each.groups not in self._topologies:
+            size, stride = group_shape(each.groups, layout, space.job.rank_order)
+            pattern, both_ways = pattern_of(each.operation), not space.job.is_serving
+            ranks = np.asarray(layout.ranks)
+            found = estimated_topology(space.cluster, pattern, size, stride, ranks, self._fill, both_ways)
+            self._topologies[each.groups] = found
+        topology = self._topologies[each.groups]
+        return each.count * collective_time_s("", each.operation, each.size_bytes, each.ranks, topology, self._nccl)
+
+    def traffic_s(self, when: When) -> Times:
+        exchanges = self._exchanges("training" if when == "step" else when)
+        return by_cause((each, self._exchange_s(each)) for each in exchanges if each.when == when)
+
+    def update_s(self) -> Num:
+        return optimizer_s(self.by_stage)
+
+    def longest_s(self, time_s: Num) -> Floats:
+        return np.maximum.reduceat(np.asarray(time_s), self._starts, axis=-1)
+
+    def slowest_and_others(self, stages: Times, phase: Phase) -> tuple[Times, Floats]:
+        stage_s = np.asarray(sum(stages.values()))
+        slowest_s = self.longest_s(stage_s)
+        return {"stage": slowest_s}, np.add.reduceat(stage_s * self._repeats, self._starts, axis=-1) - slowest_s
+
+    def played(self, stages: Times) -> tuple[Times, Num]:
+        slowest, others_s = self.slowest_and_others(stages, "training")
+        return slowest, self._space.schedule.estimated_bubble_s(self.inputs.job, slowest["stage"], others_s)
+
+    def with_link_waits(self, step: Times) -> Times:
+        return step
 
 
-def _speed(space: Space, rows: Columns) -> Floats:
-    """Of each layout's slowest GPU. In a pipeline it slows only one stage, which is left to the routing."""
-    speed, ranks = np.ones(len(rows["fill"])), rows["tp"] * rows["dp"]
+def _replicas_at_full_speed(space: Space, rows: Columns) -> tuple[Floats, Floats]:
+    """For serving: the speed of each layout's slowest GPU, and how many replicas' worth of GPUs run at full speed.
+
+    In a pipeline a slow GPU holds up only one stage, which is left to the routing.
+    """
+    slowest, replicas = np.ones(len(rows["fill"])), rows["dp"].astype(float)
     for fill in space.unit_fills():
-        chosen = (rows["fill"] == fill) & (rows["pp"] == 1)
-        speed[chosen] = np.minimum.accumulate(space.cluster.speed[space.slots(fill)])[ranks[chosen] - 1]
-    return speed
+        speed = space.cluster.speed[space.slots(fill)]
+        for row in np.flatnonzero((rows["fill"] == fill) & (rows["pp"] == 1)) if speed.min() < 1 else ():
+            tp, dp, ep = (int(rows[key][row]) for key in ("tp", "dp", "ep"))
+            team = math.lcm(tp, ep * default_expert_tp(tp, tp * dp, ep))
+            paces = speed[: tp * dp].reshape(-1, team).min(axis=1)
+            slowest[row], replicas[row] = paces.min(), paces.mean() * dp
+    return slowest, replicas
 
 
-def estimate(space: Space, rows: Columns, changes: Stack, gpu_kind: int) -> Estimates:
-    staged, stages, repeats, starts = by_stage(space.shape, rows)
-    inputs = inputs_by_gpu_kind(
-        space.cluster, space.shape, space.job, space.layout_of(staged), stages, changes, fitted_constants()
-    )[gpu_kind]
-    layout, communication = space.layout_of(rows), _communication(space, inputs, staged["fill"])
-
-    def worst(by_stage: Any) -> Floats:
-        return np.maximum.reduceat(by_stage, starts, axis=-1)
-
-    def slowest_and_others(stage_s: Any) -> tuple[Floats, Floats]:
-        slowest_s = worst(stage_s)
-        return slowest_s, np.add.reduceat(stage_s * repeats, starts, axis=-1) - slowest_s
-
+def estimate(space: Space, rows: Columns, changes: StackChanges, gpu_kind: int) -> Estimates:
+    site = _EstimatedSite(space, rows, changes, gpu_kind)
+    inputs = site.by_stage
     if space.job.is_serving:
-        speed = _speed(space, staged)
-        slowest_s, others_s = slowest_and_others(
-            serving.decode_compute(inputs).total_s / speed + sum(communication["micro_batch"].values())
-        )
-        step_s = sum(serving.decode_times(layout, {"stage": slowest_s}, others_s).values())
-        prefill_s = serving.prefill_compute(inputs).total_s / speed + sum(communication["prefill"].values())
-        latency = serving.latency(layout, step_s, *slowest_and_others(prefill_s))
-        figures = 1 / latency.tokens_per_s, latency.tpot_s, latency.ttft_s, worst(sum(serving_memory(inputs)))
+        ttft_s, tpot_s, rate = latency(site, sum(decode_step(site).values()))
+        slowest, replicas = _replicas_at_full_speed(space, rows)
+        figures = 1 / (rate * replicas), tpot_s / slowest, ttft_s / slowest, sum(serving_memory(inputs))
     else:
-        times = training.micro_batch_times(inputs, stage_compute(inputs), communication["micro_batch"])
-        slowest_s, others_s = slowest_and_others(sum(times.values()))
-        once = {cause: worst(time_s) for cause, time_s in communication["step"].items()}
-        step_s = sum(
-            training.step_times(
-                inputs._replace(job=layout), {"stage": slowest_s}, others_s, once, worst(training.optimizer_s(inputs))
-            ).values()
-        )
-        figures = 1 / training.tokens_per_s(layout, step_s), step_s, 0.0, worst(sum(training_memory(inputs)))
-    return Estimates(*(np.broadcast_to(figure, (*map(len, space.variants()), len(starts))) for figure in figures))
+        step_s = sum(training_step(site).values())
+        memory = training_memory(inputs, space.schedule.estimated_in_flight(inputs.job, inputs.stage.index))
+        figures = 1 / trained_tokens_per_s(site.inputs.job, step_s), step_s, 0.0, sum(memory)
+    shape = (*map(len, space.variants()), len(rows["tp"]))
+    s_per_token, time_s, ttft_s, memory_bytes = (np.asarray(figure) for figure in figures)
+    return Estimates(*(np.broadcast_to(a, shape) for a in (s_per_token, time_s, ttft_s, site.longest_s(memory_bytes))))

@@ -1,5 +1,6 @@
 """The best way to split a job over a system."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -13,9 +14,8 @@ from ...core.errors import ShardscopeError
 from ...core.progress import Progress, part_of, unwatched
 from ...core.records import choose
 from ...core.units import gib_text, number_text, plural, seconds_text, share_text
-from ...engine.costing import PhaseCache
-from ...engine.report import Report, evaluate_with
-from ...hardware.constants import fitted_constants
+from ...engine.evaluator import Evaluator
+from ...engine.report import Report
 from ...present.inspection.sections import Table
 from ...scenario.edits import moved_to_spares
 from ...scenario.records import Scenario, shards_of
@@ -28,13 +28,13 @@ from .survey import Survey
 _SHORTLIST, _FRONT_POINTS = 12, 5
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
-_MAX_ROUTED = 300
+_MAX_ROUTED, _MAX_ROUTES_KEPT = 300, 64
 _POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
 
 
 def _suits_megatron(report: Report) -> bool:
-    assert report.detail.shards
-    return not megatron_refuses(report.detail.shards.layout)
+    assert report.shards
+    return not megatron_refuses(report.shards.layout)
 
 
 class Plan:
@@ -62,9 +62,9 @@ class Plan:
     @property
     def _task(self) -> str:
         """What every layout has in common."""
-        job, layout, costing = self.space.job, self.space.layout, self.reports[0].detail.costing
-        assert costing
-        precision = costing.formats[0].weights
+        job, layout, program = self.space.job, self.space.layout, self.reports[0].program
+        assert program
+        precision = program.formats[0].weights
         if job.is_serving:
             return f"for {layout.input_len:,} tokens in and {layout.output_len:,} out, in {precision}"
         return (
@@ -99,7 +99,7 @@ class Plan:
             routed = f"the best {len(self.best)} were routed link by link"
             return f"Costed {searched} {self._task}; {routed}.{self._hint}{self._caveat}"
         if not self.considered:
-            causes = job_problems(self.space.shape, self.space.job, self.space.layout)
+            causes = job_problems(self.space.model, self.space.job, self.space.layout)
             if self.space.megatron_only and not self.space.job.is_serving:
                 causes = chain(causes, ["Megatron-LM may be what refuses them: try without keeping to it."])
             return f"No layout is valid with these pinned settings on this system. {next(causes, '')}".strip()
@@ -126,7 +126,7 @@ class Plan:
             "tp",
             "pp",
             "dp",
-            *["ep"] * bool(self.space.shape.experts),
+            *["ep"] * bool(self.space.model.experts),
             *(["batch"] if is_serving else ["cp", "vpp", "zero", "micro_batch", "recompute"]),
         ]
         titles = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "recompute": "Recompute", "batch": "Batch"}
@@ -141,7 +141,7 @@ class Plan:
                 *times,
                 number_text(report.tokens_per_s or 0),
                 share_text(report.mfu or 0),
-                gib_text(report.detail.device_bytes.max()),
+                gib_text(report.memory_use.device_bytes.max()),
             ]
             rows.append(
                 [
@@ -184,17 +184,11 @@ def space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None, megatron_
     if gpus is not None and gpus < 1:
         raise ShardscopeError(f"A plan needs at least one GPU, not {gpus}.")
     pinned = {choose(key, PINNABLE, "setting to pin") for key in ([pin] if isinstance(pin, str) else pin)}
-    cluster = shards.cluster
-    return Space(
-        cluster,
-        shards.model,
-        shards.job,
-        shards.layout,
-        scenario.placement.gpus_per_unit,
-        pinned,
-        gpus or cluster.devices,
-        megatron_only,
+    # The job's own layout forgets its schedule where it has no pipeline, but the layouts searched may have one.
+    layout = (
+        shards.layout if shards.job.is_serving else dataclasses.replace(shards.layout, schedule=shards.job.schedule)
     )
+    return Space(scenario, shards.model, layout, pinned, gpus or scenario.cluster.devices, megatron_only)
 
 
 def plan(
@@ -263,11 +257,11 @@ def search(
     allowance = int(np.clip(_ROUTED_RANKS // space.max_gpus, 8, _MAX_ROUTED))
     reports: dict[int, Report] = {}
     tried: set[int] = set()
-    phases: PhaseCache = {}
+    evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
 
     def accepted(layout: Scenario) -> Report | None:
         progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
-        report = evaluate_with(layout, fitted_constants(), phases)
+        report = evaluator.evaluate(layout)
         is_quick = (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s
         return report if report.runnable and report.fits and is_quick else None
 

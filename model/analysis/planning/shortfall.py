@@ -24,7 +24,7 @@ def gpus_needed(scenario: Scenario, space: Space, progress: Progress) -> int | N
             cluster = cluster_of(larger)
         except ShardscopeError:
             return math.inf
-        whole = space._replace(cluster=cluster, max_gpus=cluster.devices)
+        whole = space._replace(scenario=larger, max_gpus=cluster.devices)
         survey = Survey(whole, larger.stack, math.inf, math.inf, unwatched, until_one_fits=True)
         return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
 

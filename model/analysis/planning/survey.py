@@ -8,10 +8,9 @@ import numpy as np
 from ...core.arrays import Flags, Floats, Ints
 from ...core.progress import Progress
 from ...cost.precision import rates_for
-from ...cost.work import forward_flops_per_token
-from ...hardware.constants import Stack, fitted_constants
+from ...hardware.constants import StackChanges, fitted_constants
 from ...workload.megatron_rules import megatron_refuses
-from ...workload.parameters import total_parameters
+from ...workload.totals import total_parameters, training_flops_per_token
 from .candidates import GRID_KEYS, Columns, Space, batches_after, select
 from .estimates import estimate
 
@@ -30,7 +29,7 @@ class Survey:
     def __init__(
         self,
         space: Space,
-        changes: Stack,
+        changes: StackChanges,
         max_tpot_s: float,
         max_ttft_s: float,
         progress: Progress,
@@ -92,23 +91,25 @@ class Survey:
     def _floors(self, grids: Columns) -> tuple[Floats, Floats]:
         """No layout on a grid can take less time for a token, or less memory on a GPU, than these."""
         space, constants = self._space, fitted_constants()
-        shape, layout, pp = space.shape, space.layout, grids["pp"]
+        model, layout, pp = space.model, space.layout, grids["pp"]
         rates = [
-            rates_for(gpu, shape, space.job, constants.stack(space.job.stack, self._changes), constants)
+            rates_for(gpu, model, space.job, constants.stack(space.job.stack, self._changes), constants)
             for gpu in space.cluster.gpu_kinds
         ]
         per_replica = grids["tp"] * grids["cp"] * pp
         if space.job.is_serving:
             spread = np.maximum(grids["tp"], grids["ep"]) * pp
-            return np.zeros(len(pp)), total_parameters(shape) * min(rates[0].bytes_per_weight, 2) / (
+            return np.zeros(len(pp)), total_parameters(model) * min(rates[0].bytes_per_weight, 2) / (
                 spread * grids["tp"]
             )
         fastest = max(
             each.linear_peak_flops_per_s * max(each.matmul_efficiency, each.attention_efficiency) for each in rates
         )
-        floor_s = 3 * forward_flops_per_token(shape, layout.seq_len) / (fastest * per_replica * grids["dp"])
-        bubble = (pp - 1) / (-(-shape.layers // pp) * (layout.global_batch // grids["dp"]))
-        return floor_s * (1 + bubble / 2), 16 * total_parameters(shape) / (per_replica * grids["dp"])
+        floor_s = training_flops_per_token(model, layout.seq_len) / (fastest * per_replica * grids["dp"])
+        bubble = (pp - 1) / (-(-model.layers // pp) * (layout.global_batch // grids["dp"]))
+        if space.schedule.fixed_vpp:  # these fill their bubbles with other work
+            bubble = 0
+        return floor_s * (1 + bubble / 2), 16 * total_parameters(model) / (per_replica * grids["dp"])
 
     def _estimated(self, rows: Columns, gpu_kind: int) -> Columns:
         capacity = rows.pop("capacity")

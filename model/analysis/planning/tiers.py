@@ -1,12 +1,11 @@
 """A quick guess at each group's topology, from its size and stride alone. The shortlist is then routed."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from ...core.arrays import Ints
+from ...core.caching import cached_on_owner
 from ...network.cluster import Cluster
-from ...network.contention import GroupTopology, Phase
+from ...network.contention import GroupTopology, equal_groups, worst_topology
 from ...network.flows import Pattern
 from ...workload.job import AXES, ParallelConfig, axis_order
 
@@ -22,20 +21,21 @@ def group_shape(kind: str, layout: ParallelConfig, rank_order: str) -> tuple[Int
         for axis in AXES
     }
     if kind == "dp":
-        return layout.dp * layout.cp, np.where(layout.cp > 1, np.minimum(strides["cp"], strides["dp"]), strides["dp"])
-    if kind == "tied":
+        return ones * layout.dp * layout.cp, np.where(
+            layout.cp > 1, np.minimum(strides["cp"], strides["dp"]), strides["dp"]
+        )
+    if kind in ("tied", "mirror"):
         return 2 * ones, strides["pp"] * np.maximum(layout.pp - 1, 1)
     axis = kind.removeprefix("expert_")
     return ones * sizes[axis], strides[axis]
 
 
-@lru_cache(maxsize=128)
+@cached_on_owner(max_size=128)
 def _routed_in_a_box(cluster: Cluster, pattern: Pattern, size: int, stride: int, ranks: int) -> GroupTopology:
     members = np.moveaxis(np.arange(ranks).reshape(-1, size, stride), 1, 2).reshape(-1, size)
     if pattern == "send":
         members = np.stack([members[:, :-1].ravel(), members[:, 1:].ravel()], axis=1)
-    topology = Phase(cluster, pattern, members, np.ones(len(members)), cluster.slots(None)).at_base.topology
-    return GroupTopology(*(float(field.max()) for field in topology))
+    return worst_topology(equal_groups(cluster, pattern, cluster.slots(None)[members]))
 
 
 def estimated_topology(
@@ -43,7 +43,7 @@ def estimated_topology(
 ) -> GroupTopology:
     """Of the worst group, with NVLink inside a unit and the member's share of the NICs between units."""
     wiring, fabric, unit = cluster.wiring, cluster.fabric, cluster.wiring.kinds[0]
-    rates = unit.channel_rates(np.ones(len(unit.links)))
+    rates = unit.healthy_bytes_per_s
     port_rate = max(
         sum(rates[c] for c, ends in enumerate(unit.channel_ends) if ends[0] == 0 and unit.channel_is_nvlink[c] == kind)
         for kind in (True, False)

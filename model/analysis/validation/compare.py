@@ -7,12 +7,11 @@ import numpy as np
 
 from ...core.errors import ShardscopeError
 from ...core.units import MIB
-from ...engine.costing import PhaseCache
-from ...engine.report import Report, evaluate_with
-from ...hardware.constants import Constants, fitted_constants
+from ...engine.evaluator import Evaluator
+from ...engine.report import Report
 from ...network.collectives import Collective
 from ...scenario.records import Scenario, cluster_of
-from .runs import Measurement
+from .measurement import Measurement
 
 
 class Prediction(NamedTuple):
@@ -93,25 +92,21 @@ def _figure(run: Measurement, report: Report) -> float:
     return value
 
 
-def predict(
-    runs: Iterable[Measurement], constants: Constants | None = None, phase_cache: PhaseCache | None = None
-) -> list[Prediction]:
-    constants = constants or fitted_constants()
+def predict(runs: Iterable[Measurement], evaluator: Evaluator | None = None) -> list[Prediction]:
+    evaluator = evaluator or Evaluator()
     reports: dict[Scenario, Report] = {}
     predictions = []
     for run in runs:
         if run.collective:
             operation, gpus, size_bytes, algorithm = run.collective
             value = (
-                Collective(cluster_of(run.scenario), range(gpus), operation, constants)
+                Collective(cluster_of(run.scenario), range(gpus), operation, evaluator.constants)
                 .run(size_bytes, algorithm)
                 .time_s
             )
         else:
             if run.scenario not in reports:
-                reports = {
-                    run.scenario: evaluate_with(run.scenario, constants, {} if phase_cache is None else phase_cache)
-                }
+                reports = {run.scenario: evaluator.evaluate(run.scenario)}
             value = _figure(run, reports[run.scenario])
         predictions.append(Prediction(run, value))
     return predictions

@@ -20,12 +20,13 @@ from ...core.arrays import Floats
 from ...core.catalog import resource, resource_table
 from ...core.records import merged
 from ...core.toml import toml_text
-from ...engine.accuracy import kind_of_run
-from ...engine.costing import PhaseCache
+from ...engine.accuracy import coupled_gpus, kind_of_run
+from ...engine.evaluator import Evaluator
 from ...hardware.constants import Constants
 from ...scenario.records import placed_shards
 from .compare import Prediction, predict, score, scores
-from .runs import Measurement, published_measurements
+from .measurement import Measurement
+from .runs import published_measurements
 
 # Errors beyond this count linearly, so that one odd run cannot bend a constant.
 _TYPICAL_ERROR = 0.03
@@ -77,10 +78,10 @@ STAGES = [
             Free("architectures.hopper.matmul_efficiency", 0.65, 0.5, 0.85),
             Free("architectures.blackwell.matmul_efficiency", 0.55, 0.4, 0.8),
             Free("architectures.blackwell-ultra.matmul_efficiency", 0.6, 0.4, 0.8),
-            Free("architectures.ampere.portable_attention_efficiency", 0.35, 0.2, 0.7),
-            Free("architectures.hopper.portable_attention_efficiency", 0.25, 0.1, 0.5),
+            Free("architectures.ampere.flash_attention_efficiency", 0.35, 0.2, 0.7),
+            Free("architectures.hopper.flash_attention_efficiency", 0.25, 0.1, 0.5),
             Free("architectures.hopper.attention_efficiency", 0.45, 0.3, 0.7),
-            Free("architectures.blackwell.portable_attention_efficiency", 0.38, 0.2, 0.6),
+            Free("architectures.blackwell.flash_attention_efficiency", 0.38, 0.2, 0.6),
             Free("architectures.blackwell.attention_efficiency", 0.42, 0.3, 0.7),
             Free("architectures.blackwell-ultra.attention_efficiency", 0.5, 0.3, 0.7),
             Free("architectures.hopper.attention_half_rate_tokens", 700, 100, 3000),
@@ -88,13 +89,13 @@ STAGES = [
             Free("stacks.classic.launch_ms", 1.2, 0.2, 4),
             Free("stacks.standard.elementwise_passes", 1.3, 1, 2),
             Free("stacks.standard.launch_ms", 1.2, 0.5, 2.5),
-            Free("stacks.standard.fsdp_hidden", 0.85, 0.6, 1),
+            Free("stacks.standard.fsdp_overlap", 0.85, 0.6, 1),
             Free("stacks.tuned.matmul_speedup", 1.15, 1, 1.3),
             Free("stacks.tuned.elementwise_passes", 0.8, 0.5, 1),
             Free("stacks.tuned.launch_ms", 0.6, 0.1, 2),
-            Free("stacks.tuned.tp_hidden", 0.66, 0.3, 0.95),
-            Free("stacks.tuned.ep_hidden", 0.3, 0, 0.9),
-            Free("stacks.tuned.dp_hidden", 0.85, 0.6, 1),
+            Free("stacks.tuned.tp_overlap", 0.66, 0.3, 0.95),
+            Free("stacks.tuned.ep_overlap", 0.3, 0, 0.9),
+            Free("stacks.tuned.dp_overlap", 0.85, 0.6, 1),
             Free("stacks.classic.gradient_traffic_passes", 1.5, 1, 4),
             Free("kernels.replica_spread", 0.01, 0, 0.04),
             Free("kernels.operand_passes", 1.1, 0.5, 3),
@@ -102,7 +103,7 @@ STAGES = [
             Free("kernels.expert_efficiency", 0.8, 0.5, 1),
             Free("kernels.expert_launches", 3, 1, 10),
             Free("kernels.routing_bytes", 8, 4, 24),
-            Free("kernels.narrow_efficiency", 0.95, 0.7, 1),
+            Free("kernels.low_precision_efficiency", 0.95, 0.7, 1),
             Free("kernels.per_operation_recompute", 0.5, 0.2, 0.8),
         ],
     ),
@@ -141,14 +142,14 @@ def _with_values(table: dict[str, Any], free: list[Free], values: Floats) -> dic
     return table
 
 
-def fit(table: dict[str, Any], free: list[Free], runs: list[Measurement], phase_cache: PhaseCache) -> Floats:
+def fit(table: dict[str, Any], free: list[Free], runs: list[Measurement], evaluator: Evaluator) -> Floats:
     """Always from the priors, so that a fit knows nothing of the runs left out of it."""
     prior, low, high = np.array([constant[1:] for constant in free]).T
     weights = np.array([_TRUSTED_WEIGHT if run.family in _TRUSTED_FAMILIES else 1.0 for run in runs])
 
     def residuals(steps: Floats) -> Floats:
         constants = Constants(_with_values(table, free, low + steps * (high - low)))
-        errors = np.log1p([prediction.error for prediction in predict(runs, constants, phase_cache)])
+        errors = np.log1p([prediction.error for prediction in predict(runs, evaluator.with_constants(constants))])
         return np.concatenate([weights * errors, _PRIOR_PULL * (steps - (prior - low) / (high - low))])
 
     start = (prior - low) / (high - low)
@@ -173,16 +174,21 @@ def _write_accuracy(held_out: list[Prediction]) -> None:
     by_kind: dict[str, list[Prediction]] = defaultdict(list)
     for prediction in held_out:
         if prediction.measurement.figure in ("step time", "time per token", "throughput"):
-            shards = placed_shards(prediction.measurement.scenario)
-            by_kind[kind_of_run(shards, shards.cluster.gpu_kinds[0].architecture)].append(prediction)
+            scenario = prediction.measurement.scenario
+            by_kind[kind_of_run(placed_shards(scenario), scenario.cluster.gpu_kinds[0].architecture)].append(prediction)
     bands = {kind: score(kind, runs) for kind, runs in sorted(by_kind.items())}
+    largest = {
+        kind: max(coupled_gpus(placed_shards(run.measurement.scenario)) for run in runs)
+        for kind, runs in by_kind.items()
+    }
     tables = {
         "held_out": {
             s.name: {"mean": round(s.mean_error, 4), "ninth_decile": round(s.ninth_decile_error, 4)}
             for s in scores(held_out)
         },
         "bands": {
-            kind: {"runs": band.runs, "share": round(band.ninth_decile_error, 2)} for kind, band in bands.items()
+            kind: {"runs": band.runs, "share": round(band.ninth_decile_error, 2), "max_gpus": largest[kind]}
+            for kind, band in bands.items()
         },
     }
     header = "# Written by the fit: each run's error with its whole family left out of the fit.\n"
@@ -190,13 +196,13 @@ def _write_accuracy(held_out: list[Prediction]) -> None:
 
 
 def main() -> None:
-    table, phase_cache = resource_table("constants.toml"), {}
+    table, evaluator = resource_table("constants.toml"), Evaluator(max_routes=4096)
     asserted = [run for run in published_measurements() if run.is_asserted and run.figure != "verdict"]
     for stage in STAGES:
-        values = fit(table, stage.constants, [run for run in asserted if stage.selects(run)], phase_cache)
+        values = fit(table, stage.constants, [run for run in asserted if stage.selects(run)], evaluator)
         table = _with_values(table, stage.constants, values)
         _rewrite_constants(stage.constants, values)
-    for result in scores(predict(asserted, Constants(table), phase_cache)):
+    for result in scores(predict(asserted, evaluator.with_constants(Constants(table)))):
         print(f"fitted    {result.name}: {result.mean_error:.1%}", flush=True)
     if "--no-held-out" in sys.argv:
         return
@@ -204,9 +210,9 @@ def main() -> None:
     for stage in STAGES:
         runs = [run for run in asserted if stage.selects(run)]
         for family in dict.fromkeys(run.family for run in runs):
-            values = fit(table, stage.constants, [run for run in runs if run.family != family], phase_cache)
+            values = fit(table, stage.constants, [run for run in runs if run.family != family], evaluator)
             constants = Constants(_with_values(table, stage.constants, values))
-            held_out += predict([run for run in runs if run.family == family], constants, phase_cache)
+            held_out += predict([run for run in runs if run.family == family], evaluator.with_constants(constants))
     for result in scores(held_out):
         print(f"held out  {result.name}: {result.mean_error:.1%}")
     _write_accuracy(held_out)

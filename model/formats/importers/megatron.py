@@ -11,11 +11,11 @@ from ...network.wiring import MAX_GPUS
 from ...present.inspection.model_facts import model_rows
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
-from ...workload.job import Job, axis_order, lay_out
+from ...workload.job import Job, axis_order
 from ...workload.megatron_rules import megatron_objections
-from ...workload.mesh import rank_mesh
 from ...workload.model_config import MAX_LAYERS, ModelConfig, read_shape
-from ...workload.rules import grid_problems, job_problems
+from ...workload.rules import job_problems
+from ...workload.shards import Shards
 from .megatron_flags import Flags
 from .reading import Answers, Importer, ImportResult, Question
 from .shell_words import Doubt
@@ -209,7 +209,8 @@ def _sized(keys: dict[str, Any], global_batch: int | None, world: int) -> dict[s
 def _at_world_size(shape: ModelConfig, keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:
     """Whether the layout is valid on this many GPUs, and rank 0's groups if it is."""
     job = read_record(Job, _sized(keys, global_batch, world), "job")
-    layout, order = lay_out(job, shape, True), axis_order(job.rank_order)
+    shards, order = Shards(shape, job, has_flash_attention=True), axis_order(job.rank_order)
+    layout = shards.layout
     multiples = {"tp*cp*pp": job.tp * job.cp * job.pp, "etp*ep*pp": layout.expert_tp * layout.ep * job.pp}
     causes = [
         f"{plural(world, 'GPU')} are not a multiple of {name} = {size}."
@@ -217,12 +218,12 @@ def _at_world_size(shape: ModelConfig, keys: dict[str, Any], global_batch: int |
         if world % size or not world
     ]
     if not causes:
-        causes = [*grid_problems(shape, layout), *job_problems(shape, job, layout)]
+        causes = [*shards.problems, *job_problems(shape, job, layout)]
     if world > MAX_GPUS:
         causes.append(f"The limit is {MAX_GPUS:,} GPUs.")
     if causes:
         return {"valid": False, "cause": causes[0], "dp": None, "microbatches": None}
-    grid, kinds = rank_mesh(layout, order, True), {"tp": "tp", "cp": "cp", "pp": "pipeline"}
+    grid, kinds = shards.mesh, {"tp": "tp", "cp": "cp", "pp": "pipeline"}
     kinds |= {"etp": "expert_tp", "ep": "ep", "edp": "expert_dp"} if shape.experts else {}
     groups = {name: grid.members(kind)[0].tolist() for name, kind in kinds.items()} | {
         "dp": grid.dense[0, :, 0, 0].tolist()
@@ -288,9 +289,9 @@ def read_megatron(text: str) -> ImportResult:
         if cause := _at_world_size(shape, keys, global_batch, gpus).get("cause"):
             raise ShardscopeError(cause)
         scenario, notice = with_room_for(scenario, gpus)
-        tables = {key: value for key, value in scenario.to_dict().items() if key != "placement"}
+        tables = {key: value for key, value in scenario.own_tables().items() if key != "placement"}
         return Adapted(
-            Scenario.from_dict(
+            scenario.rebuilt(
                 tables
                 | {
                     "model": shape_keys | {"vocab": answers.get("vocab", vocab)},

@@ -40,7 +40,9 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
         case "time":
             titles = ("Now", "If dropped") if request.is_preview else ("Baseline", "Now")
             return report_charts.step_time_chart(
-                list(zip(titles, (before, report), strict=True)) if before else [("Step", report)]
+                list(zip(titles, (before, report), strict=True))
+                if before
+                else [("Token" if report.tpot_s else "Step", report)]
             )
         case "latency":
             return report_charts.latency_chart(

@@ -48,7 +48,7 @@ def plan_chart(found: Plan, is_serving: bool) -> Chart:
         Dots("Pareto front", "c1", x[front], y[front], 7, [tip(i) for i in front.tolist()], front.tolist()),
     ]
     winner = found.reports[0]
-    place = [winner.detail.device_bytes.max() / GIB], [winner.tokens_per_s if is_serving else winner.step_time_s]
+    place = [winner.memory_use.device_bytes.max() / GIB], [winner.tokens_per_s if is_serving else winner.step_time_s]
     marks.append(Dots("Best", "text", *place, 11, ["The best layout"], [winner.scenario]))
     y_axis = linear_axis("tokens/s", top * 1.05) if is_serving else linear_axis("step", top, bottom, text=seconds_text)
     return Chart(

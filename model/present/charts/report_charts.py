@@ -1,26 +1,26 @@
 """The charts of one report."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
 
 from ...analysis.calibration import measured_devices
 from ...core.arrays import Floats
+from ...core.caching import cached_on_owner
 from ...core.errors import ShardscopeError
 from ...core.units import GB, GIB, TERA, bytes_text, gib_text, number_text, plural, ranges_text, rate_text, seconds_text
-from ...cost import serving
-from ...engine.costing import PhaseCache
-from ...engine.explain import CAUSE_TITLES, PART_TITLES
-from ...engine.report import Report, evaluate, evaluate_with
-from ...engine.timeline import cut_of, tail_s, timeline_of
-from ...engine.timing import CAUSES
-from ...hardware.constants import fitted_constants
+from ...cost.compute import kernels_by_layer
+from ...cost.site import CAUSES
+from ...engine.evaluator import Evaluator, evaluate
+from ...engine.report import Report
+from ...engine.timeline import timeline_of
+from ...engine.titles import CAUSE_TITLES, PART_TITLES, PASS_TITLES
 from ...network.algorithms import Algorithm, Operation, bus_factor
 from ...network.collectives import Collective
 from ...network.pairs import bandwidth_matrix
 from ...scenario.records import Scenario
+from ...workload.schedules.schedule import Pass
 from ..inspection.sections import Explain
 from .marks import (
     Axis,
@@ -40,10 +40,17 @@ from .marks import (
 
 CAUSE_COLOURS = dict(zip(CAUSES, ("c0", "c1", "c3", "c4", "c2", "c5", "muted", "c6"), strict=True))
 PART_COLOURS = dict(zip(PART_TITLES, ("c0", "c1", "c2", "c4", "c3", "muted"), strict=True))
+_PASS_COLOURS = {Pass.FORWARD: "c0", Pass.BACKWARD: "c2", Pass.INPUT_GRADIENT: "c3", Pass.WEIGHT_GRADIENT: "c4"}
 _MAX_MEMORY_BARS = 144
 _MAX_RULED_GPUS, _MAX_NAMED_RATES = 32, 5
 _MIN_LABELLED_SHARE = 0.09
-_ALGORITHM_TITLES = {"ring": "Ring", "tree": "Tree", "nvls": "In-switch (NVLS)", "direct": "Direct"}
+_ALGORITHM_TITLES = {
+    "ring": "Ring",
+    "tree": "Tree",
+    "nvls": "In-switch (NVLS)",
+    "pat": "Aggregated trees (PAT)",
+    "direct": "Direct",
+}
 
 
 _BAR_PARTS = [
@@ -90,32 +97,33 @@ def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
                 )
                 for row in wide
             ]
-    return Chart("Step time by cause", time_axis(longest_s), rows_axis([name for name, _ in rows], max_ticks=24), marks)
+    title = "Time per token by cause" if rows[-1][1].tpot_s else "Step time by cause"
+    return Chart(title, time_axis(longest_s), rows_axis([name for name, _ in rows], max_ticks=24), marks)
 
 
 def memory_chart(report: Report) -> Chart:
     """A large system has one bar for each run of GPUs: the fullest of them."""
-    detail, title = report.detail, "Memory per GPU"
+    title = "Memory per GPU"
     if not report.memory:
         return empty_chart(title, report.problems[0])
-    order = detail.cluster.slots(None)
+    order = report.cluster.slots(None)
     run = -(-len(order) // _MAX_MEMORY_BARS)
     runs = np.pad(order, (0, -len(order) % run), mode="edge").reshape(-1, run)
-    shown = runs[np.arange(len(runs)), detail.fill[runs].argmax(axis=1)]
+    shown = runs[np.arange(len(runs)), report.memory_use.fill[runs].argmax(axis=1)]
     x, base = np.arange(len(shown)), np.zeros(len(shown))
     marks: list[Mark] = []
     for part, colour in PART_COLOURS.items():
-        sizes = detail.part_bytes(part)[shown] / GIB
+        sizes = report.memory_use.part_bytes(part)[shown] / GIB
         if sizes.any():
             marks.append(
                 Bars(PART_TITLES[part], colour, x - 0.4, x + 0.4, base, base + sizes, Explain(f"memory.{part}"))
             )
             base = base + sizes
-    capacity = detail.cluster.memory_bytes[shown] / GIB
+    capacity = report.cluster.memory_bytes[shown] / GIB
     name = f"Capacity, {gib_text(capacity[0] * GIB)}" if np.ptp(capacity) == 0 else "Capacity"
     marks.append(Line(name, "danger", (x[:, None] + (-0.5, 0.5)).ravel(), np.repeat(capacity, 2), is_dashed=True))
     labelled = x[:: 2 ** max(int(np.ceil(np.log2(len(x) / 12))), 0)]
-    ticks = tuple((float(i), detail.cluster.device_name(runs[i, 0]).partition(" (")[0]) for i in labelled)
+    ticks = tuple((float(i), report.cluster.device_name(runs[i, 0]).partition(" (")[0]) for i in labelled)
     caption = f"Each bar is the fullest of {run} GPUs." if run > 1 else ""
     return Chart(
         title,
@@ -127,7 +135,7 @@ def memory_chart(report: Report) -> Chart:
 
 
 def bandwidth_chart(report: Report) -> Chart:
-    cluster, timing = report.detail.cluster, report.detail.timing
+    cluster, timing = report.cluster, report.timing
     devices, rates = bandwidth_matrix(cluster)
     if not rates.any():
         return empty_chart("GPU-to-GPU bandwidth", "There is no pair of GPUs with a route between them.")
@@ -155,10 +163,10 @@ def bandwidth_chart(report: Report) -> Chart:
             Bars("", "window", edges - 0.01, edges + 0.01, starts, ends),
             Bars("", "window", starts, ends, edges - 0.05, edges + 0.05),
         ]
-    if timing and report.detail.shards:
+    if timing and report.shards:
         place = np.full(cluster.devices, -1)
         place[devices] = np.arange(len(devices))
-        groups = [place[timing.placement[report.detail.shards.mesh.groups(kind).members]] for kind in timing.routed]
+        groups = [place[timing.placement[report.shards.mesh.groups(kind).members]] for kind in timing.traffic.routed]
         pairs = np.concatenate(
             [np.stack([members, np.roll(members, -1, axis=1)], axis=2).reshape(-1, 2) for members in groups]
             or [np.empty((0, 2), int)]
@@ -180,51 +188,54 @@ def bandwidth_chart(report: Report) -> Chart:
 
 
 def timeline_chart(report: Report) -> Chart:
-    timing, title = report.detail.timing, "Pipeline timeline"
+    timing, title = report.timing, "Pipeline timeline"
     if timing is None:
         return empty_chart(title, report.problems[0])
     line = timeline_of(timing)
-    stages, end_s = int(line.stage.max()) + 1, float(line.end_s.max())
-    last_s = end_s + tail_s(timing)
-    y, gap = np.arange(stages), 0.06 * (line.end_s - line.start_s)
-    marks: list[Mark] = [
-        Bars(
-            "Bubble", "faint", 0 * y, 0 * y + end_s, y - 0.4, y + 0.4, Explain("time_s.bubble") if stages > 1 else None
-        )
-    ]
-    for is_backward, name, colour in ((0, "Forward", "c0"), (1, "Backward", "c2")):
-        if (chosen := line.is_backward == is_backward).any():
+    stages, starts_s = len(line.stage_start_s), line.stage_start_s
+    y, ends_s = np.arange(stages), starts_s + line.shown_s
+    last_s = float(ends_s.max()) + line.tail_s
+    bubble = Explain("time_s.bubble") if timing.time_s["bubble"] else None
+    marks: list[Mark] = [Bars("Bubble", "faint", starts_s, ends_s, y - 0.4, y + 0.4, bubble)]
+    drawn_end_s = line.end_s - 0.06 * (line.end_s - line.start_s)
+    for kind, colour in _PASS_COLOURS.items():
+        if (chosen := line.kind == kind).any():
             rows = line.stage[chosen]
-            marks.append(Bars(name, colour, line.start_s[chosen], (line.end_s - gap)[chosen], rows - 0.4, rows + 0.4))
-    if not timing.costing.is_serving:
-        marks.append(Bars("Gradients and update", "c1", 0 * y + end_s, 0 * y + last_s, y - 0.4, y + 0.4))
-    axis, left_out, cut = time_axis(last_s), line.num_microbatches - line.micro_batches_shown, cut_of(timing, line)
-    if cut.skipped_s:
-        gap = 0.006 * last_s
-        marks.append(Bars("", "window", [cut.at_s - gap], [cut.at_s + gap], [-0.5], [stages - 0.5]))
-        before = [tick for tick in axis.ticks if tick[0] < 0.88 * cut.at_s]
-        after = [(x, seconds_text(cut.true_s(x))) for x in np.linspace(cut.at_s, last_s, 4)[1:].tolist()]
-        axis = axis._replace(high=1.03 * last_s, ticks=(*before, (cut.at_s, "…"), *after))
-    caption = f"{left_out:,} of the {line.num_microbatches:,} micro-batches are cut out." * (left_out > 0)
-    return Chart(title, axis, rows_axis([str(s + 1) for s in y], "Stage", 4), marks, caption)
+            marks.append(
+                Bars(PASS_TITLES[kind], colour, line.start_s[chosen], drawn_end_s[chosen], rows - 0.4, rows + 0.4)
+            )
+    if line.tail_s:
+        marks.append(Bars("Gradients and update", "c1", ends_s, ends_s + line.tail_s, y - 0.4, y + 0.4))
+    axis, sentences = time_axis(last_s), []
+    if line.cut_s:
+        gap, at_s = 0.006 * last_s, line.cut_at_s
+        marks.append(Bars("", "window", [at_s - gap], [at_s + gap], [-0.5], [stages - 0.5]))
+        before = [tick for tick in axis.ticks if tick[0] < 0.88 * at_s]
+        after = [(x, seconds_text(line.true_s(x))) for x in np.linspace(at_s, last_s, 4)[1:].tolist()]
+        axis = axis._replace(high=1.03 * last_s, ticks=(*before, (at_s, "…"), *after))
+    if left_out := line.microbatches - line.microbatches_shown:
+        sentences.append(f"{left_out:,} of the {line.microbatches:,} micro-batches are cut out.")
+    if starts_s.any():
+        sentences.append("Each stage starts its next step without waiting for the others.")
+    return Chart(title, axis, rows_axis([str(s + 1) for s in y], "Stage", 4), marks, " ".join(sentences))
 
 
 def roofline_chart(report: Report) -> Chart:
-    costing, title = report.detail.costing, "Roofline"
-    if costing is None or not report.runnable:
+    program, title = report.program, "Roofline"
+    if program is None or not report.runnable:
         return empty_chart(title, report.problems[0])
-    kind = report.detail.cluster.kind_of[report.detail.placement[0]]
-    gpu, inputs = report.detail.cluster.gpu_kinds[kind], costing.inputs[kind]
-    passes = [("Decode, " if costing.is_serving else "", 11, costing.compute[kind].kernels)]
-    if costing.is_serving:
-        passes.append(("Prefill, ", 7, serving.prefill_compute(inputs).kernels))
+    kind = report.cluster.kind_of[report.placement[0]]
+    gpu, inputs = report.cluster.gpu_kinds[kind], program.inputs[kind]
+    passes = [("Decode, " if program.is_serving else "", 11, kernels_by_layer(inputs, program.phase))]
+    if program.is_serving:
+        passes.append(("Prefill, ", 7, kernels_by_layer(inputs, "prefill")))
     marks: list[Mark] = []
     colours: dict[str, str] = {}
     peak, memory_rate = inputs.gpu.linear_peak_flops_per_s, gpu.memory_GBps * GB
     intensities, rates = [peak / memory_rate / 30, peak / memory_rate * 10], [peak]
     for phase, size_px, kernels in passes:
-        for kernel in (kernel for kernel in kernels if np.any(kernel.flops)):
-            flops, moved_bytes, time_s = (float(np.max(value)) for value in kernel[1:])
+        for kernel in (kernel for of_layer in kernels.values() for kernel in of_layer if kernel.flops):
+            flops, moved_bytes, time_s = float(kernel.flops), float(kernel.moved_bytes), float(kernel.time_s)
             intensity, rate = flops / moved_bytes, flops / time_s
             family = next((word for word in ("experts", "MLP") if word in kernel.name), kernel.name)
             name = "" if family in colours else family  # once in the key
@@ -238,7 +249,7 @@ def roofline_chart(report: Report) -> Chart:
     marks.insert(
         0,
         Line(
-            f"{number_text(peak / TERA)} TFLOPS {costing.formats[kind].linear}, {rate_text(memory_rate)}",
+            f"{number_text(peak / TERA)} TFLOPS {program.formats[kind].linear}, {rate_text(memory_rate)}",
             "text",
             np.log10(x),
             np.log10(roof),
@@ -249,18 +260,15 @@ def roofline_chart(report: Report) -> Chart:
         log_axis("FLOPs per byte", x),
         log_axis("TFLOPS", [*roof, *(np.array(rates) / TERA)], 3),
         marks,
-        "Large dots decode, small ones prefill." if costing.is_serving else "The forward pass.",
+        "Large dots decode, small ones prefill." if program.is_serving else "The forward pass.",
     )
 
 
-@lru_cache(maxsize=2)
+@cached_on_owner(max_size=1)
 def _batch_sweep(scenario: Scenario, batches: tuple[int, ...]) -> Floats:
     """Rows of throughput, milliseconds a token, and whether it fits."""
-    phases: PhaseCache = {}
-    reports = (
-        evaluate_with(replace(scenario, job=replace(scenario.job, batch=size)), fitted_constants(), phases)
-        for size in batches
-    )
+    evaluator = Evaluator()
+    reports = (evaluator.evaluate(replace(scenario, job=replace(scenario.job, batch=size))) for size in batches)
     return np.array([(report.tokens_per_s, (report.tpot_s or 0) * 1e3, report.fits) for report in reports]).T
 
 
@@ -297,7 +305,7 @@ def latency_chart(report: Report, swept: Scenario | None = None) -> Chart:
 def collective_chart(report: Report, devices: Sequence[int], operation: Operation, forced: Algorithm | None) -> Chart:
     title = "Bus bandwidth against message size"
     try:
-        collective = Collective(report.detail.cluster, devices, operation)
+        collective = Collective(report.cluster, devices, operation)
         large = collective.run(GIB, forced)
     except ShardscopeError as error:
         return empty_chart(
@@ -324,7 +332,7 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
         sizes, times_us = (
             np.array([point for point in measured.points if 2**10 <= point[0] <= 2**34], dtype=float).reshape(-1, 2).T
         )
-        rates = sizes / times_us / 1e3 * bus_factor(operation, len(devices))
+        rates = sizes / times_us / 1e3 * float(bus_factor(operation, len(devices)))
         tips = [
             f"Measured at {bytes_text(size)}: {number_text(rate)} GB/s" for size, rate in zip(sizes, rates, strict=True)
         ]

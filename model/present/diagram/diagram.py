@@ -1,11 +1,12 @@
 """A cluster's picture in world coordinates: where each device stands, and what lies under a point."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
+from ...core.caching import cached_on_owner
 from ...hardware.mig import MEMORY_SLICES
 from ...network.cluster import Cluster
 from ...network.parts import Element
@@ -271,7 +272,9 @@ def layer_of_part(kind: str) -> int:
     return {"nvswitch": NVLINK, "nic": NETWORK}.get(kind, HOST)
 
 
-_cached_diagram = lru_cache(maxsize=3)(Diagram)
+@cached_on_owner(max_size=2)
+def _cached_diagram(cluster: Cluster, elevation: bool) -> Diagram:
+    return Diagram(cluster, elevation)
 
 
 def diagram_of(cluster: Cluster, elevation: bool | None = None) -> Diagram:

@@ -1,12 +1,13 @@
 """Units in their racks and scalable units, under the leaf, spine and core rows."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Flags, Floats
+from ...core.caching import cached_on_owner
 from ...network.parts import Element
 from ...network.unit import Unit
 from ...network.wiring import ClusterWiring
@@ -344,4 +345,6 @@ class Hall:
         return chosen
 
 
-lay_out_hall = lru_cache(maxsize=3)(Hall)
+@cached_on_owner(max_size=2)
+def lay_out_hall(wiring: ClusterWiring, elevation: bool) -> Hall:
+    return Hall(wiring, elevation)

@@ -12,7 +12,8 @@ from ...core.arrays import Floats, Ints
 from ...core.errors import ShardscopeError
 from ...core.units import GIB, plural, seconds_text
 from ...engine.report import Report
-from ...engine.timeline import NO_CUT, Cut, cut_of, tail_s, timeline_of
+from ...engine.timeline import timeline_of
+from ...engine.titles import PASS_TITLES
 from ...network.algorithms import Algorithm, Operation
 from ...network.collectives import Collective, Hop
 from ...network.flows import domains_of
@@ -26,6 +27,7 @@ _MAX_CHUNKS = 96
 _MAX_RINGS = 6
 _MAX_SENDERS = 8
 _MAX_SENDERS_OF_ALL_STAGES = 128
+_PASS_LETTERS = "FBBW"
 _SEND_SHARE = 0.45  # of a pass: a real send is too brief to see
 
 
@@ -60,12 +62,12 @@ class Playback:
         spells: list[BusyInterval],
         captions: list[tuple[float, str]],
         duration_s: float,
-        cut: Cut = NO_CUT,
+        true_s: Callable[[float], float] = float,
     ) -> None:
         """A caption holds from its time on. A single step stops there, or in a collective halfway through the hop."""
         self._trips, self._spells, self._captions = trips, spells, captions
         self._trip_times = np.array([trip[:2] for trip in trips]).reshape(-1, 2)
-        self._cut = cut
+        self._true_s = true_s  # where repeats are cut out
         self._starts = [time_s for time_s, _ in captions]
         ends = [*self._starts, duration_s]
         self.stops = ends if spells else [0.0, *((a + b) / 2 for a, b in pairwise(ends)), duration_s]
@@ -86,7 +88,7 @@ class Playback:
         return Frame(
             chunks,
             [spell for spell in self._spells if spell.start_s <= time_s < spell.end_s],
-            f"{seconds_text(self._cut.true_s(time_s))}: {caption}",
+            f"{seconds_text(self._true_s(time_s))}: {caption}",
         )
 
     def stop_from(self, time_s: float, direction: int) -> float:
@@ -172,15 +174,26 @@ def _direct_rounds(collective: Collective, tracks: Tracks) -> Iterator[Round]:
         )
 
 
+def _pat_rounds(collective: Collective, tracks: Tracks) -> Iterator[Round]:
+    devices = collective.devices.tolist()
+    shifts = [2**power for power in range((len(devices) - 1).bit_length())]
+    for shift in shifts if collective.operation == "reduce_scatter" else reversed(shifts):
+        targets = devices[shift:] + devices[:shift]
+        moves: list[Move] = [
+            (partial(tracks.between, *hop, i), i) for i, hop in enumerate(zip(devices, targets, strict=True))
+        ]
+        yield f"Each GPU sends a bundle of slices to the one {plural(shift, 'place')} on", moves
+
+
 def play_collective(
     diagram: Diagram, devices: Sequence[int], operation: Operation, algorithm: Algorithm | None
 ) -> Playback:
     """Of 1 GiB."""
     if len(devices) > MAX_PLAYED_GPUS:
         raise ShardscopeError(f"A collective can be played on up to {MAX_PLAYED_GPUS} GPUs: select some.")
-    collective, tracks = Collective(diagram.cluster, devices, operation), Tracks(diagram)
+    collective, tracks = Collective(diagram.cluster, devices, operation), Tracks(diagram, np.array(devices), operation)
     result = collective.run(GIB, algorithm)
-    makers = {"ring": _ring_rounds, "nvls": _switch_rounds, "direct": _direct_rounds}
+    makers = {"ring": _ring_rounds, "nvls": _switch_rounds, "pat": _pat_rounds, "direct": _direct_rounds}
     rounds = list(
         _tree_rounds(collective.tree(), tracks)
         if result.algorithm == "tree"
@@ -199,26 +212,22 @@ def play_collective(
 
 def play_step(diagram: Diagram, report: Report) -> Playback:
     """The slowest pipeline's timeline. The other replicas keep step with it."""
-    timing = report.detail.timing
+    timing = report.timing
     if timing is None:
         raise ShardscopeError(f"There is no step to play. {report.problems[0]}")
     if (stages := report.scenario.job.pp) > _MAX_PLAYED_STAGES:
         raise ShardscopeError(f"A step can be played with up to {_MAX_PLAYED_STAGES} pipeline stages, not {stages:,}.")
-    line, tracks, shards = timeline_of(timing), Tracks(diagram), timing.costing.shards
+    line, tracks, shards = timeline_of(timing), Tracks(diagram, timing.placement, "send_recv"), timing.program.shards
     devices = timing.placement[shards.mesh.dense].reshape(shards.layout.pp, shards.layout.dp, -1)
     trips, spells, captions = [], [], {}
     senders_shown = min(_MAX_SENDERS, _MAX_SENDERS_OF_ALL_STAGES // stages)
-    for stage, micro_batch, is_backward, start_s, end_s, is_sent in zip(
-        *(column.tolist() for column in line[:6]), strict=True
-    ):
-        direction, colour = "Backward" if is_backward else "Forward", micro_batch % CATEGORIES
-        spells.append(BusyInterval(start_s, end_s, devices[stage].ravel(), colour, f"{direction[0]}{micro_batch + 1}"))
-        captions[round(start_s, 12)] = f"{direction} pass of micro-batch {micro_batch + 1} on stage {stage + 1}"
-        senders, receivers = (
-            devices[each % len(devices), line.replica, :senders_shown].tolist()
-            for each in (stage, stage + 1 - 2 * is_backward)
-        )
-        for i, hop in enumerate(zip(senders, receivers, strict=True) if is_sent and len(devices) > 1 else ()):
+    columns = line.stage, line.kind, line.microbatch, line.start_s, line.end_s, line.next_stage
+    for stage, kind, micro_batch, start_s, end_s, next_stage in zip(*(each.tolist() for each in columns), strict=True):
+        colour, label = micro_batch % CATEGORIES, f"{_PASS_LETTERS[kind]}{micro_batch + 1}"
+        spells.append(BusyInterval(start_s, end_s, devices[stage].ravel(), colour, label))
+        captions[round(start_s, 12)] = f"{PASS_TITLES[kind]}: micro-batch {micro_batch + 1} on stage {stage + 1}"
+        senders, receivers = (devices[each, line.replica, :senders_shown].tolist() for each in (stage, next_stage))
+        for i, hop in enumerate(zip(senders, receivers, strict=True) if next_stage != stage else ()):
             trips.append(
                 Trip(
                     end_s - _SEND_SHARE * (end_s - start_s),
@@ -229,21 +238,21 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
                 )
             )
     end_s = float(line.end_s.max())
-    duration_s = end_s + tail_s(timing)
+    duration_s = end_s + line.tail_s
     if duration_s > end_s:
         captions[end_s] = (
             "Replicas sum their gradients, and the optimizer updates the weights"
-            if "dp" in timing.routed
+            if "dp" in timing.traffic.routed
             else "The optimizer updates the weights"
         )
         spells.append(BusyInterval(end_s, duration_s, devices.ravel(), CATEGORIES - 1, "Update"))
         rings = (
             np.sort(timing.placement[shards.mesh.members("dp")])
-            if "dp" in timing.routed
+            if "dp" in timing.traffic.routed
             else np.empty((0, 1), dtype=int)
         )
         hops = np.stack([rings, np.roll(rings, -1, axis=1)], axis=2).reshape(-1, 2)[:_MAX_CHUNKS].tolist()
         trips += [
             Trip(end_s, duration_s, partial(tracks.between, *hop, i), CATEGORIES - 1, "∑") for i, hop in enumerate(hops)
         ]
-    return Playback(trips, spells, sorted(captions.items()), duration_s, cut_of(timing, line))
+    return Playback(trips, spells, sorted(captions.items()), duration_s, line.true_s)

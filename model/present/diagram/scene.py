@@ -1,13 +1,13 @@
 """What a report puts on its diagram: colour roles, labels and marks. The painter adds nothing of its own."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
+from ...core.caching import cached_on_owner
 from ...core.units import GIB, gib_text
 from ...engine.report import Report
 from ...network.parts import Element
@@ -90,10 +90,9 @@ class Scene:
     def __init__(self, report: Report, look: Look) -> None:
         self.report = report
         self.look = look
-        self.detail = detail = report.detail
-        self.diagram: Diagram = diagram_of(detail.cluster, look.elevation)
-        self.placement = detail.placement if look.shards else detail.placement[:0]
-        self.count_on = np.bincount(self.placement, minlength=detail.cluster.devices)
+        self.diagram: Diagram = diagram_of(report.cluster, look.elevation)
+        self.placement = report.placement if look.shards else report.placement[:0]
+        self.count_on = np.bincount(self.placement, minlength=report.cluster.devices)
 
     def prepare(self) -> None:
         """Works out ahead what is slow in a first picture, and is kept by the report or the diagram."""
@@ -105,8 +104,8 @@ class Scene:
     def pair_load(self) -> Floats:
         """The busier direction of each pair of channels."""
         if not self.look.load:
-            return np.zeros(self.detail.cluster.wiring.channels // 2)
-        load = self.detail.channel_load(self.look.traffic)
+            return np.zeros(self.report.cluster.wiring.channels // 2)
+        load = self.report.link_loads.busy_share(self.look.traffic)
         return np.maximum(load[::2], load[1::2])
 
     @cached_property
@@ -122,7 +121,7 @@ class Scene:
 
     @cached_property
     def _category_of_rank(self) -> Ints:
-        shards = self.detail.shards
+        shards = self.report.shards
         if shards is None or not len(self.placement):
             return np.empty(0, dtype=np.intp)
         if self.look.colour_by != "group":
@@ -136,7 +135,7 @@ class Scene:
         """A category, or a step of the ramp."""
         if not self.uses_ramp:
             return self._category_of_rank % SHADES
-        shares = self.detail.fill if self.look.colour_by == "memory" else self.detail.device_busy_share()
+        shares = self.report.memory_use.fill if self.look.colour_by == "memory" else self.report.gpu_busy_share()
         return np.minimum(shares[self.placement] * RAMP_STEPS, RAMP_STEPS - 1).astype(np.intp)
 
     @property
@@ -152,18 +151,19 @@ class Scene:
 
     @cached_property
     def overflowing(self) -> Ints:
-        return np.flatnonzero((self.detail.fill > 1) & (self.count_on > 0))
+        return np.flatnonzero((self.report.memory_use.fill > 1) & (self.count_on > 0))
 
     @cached_property
     def stranded(self) -> Ints:
         """The devices whose shards cannot run."""
-        return np.unique(self.placement[self.detail.is_blocked[: len(self.placement)]])
+        return np.unique(self.placement[self.report.is_stranded[: len(self.placement)]])
 
     def chip_texts(self, rank: int) -> tuple[tuple[str, ...], ...]:
-        return _chip_texts_of(self.detail.shards)(rank)
+        assert self.report.shards
+        return _chip_texts(self.report.shards, rank)
 
     def memory_texts(self, device: int) -> list[str]:
-        used, capacity = self.detail.device_bytes[device], self.detail.cluster.memory_bytes[device]
+        used, capacity = self.report.memory_use.device_bytes[device], self.report.cluster.memory_bytes[device]
         if used > capacity:
             over = gib_text(used - capacity)
             return [f"{over} over", f"+{over}", f"+{math.ceil((used - capacity) / GIB)}G", "!"]
@@ -171,7 +171,7 @@ class Scene:
 
     @cached_property
     def faults(self) -> dict[Element, float]:
-        return self.detail.cluster.health.of_element
+        return self.report.cluster.health.of_element
 
     def area_of(self, selection: Selection) -> Rect | None:
         """The selection, with enough around it to tell where it is."""
@@ -186,7 +186,7 @@ class Scene:
         return _hall_wire_health(self.diagram)
 
 
-@lru_cache(maxsize=2)
+@cached_on_owner(max_size=1)
 def _hall_wire_health(diagram: Diagram) -> Floats:
     """0 for the wires that nothing can cross."""
     hall, cluster = diagram.hall, diagram.cluster
@@ -199,12 +199,7 @@ def _hall_wire_health(diagram: Diagram) -> Floats:
     return (is_alive & ~hall.wires_of(tuple(dead))).astype(float)
 
 
-@lru_cache(maxsize=2)
-def _chip_texts_of(shards: Shards) -> Callable[[int], tuple[tuple[str, ...], ...]]:
-    """One cache for each job, so that an old job's labels do not keep its cluster alive."""
-    return lru_cache(maxsize=2048)(partial(_chip_texts, shards))
-
-
+@cached_on_owner(max_size=2048)
 def _chip_texts(shards: Shards, rank: int) -> tuple[tuple[str, ...], ...]:
     """The lines of a chip's label, from the fullest form to the briefest."""
     layers, slices = shards.layers_label(shards.mesh.stage_of[rank]), shards.slice_labels(rank)

@@ -4,16 +4,24 @@ from functools import cache
 
 import numpy as np
 
-from ...core.arrays import Floats
+from ...core.arrays import Floats, Ints
+from ...network.algorithms import Operation
+from ...network.flows import side_of
 from ...network.pairs import route_elements
 from ...network.parts import Element
+from ...network.relays import Relays
+from ...network.rings import ring_relays
 from .diagram import Diagram
 from .wires import middle
 
 
 class Tracks:
-    def __init__(self, diagram: Diagram) -> None:
+    def __init__(self, diagram: Diagram, devices: Ints, operation: Operation) -> None:
+        """For messages among `devices`, which alone may relay them."""
         self._diagram = diagram
+        self._devices = devices
+        self._operation: Operation = operation
+        self._relays = Relays(diagram.cluster, devices)
         self._wire_of_link = [
             {links[0]: wire for wire, links in reversed(list(enumerate(wires.subjects))) if len(links) == 1}
             for wires in diagram.hall.unit_wires
@@ -31,10 +39,19 @@ class Tracks:
         count = 1 + int(np.argmin(np.append((segments[1:, :2] == segments[:-1, 2:]).all(axis=1), False)))
         return np.vstack([segments[:1, :2], segments[:count, 2:]]) + hall.unit_rects[element.owner, :2]
 
+    def _route(self, source: int, target: int, stripe: int) -> list[Element]:
+        cluster, through = self._diagram.cluster, ()
+        if self._operation != "send_recv":
+            side = side_of(
+                cluster, self._devices[cluster.unit_of[self._devices] == cluster.unit_of[source]], self._relays
+            )
+            through = side.endpoints if self._operation == "all_to_all" else ring_relays(side.paths, side.endpoints)
+        return route_elements(cluster, source, target, stripe, self._relays, through)
+
     def _between(self, source: int, target: int, stripe: int = 0) -> Floats:
         """`stripe` chooses among the switches that share the traffic."""
         line = np.array([middle(self._diagram.device_rects[source])])
-        for element in route_elements(self._diagram.cluster, source, target, stripe):
+        for element in self._route(source, target, stripe):
             points = self._points_of(element)
             line = np.vstack(
                 [line, points[:: 1 if np.hypot(*(points[0] - line[-1])) <= np.hypot(*(points[-1] - line[-1])) else -1]]
@@ -44,7 +61,7 @@ class Tracks:
     def to_switch(self, device: int, peer: int, stripe: int) -> Floats:
         """The first half of the way to a peer on the same switches."""
         (link, *_), line = (
-            route_elements(self._diagram.cluster, device, peer, stripe),
+            self._route(device, peer, stripe),
             self.between(device, peer, stripe),
         )
         return line[: 1 + len(self._points_of(link))]

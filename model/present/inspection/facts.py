@@ -4,8 +4,8 @@ import numpy as np
 
 from ...core.arrays import Ints
 from ...core.units import bytes_text, gib_text, plural, ranges_text, rate_text, seconds_text, share_text
-from ...engine.explain import CAUSE_TITLES, PART_TITLES
 from ...engine.report import Report
+from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from ...network.channels import element_channels, element_title
 from ...network.pairs import find_route
 from ...network.parts import Element, element_name
@@ -18,13 +18,13 @@ _MAX_LISTED = 6
 
 
 def selected_devices(report: Report, selection: Selection) -> list[int]:
-    return list(dict.fromkeys([*report.detail.placement[list(selection.ranks)].tolist(), *selection.devices]))
+    return list(dict.fromkeys([*report.placement[list(selection.ranks)].tolist(), *selection.devices]))
 
 
 def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
     """By title: the groups of more than one rank that this rank is in."""
-    assert report.detail.shards
-    grid, layout = report.detail.shards.mesh, report.detail.shards.layout
+    assert report.shards
+    grid, layout = report.shards.mesh, report.shards.layout
     found = {}
     for kind in ("tp", "cp", *(("ep",) if layout.ep > 1 else ()), "dp", "pipeline"):
         members = grid.members(kind)
@@ -38,7 +38,7 @@ def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
 
 
 def facts_about(report: Report, selection: Selection, baseline: Report | None = None) -> list[Section]:
-    devices, cluster = selected_devices(report, selection), report.detail.cluster
+    devices, cluster = selected_devices(report, selection), report.cluster
     if selection.elements:
         about, *rest = _elements(report, selection.elements)
         return [about, *fault_sections(report, selection.elements), *rest]
@@ -87,7 +87,7 @@ def time_section(report: Report) -> Section | None:
 
 
 def memory_section(report: Report) -> Section | None:
-    return _memory(report, report.detail.fullest_device, "Fullest GPU") if report.memory else None
+    return _memory(report, report.memory_use.fullest_device, "Fullest GPU") if report.memory else None
 
 
 def step_sections(report: Report) -> list[Section]:
@@ -95,18 +95,17 @@ def step_sections(report: Report) -> list[Section]:
 
 
 def _memory(report: Report, device: int, title: str) -> Section:
-    detail = report.detail
-    parts = detail.memory_of(device)._asdict()
+    parts = report.memory_use.of_device(device)
     rows = [
         Row(PART_TITLES[part], gib_text(size), Explain(f"memory.{part}", device))
         for part, size in parts.items()
         if size
     ]
-    free_bytes = detail.cluster.memory_bytes[device] - detail.device_bytes[device]
+    free_bytes = report.cluster.memory_bytes[device] - report.memory_use.device_bytes[device]
     rows.append(Row("Free" if free_bytes >= 0 else "Over by", gib_text(abs(free_bytes))))
     return Section(
-        f"{title}: {gib_text(detail.device_bytes[device]).split()[0]} of "
-        f"{gib_text(detail.cluster.memory_bytes[device])}",
+        f"{title}: {gib_text(report.memory_use.device_bytes[device]).split()[0]} of "
+        f"{gib_text(report.cluster.memory_bytes[device])}",
         rows,
     )
 
@@ -116,15 +115,15 @@ def _health_row(health: float) -> list[Row]:
 
 
 def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Section]:
-    detail, cluster = report.detail, report.detail.cluster
-    element, ranks = cluster.gpu_element(cluster.gpu_of[device]), detail.ranks_on(device).tolist()
+    cluster = report.cluster
+    element, ranks = cluster.gpu_element(cluster.gpu_of[device]), report.ranks_on(device).tolist()
     rows = [
         Row("Kind", cluster.gpu_kinds[cluster.kind_of[device]].name),
         Row("Name", element_name(cluster.wiring, element)),
     ]
     rows += _health_row(float(cluster.speed[device]))
-    if detail.timing and ranks:
-        rows.append(Row("Computes for", f"{share_text(detail.device_busy_share()[device])} of the step"))
+    if report.timing and ranks:
+        rows.append(Row("Computes for", f"{share_text(report.gpu_busy_share()[device])} of the step"))
     sections = [Section(cluster.device_name(device), rows, "" if ranks else "Idle.")]
     sections += [_shard(report, rank) for rank in (chosen or ranks)[:_MAX_LISTED]]
     if ranks:
@@ -133,45 +132,39 @@ def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Sectio
 
 
 def _shard(report: Report, rank: int) -> Section:
-    detail = report.detail
-    assert detail.shards
-    shards, grid = detail.shards, detail.shards.mesh
-    rows = [Row("Layers", ranges_text(layer for run in shards.layer_ranges[grid.stage_of[rank]] for layer in run))]
+    assert report.shards
+    shards, grid = report.shards, report.shards.mesh
+    runs = shards.partition.layers_of_stage[grid.stage_of[rank]]
+    rows = [Row("Layers", ranges_text(layer for run in runs for layer in run) if runs else "none")]
     if shards.model.experts:
         rows.append(Row("Experts", ranges_text(shards.experts_held(rank))))
     for title, ranks in groups_of_rank(report, rank).items():
         rows.append(
             Row(
                 title,
-                f"GPUs {ranges_text(detail.cluster.gpu_of[detail.placement[ranks]].tolist(), 3)}",
+                f"GPUs {ranges_text(report.cluster.gpu_of[report.placement[ranks]].tolist(), 3)}",
                 Selection(tuple(ranks.tolist())),
             )
         )
-    remark = (
-        "It cannot run here."
-        if detail.is_blocked[rank]
-        else "Pinned."
-        if rank in report.scenario.placement.pinned
-        else ""
-    )
+    remark = "Pinned." if rank in report.scenario.placement.pinned else ""
+    if report.is_stranded[rank]:
+        remark = "It cannot run here."
     return Section(f"Rank {rank}: {shards.label(rank)}", rows, remark)
 
 
 def _traffic(report: Report, channels: Ints, share: float = 1.0) -> Section:
-    timing = report.detail.timing
-    if timing is None or not len(channels):
+    if not (report.link_loads.of_job and len(channels)):
         return Section("Traffic", [], "None: no job is running.")
-    rows = []
-    for cause, loads in timing.channel_bytes.items():
-        out, back = share * loads[channels].sum(), share * loads[channels ^ 1].sum()
-        if out or back:
-            both = (
-                f"{bytes_text(out)} each way"
-                if np.isclose(out, back)
-                else f"{bytes_text(out)} out, {bytes_text(back)} in"
-            )
-            rows.append(Row(CAUSE_TITLES[cause], both))
-    busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
+    rows, names = [], report.scenario.job_names
+    for job, load in report.link_loads.of_job.items():
+        for cause, loads in load.bytes_by_cause.items():
+            out, back = share * loads[channels].sum(), share * loads[channels ^ 1].sum()
+            label = f"{names[job]}: {CAUSE_TITLES[cause].lower()}" if len(names) > 1 else CAUSE_TITLES[cause]
+            if out and np.isclose(out, back):
+                rows.append(Row(label, f"{bytes_text(out)} each way"))
+            elif out or back:
+                rows.append(Row(label, f"{bytes_text(out)} out, {bytes_text(back)} in"))
+    busy = report.link_loads.busy_share()[np.concatenate([channels, channels ^ 1])].max()
     return Section(
         "Traffic in a step",
         [*rows, Row("Busiest link", f"busy for {share_text(busy)}")] if rows else [],
@@ -181,7 +174,7 @@ def _traffic(report: Report, channels: Ints, share: float = 1.0) -> Section:
 
 def _link_rows(report: Report, element: Element) -> tuple[list[Row], float]:
     """With the link's share of its channel."""
-    cluster = report.detail.cluster
+    cluster = report.cluster
     unit, health = cluster.wiring.unit(element.owner), cluster.health.unit_links(element.owner)
     link, channel = (
         unit.links[element.index],
@@ -198,14 +191,14 @@ def _link_rows(report: Report, element: Element) -> tuple[list[Row], float]:
 
 
 def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
-    cluster, element = report.detail.cluster, elements[0]
+    cluster, element = report.cluster, elements[0]
     wiring, fabric = cluster.wiring, cluster.fabric
     channels = np.unique(np.concatenate([element_channels(wiring, each) for each in elements]))
     if len(elements) > 1:
         rows = [
             Row(element_title(wiring, each), "", Selection(elements=(each,))) for each in elements[: 3 * _MAX_LISTED]
         ]
-        busy = report.detail.channel_load()[np.concatenate([channels, channels ^ 1])].max()
+        busy = report.link_loads.busy_share()[np.concatenate([channels, channels ^ 1])].max()
         return [
             Section(f"{len(elements):,} links and parts", [Row("Busiest link", f"busy for {share_text(busy)}"), *rows])
         ]
@@ -250,13 +243,12 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
 
 
 def _users(report: Report, channels: Ints) -> Section:
-    timing, rows = report.detail.timing, []
-    for kind, routed in timing.routed.items() if timing else ():
-        assert report.detail.shards
-        channel, group, _ = routed.entries()
-        groups = np.unique(group[np.isin(channel // 2, channels // 2)])
+    timing, rows = report.timing, []
+    for kind, routed in timing.traffic.routed.items() if timing else ():
+        assert report.shards
+        groups = np.unique(routed.flows.group[np.isin(routed.flows.channel // 2, channels // 2)])
         if len(groups):
-            ranks = np.unique(report.detail.shards.mesh.groups(kind).members[groups])
+            ranks = np.unique(report.shards.mesh.groups(kind).members[groups])
             rows.append(
                 Row(
                     f"{GROUP_NOUNS[kind].capitalize()}s",
@@ -268,7 +260,7 @@ def _users(report: Report, channels: Ints) -> Section:
 
 
 def _route(report: Report, source: int, target: int) -> Section:
-    route = find_route(report.detail.cluster, source, target)
+    route = find_route(report.cluster, source, target)
     if route is None:
         return Section("Route", [], "There is no route between these GPUs.")
     return Section(
@@ -279,14 +271,14 @@ def _route(report: Report, source: int, target: int) -> Section:
 
 
 def _many(report: Report, devices: list[int], ranks: tuple[int, ...]) -> Section:
-    detail, cluster = report.detail, report.detail.cluster
-    fullest = devices[int(detail.fill[devices].argmax())]
+    cluster = report.cluster
+    fullest = devices[int(report.memory_use.fill[devices].argmax())]
     rows = [
         Row("GPUs", ranges_text(devices)),
         Row("Spread over", plural(len(set(cluster.unit_of[devices].tolist())), cluster.wiring.machine.unit_noun)),
         Row(
             "Fullest",
-            f"{cluster.device_name(fullest)}, {share_text(detail.fill[fullest])}",
+            f"{cluster.device_name(fullest)}, {share_text(report.memory_use.fill[fullest])}",
             Selection(devices=(fullest,)),
         ),
     ]

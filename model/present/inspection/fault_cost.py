@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from ...core.units import seconds_text, share_text
-from ...engine.explain import CAUSE_TITLES
-from ...engine.report import Report, evaluate
+from ...engine.evaluator import evaluate
+from ...engine.report import Report
+from ...engine.titles import CAUSE_TITLES
 from ...network.channels import describe_channel
 from ...network.parts import Element
 from ...scenario.edits import with_health
@@ -15,7 +16,7 @@ _MIN_SHARE = 0.0005
 
 def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]:
     """The job as it is, against the same job with these parts repaired. Nothing if none of them is faulty."""
-    cluster = report.detail.cluster
+    cluster = report.cluster
     faulty = [element for element in elements if element in cluster.health.of_element]
     if not (faulty and report.time_s and report.step_time_s):
         return []
@@ -23,14 +24,18 @@ def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]
     if not (repaired.time_s and repaired.step_time_s):
         return []
     lost_s, min_s = report.step_time_s - repaired.step_time_s, _MIN_SHARE * repaired.step_time_s
+    rows = []
+    lost_share = 1 - (report.tokens_per_s or 0) / (repaired.tokens_per_s or 1)
+    if report.tpot_s and lost_share >= _MIN_SHARE:  # a replica may be slow or down while the others carry on
+        rows.append(Row("Throughput", f"−{share_text(lost_share)}"))
     if lost_s < min_s:
-        return [Section(title, [], "None: the step is no slower.")]
-    rows = [Row("Step", f"+{seconds_text(lost_s)}, {share_text(lost_s / repaired.step_time_s)}")]
+        return [Section(title, rows, "" if rows else "None: the step is no slower.")]
+    rows.append(Row("Step", f"+{seconds_text(lost_s)}, {share_text(lost_s / repaired.step_time_s)}"))
     added_s = {cause: time_s - repaired.time_s[cause] for cause, time_s in report.time_s.items()}
     for cause in sorted(added_s, key=added_s.__getitem__, reverse=True):
         if added_s[cause] >= min_s:
             rows.append(Row(CAUSE_TITLES[cause], f"+{seconds_text(added_s[cause])}", Explain(f"time_s.{cause}")))
-    now, before = (each.detail.channel_load() * (each.step_time_s or 0) for each in (report, repaired))
+    now, before = (each.link_loads.step_bytes(each.number) * each.cluster.s_per_byte for each in (report, repaired))
     channel = int((now - before).argmax())
     if now[channel] - before[channel] >= min_s:
         link = describe_channel(cluster, channel)

@@ -50,7 +50,7 @@ def key_figures(report: Report) -> list[Figure]:
                 Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
             ]
         else:
-            per_gpu = report.tokens_per_s / int((report.detail.device_bytes > 0).sum())
+            per_gpu = report.tokens_per_s / len(report.gpus_in_use)
             figures += [
                 Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False),
                 Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
@@ -84,15 +84,16 @@ def verdict_sentence(report: Report, is_brief: bool = False) -> tuple[str, str]:
     if report.problems:
         return " ".join(report.problems), "danger" if report.scenario.model else "muted"
     text = (is_brief and report.bottleneck.brief) or report.bottleneck.text
-    return (text, "") if report.fits else (f"{report.detail.overflow_text()} {text}", "danger")
+    troubles = [report.loss_text, "" if report.fits else report.memory_use.overflow_text()]
+    return " ".join(filter(None, [*troubles, text])), "danger" if any(troubles) else ""
 
 
 def job_summary(report: Report) -> str:
-    shards, costing = report.detail.shards, report.detail.costing
-    if shards is None or costing is None:
+    shards, program = report.shards, report.program
+    if shards is None or program is None:
         return ""
     job, layout = shards.job, shards.layout
-    formats = costing.formats[0]
+    formats = program.formats[0]
     if job.is_serving:
         settings = {
             f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out": True,
@@ -102,10 +103,10 @@ def job_summary(report: Report) -> str:
             "classic stack": job.stack == "classic",  # the other two serve alike
         }
     else:
-        partly = f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputes_all < 1)
+        partly = f" of {share_text(job.recompute_share)} of the layers" * (0 < layout.recomputed_share < 1)
         settings = {
             f"{layout.vpp} chunks a stage": layout.vpp > 1,
-            "GPipe": layout.is_gpipe and layout.pp > 1,
+            shards.schedule.title: layout.schedule != "1f1b" and layout.pp > 1,
             f"{layout.global_batch:,} × {layout.seq_len:,} tokens": True,
             f"micro-batch {layout.micro_batch}": layout.micro_batch > 1,
             f"ZeRO-{job.zero}"
@@ -119,7 +120,7 @@ def job_summary(report: Report) -> str:
         f"expert imbalance {job.expert_imbalance:g}": shards.model.experts and job.expert_imbalance > 1,
         f"rank order {job.rank_order}": job.rank_order != MEGATRON_ORDER,
         "hand-set stages": job.layers_per_stage,
-        f"{report.scenario.placement.gpus_per_unit} GPUs a {shards.cluster.wiring.machine.unit_noun}": (
+        f"{report.scenario.placement.gpus_per_unit} GPUs a {report.cluster.wiring.machine.unit_noun}": (
             report.scenario.placement.gpus_per_unit
         ),
     }
@@ -128,7 +129,7 @@ def job_summary(report: Report) -> str:
 
 
 def scenario_title(report: Report) -> str:
-    scenario, system = report.scenario, report.detail.cluster.wiring.title
+    scenario, system = report.scenario, report.cluster.wiring.title
     return scenario.title or (f"{scenario.model.title} on {system}" if scenario.model else system)
 
 
@@ -144,7 +145,7 @@ def assumptions_line(report: Report) -> str:
 
 def layout_summary(report: Report) -> str:
     """The settings that the planner chooses, leaving out those at their default."""
-    assert report.detail.shards
+    assert report.shards
     job = report.scenario.job
     extras = {
         f"{job.vpp} chunks": job.vpp > 1,
@@ -153,4 +154,4 @@ def layout_summary(report: Report) -> str:
     }
     extras[f"{job.recompute} recompute"] = job.recompute != "none"
     shown = [f"batch {job.batch}"] if job.is_serving else [text for text, applies in extras.items() if applies]
-    return ", ".join([report.detail.shards.summary(), *shown])
+    return ", ".join([report.shards.summary(), *shown])

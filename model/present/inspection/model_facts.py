@@ -4,7 +4,7 @@ from typing import Any
 
 from ...core.units import bytes_text, count_text
 from ...workload.model_config import ModelConfig
-from ...workload.parameters import active_parameters, kv_elements_per_token, total_parameters
+from ...workload.totals import active_parameters, cached_elements_per_token, total_parameters
 from .sections import Row
 
 
@@ -13,7 +13,7 @@ def model_counts(shape: ModelConfig) -> dict[str, Any]:
         "name": shape.title,
         "params_total": total_parameters(shape),
         "params_active": active_parameters(shape),
-        "kv_bytes_per_token": round(2 * shape.layers * kv_elements_per_token(shape, 1)),
+        "kv_bytes_per_token": round(2 * cached_elements_per_token(shape)),
         "windowed_layers": int(shape.windowed_layers.sum()),
         "window": shape.sliding_window or None,
         **{key: getattr(shape, key) for key in ("layers", "hidden", "ffn", "heads", "kv_heads", "vocab", "experts")},

@@ -11,22 +11,26 @@ PLACE_HINT = "GPU 12, rank 3, rack 5, box 2, SU 1, leaf2, u0/nic3 or the bottlen
 
 
 def _of_element(report: Report, element: Element) -> Selection:
-    wiring = report.detail.cluster.wiring
+    wiring = report.cluster.wiring
     if element.kind == "part" and element.index < wiring.unit(element.owner).gpus:
         return Selection(devices=(int(wiring.first_gpu[element.owner]) + element.index,))
     return Selection(elements=(element,))
 
 
 def find_place(report: Report, text: str) -> Selection:
-    detail, wiring = report.detail, report.detail.cluster.wiring
+    wiring = report.cluster.wiring
     words = text.strip().lower()
     if words.removeprefix("the ").strip() == "bottleneck":
         if report.fits and report.runnable:
             return _of_element(report, find_element(wiring, report.bottleneck.where))
-        if not len(detail.placement):
+        if not len(report.placement):
             raise ShardscopeError(f"There is no bottleneck. {report.problems[0]}")
         return Selection(
-            devices=(int(detail.placement[detail.is_blocked][0]) if detail.is_blocked.any() else detail.fullest_device,)
+            devices=(
+                int(report.placement[report.is_stranded][0])
+                if report.is_stranded.any()
+                else report.memory_use.fullest_device,
+            )
         )
     match = re.fullmatch(r"(gpu|rank|rack|box|unit|u|su|scalable unit|)\s*(\d{1,9})", words)
     if match is None:
@@ -39,7 +43,7 @@ def find_place(report: Report, text: str) -> Selection:
         "su": design.units_per_scalable_unit,
         "scalable unit": design.units_per_scalable_unit,
     }.get(noun) or 1
-    count = {"gpu": detail.cluster.devices, "rank": len(detail.placement)}.get(noun, -(-wiring.units // size))
+    count = {"gpu": report.cluster.devices, "rank": len(report.placement)}.get(noun, -(-wiring.units // size))
     if number >= count:
         raise ShardscopeError(f"There is no {text.strip()}" + (f": the last is {count - 1}." if count else "."))
     if noun in ("gpu", "rank"):

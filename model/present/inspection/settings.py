@@ -25,20 +25,20 @@ _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_par
 
 
 def job_settings(report: Report) -> dict[str, Any]:
-    shards, costing = report.detail.shards, report.detail.costing
-    if shards is None or costing is None:
+    shards, program = report.shards, report.program
+    if shards is None or program is None:
         return {}
     values = asdict(shards.job) | {key: getattr(shards.layout, key) for key in _RESOLVED}
-    values |= {"precision": costing.formats[0].weights, "kv_precision": costing.formats[0].kv_cache}
+    values |= {"precision": program.formats[0].weights, "kv_precision": program.formats[0].kv_cache}
     keys = _SHARED | _SERVING_ONLY if shards.job.is_serving else set(values) - _SERVING_ONLY
     keys -= set() if shards.model.experts else _EXPERTS_ONLY
     keys -= set() if shards.job.recompute == "full" else {"recompute_share"}
-    used = report.scenario.placement.gpus_per_unit or int(shards.cluster.wiring.gpus_of_unit.max())
+    used = report.scenario.placement.gpus_per_unit or int(report.cluster.wiring.gpus_of_unit.max())
     return {key: values[key] for key in values if key in keys} | {"gpus_per_unit": used}
 
 
 def fabric_settings(report: Report) -> dict[str, Any]:
-    fabric, unit = report.detail.cluster.fabric, report.detail.cluster.wiring.kinds[0]
+    fabric, unit = report.cluster.fabric, report.cluster.wiring.kinds[0]
     return {
         "kind": fabric.kind,
         "nic_gbps": unit.nic_gbps,

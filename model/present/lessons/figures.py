@@ -11,7 +11,7 @@ from ...core.units import GB, GIB, TERA
 from ...engine.report import Report
 from ...network.collectives import Collective
 from ...network.pairs import pair_bytes_per_s
-from ...workload.parameters import total_parameters
+from ...workload.totals import total_parameters
 from ..inspection.settings import job_settings
 from ..inspection.spec_sheet import system_counts
 from ..studies.budget import days_for
@@ -21,21 +21,21 @@ _PLAIN = ("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus", "ttf
 
 def _pair_GBps(report: Report, first: int, second: int) -> float:
     for device in (first, second):
-        report.detail.cluster.check_device(device)
-    return float(pair_bytes_per_s(report.detail.cluster, np.array([first]), np.array([second]))[0] / GB)
+        report.cluster.check_device(device)
+    return float(pair_bytes_per_s(report.cluster, np.array([first]), np.array([second]))[0] / GB)
 
 
 def _figures(report: Report) -> dict[str, Callable[[], Any]]:
-    detail, scenario = report.detail, report.scenario
-    gpus = detail.cluster.gpu_of[detail.placement]
+    scenario = report.scenario
+    gpus = report.cluster.gpu_of[report.placement]
     return {key: lambda key=key: getattr(report, key) for key in _PLAIN} | {
         "time_s": lambda: report.time_s,
         "memory": lambda: report.memory,
         "job": lambda: asdict(scenario.job) | job_settings(report),
-        "system": lambda: system_counts(detail.cluster) | {"preset": scenario.system.preset},
-        "gpu": lambda: asdict(detail.cluster.gpu_kinds[0]) | asdict(detail.cluster.gpu_kinds[0].tflops),
+        "system": lambda: system_counts(report.cluster) | {"preset": scenario.system.preset},
+        "gpu": lambda: asdict(report.cluster.gpu_kinds[0]) | asdict(report.cluster.gpu_kinds[0].tflops),
         "parameters": lambda: scenario.model and total_parameters(scenario.model),
-        "peak_tflops": lambda: detail.peak_flops_per_s / TERA if report.runnable else None,
+        "peak_tflops": lambda: report.peak_flops_per_s / TERA if report.runnable else None,
         "days": lambda: (
             scenario.budget.tokens and report.tokens_per_s and days_for(scenario.budget.tokens, report.tokens_per_s)
         ),
@@ -43,7 +43,7 @@ def _figures(report: Report) -> dict[str, Callable[[], Any]]:
         "shards_on": lambda: lambda first, last: int(((gpus >= first) & (gpus <= last)).sum()),
         "pair_GBps": lambda: lambda first, second: _pair_GBps(report, first, second),
         "all_reduce_GBps": lambda: (
-            lambda *devices: Collective(detail.cluster, devices, "all_reduce").run(GIB).to_dict()["busbw_GBps"]
+            lambda *devices: Collective(report.cluster, devices, "all_reduce").run(GIB).to_dict()["busbw_GBps"]
         ),
     }
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from ...core.catalog import own_table, readable, resource, resource_table, with_own_ids
 from ...core.errors import ShardscopeError, quoted
+from ...core.expressions import Lookup, value_of
 from ...core.migrations import migrated
 from ...core.records import Record, choose, read_record
-from ...engine.report import Report, evaluate
+from ...engine.evaluator import evaluate
+from ...engine.report import Report
 from ...scenario.records import Scenario
 from ..diagram.scene import ColourBy
-from .expressions import Lookup, filled, value_of
+from .expressions import filled
 from .figures import figure_of
 
 _CHANGE_TABLES = ("scenario", "variants", "solution", "buttons")

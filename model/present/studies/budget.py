@@ -7,9 +7,10 @@ import numpy as np
 
 from ...core.errors import ShardscopeError
 from ...core.units import GB, bytes_text, count_text, number_text, seconds_text
-from ...engine.report import Report, evaluate
+from ...engine.evaluator import evaluate
+from ...engine.report import Report
 from ...scenario.records import Scenario
-from ...workload.parameters import total_parameters
+from ...workload.totals import total_parameters
 from ..inspection.sections import Table
 from .study import Study
 
@@ -23,8 +24,8 @@ def days_for(tokens: float, tokens_per_s: float) -> float:
 
 def footprint(report: Report) -> tuple[int, int, float | None]:
     """The GPUs, racks and kilowatts of the job. A unit that is in use at all counts whole, at its rated power."""
-    cluster, wiring = report.detail.cluster, report.detail.cluster.wiring
-    units = np.unique(cluster.unit_of[report.detail.placement])
+    cluster, wiring = report.cluster, report.cluster.wiring
+    units = np.unique(cluster.unit_of[report.placement])
     power_kw = np.array([unit.machine.power_kw or unit.gpus * unit.gpu.tdp_w / 1000 for unit in wiring.kinds])[
         wiring.kind_of_unit[units]
     ]
@@ -32,7 +33,7 @@ def footprint(report: Report) -> tuple[int, int, float | None]:
         sum(1 / (1 if wiring.unit(u).hosts > 1 else wiring.unit(u).machine.fabric.units_per_rack) for u in units) - 1e-9
     )
     return (
-        len(np.unique(cluster.gpu_of[report.detail.placement])),
+        len(np.unique(cluster.gpu_of[report.placement])),
         racks,
         float(power_kw.sum()) if power_kw.all() else None,
     )
@@ -48,12 +49,12 @@ def budget(scenario: Scenario) -> Study:
         evaluate(scenario),
         (getattr(scenario.budget, key) for key in ("tokens", "price_per_gpu_hour", "storage_GBps")),
     )
-    if report.tokens_per_s is None or scenario.model is None or report.detail.costing is None:
+    if report.tokens_per_s is None or scenario.model is None or report.program is None:
         raise ShardscopeError(f"A budget needs a job that runs. {report.problems[0]}")
     gpus, racks, power_kw = footprint(report)
     days = tokens and days_for(tokens, report.tokens_per_s)
     gpu_hours = days and days * 24 * gpus
-    width = report.detail.costing.inputs[0].gpu.bytes_per_weight if scenario.job.is_serving else _CHECKPOINT_BYTES
+    width = report.program.inputs[0].gpu.bytes_per_weight if scenario.job.is_serving else _CHECKPOINT_BYTES
     checkpoint_bytes = round(total_parameters(scenario.model) * width)
     lines: list[tuple[str, str, Any, Any]] = [
         ("tokens_per_s", "Throughput", report.tokens_per_s, lambda rate: f"{number_text(rate)} tokens/s"),

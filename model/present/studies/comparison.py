@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core.units import gib_text, number_text, seconds_text, share_text
-from ...engine.explain import CAUSE_TITLES, PART_TITLES
-from ...engine.report import Report, evaluate
+from ...engine.evaluator import evaluate
+from ...engine.report import Report
+from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from ...scenario.records import Scenario
 from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
 from ..inspection.headline import job_summary, key_figures, scenario_title
@@ -73,7 +74,7 @@ def attribution(first: Report, second: Report, names: tuple[str, str]) -> tuple[
 def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
     """Each row's text, and the number whose change is worth stating."""
     cells: dict[str, tuple[str, float | None]] = {
-        "System": (report.detail.cluster.wiring.title, None),
+        "System": (report.cluster.wiring.title, None),
         "Model": (report.scenario.model.title if report.scenario.model else "none", None),
         "Job": (job_summary(report), None),
         "GPUs": (f"{report.gpus:,}", report.gpus),
@@ -101,9 +102,9 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
 def _bar_names(first: Report, second: Report) -> list[str]:
     """A and B, with the first thing that tells them apart."""
     for name_of in (
-        lambda report: report.detail.cluster.wiring.title,
+        lambda report: report.cluster.wiring.title,
         lambda report: report.scenario.model.title if report.scenario.model else "no model",
-        lambda report: report.detail.shards.summary() if report.detail.shards else "",
+        lambda report: report.shards.summary() if report.shards else "",
     ):
         if name_of(first) != name_of(second):
             return [f"A: {name_of(first)[:28]}", f"B: {name_of(second)[:28]}"]

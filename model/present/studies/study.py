@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...scenario.records import BudgetInputs, Scenario
+from ...scenario.records import Scenario
+from ...scenario.tables import BudgetInputs
 from ..charts.marks import Chart
 from ..inspection.sections import Table
 

@@ -16,7 +16,8 @@ from ...hardware.builder import Choices, build_machine
 from ...hardware.machine import Machine, find_machine
 from ...hardware.system import FabricChoice, Faults, System
 from ...network.wiring import MAX_GPUS
-from ...scenario.records import Scenario, cluster_of, repriced, shards_of
+from ...scenario.prices import repriced
+from ...scenario.records import Scenario, cluster_of, shards_of
 from ...workload.job import Placement
 from ..charts.marks import Chart, Dots, Line, Mark, log_axis
 from ..inspection.headline import layout_summary
@@ -95,6 +96,7 @@ def _trials(
             else System(count=count, machine=box, fabric=fabric)
         )
         moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
+        moved = replace(moved, jobs=(), selected=0)  # the job is planned as if it were alone
         moved = repriced(moved, scenario)
         found = search(
             moved, space_of(moved, (), gpus), (max_tpot_s, None), part_of(progress, index, len(systems)), wanted=1
@@ -108,7 +110,7 @@ def _study(
 ) -> Study:
     rows, best_rate = [], max(trial.rate for trial in trials)
     for trial in trials:
-        if (report := trial.report) and report.detail.shards:
+        if (report := trial.report) and report.shards:
             figures = [
                 seconds_text(report.tpot_s or report.step_time_s or 0),
                 number_text(trial.rate),
@@ -119,7 +121,7 @@ def _study(
                     trial.name,
                     *figures,
                     share_text(time_shares(report)["interconnect"]),
-                    gib_text(report.detail.device_bytes.max()),
+                    gib_text(report.memory_use.device_bytes.max()),
                     f"{report.gpus:,}",
                     layout_summary(report),
                 ]

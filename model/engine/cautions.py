@@ -1,0 +1,51 @@
+"""The warnings of a job's report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..network.channels import fabric_manager_warnings
+from ..network.cluster import Cluster
+from ..workload.rules import job_warnings
+from .outcome import Evaluation, Outcome
+from .program import Program
+from .timing import Timing
+
+
+def _format_warnings(cluster: Cluster, outcome: Outcome, program: Program) -> Iterator[str]:
+    """Where a GPU in use lacks the job's number format or its attention kernel."""
+    for kind in np.flatnonzero(np.bincount(cluster.kind_of[outcome.seats.devices])).tolist() or [0]:
+        yield from program.formats[kind].warnings
+
+
+def format_warnings(evaluation: Evaluation, job: int) -> list[str]:
+    outcome = evaluation.outcomes[job]
+    if outcome.program is None:
+        return []
+    return list(dict.fromkeys(_format_warnings(evaluation.scenario.cluster, outcome, outcome.program)))
+
+
+def warnings_of(evaluation: Evaluation, job: int) -> list[str]:
+    outcome, scenario = evaluation.outcomes[job], evaluation.scenario
+    if outcome.program is None:
+        return []
+    shards, cluster, timing = outcome.program.shards, scenario.cluster, outcome.timing
+    warnings = []
+    if timing and outcome.losses:
+        warnings.append(loss_sentence(outcome.losses, timing))
+    warnings += format_warnings(evaluation, job)
+    warnings += job_warnings(shards.model, shards.job, shards.layout)
+    if shards.job.flash_attention and not shards.layout.flash_attention:
+        gpu = cluster.gpu_kinds[0].name
+        warnings.append(f"Flash attention needs Ampere or later, so the {gpu} runs unfused attention.")
+    if timing:
+        warnings += fabric_manager_warnings(cluster, outcome.seats.devices)
+    for other, name in zip(evaluation.outcomes, scenario.job_names, strict=True):
+        if other is not outcome and other.problems:
+            warnings.append(f"{name} cannot run, and so takes no share of any link. {other.problems[0]}")
+    return warnings
+
+
+def loss_sentence(losses: tuple[str, ...], timing: Timing) -> str:
+    down, replicas = int((~timing.is_live).sum()), len(timing.is_live)
+    return f"{' '.join(losses)} {down:,} of the {replicas:,} replicas {'is' if down == 1 else 'are'} down."

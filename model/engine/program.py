@@ -1,0 +1,194 @@
+"""A job compiled: all that it costs wherever its shards stand. It is worked out once, and every drag reuses it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Floats, Ints, read_only
+from ..core.caching import Memo, cached_on_owner
+from ..core.terms import Num
+from ..cost.compute import Work, optimizer_s, stage_work, training_passes_s
+from ..cost.exchange import Exchange
+from ..cost.inputs import Inputs, inputs_on, serving_microbatches
+from ..cost.memory import serving_memory, training_memory
+from ..cost.precision import formats_for
+from ..cost.site import exchanges_of
+from ..hardware.constants import Constants, StackChanges
+from ..network.algorithms import bus_factor, nccl_on, pattern_of
+from ..network.cluster import Cluster
+from ..network.flows import Pattern
+from ..workload.mesh import Groups
+from ..workload.operations import Phase
+from ..workload.rules import job_problems
+from ..workload.schedules import SCHEDULES
+from ..workload.schedules.schedule import Pass
+from ..workload.shards import Shards
+from .simulation import Order, Pipeline, microbatches_to_play, order_of
+
+_MIN_PASS_S = 1e-12  # a stage with no layer has no time, but still passes micro-batches on
+
+
+class Transfer(NamedTuple):
+    """An exchange, with its size and count for each of its groups."""
+
+    exchange: Exchange
+    groups: Groups
+    size_bytes: Floats
+    counts: Floats
+    repeats: float  # how often the exchange's `when` comes round in a step
+
+    @property
+    def step_counts(self) -> Floats:
+        return self.counts * self.repeats
+
+
+class Program:
+    """Tables are [GPU kind, stage] unless they say otherwise."""
+
+    def __init__(
+        self, cluster: Cluster, shards: Shards, changes: StackChanges, constants: Constants, orders: Memo[Order]
+    ) -> None:
+        self.shards = shards
+        self.is_serving = shards.job.is_serving
+        self.phase: Phase = "decode" if self.is_serving else "training"  # of a step
+        self._gpus = cluster.gpu_kinds
+        self._constants = constants
+        self._orders = orders
+        self.stack = constants.stack(shards.job.stack, changes)
+        self.formats = [formats_for(gpu, shards.model, shards.job) for gpu in self._gpus]
+        self.nccl = nccl_on(cluster, constants, self.is_serving)
+        self.problems = list(job_problems(shards.model, shards.job, shards.layout))
+
+    @cached_property
+    def inputs(self) -> list[Inputs]:
+        """For each kind of GPU."""
+        model, job, layout, stages = (
+            self.shards.model,
+            self.shards.job,
+            self.shards.layout,
+            self.shards.partition.stages,
+        )
+        return [inputs_on(gpu, model, job, layout, stages, self.stack, self._constants) for gpu in self._gpus]
+
+    @property
+    def microbatches(self) -> int:
+        layout = self.shards.layout
+        return int(float(serving_microbatches(layout, layout.batch))) if self.is_serving else layout.num_microbatches
+
+    def _by_stage(self, value: Num) -> Floats:
+        return read_only(np.zeros(self.shards.layout.pp) + np.asarray(value))
+
+    @cached_property
+    def memory_bytes(self) -> Floats:
+        """[part, stage]. Formats are stored alike on every GPU, so its kind does not matter."""
+        inputs = self.inputs[0]
+        parts = serving_memory(inputs) if self.is_serving else training_memory(inputs, self.in_flight)
+        return read_only(np.array([self._by_stage(part) for part in parts]))
+
+    @cached_property
+    def bytes_of_rank(self) -> Floats:
+        return read_only(self.memory_bytes.sum(axis=0)[self.shards.mesh.stage_of])
+
+    @cached_on_owner(max_size=2)
+    def _work(self, phase: Phase) -> list[Work]:
+        return [stage_work(inputs, phase) for inputs in self.inputs]
+
+    @cached_on_owner(max_size=2)
+    def compute_s(self, phase: Phase) -> Floats:
+        return read_only(np.array([self._by_stage(work.total_s) for work in self._work(phase)]))
+
+    @cached_property
+    def work_shares(self) -> Floats:
+        """[part, stage replica]: how much of the compute is dense work, attention and experts."""
+        work = self._work(self.phase)[0]
+        parts_s = np.array([self._by_stage(part_s) for part_s in (work.dense_s, work.attention_s, work.experts_s)])
+        shares = parts_s / np.maximum(self._by_stage(work.total_s), _MIN_PASS_S)
+        return read_only(shares.repeat(self.shards.layout.dp, axis=1))
+
+    @cached_property
+    def update_s(self) -> Floats:
+        return read_only(np.array([self._by_stage(optimizer_s(inputs)) for inputs in self.inputs]))
+
+    @cached_property
+    def transfers(self) -> list[Transfer]:
+        repeats = {self.phase: self.microbatches, "step": 1, "prefill": 0}
+        phases: list[Phase] = [self.phase, "prefill"] if self.is_serving else [self.phase]
+        found = []
+        for each in (each for phase in phases for each in exchanges_of(self.inputs[0], phase)):
+            groups = self.shards.mesh.groups(each.groups)
+            size_bytes, counts = self._by_stage(each.size_bytes)[groups.stage], self._by_stage(each.count)[groups.stage]
+            found.append(Transfer(each, groups, read_only(size_bytes), read_only(counts), repeats[each.when]))
+        return found
+
+    @cached_property
+    def volumes(self) -> dict[str, tuple[Pattern, Floats]]:
+        """By kind of group: its pattern, and each group's bytes in a step, as bus bandwidth counts them."""
+        found: dict[str, tuple[Pattern, Floats]] = {}
+        for transfer in self.transfers:
+            kind, operation = transfer.exchange.groups, transfer.exchange.operation
+            volume = transfer.size_bytes * transfer.step_counts * float(bus_factor(operation, transfer.exchange.ranks))
+            found[kind] = pattern_of(operation), read_only(found[kind][1] + volume if kind in found else volume)
+        return found
+
+    @cached_property
+    def lockstep(self) -> Ints | None:
+        """For each stage replica, the first with which it shares a collective in each micro-batch, if any does."""
+        kinds = {each.exchange.groups for each in self.transfers if each.exchange.when == self.phase} - {"pp"}
+        labels = self.shards.mesh.lockstep_labels(sorted(kinds))
+        return None if (labels == np.arange(len(labels))).all() else labels
+
+    @cached_property
+    def team_of_replica(self) -> Ints:
+        """A *team* is the replicas that wait for each other: all in training, in serving those sharing experts."""
+        mesh = self.shards.mesh
+        if not self.is_serving:
+            return np.zeros(mesh.dp, dtype=np.intp)
+        if self.lockstep is None:
+            return np.arange(mesh.dp)
+        return (self.lockstep % mesh.dp).reshape(mesh.pp, mesh.dp).min(axis=0)
+
+    def _shares_of_stage(self, of_chunk: Floats) -> Floats:
+        """Each chunk's share of the sum over its stage."""
+        stage_of_chunk = np.array(self.shards.partition.routes)[..., 0]
+        sums = np.bincount(stage_of_chunk.ravel(), np.tile(of_chunk, len(stage_of_chunk)))
+        return of_chunk / sums[stage_of_chunk[0]]
+
+    @cached_property
+    def _pass_shares(self) -> Floats:
+        """[kind of pass, chunk]. A stage's traffic lengthens all its passes in proportion."""
+        chunks = self.shards.partition.chunks
+        passes_s = np.zeros((len(Pass), len(self.shards.partition.chunk_sizes)))
+        if self.is_serving:
+            passes_s[Pass.FORWARD] = 1
+            return passes_s
+        split = [Pass.FORWARD, Pass.INPUT_GRADIENT, Pass.WEIGHT_GRADIENT]
+        passes_s[split] = np.maximum(np.array(training_passes_s(self.inputs[0]._replace(stage=chunks))), _MIN_PASS_S)
+        chunk_s = passes_s.sum(axis=0)
+        passes_s[Pass.BACKWARD] = chunk_s - passes_s[Pass.FORWARD]
+        return passes_s / chunk_s * self._shares_of_stage(chunk_s) * self.shards.schedule.copies
+
+    def pipeline_of(self, played: int) -> Pipeline:
+        """With so many of the micro-batches played out."""
+        layout = self.shards.layout
+        schedule = SCHEDULES["gpipe"] if self.is_serving else self.shards.schedule
+        key = schedule, layout.pp, layout.vpp, played, self.is_serving
+        order = self._orders.get(key, order_of, *key)
+        return Pipeline(order, self._pass_shares, self.microbatches, schedule.overlaps_steps)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        layout = self.shards.layout
+        return self.pipeline_of(microbatches_to_play(self.microbatches, layout.pp, layout.pp * layout.vpp))
+
+    @cached_property
+    def in_flight(self) -> Floats:
+        """For each stage, the most micro-batches whose activations it holds at once."""
+        layout, partition = self.shards.layout, self.shards.partition
+        estimate = self._by_stage(self.shards.schedule.estimated_in_flight(layout, partition.stages.index))
+        if self.problems:  # there may be no schedule to play
+            return estimate
+        peak = self.pipeline.peak_in_flight(self._shares_of_stage(np.maximum(partition.chunk_sizes, 1e-12)))
+        # GPipe holds the rounds that were not played too, as does any schedule whose warm-up was cut short.
+        is_cut_short = self.pipeline.played < self.microbatches and peak[0] >= self.pipeline.played
+        return read_only(estimate if is_cut_short else peak)

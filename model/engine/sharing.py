@@ -1,0 +1,49 @@
+"""Ranks of one job that stand on the same GPU, and so take turns."""
+
+import numpy as np
+
+from ..core.arrays import Flags, Floats, Ints
+from ..workload.mesh import RankMesh
+
+
+class Sharing:
+    """Stages of one pipeline take turns pass by pass, which the simulation plays out. Other ranks add their times."""
+
+    def __init__(self, mesh: RankMesh, placement: Ints, is_working: Flags) -> None:
+        self._placement = placement
+        is_shared = (np.bincount(placement, is_working) > 1)[placement] & is_working
+        self._ranks = ranks = is_shared.nonzero()[0]
+        self.lanes_of_replica: dict[int, tuple[int, ...]] = {}
+        if not len(ranks):
+            return
+        devices, replicas, stages = placement[ranks], mesh.replica_of[ranks], mesh.stage_of[ranks]
+        self._on_device = np.unique(devices, return_inverse=True)[1]
+        self._in_pipeline = np.unique(self._on_device * mesh.dp + replicas, return_inverse=True)[1]
+        _, firsts, self._in_stage = np.unique(self._in_pipeline * mesh.pp + stages, True, True)
+        self._stages_beside = np.bincount(self._in_pipeline[firsts])[self._in_pipeline]
+        self._join_lanes(mesh.pp, *(values[firsts].tolist() for values in (self._in_pipeline, replicas, stages)))
+
+    def _join_lanes(self, stage_count: int, holders: list[int], replicas: list[int], stages: list[int]) -> None:
+        """Each stage's lane is the first stage with which it shares a GPU, directly or through others."""
+        first_stage: dict[int, int] = {}
+        for holder, replica, stage in zip(holders, replicas, stages, strict=True):
+            if (other := first_stage.setdefault(holder, stage)) != stage:
+                lanes = self.lanes_of_replica.get(replica, range(stage_count))
+                kept, joined = sorted((lanes[other], lanes[stage]))
+                self.lanes_of_replica[replica] = tuple(kept if lane == joined else lane for lane in lanes)
+
+    def pass_s(self, own_s: Floats) -> Floats:
+        """Each rank's time for a micro-batch, from its time alone."""
+        if not len(self._ranks):
+            return own_s
+        on_device, in_pipeline, in_stage = (
+            np.bincount(labels, own_s[self._ranks])[labels]
+            for labels in (self._on_device, self._in_pipeline, self._in_stage)
+        )
+        times_s = own_s.copy()
+        times_s[self._ranks] = in_stage + (on_device - in_pipeline) / self._stages_beside
+        return times_s
+
+    def in_turn_s(self, own_s: Floats) -> Floats:
+        """For work that all the ranks do at the same moment."""
+        return np.bincount(self._placement, own_s)[self._placement] if len(self._ranks) else own_s

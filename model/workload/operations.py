@@ -1,0 +1,69 @@
+"""What a rank does in a pass, in sizes alone. `cost/` turns these into seconds."""
+
+from typing import Literal, NamedTuple
+
+from ..core.terms import Num, let
+
+Phase = Literal["training", "prefill", "decode"]
+
+
+class MicroBatch(NamedTuple):
+    """What one rank works on in one pass."""
+
+    phase: Phase
+    tokens: Num
+    sequences: Num
+    context: Num  # the tokens of a whole sequence; in a decode step, those in its cache
+    element_bytes: Num = 2  # of an activation
+    uses_dropout: bool = False
+
+    @property
+    def is_training(self) -> bool:
+        return self.phase == "training"
+
+
+class Matmul(NamedTuple):
+    """`tokens` are shared among `copies` weight matrices of this shape."""
+
+    name: str
+    tokens: Num
+    rows: Num
+    columns: Num
+    weights: Literal["layer", "experts", "head"] = "layer"  # each may have a number format of its own
+    copies: Num = 1
+
+    @property
+    def flops(self) -> Num:
+        return let(f"{self.name} work", 2 * self.tokens * self.rows * self.columns, "FLOPs")
+
+
+class DotProductAttention(NamedTuple):
+    queries: Num
+    keys: Num  # that a query meets, on average
+    heads: Num
+    key_dim: Num
+    value_dim: Num
+    kv_elements: Num  # for each token
+    heads_per_kv: Num = 1
+    has_one_key: bool = False  # all heads share it, so that they fill a tensor core even for one query
+
+    @property
+    def flops(self) -> Num:
+        """Two products, QKᵀ and the weighted sum of V, at two FLOPs for each multiply-add."""
+        products = self.queries * self.keys * self.heads * (self.key_dim + self.value_dim)
+        return let("attention work", 2 * products, "FLOPs")
+
+
+class MemoryPass(NamedTuple):
+    """Work that is bound by memory. `elements` counts every read and write."""
+
+    name: str
+    elements: Num
+    kind: Literal["elementwise", "experts", "routing", "loss"] = "elementwise"
+
+    @property
+    def flops(self) -> Num:
+        return 0
+
+
+Op = Matmul | DotProductAttention | MemoryPass

@@ -1,0 +1,67 @@
+"""Figures of a whole model, whatever the layout: its parameters, its cache, and the arithmetic that it needs."""
+
+from collections.abc import Callable
+
+from ..core.caching import cached_on_owner
+from ..core.terms import Num
+from .job import ParallelConfig
+from .layers import blocks_of
+from .layers.embedding import Embedding, Head, vocabulary_parameters
+from .layers.layer import Layer
+from .model_config import ModelConfig
+from .operations import MicroBatch
+
+MFU_CONVENTION = (
+    "MFU counts the matrix products and causal attention that the model needs, without recomputation, "
+    "against the dense peak of the format that the layers compute in."
+)
+_WHOLE = ParallelConfig()
+
+
+def _summed(model: ModelConfig, of_layer: Callable[[Layer], Num]) -> float:
+    blocks = blocks_of(model).items()
+    return float(sum(int(is_block.sum()) * of_layer(layer) for block, is_block in blocks for layer in block.layers))
+
+
+def _parameters(model: ModelConfig, share_of_experts: float) -> int:
+    count = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense)
+    count += share_of_experts * _summed(model, lambda layer: layer.parameters(model, _WHOLE).experts)
+    count += Embedding().parameters(model, _WHOLE).dense + Head().parameters(model, _WHOLE).dense
+    if model.tied_embeddings:
+        count -= vocabulary_parameters(model, _WHOLE)
+    return round(float(count))
+
+
+def total_parameters(model: ModelConfig) -> int:
+    return _parameters(model, 1)
+
+
+def active_parameters(model: ModelConfig) -> int:
+    """Those that one token meets, both embeddings included."""
+    return _parameters(model, model.experts_per_token / max(model.experts, 1))
+
+
+def cached_elements_per_token(model: ModelConfig) -> float:
+    """Before any window is full."""
+    return _summed(model, lambda layer: layer.cached_elements(model, _WHOLE, 1))
+
+
+@cached_on_owner(max_size=16)
+def forward_flops(model: ModelConfig, tokens: float, logits: float) -> float:
+    """For one sequence of so many tokens, of which so many need logits."""
+    batch = MicroBatch("prefill", tokens, logits, tokens)
+
+    def flops(layer: Layer) -> Num:
+        return sum(operation.flops for operation in layer.operations(model, _WHOLE, batch))
+
+    return _summed(model, flops) + float(flops(Head()))
+
+
+def training_flops_per_token(model: ModelConfig, seq_len: int) -> float:
+    """A backward pass has two products for each of the forward pass's (Kaplan et al. 2020, arXiv:2001.08361, 2.1)."""
+    return 3 * forward_flops(model, seq_len, seq_len) / seq_len
+
+
+def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int) -> float:
+    """For each token generated. The last one never passes through the model."""
+    return forward_flops(model, input_len + output_len - 1, output_len) / output_len
