@@ -1,7 +1,6 @@
 """Shardscope's model layer. The names below are its public interface; the submodules are not."""
 
 from .analysis.advice import advise
-from .analysis.planning.planner import plan
 from .analysis.tidy import tidy
 from .core.errors import ShardscopeError
 from .engine.evaluator import evaluate
@@ -12,6 +11,7 @@ from .formats.opening import load
 from .formats.scenario_file import save
 from .present.studies.budget import budget
 from .present.studies.comparison import compare
+from .present.studies.plan import plan
 from .present.studies.sweeps import across_generations, lock_in, scaling
 from .scenario.records import Scenario
 

@@ -23,7 +23,7 @@ page. Each picture carries its scenario: open it in Shardscope to go on from the
 
 def scenario_on(system: str) -> Scenario:
     bare = Scenario.from_dict({"system": {"preset": system, "count": _COUNTS.get(system, 1)}})
-    cluster = evaluate(bare).detail.cluster
+    cluster = evaluate(bare).cluster
     model = next(name for least, name in _MODELS_BY_MEMORY_GIB if cluster.memory_bytes.sum() / 2**30 >= least)
     tp, pp = (8, 8 if model.endswith("405b") else 3) if cluster.devices > 16 else (1, min(cluster.devices, 2))
     job = {"tp": 4 if model.endswith("8b") else tp, "pp": pp}

@@ -5,12 +5,12 @@ from typing import Any, get_args
 
 from ...model import Report, evaluate
 from ...model.analysis.validation.compare import predict, scores, wrong_verdicts
-from ...model.analysis.validation.own_runs import measurements_from_csv
 from ...model.analysis.validation.runs import published_measurements
 from ...model.core.records import choose
 from ...model.core.text import read_text
 from ...model.core.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
 from ...model.engine.explain import explain, figures_of
+from ...model.formats.own_runs import measurements_from_csv
 from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
 from ...model.present.inspection.facts import step_sections

@@ -17,10 +17,10 @@ from ...model.core.text import MAX_FILE_BYTES
 from ...model.core.toml import typed_value
 from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import ImportResult
-from ...model.formats.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.formats.opening import blank_scenario, read_file, recognise
 from ...model.formats.outputs import check_output
 from ...model.scenario.tables import with_current_names
+from ...model.workload.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.workload.model_config import every_model_id, preset_shape
 from .output import print_note
 

@@ -54,8 +54,8 @@ def suggested_stem(window: "MainWindow") -> Path:
 
 def save_to(window: "MainWindow", path: Path) -> bool:
     try:
-        scenario = window.document.scenario
-        wait_for("Saving", lambda _: save(scenario, path), can_cancel=False)
+        scenario, origin = window.document.scenario, window.document.path
+        wait_for("Saving", lambda _: save(scenario, path, origin=origin), can_cancel=False)
     except ShardscopeError as error:
         show_error(window, "Cannot save", str(error))
         return False

@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QCheckBox, QLayout, QProgressBar, QSplitter, QWidg
 
 from ...model import Scenario, plan
 from ...model.analysis.adapt import with_layout_of
-from ...model.analysis.planning.planner import Plan
 from ...model.core.progress import Progress
 from ...model.present.charts.marks import empty_chart
 from ...model.present.charts.plan_chart import plan_chart
 from ...model.present.inspection.sections import Table
+from ...model.present.studies.plan import Plan
 from ...model.present.studies.study import Study, question_of, with_usual_limits
 from ..background import Background
 from ..charts.plot import ChartView

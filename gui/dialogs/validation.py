@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from ...model import Scenario
 from ...model.analysis.validation.compare import Prediction, predict
 from ...model.analysis.validation.measurement import Measurement
-from ...model.analysis.validation.own_runs import measurements_from_csv
 from ...model.analysis.validation.runs import published_measurements
 from ...model.core.text import read_text
+from ...model.formats.own_runs import measurements_from_csv
 from ...model.present.charts.validation_chart import FIGURE_UNITS, plotted_figure, validation_chart
 from ...model.present.validation import score_table, verdict_line
 from ..background import Background

@@ -117,7 +117,7 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
     gain = after.tokens_per_s / before.tokens_per_s - 1
     gain_text = f"{'+' if gain >= 0 else '−'}{share_text(abs(gain))}"
     if not before.fits:
-        saved_bytes = before.memory_use.device_bytes.max() - after.memory_use.device_bytes.max()
+        saved_bytes = before.fullest_bytes - after.fullest_bytes
         if after.fits:
             return (True, gain), gain, f"fits, {gain_text}"
         return ((False, saved_bytes), gain, f"−{gib_text(saved_bytes)}") if saved_bytes > 2**28 else None

@@ -205,6 +205,10 @@ class Report:
         return MemoryUse(self.evaluation, self.number)
 
     @property
+    def fullest_bytes(self) -> float:
+        return float(self.memory_use.device_bytes[self.memory_use.fullest_device])
+
+    @property
     def link_loads(self) -> LinkLoads:
         return self.evaluation.link_loads
 

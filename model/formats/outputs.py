@@ -26,6 +26,8 @@ def check_output(path: AnyPath, kind: str, inputs: Iterable[AnyPath]) -> None:
     if not os.path.isfile(path):
         return
     advice = "Choose another name, or add --force to replace it."
+    if kind == "scenario" and _is_of_kind(Path(path), kind):  # as in `tidy FILE -o FILE`, which updates it in place
+        return
     if any(os.path.isfile(source) and os.path.samefile(source, path) for source in inputs):
         raise ShardscopeError(f"{path} is an input of this command. {advice}")
     if os.path.getsize(path) and not _is_of_kind(Path(path), kind):

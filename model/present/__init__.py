@@ -1,0 +1,1 @@
+"""Reports as sentences, tables, charts, diagrams and lessons."""

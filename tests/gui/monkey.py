@@ -54,9 +54,9 @@ class Monkey:
         canvas = self.app.canvas
         if self.pick.random() < 0.25:
             return QPoint(self.pick.randrange(canvas.width()), self.pick.randrange(canvas.height()))
-        detail = self.app.document.report.detail
-        held = detail.placement.tolist() if self.pick.random() < 0.6 else []
-        return self.app.gpu(self.pick.choice(held or range(detail.cluster.devices)))
+        report = self.app.document.report
+        held = report.placement.tolist() if self.pick.random() < 0.6 else []
+        return self.app.gpu(self.pick.choice(held or range(report.cluster.devices)))
 
     def drag(self):
         self.app.carry(self.point(), self.point(), self.pick.choice([KEYS.NoModifier] * 3 + [KEYS.ShiftModifier]))
@@ -199,7 +199,7 @@ class Monkey:
         assert not self.app.document.is_previewing
 
     def check(self):
-        """What is on show equals an evaluation that shares no cached costing or route with it."""
+        """What is on show equals an evaluation that shares no compiled job or route with it."""
         shown = self.app.document.shown
         assert self.app.canvas.scene.report is shown
         if shown is not self.checked:

@@ -130,7 +130,6 @@ def folder(tmp_path, monkeypatch, qapp):
     "line",
     [
         "tidy train.sh -o train.sh",
-        "tidy s.shardscope -o ./s.shardscope",
         "plan --system dgx-1 --model . -o config.json",
         "plan s.shardscope -o pairs.txt",
         "compare s.shardscope s.shardscope -o README.md",
@@ -144,6 +143,11 @@ def test_an_output_replaces_a_users_file_only_by_force(folder, capsys, line):
     assert (main(line.split()), target.read_bytes(), "--force" in capsys.readouterr().err) == (2, before, True)
     assert main([*line.split(), "--force", "--set", "title=Forced", "--count", "2"]) == 0
     assert target.read_bytes() != before
+
+
+def test_a_scenario_is_updated_in_place_with_its_comments(folder):
+    assert main(["tidy", "s.shardscope", "-o", "./s.shardscope", "--set", "title=Tidied"]) == 0
+    assert ("# mine" in Path("s.shardscope").read_text(), "Tidied" in Path("s.shardscope").read_text()) == (True, True)
 
 
 @pytest.mark.parametrize(

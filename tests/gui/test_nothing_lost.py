@@ -19,7 +19,7 @@ from PySide6.QtTest import QTest
 from shardscope.gui.launch import application
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.window import MainWindow
-from shardscope.model.examples import example_scenario
+from shardscope.model.formats.examples import example_scenario
 app, window = application(), MainWindow(example_scenario())
 open_path(window, pathlib.Path(sys.argv[1]))
 window.document.commit("Move", window.document.scenario.move(0, 7))

@@ -3,8 +3,8 @@
 import pytest
 from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.analysis.validation.compare import predict, scores, wrong_verdicts
-from shardscope.model.analysis.validation.own_runs import measurements_from_csv
 from shardscope.model.analysis.validation.runs import published_measurements
+from shardscope.model.formats.own_runs import measurements_from_csv
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.analysis.validation.compare import predict, scores
-from shardscope.model.analysis.validation.own_runs import COLUMNS, measurements_from_csv
+from shardscope.model.formats.own_runs import COLUMNS, measurements_from_csv
 from shardscope.model.present.validation import verdict_line
 from shardscope.model.workload.job import Job
 

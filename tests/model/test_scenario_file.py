@@ -97,4 +97,4 @@ def test_another_tools_name_for_a_key_leads_to_ours(scenario_of, tables, hint):
 
 def test_every_key_of_a_stored_file_is_kept():
     stored = FORMATS / "format-1-details.shardscope"
-    assert load(stored).to_dict() == tomllib.loads(stored.read_text())
+    assert load(stored).to_dict() == tomllib.loads(stored.read_text().replace("narrow_dispatch", "fp8_dispatch"))

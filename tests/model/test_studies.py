@@ -14,9 +14,9 @@ from shardscope.model import (
     placement_table,
     scaling,
 )
+from shardscope.model.analysis.footprint import days_for
 from shardscope.model.formats.opening import blank_scenario, recognise
 from shardscope.model.formats.tables import csv_text, markdown_text
-from shardscope.model.present.studies.budget import days_for
 
 HOSTILE = "=cmd|' /C calc'!A0\n$(reboot) `x` <b>"
 

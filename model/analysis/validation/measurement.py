@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, get_args
 from ...core.errors import ShardscopeError, quoted
 from ...core.records import choose, merged, nested, read_record
 from ...core.units import GIB
-from ...formats.job_keys import JOB_KEYS
 from ...hardware.machine import Machine, find_machine
 from ...network.algorithms import Algorithm, Operation
 from ...scenario.records import Scenario
 from ...workload.job import Job
+from ...workload.job_keys import JOB_KEYS
 
 _GPUS_USED_IN_A_RACK = 64  # training keeps its groups inside a rack by leaving 8 of the 72 idle
 _MAX_COUNT = 2**60

@@ -5,11 +5,8 @@ from functools import cache
 from msgspec import inspect as kinds
 
 from ...core.catalog import resource_table
-from ...formats.job_keys import JOB_KEYS
+from ...workload.job_keys import JOB_KEYS
 from .measurement import Measurement, measurements_of
-from .own_runs import measurements_from_csv
-
-__all__ = ["KINDS", "Measurement", "measurements_from_csv", "published_measurements"]
 
 KINDS = ("training", "memory", "serving", "collectives")
 

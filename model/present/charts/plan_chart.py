@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...analysis.planning.planner import Plan
 from ...core.units import GIB, gib_text, number_text, seconds_text
+from ..studies.plan import Plan
 from .marks import Chart, Dots, Line, Mark, empty_chart, linear_axis
 
 _MAX_DOTS = 1200
@@ -48,7 +48,7 @@ def plan_chart(found: Plan, is_serving: bool) -> Chart:
         Dots("Pareto front", "c1", x[front], y[front], 7, [tip(i) for i in front.tolist()], front.tolist()),
     ]
     winner = found.reports[0]
-    place = [winner.memory_use.device_bytes.max() / GIB], [winner.tokens_per_s if is_serving else winner.step_time_s]
+    place = [winner.fullest_bytes / GIB], [winner.tokens_per_s if is_serving else winner.step_time_s]
     marks.append(Dots("Best", "text", *place, 11, ["The best layout"], [winner.scenario]))
     y_axis = linear_axis("tokens/s", top * 1.05) if is_serving else linear_axis("step", top, bottom, text=seconds_text)
     return Chart(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
+from ...analysis.footprint import days_for
 from ...core.errors import ShardscopeError, nearest_choice, quoted
 from ...core.units import GB, GIB, TERA
 from ...engine.report import Report
@@ -14,7 +15,6 @@ from ...network.pairs import pair_bytes_per_s
 from ...workload.totals import total_parameters
 from ..inspection.settings import job_settings
 from ..inspection.spec_sheet import system_counts
-from ..studies.budget import days_for
 
 _PLAIN = ("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus", "ttft_s", "tpot_s", "max_batch")
 

@@ -1,42 +1,20 @@
 """How long a job takes, and what it costs at the user's own prices."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from ...analysis.footprint import days_for, footprint
 from ...core.errors import ShardscopeError
 from ...core.units import GB, bytes_text, count_text, number_text, seconds_text
 from ...engine.evaluator import evaluate
-from ...engine.report import Report
 from ...scenario.records import Scenario
 from ...workload.totals import total_parameters
 from ..inspection.sections import Table
 from .study import Study
 
-_HOUR_S, _DAY_S = 3600, 86400
+_HOUR_S = 3600
 _CHECKPOINT_BYTES = 14  # for each parameter: 16-bit weights, their FP32 master and Adam's two moments
-
-
-def days_for(tokens: float, tokens_per_s: float) -> float:
-    return tokens / tokens_per_s / _DAY_S
-
-
-def footprint(report: Report) -> tuple[int, int, float | None]:
-    """The GPUs, racks and kilowatts of the job. A unit that is in use at all counts whole, at its rated power."""
-    cluster, wiring = report.cluster, report.cluster.wiring
-    units = np.unique(cluster.unit_of[report.placement])
-    power_kw = np.array([unit.machine.power_kw or unit.gpus * unit.gpu.tdp_w / 1000 for unit in wiring.kinds])[
-        wiring.kind_of_unit[units]
-    ]
-    racks = math.ceil(
-        sum(1 / (1 if wiring.unit(u).hosts > 1 else wiring.unit(u).machine.fabric.units_per_rack) for u in units) - 1e-9
-    )
-    return (
-        len(np.unique(cluster.gpu_of[report.placement])),
-        racks,
-        float(power_kw.sum()) if power_kw.all() else None,
-    )
 
 
 def _money(amount: float) -> str:
@@ -52,6 +30,7 @@ def budget(scenario: Scenario) -> Study:
     if report.tokens_per_s is None or scenario.model is None or report.program is None:
         raise ShardscopeError(f"A budget needs a job that runs. {report.problems[0]}")
     gpus, racks, power_kw = footprint(report)
+    gpus_in_use = len(np.unique(report.cluster.gpu_of[report.placement]))
     days = tokens and days_for(tokens, report.tokens_per_s)
     gpu_hours = days and days * 24 * gpus
     width = report.program.inputs[0].gpu.bytes_per_weight if scenario.job.is_serving else _CHECKPOINT_BYTES
@@ -59,7 +38,8 @@ def budget(scenario: Scenario) -> Study:
     lines: list[tuple[str, str, Any, Any]] = [
         ("tokens_per_s", "Throughput", report.tokens_per_s, lambda rate: f"{number_text(rate)} tokens/s"),
         ("days", "Duration", days, lambda value: f"{number_text(value)} days"),
-        ("gpus", "GPUs", gpus, "{:,}".format),
+        ("gpus", "GPUs reserved", gpus, "{:,}".format),
+        ("gpus_in_use", "GPUs in use", gpus_in_use, "{:,}".format),
         ("gpu_hours", "GPU-hours", gpu_hours, number_text),
         ("cost", "Cost", None if price is None or not gpu_hours else price * gpu_hours, _money),
         (
@@ -96,6 +76,10 @@ def budget(scenario: Scenario) -> Study:
             if price
             else "Give a token count for the duration, and a price for the cost."
         )
-    summary += "" if report.fits else " The job does not fit in memory as it stands."
+    if gpus_in_use < gpus:
+        noun = report.cluster.wiring.machine.unit_noun
+        summary += f" A {noun} is reserved whole, so {gpus:,} GPUs are counted, of which the job uses {gpus_in_use:,}."
+    if not report.fits:
+        summary += " The job does not fit in memory as it stands."
     table = Table("Budget", ["Figure", "Value"], [[title, texts[key]] for key, title, _, _ in lines if key in texts])
     return Study(summary, {key: value for key, _, value, _ in lines}, table)

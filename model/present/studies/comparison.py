@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...analysis.attribution import seconds_per_million_tokens
+from ...analysis.footprint import footprint
 from ...core.units import gib_text, number_text, seconds_text, share_text
 from ...engine.evaluator import evaluate
 from ...engine.report import Report
@@ -12,25 +14,9 @@ from ...scenario.records import Scenario
 from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
 from ..inspection.headline import job_summary, key_figures, scenario_title
 from ..inspection.sections import Table
-from .budget import footprint
 from .study import Study
 
-_MILLION = 1e6
 _SHARE_TITLES = {"gpu": ("The GPUs' own work", "c0"), "interconnect": ("Waiting for the interconnect", "c1")}
-
-
-def time_shares(report: Report) -> dict[str, float]:
-    """Of a step. The bubble is made of the stages' own times, and so is divided as those are."""
-    assert report.time_s
-    own_s = report.time_s["compute"] + report.time_s["optimizer"]
-    share = own_s / (sum(report.time_s.values()) - report.time_s["bubble"])
-    return {"gpu": share, "interconnect": 1 - share}
-
-
-def seconds_per_million_tokens(report: Report) -> dict[str, float]:
-    """A measure that holds across different batches."""
-    assert report.tokens_per_s
-    return {key: share * _MILLION / report.tokens_per_s for key, share in time_shares(report).items()}
 
 
 def split_chart(title: str, rows: Sequence[tuple[str, Report | None]]) -> Chart:

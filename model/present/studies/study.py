@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...scenario.edits import without_moves
 from ...scenario.records import Scenario
 from ...scenario.tables import BudgetInputs
 from ..charts.marks import Chart
@@ -38,11 +39,12 @@ def with_usual_limits(scenario: Scenario) -> Scenario:
 def question_of(scenario: Scenario) -> Scenario:
     """Without what no search for a layout depends on. While this stays the same, a study holds."""
     budget = with_usual_limits(scenario).budget
+    scenario = without_moves(scenario)
     return replace(
         scenario,
         title="",
         notes=(),
         measured=None,
-        placement=replace(scenario.placement, moves=(), pinned=()),
+        placement=replace(scenario.placement, pinned=()),
         budget=BudgetInputs(max_tpot_ms=budget.max_tpot_ms, max_ttft_ms=budget.max_ttft_ms),
     )

@@ -1,28 +1,24 @@
 """One job planned again and again: on each generation, on more GPUs, and in smaller NVLink domains."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.planning.planner import search, space_of
+from ...analysis.attribution import time_shares
+from ...analysis.trials import Trial, gpus_to_plan_for, trials_on
 from ...core.errors import ShardscopeError
-from ...core.progress import Progress, part_of, unwatched
+from ...core.progress import Progress, unwatched
 from ...core.units import gib_text, number_text, plural, seconds_text, share_text
-from ...engine.report import Report
 from ...hardware.builder import Choices, build_machine
-from ...hardware.machine import Machine, find_machine
-from ...hardware.system import FabricChoice, Faults, System
+from ...hardware.machine import find_machine
+from ...hardware.system import FabricChoice
 from ...network.wiring import MAX_GPUS
-from ...scenario.prices import repriced
-from ...scenario.records import Scenario, cluster_of, shards_of
-from ...workload.job import Placement
+from ...scenario.records import Scenario, cluster_of
 from ..charts.marks import Chart, Dots, Line, Mark, log_axis
 from ..inspection.headline import layout_summary
 from ..inspection.sections import Table
-from .comparison import attribution, split_chart, time_shares
+from .comparison import attribution, split_chart
 from .study import Study
 
 GENERATIONS = (
@@ -43,68 +39,6 @@ _TOLERABLE_LOSS = 0.10
 _GOOD_SCALING = 0.75
 
 
-class Trial(NamedTuple):
-    name: str
-    gpus: int
-    report: Report | None  # of the best layout that fits
-    over_bytes: float
-
-    @property
-    def rate(self) -> float:
-        return (self.report and self.report.tokens_per_s) or 0.0
-
-    def to_dict(self) -> dict[str, Any]:
-        report = self.report
-        figures = {key: report and getattr(report, key) for key in ("step_time_s", "tokens_per_s", "tpot_s", "mfu")}
-        extras = {"time_shares": report and time_shares(report), "scenario": report and report.scenario.to_dict()}
-        return {
-            "name": self.name,
-            "gpus": self.gpus,
-            "fits": report is not None,
-            "over_bytes": round(self.over_bytes),
-            **figures,
-            **extras,
-        }
-
-
-def _pool(scenario: Scenario) -> int:
-    """The GPUs of the scenario's system."""
-    if scenario.model is None:
-        raise ShardscopeError("There is nothing to plan: the scenario has no model.")
-    return cluster_of(scenario).wiring.gpus
-
-
-def _trials(
-    scenario: Scenario,
-    systems: Sequence[tuple[str, Machine | str, int]],
-    fabric: FabricChoice,
-    max_tpot_s: float | None,
-    progress: Progress,
-) -> list[Trial]:
-    """Each system is a name, a machine or a preset, and the GPUs that may be used."""
-    shards, trials = shards_of(scenario), []
-    assert shards
-    job = replace(scenario.job, global_batch=None if scenario.job.is_serving else shards.layout.global_batch)
-    for index, (name, box, gpus) in enumerate(systems):
-        machine = find_machine(box) if isinstance(box, str) else box
-        count = math.ceil(
-            gpus / (machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1))
-        )
-        system = (
-            System(box, count, fabric=fabric)
-            if isinstance(box, str)
-            else System(count=count, machine=box, fabric=fabric)
-        )
-        moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
-        moved = replace(moved, jobs=(), selected=0)  # the job is planned as if it were alone
-        moved = repriced(moved, scenario)
-        found = search(
-            moved, space_of(moved, (), gpus), (max_tpot_s, None), part_of(progress, index, len(systems)), wanted=1
-        )
-        trials.append(Trial(name, gpus, found.reports[0] if found.reports else None, found.over_bytes))
-    return trials
-
-
 def _study(
     summary: str, heading: str, trials: list[Trial], chart: Chart, extras: dict[str, Any] | None = None
 ) -> Study:
@@ -121,7 +55,7 @@ def _study(
                     trial.name,
                     *figures,
                     share_text(time_shares(report)["interconnect"]),
-                    gib_text(report.memory_use.device_bytes.max()),
+                    gib_text(report.fullest_bytes),
                     f"{report.gpus:,}",
                     layout_summary(report),
                 ]
@@ -148,8 +82,8 @@ def _study(
 
 def across_generations(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Progress = unwatched) -> Study:
     """The job on as many GPUs of each generation from the DGX-1 to GB300, each with its best layout."""
-    gpus = _pool(scenario)
-    trials = _trials(
+    gpus = gpus_to_plan_for(scenario)
+    trials = trials_on(
         scenario, [(find_machine(name).name, name, gpus) for name in GENERATIONS], FabricChoice(), max_tpot_s, progress
     )
     fitting = [(trial.name, trial.report) for trial in trials if trial.report]
@@ -169,10 +103,10 @@ def across_generations(scenario: Scenario, *, max_tpot_s: float | None = None, p
 
 def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Progress = unwatched) -> Study:
     """The job at the same global batch, from a sixteenth of the system's GPUs to eight times as many."""
-    gpus, system = _pool(scenario), scenario.system
+    gpus, system = gpus_to_plan_for(scenario), scenario.system
     counts = sorted({count for power in range(-4, 4) if 1 <= (count := int(gpus * 2.0**power)) <= MAX_GPUS - 576})
     fabric = replace(system.fabric, leaf_sizes=(), pod_sizes=())
-    trials = _trials(
+    trials = trials_on(
         scenario,
         [(f"{count:,}", system.machine or system.preset, count) for count in counts],
         fabric,
@@ -238,7 +172,7 @@ def _lock_in_sentence(trials: dict[int, Trial]) -> tuple[str, int | None]:
 
 def lock_in(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Progress = unwatched) -> Study:
     """The NVLink domain that a job needs: its best layout on the same GPUs and NICs, in domains of 1 to 72."""
-    gpus, unit = _pool(scenario), cluster_of(scenario).wiring.kinds[0]
+    gpus, unit = gpus_to_plan_for(scenario), cluster_of(scenario).wiring.kinds[0]
     if unit.gpu.link is None:
         raise ShardscopeError(f"The {unit.gpu.name} has no NVLink, so its domain is always one GPU.")
     gbps = max(unit.nic_gbps * unit.counts["nic"] / unit.gpus, 1)
@@ -250,7 +184,7 @@ def lock_in(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
         )
         for size in DOMAIN_SIZES
     ]
-    trials = _trials(
+    trials = trials_on(
         scenario,
         systems,
         FabricChoice(cluster_of(scenario).fabric.kind, oversubscription=scenario.system.fabric.oversubscription),

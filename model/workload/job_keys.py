@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import inspect as kinds
 
-from ..workload.job import Job
+from .job import Job
 
 SERVING_ONLY = ("batch", "input_len", "output_len", "batching", "kv_precision")
 TRAINING_ONLY = (

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec import inspect as kinds
 
-from ...core.errors import ShardscopeError, quoted
-from ...core.records import our_name
-from ...core.toml import typed_value
-from ...formats.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
-from ...formats.sheets import Numbers, Sheet, column_name, read_sheet
-from .measurement import FIGURES, Measurement, measurements_of, spare_gpus
+from ..analysis.validation.measurement import FIGURES, Measurement, measurements_of, spare_gpus
+from ..core.errors import ShardscopeError, quoted
+from ..core.records import our_name
+from ..core.sheets import Numbers, Sheet, column_name, read_sheet
+from ..core.toml import typed_value
+from ..workload.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 
 _LABELS = ("id", "family", "source")
 _COLLECTIVE_COLUMNS = ("op", "bytes", "algorithm", "time_us")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..core.errors import ShardscopeError, quoted
+from .errors import ShardscopeError, quoted
 
 _DELIMITERS = ",;\t|"
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # thousands, or three decimals
