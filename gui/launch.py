@@ -11,7 +11,7 @@ from ..model.core.catalog import resource
 from ..model.formats.examples import example_scenario
 from ..model.formats.own_catalog import catalog_complaints
 from .heap import tune_the_heap
-from .theme import TEXT_PX
+from .render.theme import TEXT_PX
 
 
 def application() -> QApplication:
@@ -33,8 +33,8 @@ def run_window(path: Path | None) -> int:
     app.setWindowIcon(QIcon(str(resource("icon.svg"))))
     from .commands.opening import open_path
     from .commands.saving import offer_recovery
-    from .dialogs.crash import report_crashes
-    from .preferences import restore_layout, stored_theme
+    from .state.preferences import restore_layout, stored_theme
+    from .widgets.dialogs.crash import report_crashes
     from .window import MainWindow
 
     window = MainWindow(example_scenario(), stored_theme())

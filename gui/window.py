@@ -7,28 +7,28 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
 from ..model import Scenario
-from .actions import build_actions, refresh_actions
-from .background import Background
-from .canvas.canvas import Canvas
-from .charts.tabs import ChartTabs
 from .commands import deciding, editing, opening, saving, teaching, viewing
-from .document import Document
-from .entry import commit_typing
-from .lessons.panel import LessonPanel
-from .lessons.presenter import Presenter
-from .panels.advice import AdvicePanel
-from .panels.canvas_bar import CanvasBar
-from .panels.headline import Headline
-from .panels.inspector import Inspector
-from .panels.player import Player
-from .panels.setup import SetupPanel
-from .panels.stage_strip import StageStrip
-from .panels.widgets import column, holding, row
-from .preferences import store_layout
-from .qt_objects import configured
-from .recovery import Recovery
-from .theme import DARK, Theme, apply_theme
-from .view_state import ViewState
+from .commands.table import build_actions, refresh_actions
+from .render.theme import DARK, Theme, apply_theme
+from .state.background import Background
+from .state.document import Document
+from .state.entry import commit_typing
+from .state.preferences import store_layout
+from .state.qt_objects import configured
+from .state.recovery import Recovery
+from .state.view_state import ViewState
+from .widgets.canvas.canvas import Canvas
+from .widgets.charts.tabs import ChartTabs
+from .widgets.lessons.panel import LessonPanel
+from .widgets.lessons.presenter import Presenter
+from .widgets.panels.advice import AdvicePanel
+from .widgets.panels.canvas_bar import CanvasBar
+from .widgets.panels.headline import Headline
+from .widgets.panels.inspector import Inspector
+from .widgets.panels.player import Player
+from .widgets.panels.setup import SetupPanel
+from .widgets.panels.stage_strip import StageStrip
+from .widgets.panels.widgets import column, holding, row
 
 _SETUP_PX, _LESSON_PX, _INSPECTOR_PX, _CHARTS_PX = 226, 264, 270, 150
 _ROOM_FOR_INSPECTOR_PX = 1560

@@ -8,7 +8,7 @@ import tempfile
 
 from environments import ROOT
 from shardscope.gui.cli.qt_guard import require_qt
-from shardscope.gui.export.figure import FigureOptions, figure_bytes
+from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
 from shardscope.model import Scenario, evaluate, plan
 from shardscope.model.hardware.machine import find_machine, machine_ids
 

@@ -11,7 +11,7 @@ from ...model.formats.frameworks import FRAMEWORK_TITLES
 from ...model.formats.tables import csv_text, markdown_text
 from ...model.present.inspection.sections import Table
 from ...model.present.studies.study import Study
-from ..export.options import REPORT_FORMATS
+from ..render.export.options import REPORT_FORMATS
 from .exporting import add_report_flags
 from .output import print_json, print_lines, print_table, print_text
 from .qt_guard import require_qt
@@ -154,8 +154,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     first, second = (scenario_from(arguments, file) for file in arguments.file)
     if arguments.output:
         require_qt(for_window=False)
-        from ..export.render import format_of
-        from ..export.report import write_report
+        from ..render.export.backends import format_of
+        from ..render.export.report import write_report
 
         check_outputs(arguments, [arguments.output], format_of(arguments.output, REPORT_FORMATS), arguments.file)
         write_report([model.evaluate(first), model.evaluate(second)], arguments.output, arguments.image_files)

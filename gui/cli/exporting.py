@@ -17,7 +17,7 @@ from ...model.present.diagram.scene import ColourBy, Look, Scene
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.inspection.places import find_place
 from ...model.present.inspection.sections import Selection
-from ..export.options import FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES_PX, THEME_NAMES
+from ..render.export.options import FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES_PX, THEME_NAMES
 from .output import print_json, print_lines
 from .qt_guard import require_qt
 from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
@@ -88,7 +88,7 @@ def _chosen_devices(arguments: argparse.Namespace, report: Report) -> Sequence[i
 
 
 def _options(arguments: argparse.Namespace, report: Report) -> Any:
-    from ..export.figure import FigureOptions
+    from ..render.export.figure import FigureOptions
 
     layers = {choose(name, LAYERS, "layer") for name in arguments.layers.split(",") if name.strip()}
     elevation = arguments.rack_view and arguments.rack_view == "elevation"
@@ -115,7 +115,7 @@ def _options(arguments: argparse.Namespace, report: Report) -> Any:
 
 
 def _animation(arguments: argparse.Namespace, report: Report) -> bytes:
-    from ..export.animation import gif_bytes, shoot
+    from ..render.export.animation import gif_bytes, shoot
 
     options = _options(arguments, report)
     diagram = Scene(report, options.look).diagram
@@ -134,9 +134,9 @@ def _export(arguments: argparse.Namespace) -> None:
         )
     reports = [evaluate(scenario_from(arguments, file)) for file in files]
     require_qt(for_window=False)
-    from ..export.figure import figure_bytes
-    from ..export.render import format_of
-    from ..export.report import write_report
+    from ..render.export.backends import format_of
+    from ..render.export.figure import figure_bytes
+    from ..render.export.report import write_report
 
     kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS, "graphml", "gif"))
     check_outputs(arguments, outputs, kind, files)

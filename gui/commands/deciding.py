@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...model import tidy
 from ...model.analysis.tidy import Tidied
-from ..canvas.flight import Flight
-from ..dialogs.studies import StudyDialog
+from ..widgets.canvas.flight import Flight
+from ..widgets.dialogs.studies import StudyDialog
 
 if TYPE_CHECKING:
     from ..window import MainWindow

@@ -18,8 +18,8 @@ from ...model.present.inspection.fault_cost import fault_notice
 from ...model.present.inspection.places import find_place
 from ...model.present.inspection.sections import Selection
 from ...model.scenario.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
-from ..background import wait_for
-from ..dialogs.base import ask_text
+from ..state.background import wait_for
+from ..widgets.dialogs.base import ask_text
 
 if TYPE_CHECKING:
     from ..window import MainWindow

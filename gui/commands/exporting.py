@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from ...model import ShardscopeError
 from ...model.formats.graph import graphml_bytes
 from ...model.present.charts.chart_menu import CHART_TITLES, chart_of
-from ..dialogs.base import show_error
-from ..dialogs.export import ExportDialog, Subject, copy_figure
-from ..dialogs.files import ask_where_to_save, write_when_made
-from ..export.figure import FigureOptions
-from ..export.report import ask_and_write_report
+from ..render.export.figure import FigureOptions
+from ..render.export.report import ask_and_write_report
+from ..widgets.dialogs.base import show_error
+from ..widgets.dialogs.export import ExportDialog, Subject, copy_figure
+from ..widgets.dialogs.files import ask_where_to_save, write_when_made
 from .saving import suggested_stem
 
 if TYPE_CHECKING:

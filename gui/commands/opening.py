@@ -16,10 +16,10 @@ from ...model.formats.importers.reading import Answers, ImportResult
 from ...model.formats.opening import read_file, recognise
 from ...model.formats.scenario_file import SUFFIX
 from ...model.present.inspection.headline import scenario_title
-from ..background import wait_for
-from ..dialogs.base import show_error
-from ..dialogs.importing import ImportDialog
-from ..preferences import note_recent
+from ..state.background import wait_for
+from ..state.preferences import note_recent
+from ..widgets.dialogs.base import show_error
+from ..widgets.dialogs.importing import ImportDialog
 from .saving import may_discard, suggested_stem
 from .teaching import start_lesson
 

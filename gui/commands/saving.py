@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from ...model import Scenario, ShardscopeError, evaluate, save
 from ...model.formats.scenario_file import SUFFIX
 from ...model.present.inspection.headline import scenario_title
-from ..background import wait_for
-from ..dialogs import questions
-from ..dialogs.base import show_error
-from ..dialogs.files import ask_where_to_save
-from ..dialogs.questions import Answer
-from ..entry import commit_typing
-from ..preferences import note_recent
-from ..recovery import orphans
+from ..state.background import wait_for
+from ..state.entry import commit_typing
+from ..state.preferences import note_recent
+from ..state.recovery import orphans
+from ..widgets.dialogs import questions
+from ..widgets.dialogs.base import show_error
+from ..widgets.dialogs.files import ask_where_to_save
+from ..widgets.dialogs.questions import Answer
 
 if TYPE_CHECKING:
     from ..window import MainWindow

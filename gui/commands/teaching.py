@@ -10,7 +10,7 @@ from ...model.present.charts.chart_menu import CHART_TITLES
 from ...model.present.diagram.playback import MAX_PLAYED_GPUS, play_collective, play_step
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
-from ..dialogs.base import show_error
+from ..widgets.dialogs.base import show_error
 from .saving import may_discard, open_untitled
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from ...model.present.inspection.places import PLACE_HINT, find_place
 from ...model.present.inspection.sections import Explain, Row, Section, Selection
 from ...model.present.lessons.lesson import lesson_titles
 from ...model.workload.model_config import is_popular, model_ids, preset_shape
-from ..dialogs.base import ask_text, show_sections
-from ..dialogs.choosers import Palette
-from ..dialogs.working import WorkingDialog
-from ..preferences import SCALES
+from ..state.preferences import SCALES
+from ..widgets.dialogs.base import ask_text, show_sections
+from ..widgets.dialogs.choosers import Palette
+from ..widgets.dialogs.working import WorkingDialog
 from . import teaching
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import numpy as np
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QDialog, QFileDialog
-from shardscope.gui.background import Background
 from shardscope.gui.commands import editing, opening, teaching, viewing
-from shardscope.gui.dialogs import questions
+from shardscope.gui.state.background import Background
+from shardscope.gui.widgets.dialogs import questions
 from shardscope.model import save
 from shardscope.model.formats.examples import example_titles
 from shardscope.model.network.parts import Element

@@ -15,8 +15,8 @@ from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from shardscope import gui, model
-from shardscope.gui.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.launch import application
+from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.window import MainWindow
 from shardscope.model import evaluate, save
 from shardscope.model.present.diagram.wires import middle
@@ -27,7 +27,7 @@ LEFT = Qt.MouseButton.LeftButton
 _LAUNCH = """
 import os, sys
 def patch(event, _):
-    canvas = event == "import" and getattr(sys.modules.get("shardscope.gui.canvas.canvas"), "Canvas", None)
+    canvas = event == "import" and getattr(sys.modules.get("shardscope.gui.widgets.canvas.canvas"), "Canvas", None)
     if canvas and canvas.paintEvent.__name__ == "paintEvent":
         paint = canvas.paintEvent
         canvas.paintEvent = lambda *arguments: (paint(*arguments), os._exit(0))

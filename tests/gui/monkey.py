@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 from shardscope.gui.commands import opening, teaching
-from shardscope.gui.dialogs.studies import StudyDialog
-from shardscope.gui.entry import commit_typing
+from shardscope.gui.state.entry import commit_typing
+from shardscope.gui.widgets.dialogs.studies import StudyDialog
 from shardscope.model import load
 from shardscope.model.analysis.adapt import with_system
 from shardscope.model.engine.evaluator import Evaluator

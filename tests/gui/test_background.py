@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QProgressDialog
-from shardscope.gui.background import Background
 from shardscope.gui.commands.opening import open_path
-from shardscope.gui.dialogs.files import write_when_made
-from shardscope.gui.qt_objects import timer
+from shardscope.gui.state.background import Background
+from shardscope.gui.state.qt_objects import timer
+from shardscope.gui.widgets.dialogs.files import write_when_made
 from shardscope.model import Scenario, ShardscopeError, load
 from shardscope.model.core.units import seconds_text
 

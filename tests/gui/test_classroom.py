@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 from shardscope.gui.commands.teaching import open_lesson
-from shardscope.gui.theme import DARK, LIGHT
+from shardscope.gui.render.theme import DARK, LIGHT
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
 VISION = {

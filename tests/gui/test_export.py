@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from PySide6.QtGui import QGuiApplication
 from shardscope.gui.cli.main import main
-from shardscope.gui.export.figure import FigureOptions, figure_bytes
-from shardscope.gui.export.report import report_bytes
+from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
+from shardscope.gui.render.export.report import report_bytes
 from shardscope.model import ShardscopeError, evaluate, load, save
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.charts.chart_menu import CHART_TITLES

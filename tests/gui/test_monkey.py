@@ -8,7 +8,7 @@ import psutil
 import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog
-from shardscope.gui.dialogs import questions
+from shardscope.gui.widgets.dialogs import questions
 from shardscope.model.formats.examples import example_scenario
 
 Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]

@@ -7,10 +7,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.commands.saving import offer_recovery
-from shardscope.gui.dialogs.crash import report_crashes
-from shardscope.gui.dialogs.questions import Answer
-from shardscope.gui.preferences import recent_files, restore_layout, stored_theme
-from shardscope.gui.theme import LIGHT
+from shardscope.gui.render.theme import LIGHT
+from shardscope.gui.state.preferences import recent_files, restore_layout, stored_theme
+from shardscope.gui.widgets.dialogs.crash import report_crashes
+from shardscope.gui.widgets.dialogs.questions import Answer
 from shardscope.model import load, save
 
 EDIT_AND_DIE = """

@@ -5,9 +5,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.commands.teaching import open_example
-from shardscope.gui.dialogs.questions import Answer
-from shardscope.gui.panels.fields import Field
-from shardscope.gui.panels.number_box import read_number
+from shardscope.gui.widgets.dialogs.questions import Answer
+from shardscope.gui.widgets.panels.fields import Field
+from shardscope.gui.widgets.panels.number_box import read_number
 from shardscope.model import ShardscopeError, load
 from shardscope.model.formats.examples import example_titles
 

@@ -1,0 +1,329 @@
+"""Every command in one table: the menus, the shortcuts and the buttons are made from it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMenu
+
+from ...model import across_generations, lock_in, scaling
+from ...model.analysis.adapt import filling_the_system, rescued
+from ...model.present.inspection.glossary import glossary
+from ...model.present.inspection.sections import Explain
+from ...model.present.inspection.spec_sheet import spec_sheet
+from ...model.present.lessons.lesson import lesson_source, lesson_titles
+from ...model.scenario.edits import with_default_placement
+from ..render.theme import DARK, LIGHT
+from ..state.entry import commit_typing
+from ..state.preferences import recent_files
+from ..widgets.dialogs.base import show_sections
+from ..widgets.dialogs.builder import BuilderDialog
+from ..widgets.dialogs.choosers import Gallery
+from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
+from ..widgets.dialogs.shape import ShapeDialog
+from ..widgets.dialogs.studies import PlannerDialog
+from ..widgets.dialogs.validation import ValidationDialog
+from . import deciding, editing, exporting, opening, saving, teaching, viewing
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+OfWindow = Callable[["MainWindow"], Any]
+
+
+class Command(NamedTuple):
+    name: str
+    text: str
+    run: OfWindow
+    keys: str = ""  # alternatives are separated by "; "
+    is_enabled: OfWindow | None = None
+    is_checked: OfWindow | None = None
+    button_text: str = ""
+
+
+class Listing(NamedTuple):
+    """A submenu that is filled each time it opens."""
+
+    text: str
+    entries: Callable[["MainWindow"], dict[str, Callable[[], Any]]]
+
+
+def _can_undo(window: "MainWindow") -> bool:
+    return window.document.history.canUndo() or window.document.typing is not None
+
+
+def _has_model(window: "MainWindow") -> bool:
+    return window.document.scenario.model is not None
+
+
+def _has_shards(window: "MainWindow") -> bool:
+    return len(window.document.report.placement) > 0
+
+
+def _has_selection(window: "MainWindow") -> bool:
+    return bool(window.state.selection)
+
+
+def _has_faults(window: "MainWindow") -> bool:
+    return bool(window.document.report.cluster.health.of_element)
+
+
+def _layer(name: str, text: str) -> Command:
+    def is_on(window: "MainWindow") -> bool:
+        return getattr(window.state.look, name)
+
+    return Command(f"layer_{name}", text, lambda w: w.state.set_look(**{name: not is_on(w)}), is_checked=is_on)
+
+
+def _panel(name: str, text: str, keys: str) -> Command:
+    return Command(
+        f"show_{name}",
+        text,
+        lambda w: w.toggle_panel(getattr(w, name)),
+        keys,
+        is_checked=lambda w: not getattr(w, name).isHidden(),
+    )
+
+
+# None is a separator.
+MENUS: dict[str, list[Command | Listing | None]] = {
+    "&File": [
+        Command("open", "&Open…", opening.open_file, "Ctrl+O"),
+        Listing("Open recen&t", lambda w: {str(path): partial(opening.open_path, w, path) for path in recent_files()}),
+        Command("paste", "Open from the clip&board", opening.paste, "Ctrl+V"),
+        Command("detect", "&Detect this machine", opening.detect),
+        Command(
+            "build",
+            "Build &your own system…",
+            lambda w: BuilderDialog(w, w.document, w.state.theme).open(),
+            button_text="Build…",
+        ),
+        Command("data_folder", "Show &my catalog folder", opening.open_data_folder),
+        None,
+        Command("save", "&Save", saving.save_scenario, "Ctrl+S"),
+        Command("save_as", "Save &as…", saving.save_as, "Ctrl+Shift+S"),
+        None,
+        Command("export", "&Export a figure…", exporting.export_figure, "Ctrl+E"),
+        Command("report", "Export a &report…", exporting.export_report),
+        Command(
+            "take_away",
+            "Framework &flags and placement…",
+            lambda w: TakeAwayDialog(w, w.document).show(),
+            "",
+            _has_shards,
+        ),
+        Command("graphml", "Export &GraphML…", exporting.export_graphml),
+        Command("copy_image", "&Copy as image", exporting.copy_image, "Ctrl+Shift+C"),
+        None,
+        Command("quit", "&Quit", lambda w: w.close(), "Ctrl+Q"),
+    ],
+    "&Edit": [
+        Command("undo", "&Undo", lambda w: w.document.history.undo(), "Ctrl+Z", _can_undo),
+        Command(
+            "redo",
+            "&Redo",
+            lambda w: w.document.history.redo(),
+            "Ctrl+Shift+Z; Ctrl+Y",
+            lambda w: w.document.history.canRedo(),
+        ),
+        None,
+        Command("move_to", "&Move to…", editing.move_to, "M", editing.selected_ranks),
+        Command("pin", "&Pin or unpin", editing.toggle_pins, "P", editing.selected_ranks),
+        Command(
+            "reset",
+            "Reset the p&lacement",
+            lambda w: w.document.edit("Reset", with_default_placement),
+            "Ctrl+R",
+            _has_shards,
+            button_text="Reset",
+        ),
+        Command(
+            "fill",
+            "F&ill the system with replicas",
+            lambda w: w.document.edit("Fill", filling_the_system),
+            "",
+            _has_model,
+            button_text="Fill",
+        ),
+        None,
+        Command("fail", "&Fail", partial(editing.set_health, health=0), "X", _has_selection),
+        Command(
+            "repair",
+            "Rep&air",
+            partial(editing.set_health, health=1),
+            "Shift+X",
+            lambda w: _has_selection(w) and _has_faults(w),
+        ),
+        Command(
+            "repair_all",
+            "Repair &everything",
+            lambda w: w.document.edit("Repair everything", lambda s: s.changed({"faults": None})),
+            "",
+            _has_faults,
+        ),
+        Command(
+            "rescue",
+            "Move stranded shards to &spares",
+            lambda w: w.document.edit("Move to spares", rescued),
+            "",
+            lambda w: w.document.report.is_stranded.any(),
+            button_text="Move to spares",
+        ),
+        None,
+        Command("edit_shape", "Model s&hape…", lambda w: ShapeDialog(w, w.document).open(), button_text="Shape…"),
+        Command("note", "&Note…", editing.edit_note, "N", _has_selection),
+        Command("title", "&Title…", editing.edit_title),
+        Command("escape", "&Cancel, or clear the selection", viewing.escape, "Esc"),
+    ],
+    "&View": [
+        Command("fit", "&Fit", lambda w: w.canvas.fit(), "F"),
+        Command("zoom_in", "Zoom &in", lambda w: w.canvas.zoom(1.4), "+; ="),
+        Command("zoom_out", "Zoom &out", lambda w: w.canvas.zoom(1 / 1.4), "-"),
+        Command("go_to", "&Go to…", viewing.go_to, "G"),
+        Command("bottleneck", "Go to the &bottleneck", viewing.go_to_bottleneck, "B", _has_shards),
+        None,
+        Command(
+            "present", "&Presenter mode", lambda w: w.presenter.toggle(), "F5", is_checked=lambda w: w.presenter.is_on
+        ),
+        Command("larger", "La&rger interface", partial(viewing.step_scale, direction=1), "Ctrl+=; Ctrl++"),
+        Command("smaller", "S&maller interface", partial(viewing.step_scale, direction=-1), "Ctrl+-"),
+        None,
+        _layer("shards", "Shards"),
+        _layer("load", "Link load"),
+        _layer("host", "PCIe and CPUs"),
+        _layer("network", "Network"),
+        None,
+        _panel("setup", "Setup panel", "Ctrl+1"),
+        _panel("charts", "Charts", "Ctrl+2"),
+        _panel("inspector", "Selection panel", "Ctrl+3"),
+        Command(
+            "theme",
+            "&Light theme",
+            lambda w: w.state.set_theme(DARK if w.state.theme is LIGHT else LIGHT),
+            "Ctrl+T",
+            is_checked=lambda w: w.state.theme is LIGHT,
+        ),
+    ],
+    "&Analyse": [
+        Command(
+            "plan",
+            "&Plan the layout…",
+            lambda w: PlannerDialog(w, w.document, w.state).show(),
+            "Ctrl+L",
+            _has_model,
+            button_text="Plan…",
+        ),
+        Command("tidy", "&Tidy the placement", deciding.start_tidying, "T", _has_shards, button_text="Tidy"),
+        None,
+        Command(
+            "baseline",
+            "Pin as the &baseline",
+            deciding.toggle_baseline,
+            "Ctrl+B",
+            is_checked=lambda w: w.document.baseline,
+        ),
+        Command("compare", "&Compare side by side…", lambda w: CompareDialog(w, w.document, w.state).show()),
+        Command(
+            "generations",
+            "Across the &generations…",
+            deciding.open_study("Generations", across_generations),
+            "",
+            _has_model,
+        ),
+        Command("scaling", "Sc&aling over GPU count…", deciding.open_study("Scaling", scaling), "", _has_model),
+        Command(
+            "lock_in", "&Lock-in: the NVLink domain needed…", deciding.open_study("Lock-in", lock_in), "", _has_model
+        ),
+        Command("budget", "B&udget…", lambda w: BudgetDialog(w, w.document).show(), "", _has_model),
+        None,
+        Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
+        Command(
+            "spec_sheet",
+            "&Spec sheet",
+            lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.cluster), w.state.theme),
+            button_text="Specs…",
+        ),
+        Command(
+            "validation",
+            "&Validation",
+            lambda w: ValidationDialog(w, w.state.theme, partial(saving.open_untitled, w)).show(),
+        ),
+    ],
+    "&Learn": [
+        Command(
+            "examples", "&Examples…", lambda w: Gallery(w, w.state.theme, partial(teaching.open_example, w)).open()
+        ),
+        Listing(
+            "&Lessons",
+            lambda w: {title: partial(teaching.open_lesson, w, name) for name, title in lesson_titles().items()},
+        ),
+        Command("next_lesson", "&Next lesson", teaching.next_lesson, "Ctrl+N"),
+        Command(
+            "copy_lesson",
+            "Copy this lesson to &my catalog",
+            teaching.copy_lesson,
+            "",
+            lambda w: w.lesson.lesson and lesson_source(w.lesson_id),
+        ),
+        None,
+        Command("play_step", "Play a &step", teaching.play_the_step, "S", lambda w: w.document.report.runnable),
+        Command("play_collective", "Play a &collective", teaching.play_a_collective, "C"),
+        Command("pause", "&Pause or go on", lambda w: w.player.toggle(), "K"),
+        Command("step_back", "One step &back", lambda w: w.player.step(-1), ","),
+        Command("step_on", "One step &on", lambda w: w.player.step(1), "."),
+    ],
+    "&Help": [
+        Command("palette", "&Command palette…", viewing.show_palette, "Ctrl+K; Ctrl+Shift+P"),
+        Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?; F1"),
+        Command("glossary", "&Glossary", lambda w: show_sections(w, "Glossary", [glossary()], w.state.theme)),
+    ],
+}
+COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]
+
+
+def _trigger(command: Command, window: "MainWindow", *_: Any) -> None:
+    # What was typed may take away what the command needs, such as the selection.
+    if commit_typing(window) and (command.is_enabled is None or command.is_enabled(window)):
+        command.run(window)
+    refresh_actions(window)
+
+
+def _fill(menu: QMenu, listing: Listing, window: "MainWindow") -> None:
+    menu.clear()
+    for title, act in listing.entries(window).items():
+        menu.addAction(title.replace("&", "&&"), lambda act=act: commit_typing(window) and act())
+    if menu.isEmpty():
+        menu.addAction("None yet").setEnabled(False)
+
+
+def build_actions(window: "MainWindow") -> dict[str, QAction]:
+    actions = {}
+    for title, commands in MENUS.items():
+        menu = window.menuBar().addMenu(title)
+        for command in commands:
+            if command is None:
+                menu.addSeparator()
+                continue
+            if isinstance(command, Listing):
+                submenu = menu.addMenu(command.text)
+                submenu.aboutToShow.connect(partial(_fill, submenu, command, window))
+                continue
+            action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
+            action.setShortcuts([QKeySequence(keys) for keys in command.keys.split("; ") if keys])
+            action.setObjectName(command.name)
+            action.setIconText(command.button_text)
+            action.triggered.connect(partial(_trigger, command, window))
+            menu.addAction(action)
+            window.addAction(action)  # so that its keys work while the menu bar is hidden
+    return actions
+
+
+def refresh_actions(window: "MainWindow") -> None:
+    for command in COMMANDS:
+        action = window.commands[command.name]
+        action.setEnabled(command.is_enabled is None or bool(command.is_enabled(window)))
+        action.setChecked(command.is_checked is not None and bool(command.is_checked(window)))
+    history = window.document.history
+    window.commands["undo"].setText(f"&Undo: {history.undoText().replace('&', '&&')}".removesuffix(": "))
+    window.commands["redo"].setText(f"&Redo: {history.redoText().replace('&', '&&')}".removesuffix(": "))

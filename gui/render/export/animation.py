@@ -1,0 +1,94 @@
+"""A playback as a GIF."""
+
+import io
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtGui import QImage, QPainter
+
+from ....model import Report, ShardscopeError
+from ....model.core.arrays import Ints
+from ....model.core.progress import Progress, unwatched
+from ....model.present.diagram.playback import Playback
+from ....model.present.diagram.scene import Scene
+from ....model.present.diagram.wires import overlapping
+from ..ink import Ink
+from ..lettering import elided
+from ..sprites import paint_frame
+from .backends import render_image
+from .figure import FigureOptions, figure_of
+
+_FRAMES_A_SECOND, _MAX_FRAMES = 12, 200
+_MAX_SHARDS_DRAWN = 3_000_000  # over all the frames
+_CAPTION_PX = 28
+
+Pixels = NDArray[np.uint32]  # RGBX
+
+
+class Film(NamedTuple):
+    """Whole frames would take most of a gigabyte, so each is kept as the pixels in which it differs from the still."""
+
+    still: Pixels
+    changes: list[tuple[Ints, Pixels]]
+    size: tuple[int, int]
+    frame_ms: int
+
+    def frame(self, index: int) -> bytes:
+        pixels, (places, values) = self.still.copy(), self.changes[index]
+        pixels[places] = values
+        return pixels.tobytes()
+
+
+def shoot(report: Report, playback: Playback, options: FigureOptions, progress: Progress = unwatched) -> Film:
+    """The figure is drawn once, and each frame over a copy of it."""
+    picture = figure_of(report, replace(options, chart=None, theme=options.theme.replace("transparent", "light")))
+    assert picture.hall
+    scene, (x, y, view) = Scene(report, options.look), picture.hall
+    count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MAX_FRAMES)
+    shards = len(overlapping(scene.diagram.device_rects[report.placement], view.world))
+    if playback.is_step and count * shards > _MAX_SHARDS_DRAWN:
+        raise ShardscopeError(
+            f"A GIF of this step can show up to {_MAX_SHARDS_DRAWN // count:,} shards, not {shards:,}. "
+            "Zoom in first, or pass --area."
+        )
+    still = render_image(picture._replace(height_px=picture.height_px + _CAPTION_PX), 1).convertToFormat(
+        QImage.Format.Format_RGBX8888
+    )
+    changes = []
+    still_pixels = np.frombuffer(still.constBits(), np.uint32).copy()
+    for time_s in np.linspace(0, playback.duration_s, count, endpoint=False).tolist():
+        progress(len(changes) / count)
+        image, frame = still.copy(), playback.frame(time_s)
+        with QPainter(image) as painter:
+            ink = Ink(painter, picture.theme, is_export=True)
+            ink.text(elided(frame.caption, picture.width_px - 44, 13), 22, picture.height_px + _CAPTION_PX / 2 - 8, 13)
+            with ink.at(x, y):
+                paint_frame(ink, scene, view, frame, playback.is_step)
+        pixels = np.frombuffer(image.constBits(), np.uint32)
+        changes.append((places := np.flatnonzero(pixels != still_pixels), pixels[places]))
+    return Film(still_pixels, changes, (still.width(), still.height()), round(playback.screen_s * 1000 / count))
+
+
+def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:
+    """One palette for all the frames keeps the still parts still."""
+    from PIL import Image
+
+    width, height = film.size
+    count = len(film.changes)
+    samples = [film.frame(index) for index in range(0, count, count // 8 + 1)]
+    palette = Image.frombytes("RGB", (width, height * len(samples)), b"".join(samples), "raw", "RGBX").quantize(
+        255, Image.Quantize.FASTOCTREE
+    )
+    images = []
+    for done in range(count):
+        progress(done / count)
+        images.append(
+            Image.frombytes("RGB", film.size, film.frame(done), "raw", "RGBX").quantize(
+                palette=palette, dither=Image.Dither.NONE
+            )
+        )
+    output = io.BytesIO()
+    images[0].save(output, "GIF", save_all=True, append_images=images[1:], duration=film.frame_ms, loop=0)
+    return output.getvalue()

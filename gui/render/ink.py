@@ -1,0 +1,253 @@
+"""Batched drawing in pixel coordinates, for the screen and for every export."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pyqtgraph.Qt.internals import PrimitiveArray  # private, so only this module touches it
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
+
+from ...model.core.arrays import Floats
+from ...model.formats.tables import plain_line
+from .lettering import LINE_SPACING, MIN_TEXT_PX, fitting, font_of, static_text, text_height, text_width
+from .theme import Theme
+
+Colour = str | QColor | None
+LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
+_MAX_ROUNDED_BOXES = 260
+_MIN_STAMPED_BOXES, _STAMP_MARGIN_PX = 4, 2
+
+
+class Ink:
+    """On screen, thin lines are cosmetic, which is several times faster. Exports need real pen widths."""
+
+    def __init__(self, painter: QPainter, theme: Theme, is_export: bool = False) -> None:
+        self.painter = painter
+        self.theme = theme
+        self.is_export = is_export
+        self._text_style: tuple[Colour, int, bool] | None = None  # what the painter is set to, if it is set for text
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+
+    @contextmanager
+    def at(self, x: float, y: float, degrees: float = 0) -> Iterator[None]:
+        """Moves the origin for a while."""
+        self.painter.save()
+        self.painter.translate(x, y)
+        self.painter.rotate(degrees)
+        yield
+        self.painter.restore()
+        self._text_style = None
+
+    def _colour(self, colour: str | QColor) -> QColor:
+        return self.theme.colour(colour) if isinstance(colour, str) else colour
+
+    def _set_pen(self, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        self._text_style = None
+        if colour is None:
+            self.painter.setPen(Qt.PenStyle.NoPen)
+            return
+        pen = QPen(self._colour(colour), width_px if self.is_export else max(width_px, 1))
+        pen.setCosmetic(width_px <= 1 and not self.is_export)
+        if dashed:
+            pen.setDashPattern([4, 3])
+        pen.setCapStyle(Qt.PenCapStyle.FlatCap if dashed or width_px <= 1 else Qt.PenCapStyle.SquareCap)
+        self.painter.setPen(pen)
+
+    def lines(self, segments: Any, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        if len(segments):
+            self._set_pen(colour, width_px, dashed)
+            batch = _batch(QLineF, segments)  # Qt gets a bare pointer, so the batch must outlive the call
+            self.painter.drawLines(*batch.drawargs())
+
+    def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        self._set_pen(colour, width_px, dashed)
+        self.painter.drawPolyline([QPointF(*point) for point in points.tolist()])
+
+    def cells(self, rects: Any, fill: str | QColor) -> None:
+        """Square-cornered and unoutlined: the fast way to fill thousands."""
+        if len(rects) == 1 and not self.is_export:
+            x, y, width, height = rects[0]
+            left, top = round(x), round(y)
+            self.painter.fillRect(left, top, round(x + width) - left, round(y + height) - top, self._colour(fill))
+        elif len(rects):
+            self._set_pen(None)
+            self.painter.setBrush(self._colour(fill))
+            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, self.is_export)
+            batch = _batch(QRectF, rects)
+            self.painter.drawRects(*batch.drawargs())
+            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+
+    def boxes(
+        self,
+        rects: Any,
+        fill: Colour,
+        outline: Colour = None,
+        radius_px: float = 0,
+        width_px: float = 1,
+        dashed: bool = False,
+    ) -> None:
+        rects = np.asarray(rects, dtype=float).reshape(-1, 4)
+        if not len(rects):
+            return
+        is_square = radius_px < 1.6 or len(rects) > _MAX_ROUNDED_BOXES
+        # Rounded corners are slow over a large area, and nobody looks at the corners of one.
+        if not self.is_export and rects[0, 2] * rects[0, 3] > 60_000:
+            is_square = True
+            device = self.painter.window()
+            corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]]).clip(
+                -9, max(device.width(), device.height()) + 9
+            )
+            rects = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+        if is_square:
+            if fill is not None:
+                self.cells(rects, fill)
+            if outline is not None:
+                self.lines(outline_segments(rects), outline, width_px, dashed)
+            return
+        if len(rects) >= _MIN_STAMPED_BOXES and not (self.is_export or dashed):
+            colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
+            ratio = self.painter.deviceTransform().m11()
+            for x, y, width, height in rects.round().astype(int).tolist():
+                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, ratio)
+                self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
+            return
+        self._set_pen(outline, width_px, dashed)
+        self.painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else self._colour(fill))
+        for rect in rects.tolist():
+            self.painter.drawRoundedRect(QRectF(*rect), radius_px, radius_px)
+
+    def discs(self, centres: Any, radius_px: float, fill: Colour, outline: Colour = None, width_px: float = 1) -> None:
+        self._set_pen(outline, width_px)
+        self.painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else self._colour(fill))
+        for x, y in np.asarray(centres).reshape(-1, 2).tolist():
+            self.painter.drawEllipse(QPointF(x, y), radius_px, radius_px)
+
+    def crosses(self, centres: Floats, radius_px: Any, colour: Colour = "danger", width_px: float = 2) -> None:
+        arms = [
+            np.hstack([centres - np.multiply(radius_px, (1, sign)), centres + np.multiply(radius_px, (1, sign))])
+            for sign in (1, -1)
+        ]
+        self.lines(np.vstack(arms), colour, width_px)
+
+    def hatch(self, rects: Floats, colour: Colour, gap_px: float = 6) -> None:
+        """As plain lines, because pattern brushes do not survive in SVG."""
+        if len(rects):
+            x, y, width, height = (column[:, None] for column in rects.T)
+            gap = np.maximum(gap_px, (width + height) / 40)
+            reach = gap * np.arange(1, int(((width + height) / gap).max()) + 1)
+            ends = (
+                x + np.maximum(reach - height, 0),
+                y + np.minimum(reach, height),
+                x + np.minimum(reach, width),
+                y + np.maximum(reach - width, 0),
+            )
+            self.lines(np.stack(ends, axis=2)[reach < width + height], colour)
+
+    def text(
+        self,
+        text: str,
+        x: float,
+        y: float,
+        size_px: int,
+        colour: Colour = "text",
+        align: float = LEFT,
+        bold: bool = False,
+    ) -> float:
+        """Centred on y. Returns its width."""
+        text = text if text.isprintable() else plain_line(text)  # control characters are not valid in SVG
+        width = text_width(text, size_px, bold)
+        if self._text_style != (colour, size_px, bold):
+            self._text_style = colour, size_px, bold
+            self.painter.setPen(self._colour(colour or "text"))
+            self.painter.setFont(font_of(size_px, bold))
+        left, upper = x - width * align, y - text_height(size_px, bold) / 2
+        if self.is_export:
+            self.painter.drawText(QPointF(left, upper + QFontMetricsF(font_of(size_px, bold)).ascent()), text)
+        else:
+            self.painter.drawStaticText(round(left), round(upper), static_text(text, size_px, bold))
+        return width
+
+    def label(
+        self,
+        forms: Sequence[str | tuple[str, ...]],
+        rect: Any,
+        size_px: float,
+        colour: Colour = "text",
+        align: float = CENTRE,
+        bold: bool = False,
+    ) -> float:
+        """The first of the forms that fits in the rect, or nothing: a label is never cut. Returns its width."""
+        x, y, width, height = rect
+        shapes = tuple((form,) if isinstance(form, str) else form for form in forms)
+        fit = fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), MIN_TEXT_PX), bold)
+        return (
+            self.paragraph(shapes[fit[0]], x + width * align, y + height / 2, fit[1], colour, align, bold)
+            if fit
+            else 0.0
+        )
+
+    def paragraph(
+        self,
+        lines: Sequence[str],
+        x: float,
+        y: float,
+        size_px: int,
+        colour: Colour,
+        align: float = CENTRE,
+        bold: bool = False,
+    ) -> float:
+        first_y = y - (len(lines) - 1) * size_px * LINE_SPACING / 2
+        return max(
+            self.text(line, x, first_y + i * size_px * LINE_SPACING, size_px, colour, align, bold)
+            for i, line in enumerate(lines)
+        )
+
+
+@lru_cache(maxsize=96)
+def _stamp(
+    width: int, height: int, fill: int | None, outline: int | None, radius_px: int, pen_px: float, ratio: float
+) -> QPixmap:
+    """Copying a rounded box takes a fifth of the time of drawing it."""
+    stamp = QPixmap(*(math.ceil((side + 2 * _STAMP_MARGIN_PX) * ratio) for side in (width, height)))
+    stamp.setDevicePixelRatio(ratio)
+    stamp.fill(Qt.GlobalColor.transparent)
+    with QPainter(stamp) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen if outline is None else QPen(QColor.fromRgba(outline), pen_px))
+        painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else QColor.fromRgba(fill))
+        inset = 0.5 * (outline is not None)  # so that a thin outline lies on whole pixels
+        corner = _STAMP_MARGIN_PX + inset
+        painter.drawRoundedRect(QRectF(corner, corner, width - 2 * inset, height - 2 * inset), radius_px, radius_px)
+    return stamp
+
+
+def _batch(kind: type, rows: Any) -> Any:
+    batch = PrimitiveArray(kind, 4)
+    batch.resize(len(rows))
+    batch.ndarray()[:] = rows
+    return batch
+
+
+def outline_segments(rects: Floats) -> Floats:
+    corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]])
+    return corners[:, [0, 1, 2, 1, 2, 1, 2, 3, 2, 3, 0, 3, 0, 3, 0, 1]].reshape(-1, 4)
+
+
+def grown(rects: Any, margin_px: Any) -> Floats:
+    return np.asarray(rects) + np.multiply(margin_px, (-1, -1, 2, 2))
+
+
+def centres_of(rects: Floats) -> Floats:
+    return rects[..., :2] + rects[..., 2:] / 2
+
+
+def by_key(keys: Any, rows: Floats) -> list[tuple[int, Floats]]:
+    """The rows in batches of one key, in ascending order of it."""
+    order = np.argsort(keys.astype(np.int16), kind="stable")
+    ordered = keys[order]
+    starts = np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))
+    return list(zip(ordered[starts].tolist(), np.split(rows[order], starts[1:]), strict=False))

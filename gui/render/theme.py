@@ -1,0 +1,200 @@
+"""Colours, and the look of the widgets."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication
+
+from ...model.present.diagram.scene import RAMP_STEPS
+
+# Okabe and Ito's palette. Vermillion comes late, because red also marks what does not fit.
+_CATEGORIES = ("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#0072b2", "#d55e00", "#6a6a6a")
+
+
+@dataclass(frozen=True)
+class Theme:
+    name: str
+    canvas: str
+    window: str
+    field: str
+    border: str
+    region: str
+    unit: str
+    tray: str
+    gpu: str
+    part: str
+    faint: str
+    text: str
+    muted: str
+    accent: str
+    good: str
+    warning: str
+    danger: str
+    ramp_stops: tuple[str, ...]  # lightness runs one way, so the ramp reads without colour
+    categories: tuple[str, ...] = _CATEGORIES
+
+    @cached_property
+    def ramp(self) -> list[QColor]:
+        stops = np.array([QColor(stop).getRgb() for stop in self.ramp_stops])
+        places, steps = np.linspace(0, 1, len(stops)), np.linspace(0, 1, RAMP_STEPS)
+        return [QColor(*(round(np.interp(step, places, stops[:, band])) for band in range(3))) for step in steps]
+
+    @cached_property
+    def shades(self) -> list[QColor]:
+        """The categories, and then each one halfway to white; white itself goes a little grey."""
+        colours = [QColor(category) for category in self.categories]
+        tints = (
+            colour.darker(114)
+            if colour.lightness() == 255
+            else QColor(*((band + 255) // 2 for band in (colour.red(), colour.green(), colour.blue())))
+            for colour in colours
+        )
+        return [*colours, *tints]
+
+    @cached_property
+    def _colours(self) -> dict[str, QColor]:
+        return {}
+
+    def colour(self, role: str) -> QColor:
+        """A field's name, "c3" for a category, "r3" for a step of the ramp, or "on c3" for ink that reads on it."""
+        if role not in self._colours:
+            if role.startswith("on "):
+                under = self.colour(role[3:])
+                luminance = np.dot(
+                    (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
+                )
+                self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
+            elif role[1:].isdigit():
+                self._colours[role] = QColor((self.shades if role[0] == "c" else self.ramp)[int(role[1:])])
+            else:
+                self._colours[role] = QColor(getattr(self, role or "text"))
+        return self._colours[role]
+
+    def faded(self, role: str, alpha: float) -> QColor:
+        colour = QColor(self.colour(role))
+        colour.setAlphaF(alpha)
+        return colour
+
+
+DARK = Theme(
+    name="dark",
+    canvas="#0d1016",
+    window="#151922",
+    field="#1e2430",
+    border="#303849",
+    region="#11151d",
+    unit="#171c26",
+    tray="#1d2330",
+    gpu="#2a3243",
+    part="#252d3d",
+    faint="#2f3748",
+    text="#e6eaf2",
+    muted="#929db2",
+    accent="#6cb6ff",
+    good="#4fd1a1",
+    warning="#f2c14e",
+    danger="#ff6b6b",
+    ramp_stops=("#3f5591", "#7d5fc4", "#d15fa0", "#fb9a4b", "#fff09a"),
+)
+LIGHT = Theme(
+    name="light",
+    canvas="#ffffff",
+    window="#f3f5f8",
+    field="#ffffff",
+    border="#cfd5df",
+    region="#fafbfd",
+    unit="#f4f6fa",
+    tray="#e9edf3",
+    gpu="#dbe1eb",
+    part="#ffffff",
+    faint="#d8dde6",
+    text="#182030",
+    muted="#5a667c",
+    accent="#0b63c9",
+    good="#087f5b",
+    warning="#9a6700",
+    danger="#cf222e",
+    ramp_stops=("#8aaee0", "#877dd6", "#b3489f", "#b8183f", "#5e0610"),
+)
+PRINT = replace(
+    LIGHT,
+    name="print",
+    border="#b8b8b8",
+    region="#fcfcfc",
+    unit="#f8f8f8",
+    tray="#efefef",
+    gpu="#e6e6e6",
+    faint="#dddddd",
+    text="#000000",
+    muted="#555555",
+    accent="#000000",
+    good="#333333",
+    warning="#333333",
+    danger="#000000",
+    ramp_stops=("#bdbdbd", "#000000"),
+    categories=("#ffffff", "#4a4a4a", "#c2c2c2", "#1a1a1a", "#9a9a9a", "#333333", "#adadad", "#666666"),
+)
+THEMES = {theme.name: theme for theme in (DARK, LIGHT, PRINT)}
+
+TEXT_PX = 12
+_STYLE = """
+QToolTip {{ background: {field}; color: {text}; border: 1px solid {border}; padding: 5px; }}
+QSplitter::handle {{ background: {border}; }}
+QMenuBar {{ border-bottom: 1px solid {border}; }}
+QMenu {{ border: 1px solid {border}; }}
+QLabel[role="heading"] {{ color: {muted}; font-weight: bold; padding-top: 6px; qproperty-indent: 0; }}
+QLabel[role="muted"] {{ color: {muted}; }}
+QLabel[role="warning"] {{ color: {warning}; }}
+QLabel[role="title"] {{ font-weight: bold; }}
+QLabel[role="accent"] {{ color: {accent}; }}
+QLabel[role="good"] {{ color: {good}; font-weight: bold; }}
+QLabel[role="danger"] {{ color: {danger}; }}
+QPushButton, QToolButton {{ background: {field}; border: 1px solid {border}; border-radius: 4px; padding: 3px 8px; }}
+QPushButton:hover, QToolButton:hover, QPushButton:focus, QToolButton:focus {{ border-color: {accent}; }}
+QPushButton:default, QToolButton:checked {{ border-color: {accent}; color: {accent}; }}
+QPushButton:disabled, QToolButton:disabled {{ color: {muted}; background: transparent; }}
+QToolButton[role="flat"] {{ background: transparent; border-color: transparent; color: {muted}; padding: 2px 3px; }}
+QToolButton[role="flat"]:hover, QToolButton[role="flat"]:focus {{ color: {accent}; }}
+QFileDialog QToolButton {{ padding: 0; background: {muted}; }}
+QToolButton[role="small"] {{ padding: 0 2px; }}
+QCheckBox::indicator:unchecked {{ border: 1px solid {muted}; border-radius: 2px; width: 11px; height: 11px; }}
+QTableView::item {{ padding: 0 5px; }}
+QListView::item {{ padding: 2px; }}
+QTabBar::tab {{ background: transparent; color: {muted}; padding: 4px 9px; border-bottom: 2px solid transparent; }}
+QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
+QTabBar::tab:hover, QTabBar::tab:focus {{ color: {accent}; }}
+QScrollBar:vertical {{ background: transparent; width: 8px; }}
+QScrollBar:horizontal {{ background: transparent; height: 8px; }}
+QScrollBar::handle {{ background: {border}; border-radius: 4px; min-height: 24px; min-width: 24px; }}
+QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; width: 0; }}
+QScrollBar::add-page, QScrollBar::sub-page {{ background: transparent; }}
+QHeaderView::section {{
+    background: {window}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
+}}
+"""
+
+
+def apply_theme(theme: Theme, scale: float = 1.0) -> None:
+    app, role = QApplication.instance(), QPalette.ColorRole
+    assert isinstance(app, QApplication)
+    palette = QPalette(theme.colour("field"), theme.colour("window"))
+    roles = {
+        "text": (role.WindowText, role.Text, role.ButtonText, role.ToolTipText),
+        "field": (role.Base, role.ToolTipBase),
+        "window": (role.AlternateBase,),
+        "muted": (role.PlaceholderText,),
+        "accent": (role.Highlight, role.Link, role.LinkVisited, role.Accent),
+        "on accent": (role.HighlightedText,),
+    }
+    for name, targets in roles.items():
+        for target in targets:
+            palette.setColor(target, theme.colour(name))
+    for target in roles["text"]:
+        palette.setColor(QPalette.ColorGroup.Disabled, target, theme.faded("muted", 0.6))
+    font = app.font()
+    font.setPixelSize(round(TEXT_PX * scale))
+    app.setFont(font)
+    app.setPalette(palette)
+    app.setStyleSheet(_STYLE.format_map(vars(theme)))

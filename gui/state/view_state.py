@@ -1,0 +1,68 @@
+"""How the scenario is being looked at. None of this is saved with it, or undone."""
+
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from ...model.network.algorithms import Algorithm, Operation
+from ...model.present.diagram.scene import Look
+from ...model.present.inspection.sections import Selection
+from ..render.theme import Theme, apply_theme
+from .document import Document
+
+
+class ViewState(QObject):
+    look_changed = Signal()
+    selection_changed = Signal()
+    theme_changed = Signal()  # or the scale
+
+    def __init__(self, document: Document, theme: Theme) -> None:
+        super().__init__(document)
+        self._document = document
+        self.theme = theme
+        self.scale = 1.0  # of the whole interface
+        self.look = Look()
+        self.selection = Selection()
+        self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
+        self._wiring = document.report.cluster.wiring
+        document.changed.connect(self._drop_stale_selection)
+
+    def set_look(self, **changes: Any) -> None:
+        self.look = self.look._replace(**changes)
+        self.look_changed.emit()
+
+    def set_theme(self, theme: Theme) -> None:
+        self.theme = theme
+        apply_theme(theme, self.scale)
+        self.theme_changed.emit()
+
+    def set_scale(self, scale: float) -> None:
+        self.scale = scale
+        self.set_theme(self.theme)
+
+    def select(self, selection: Selection) -> None:
+        if selection != self.selection:
+            self.selection = selection
+            self.selection_changed.emit()
+
+    def toggle(self, extra: Selection) -> None:
+        """Adds to the selection, or takes away what is in it already. Links and GPUs are not mixed."""
+        held = self.selection if bool(self.selection.elements) == bool(extra.elements) else Selection()
+        is_held = all(set(new) <= set(old) for old, new in zip(held, extra, strict=True))
+        parts: Any = (
+            [x for x in old if x not in new] if is_held else dict.fromkeys(old + new)
+            for old, new in zip(held, extra, strict=True)
+        )
+        self.select(Selection(*map(tuple, parts)))
+
+    def show_collective(self, collective: tuple[Operation, Algorithm | None] | None) -> None:
+        if collective != self.collective:
+            self.collective = collective
+            self.selection_changed.emit()
+
+    def _drop_stale_selection(self) -> None:
+        report, (ranks, devices, _) = self._document.report, self.selection
+        is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
+        if is_stale or report.cluster.wiring is not self._wiring:
+            self._wiring = report.cluster.wiring
+            self.select(Selection())

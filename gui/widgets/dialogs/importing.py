@@ -1,0 +1,33 @@
+"""What was understood of a file, what had to be assumed, and the questions that it leaves open."""
+
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from ....model.formats.importers.reading import Answers, ImportResult
+from ....model.present.inspection.sections import Row, Section
+from ...render.theme import Theme
+from ..panels.fields import Field, Form
+from ..panels.sections_view import SectionsView
+from .base import Dialog
+
+
+class ImportDialog(Dialog):
+    def __init__(self, parent: QWidget, reading: ImportResult, theme: Theme, apply: Callable[[Answers], Any]) -> None:
+        super().__init__(parent, "Import")
+        view = SectionsView("What was read")
+        notes = (("Warnings", reading.warnings), ("Assumed", reading.assumptions))
+        view.show_sections(
+            [
+                Section(reading.summary, reading.understood),
+                *(Section(title, list(map(Row, texts))) for title, texts in notes if texts),
+            ],
+            theme,
+            28,
+        )
+        fields = [Field(q.key, q.text, q.choices) for q in reading.questions]
+        self.form = Form(fields)
+        self.form.show_values({question.key: question.default or question.guess for question in reading.questions})
+        self.add_button("Import", lambda: apply(self.form.values()))
+        self.lay_out(view, self.form, size=(640, 380 + 30 * len(fields)), close_text="Cancel")

@@ -1,0 +1,167 @@
+"""Dialogs that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
+
+from functools import partial
+from html import escape
+
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QPlainTextEdit, QWidget
+
+from ....model import Scenario, ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
+from ....model.core.units import parse_count, without_currency
+from ....model.formats.frameworks import FRAMEWORK_TITLES
+from ....model.formats.tables import csv_text
+from ....model.present.inspection.headline import scenario_title
+from ....model.present.inspection.sections import Table
+from ....model.scenario.prices import gpu_name
+from ...render.export.report import ask_and_write_report
+from ...state.background import Background, wait_for
+from ...state.document import Document
+from ...state.entry import Entry
+from ...state.qt_objects import configured
+from ...state.view_state import ViewState
+from ..charts.plot import ChartView
+from ..panels.table_view import TableView
+from ..panels.widgets import Choice, column, label, row
+from .base import Dialog
+from .export import export_chart
+
+_BUDGET_INPUTS = {
+    "tokens": ("Tokens", "such as 1.4T"),
+    "price_per_gpu_hour": ("Price of a GPU-hour", "in any currency"),
+    "storage_GBps": ("Storage rate, GB/s", "for checkpoints"),
+}
+
+
+class CompareDialog(Dialog):
+    """A is the pinned baseline, and B the open scenario."""
+
+    def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
+        super().__init__(parent, "Compare")
+        self._document, self._state = document, state
+        self._names, self.summary = label(role="muted", wraps=True), label(wraps=True)
+        self.chart, self.table = ChartView(state.theme), TableView("Comparison")
+        self.chart.setFixedHeight(150)
+        self.table.setWordWrap(True)
+        self.add_button("Make this A", lambda: document.set_baseline(document.report), closes=False)
+        self.add_button("Open a file as A…", self._open, closes=False)
+        self.add_button("Save the table…", self.table.save, closes=False)
+        self.add_button(
+            "Export the chart…", lambda: export_chart(self, document.report, state.look, self.chart.chart), closes=False
+        )
+        self.add_button(
+            "Report…",
+            lambda: ask_and_write_report(self, [document.baseline or document.report, document.report], "comparison"),
+            closes=False,
+        )
+        self.lay_out(self._names, self.summary, self.chart, self.table, size=(900, 700))
+        for signal in (document.changed, state.theme_changed):
+            signal.connect(self._refresh)
+        document.set_baseline(document.baseline or document.report)
+
+    def _open(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(
+            self, "Open a scenario to compare with", "", "Scenarios (*.shardscope *.svg *.png)"
+        )
+        if name:
+            self._document.set_baseline(wait_for("ImportResult", lambda _: evaluate(load(name))))
+
+    def _refresh(self) -> None:
+        first, second = self._document.baseline or self._document.report, self._document.report
+        study = compare(first.scenario, second.scenario)
+        self._names.setText(f"A, the baseline: {scenario_title(first)}.  B, in the window: {scenario_title(second)}.")
+        self.summary.setText(
+            "A is pinned. Change anything in the window, and B follows." if first is second else study.summary
+        )
+        self.table.show_table(study.table)
+        self.table.horizontalHeader().setStretchLastSection(False)
+        for place in (1, 2):
+            self.table.horizontalHeader().setSectionResizeMode(place, QHeaderView.ResizeMode.Stretch)
+        self.table.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        if study.chart:
+            self.chart.show_chart(study.chart, self._state.theme)
+
+
+def _with_budget_input(key: str, text: str, scenario: Scenario) -> Scenario:
+    text = without_currency(text) if key == "price_per_gpu_hour" else text
+    return scenario.changed({"budget": {key: parse_count(text) if text.strip() else None}})
+
+
+class BudgetDialog(Dialog):
+    def __init__(self, parent: QWidget, document: Document) -> None:
+        super().__init__(parent, "Budget")
+        self._document = document
+        self.inputs = {key: Entry(title, partial(self._change, key)) for key, (title, _) in _BUDGET_INPUTS.items()}
+        for key, entry in self.inputs.items():
+            entry.textEdited.connect(partial(self._note_typing, key))
+            entry.settled.connect(document.forget_typing)
+            entry.refused.connect(document.refused)
+            entry.setPlaceholderText(_BUDGET_INPUTS[key][1])
+        self.summary, self.table = label(wraps=True), TableView("Budget")
+        self.add_button("Save the table…", self.table.save, closes=False)
+        inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
+        self.lay_out(inputs, self.summary, self.table, size=(560, 480))
+        document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _change(self, key: str, text: str) -> None:
+        self._document.apply("Change the budget", partial(_with_budget_input, key, text))
+
+    def _note_typing(self, key: str, text: str) -> None:
+        self._document.note_typing(partial(_with_budget_input, key, text))
+
+    def _refresh(self) -> None:
+        self.inputs["price_per_gpu_hour"].setToolTip(
+            f"<p>For the {escape(gpu_name(self._document.scenario.system))}</p>"
+        )
+        for key, line in self.inputs.items():
+            value = getattr(self._document.scenario.budget, key)
+            line.show_value("" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}")
+        try:
+            study = budget(self._document.scenario)
+        except ShardscopeError as error:
+            self.summary.setText(str(error))
+            self.table.setRowCount(0)
+            return
+        self.summary.setText(study.summary)
+        self.table.show_table(study.table)
+
+
+class TakeAwayDialog(Dialog):
+    def __init__(self, parent: QWidget, document: Document) -> None:
+        super().__init__(parent, "Take it away")
+        self._document = document
+        self.target = Choice(
+            "For", [*FRAMEWORK_TITLES.items(), ("placement", "Rank, host and GPU table")], self._refresh
+        )
+        self.target.set_value("vllm" if document.scenario.job.is_serving else "megatron")
+        self.text = configured(QPlainTextEdit(), readOnly=True, accessibleName="Settings", tabChangesFocus=True)
+        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self._table = TableView("Placement")
+        self.add_button("Copy", lambda: QGuiApplication.clipboard().setText(self.text.toPlainText()), closes=False)
+        self._save = self.add_button("Save the table…", self._table.save, closes=False)
+        self.lay_out(self.target, self.text, self._table, size=(680, 600))
+        self._table.hide()  # it only saves: the text shows thousands of rows faster
+        self.work = Background(self)
+        self.work.finished.connect(self._show_placement)
+        self.work.failed.connect(self.text.setPlainText)
+        self.finished.connect(self.work.cancel)
+        document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self, *_: object) -> None:
+        scenario, target = self._document.scenario, self.target.value()
+        self._save.setVisible(False)
+        self.work.cancel()
+        if target == "placement":
+            self.text.clear()
+            self.work.start(lambda _: (table := placement_table(scenario), csv_text(table)))
+            return
+        try:
+            self.text.setPlainText(framework_settings(scenario, target))
+        except ShardscopeError as error:
+            self.text.setPlainText(str(error))
+
+    def _show_placement(self, result: tuple[Table, str]) -> None:
+        self._table.table, text = result
+        self.text.setPlainText(text)
+        self._save.setVisible(True)

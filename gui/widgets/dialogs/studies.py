@@ -1,0 +1,220 @@
+"""The planner, and the studies that plan again and again: each runs in the background with a progress bar."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import asdict
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QLayout, QProgressBar, QSplitter, QWidget
+
+from ....model import Scenario, plan
+from ....model.analysis.adapt import with_layout_of
+from ....model.core.progress import Progress
+from ....model.present.charts.marks import empty_chart
+from ....model.present.charts.plan_chart import plan_chart
+from ....model.present.inspection.sections import Table
+from ....model.present.studies.plan import Plan
+from ....model.present.studies.study import Study, question_of, with_usual_limits
+from ...state.background import Background
+from ...state.document import Document
+from ...state.entry import commit_typing, outermost
+from ...state.qt_objects import configured
+from ...state.view_state import ViewState
+from ..charts.plot import ChartView
+from ..panels.fields import DocumentForm, Field
+from ..panels.table_view import TableView
+from ..panels.widgets import button, label, row
+from .base import Dialog
+from .export import export_chart
+
+_LIMIT_FIELDS = [
+    Field("max_tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
+    Field("max_ttft_ms", "Limit for the first token", most=1e7, suffix=" ms"),
+]
+_OUT_OF_DATE = "Out of date: the scenario has changed since this was worked out. Press Run again."
+_TRAINING_PINS = {
+    "tp": "TP",
+    "pp": "PP",
+    "dp": "DP",
+    "cp": "CP",
+    "ep": "EP",
+    "vpp": "Interleaving",
+    "zero": "ZeRO",
+    "micro_batch": "Micro-batch",
+    "recompute": "Recompute",
+}
+_SERVING_PINS = {"tp": "TP", "pp": "PP", "dp": "DP", "ep": "EP", "batch": "Batch"}
+
+
+def _with_limit(key: str, limit_ms: float, scenario: Scenario) -> Scenario:
+    return scenario.changed({"budget": {key: limit_ms}})
+
+
+class StudyDialog(Dialog):
+    """It studies the scenario as it was when it opened, or when "Run again" was last pressed.
+
+    Once the scenario asks another question, the result is marked out of date and cannot be applied.
+    """
+
+    def __init__(
+        self,
+        parent: QWidget,
+        document: Document,
+        state: ViewState,
+        title: str,
+        study: Callable[..., Any],
+        *controls: QLayout,
+    ) -> None:
+        super().__init__(parent, title)
+        self._document, self._state, self._study = document, state, study
+        self.study: Study | None = None
+        self._answered: list[Scenario] = []  # the question that was studied, and those that its rows have led to
+        self._out_of_date = label(_OUT_OF_DATE, "warning", wraps=True)
+        self.work = Background(self)
+        self.summary, self.chart, self.table = label(wraps=True), ChartView(state.theme), TableView(title, sorts=True)
+        self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._progress, self._cancel = (
+            configured(QProgressBar(), textVisible=False, accessibleName="Progress"),
+            button("Cancel", self._stop),
+        )
+        self.limits = [DocumentForm(document, [field], _with_limit) for field in _LIMIT_FIELDS]
+        for form in self.limits:
+            form.applied.connect(self.run)
+        panes = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
+        panes.addWidget(self.chart)
+        panes.addWidget(self.table)
+        panes.setSizes([300, 280])
+        for text, act in (
+            ("Run again", self.run),
+            ("Save the table…", self.table.save),
+            ("Export the chart…", self._export_chart),
+        ):
+            self.add_button(text, act, closes=False)
+        self.lay_out(
+            *controls,
+            row(*self.limits, None, spacing=18),
+            row(self._progress, self._cancel),
+            self._out_of_date,
+            self.summary,
+            panes,
+            size=(920, 700),
+        )
+        self.layout().setStretchFactor(panes, 1)  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
+        self.work.progressed.connect(lambda share: self._progress.setValue(round(100 * share)))
+        self.work.busy_changed.connect(self._show_busy)
+        self.work.finished.connect(self._show_result)
+        self.work.failed.connect(self.summary.setText)
+        self.finished.connect(self.work.cancel)
+        self.table.row_chosen.connect(self._apply_row)
+        self.chart.clicked.connect(self.apply)
+        state.theme_changed.connect(self._restyle)
+        document.changed.connect(self._follow_document)
+        self.run()
+
+    def arguments(self, scenario: Scenario) -> dict[str, Any]:
+        return {}
+
+    def run(self) -> None:
+        scenario, study = with_usual_limits(self._document.scenario), self._study
+        arguments = self.arguments(scenario)
+        self.study, self._answered = None, [question_of(scenario)]
+        self.table.show_table(Table(self.windowTitle(), [], []))
+        self.chart.show_chart(empty_chart("", ""), self._state.theme)
+        self._follow_document()
+        self.summary.setText("Working…")
+        self.work.start(lambda progress: study(scenario, progress=progress, **arguments))
+
+    @property
+    def is_current(self) -> bool:
+        return question_of(self._document.scenario) in self._answered
+
+    def _follow_document(self) -> None:
+        scenario = with_usual_limits(self._document.scenario)
+        for form in self.limits:
+            form.setVisible(scenario.job.is_serving)
+            if scenario.job.is_serving:
+                form.show_values(asdict(scenario.budget))
+        self._out_of_date.setVisible(not self.is_current)
+        self.table.setEnabled(self.is_current)
+
+    def _stop(self) -> None:
+        self.work.cancel()
+        self.summary.setText("Cancelled.")
+
+    def _show_busy(self, is_busy: bool) -> None:
+        self._progress.reset()
+        for widget in (self._progress, self._cancel):
+            widget.setVisible(is_busy)
+
+    def _show_result(self, result: Any) -> None:
+        self.study = study = result
+        self.summary.setText(study.summary + " Click a row to apply it; Undo goes back." * any(study.scenarios))
+        self.table.show_table(study.table)
+        self._restyle()
+
+    def _restyle(self) -> None:
+        if self.study and self.study.chart:
+            self.chart.show_chart(self.study.chart, self._state.theme)
+
+    def _apply_row(self, index: int) -> None:
+        if self.study and self.study.scenarios:
+            self.apply(self.study.scenarios[index])
+
+    def scenario_at(self, subject: Any) -> Scenario | None:
+        """Of a row, or of a mark in the chart."""
+        return subject if isinstance(subject, Scenario) else None
+
+    def apply(self, subject: Any) -> None:
+        if commit_typing(outermost(self)) and self.study and self.is_current:
+            self.attempt(lambda: self._lay_out_as(self.scenario_at(subject)))
+
+    def _lay_out_as(self, planned: Scenario | None) -> None:
+        if planned:
+            self._document.apply("Apply a layout", lambda scenario: with_layout_of(scenario, planned))
+            self._answered.append(question_of(self._document.scenario))
+            self._follow_document()
+
+    def _export_chart(self) -> None:
+        if self.study and (chart := self.study.chart):
+            export_chart(self, self._document.report, self._state.look, chart)
+
+
+def _planned(scenario: Scenario, progress: Progress, **arguments: Any) -> tuple[Plan, Study]:
+    found = plan(scenario, progress=progress, **arguments)
+    return found, Study(found.summary, {}, found.table(), plan_chart(found, scenario.job.is_serving), list(found.best))
+
+
+class PlannerDialog(StudyDialog):
+    def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
+        titles = _TRAINING_PINS | _SERVING_PINS | {"gpus_per_unit": "GPUs per unit"}
+        self.pins = {key: configured(QCheckBox(title), accessibleName=f"Pin {title}") for key, title in titles.items()}
+        self.megatron_only = QCheckBox("Only layouts that Megatron-LM runs")
+        self._plan: Plan | None = None
+        super().__init__(
+            parent,
+            document,
+            state,
+            "Planner",
+            _planned,
+            row(label("Keep:"), *self.pins.values(), None),
+            row(self.megatron_only),
+        )
+        for box in (*self.pins.values(), self.megatron_only):
+            box.clicked.connect(self.run)
+
+    def arguments(self, scenario: Scenario) -> dict[str, Any]:
+        offered = {*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"}
+        for key, box in self.pins.items():
+            box.setVisible(key in offered)
+        self.megatron_only.setVisible(not scenario.job.is_serving)
+        pins = [key for key in offered if self.pins[key].isChecked()]
+        return {"pin": pins, "megatron_only": self.megatron_only.isChecked()}
+
+    def _show_result(self, result: Any) -> None:
+        self._plan = result[0]
+        super()._show_result(result[1])
+
+    def scenario_at(self, subject: Any) -> Scenario | None:
+        if self._plan and isinstance(subject, int):
+            return self._plan.scenario_at(subject)
+        return super().scenario_at(subject)

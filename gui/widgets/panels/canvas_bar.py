@@ -1,0 +1,85 @@
+"""The strip over the canvas: where the view is, and what its colours show."""
+
+from collections.abc import Mapping
+from html import escape
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
+
+from ....model.present.diagram.hall import has_elevation
+from ....model.present.diagram.wires import Rect
+from ...state.qt_objects import configured
+from ..canvas.canvas import Canvas
+from .widgets import Choice, action_button, row
+
+_COLOURS = [(key, f"Colour by {key}") for key in ("stage", "group", "replica", "memory", "time")]
+_TRAFFIC = [(None, "All traffic"), *((cause, f"{cause.upper()} traffic") for cause in ("tp", "pp", "dp", "cp", "ep"))]
+
+
+class CanvasBar(QWidget):
+    def __init__(self, canvas: Canvas, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._canvas = canvas
+        state = canvas.state
+        self._places: list[tuple[str, Rect]] = []
+        self.breadcrumb = configured(QLabel(), accessibleName="Breadcrumb", textFormat=Qt.TextFormat.RichText)
+        self.breadcrumb.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.breadcrumb.linkActivated.connect(self._go_to_place)
+        self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))
+        self.traffic = Choice("Traffic", _TRAFFIC, lambda cause: state.set_look(traffic=cause))
+        self.racks = Choice(
+            "Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation)
+        )
+        self._rescue = action_button(actions["rescue"])
+        buttons = (action_button(actions[name]) for name in ("plan", "tidy", "reset", "fit"))
+        layout = row(
+            self.breadcrumb,
+            self._rescue,
+            self.racks,
+            self.colours,
+            self.traffic,
+            *buttons,
+            margins=(12, 2, 8, 3),
+            spacing=4,
+        )
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+        canvas.view_changed.connect(self._show_place)
+        for signal in (canvas.document.changed, state.look_changed, state.theme_changed):
+            signal.connect(self.refresh, Qt.ConnectionType.QueuedConnection)  # after the canvas has its new scene
+
+    def showEvent(self, event: object) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        scene = self._canvas.scene
+        self.colours.set_value(scene.look.colour_by)
+        self.traffic.set_value(scene.look.traffic)
+        self.racks.set_value(scene.diagram.is_elevation)
+        self.racks.setVisible(has_elevation(scene.diagram.cluster.wiring))
+        self._rescue.setVisible(bool(self._canvas.document.report.is_stranded.any()))
+        self._show_place()
+
+    def _show_place(self) -> None:
+        self._places = self._canvas.scene.diagram.places_around(self._canvas.view)
+        theme, metrics = self._canvas.state.theme, self.breadcrumb.fontMetrics()
+        titles = [title for title, _ in self._places]
+        for i in range(len(titles)):  # the outer places give way first
+            spare = self.breadcrumb.width() - metrics.horizontalAdvance(" › ".join(titles)) - 4
+            titles[i] = metrics.elidedText(
+                titles[i],
+                Qt.TextElideMode.ElideRight,
+                max(metrics.horizontalAdvance(titles[i]) + min(spare, 0) + 2, 34),
+            )
+        links = (
+            f"<a href='{i}' style='color: {theme.muted}; text-decoration: none'>{escape(title)}</a>"
+            for i, title in enumerate(titles)
+        )
+        self.breadcrumb.setText(" › ".join(links))
+
+    def _go_to_place(self, index: str) -> None:
+        if int(index):
+            self._canvas.go_to(self._places[int(index)][1])
+        else:
+            self._canvas.fit()

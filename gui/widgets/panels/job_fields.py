@@ -1,0 +1,51 @@
+"""The fields of a job, for the setup panel and for lessons."""
+
+from typing import Any
+
+from ....model import Scenario
+from ....model.analysis.adapt import Adapted, with_kind
+from ....model.workload.job import MEGATRON_ORDER
+from .fields import Field, named
+
+RANK_ORDERS = (MEGATRON_ORDER, "tp-cp-ep-pp-dp", "dp-tp-cp-ep-pp", "pp-tp-cp-ep-dp", "cp-tp-ep-dp-pp")
+JOB_FIELDS = [
+    Field("kind", "Kind", [("training", "Training"), ("serving", "Serving")]),
+    Field("tp", "Tensor (TP)", most=1024, doubles=True),
+    Field("pp", "Pipeline (PP)", most=4096),
+    Field("dp", "Data (DP)", most=131072),
+    Field("cp", "Context (CP)", most=4096, doubles=True),
+    Field("ep", "Experts (EP)", most=4096, doubles=True),
+    Field("precision", "Precision", named("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),
+    Field("global_batch", "Global batch", doubles=True),
+    Field("micro_batch", "Micro-batch", doubles=True),
+    Field("seq_len", "Sequence", doubles=True),
+    Field("zero", "ZeRO", [(0, "0: off"), (1, "1: optimizer"), (2, "2: gradients"), (3, "3: FSDP")]),
+    Field("recompute", "Recompute", named("none", "selective", "full")),
+    Field("batch", "Batch", doubles=True),
+    Field("input_len", "Input tokens", doubles=True),
+    Field("output_len", "Output tokens", doubles=True),
+    Field("batching", "Batching", named("continuous", "static")),
+]
+MORE_FIELDS = [
+    Field("stack", "Stack", named("classic", "standard", "tuned")),
+    Field("vpp", "Interleaving", most=4096),
+    Field("schedule", "Schedule", [("1f1b", "1F1B"), ("gpipe", "GPipe")]),
+    Field("zero_group", "ZeRO group", most=131072, doubles=True),
+    Field("recompute_share", "Layers recomputed", least=0, most=1, decimals=2),
+    Field("expert_tp", "Expert TP", most=1024, doubles=True),
+    Field("expert_imbalance", "Imbalance", most=1000, decimals=2, suffix=" ×"),
+    Field("kv_precision", "KV cache", named("fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),
+    Field("rank_order", "Rank order", named(*RANK_ORDERS)),
+    Field("gpus_per_unit", "GPUs per unit", most=4096),
+    Field("sequence_parallel", "Sequence parallelism", most=True),
+    Field("flash_attention", "Flash attention", most=True),
+    Field("sparsity", "2:4 sparsity", most=True),
+]
+
+
+def with_job_setting(key: str, value: Any, scenario: Scenario) -> Scenario | Adapted:
+    if key == "kind":
+        return with_kind(scenario, value)
+    if key == "gpus_per_unit":
+        return scenario.changed({"placement": {key: value, "moves": None}})
+    return scenario.changed({"job": {key: value}})

@@ -1,0 +1,153 @@
+"""Play, pause, single steps and a scrubber, for a collective or a whole step."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QElapsedTimer, Qt, Signal
+from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
+
+from ....model import ShardscopeError
+from ....model.core.progress import Progress, part_of
+from ....model.present.diagram.playback import Playback
+from ...render.export.animation import gif_bytes, shoot
+from ...render.export.figure import FigureOptions
+from ...render.ink import Ink
+from ...render.sprites import paint_frame
+from ...state.qt_objects import configured, timer
+from ..canvas.canvas import Canvas
+from ..dialogs.files import ask_where_to_save, write_when_made
+from .widgets import button, label, row
+
+_SLIDER_STEPS = 2000
+
+
+class Player(QWidget):
+    time_changed = Signal(object)  # seconds into a step, or None when no step is on show
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(accessibleName="Player")
+        self._canvas, self._document = canvas, canvas.document
+        self._make: Callable[[], Playback] | None = None
+        self.playback: Playback | None = None
+        self.time_s = 0.0
+        self._clock = QElapsedTimer()
+        self._timer = timer(self, 16, self._advance)
+        self._toggle = button("Pause", self.toggle)
+        self.slider = configured(
+            QSlider(Qt.Orientation.Horizontal),
+            maximum=_SLIDER_STEPS,
+            singleStep=10,
+            pageStep=100,
+            accessibleName="Position",
+        )
+        self.slider.valueChanged.connect(
+            lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)
+        )
+        self.caption = label(role="muted")
+        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        steps = button("‹", partial(self.step, -1), "One step back"), button("›", partial(self.step, 1), "One step on")
+        layout = row(
+            self._toggle,
+            *steps,
+            self.slider,
+            self.caption,
+            button("GIF…", self.save_gif),
+            button("×", self.stop, "Close the player"),
+            margins=(12, 3, 8, 3),
+        )
+        layout.setStretchFactor(self.slider, 1)
+        layout.setStretchFactor(self.caption, 4)
+        self.setLayout(layout)
+        self.hide()
+        canvas.layers.append(self._paint)
+        for signal in (self._document.shown_changed, canvas.state.look_changed):
+            signal.connect(self._follow)
+
+    def play(self, make: Callable[[], Playback]) -> None:
+        """`make` is called again whenever the scenario changes, so the playback follows a drop."""
+        try:
+            self.playback, self._make = make(), make
+        except ShardscopeError as error:
+            self._document.refused.emit(str(error))
+            return
+        self.show()
+        self._show_time(0.0)
+        self._set_running(True)
+
+    def stop(self) -> bool:
+        was_open, self.playback, self._make = self._make is not None, None, None
+        self._timer.stop()
+        self.hide()
+        self.time_changed.emit(None)
+        self._canvas.update()
+        return was_open
+
+    def _follow(self) -> None:
+        if self._make and self.playback and not self._document.is_previewing:
+            share = self.time_s / self.playback.duration_s
+            try:
+                self.playback = self._make()
+                self._show_time(share * self.playback.duration_s)
+            except ShardscopeError:
+                self.stop()
+
+    def _set_running(self, is_running: bool) -> None:
+        self._timer.start() if is_running else self._timer.stop()
+        self._clock.start()
+        self._toggle.setText("Pause" if is_running else "Play")
+
+    def toggle(self) -> None:
+        self._set_running(self.playback is not None and not self._timer.isActive())
+
+    def seek(self, time_s: float) -> None:
+        if self.playback:
+            self._set_running(False)
+            self._show_time(min(max(time_s, 0.0), self.playback.duration_s))
+
+    def step(self, direction: int) -> None:
+        if self.playback:
+            self.seek(self.playback.stop_from(self.time_s, direction))
+
+    def _advance(self) -> None:
+        elapsed_s = self._clock.restart() / 1000
+        if self.playback and not self._document.is_previewing:
+            self._show_time(
+                (self.time_s + elapsed_s / self.playback.screen_s * self.playback.duration_s) % self.playback.duration_s
+            )
+
+    def _show_time(self, time_s: float) -> None:
+        assert self.playback
+        self.time_s, self._frame = time_s, self.playback.frame(time_s)
+        self.slider.blockSignals(True)
+        self.slider.setValue(round(time_s / self.playback.duration_s * _SLIDER_STEPS))
+        self.slider.blockSignals(False)
+        self.caption.setText(self._frame.caption)
+        self.time_changed.emit(time_s if self.playback.is_step else None)
+        self._canvas.update()
+
+    def _paint(self, ink: Ink) -> None:
+        if self.playback and not self._document.is_previewing:
+            paint_frame(ink, self._canvas.scene, self._canvas.view, self._frame, self.playback.is_step)
+
+    def save_gif(self) -> None:
+        name, _ = ask_where_to_save(self, "Save the animation", "animation.gif", "GIF (*.gif)", (".gif",))
+        canvas, report, playback = self._canvas, self._document.report, self.playback
+        if not (name and playback):
+            return
+        options = FigureOptions(
+            key_figures=False,
+            assumptions=False,
+            look=canvas.state.look,
+            theme=canvas.state.theme.name,
+            area=None if canvas.is_fitted else canvas.view.world,
+        )
+
+        def make(progress: Progress) -> bytes:
+            return gif_bytes(shoot(report, playback, options, part_of(progress, 0, 2)), part_of(progress, 1, 2))
+
+        self._set_running(False)
+        try:
+            write_when_made(name, make)
+            self._document.noticed.emit(f"Saved {name}")
+        except ShardscopeError as error:
+            self._document.refused.emit(str(error))

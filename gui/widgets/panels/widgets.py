@@ -1,0 +1,119 @@
+"""Small widgets and layouts that the panels and dialogs share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QWheelEvent
+from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
+
+from ...state.entry import commit_typing, outermost
+from ...state.qt_objects import configured
+
+
+def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
+    """Plain text always: a name from a user's file must not be read as markup."""
+    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wraps)
+    widget.setProperty("role", role)
+    if wraps:  # or one long word, such as a model's name, sets the least width of the whole window
+        widget.setMinimumWidth(1)
+    return widget
+
+
+def set_role(widget: QWidget, role: str) -> None:
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().polish(widget)
+
+
+def button(text: str, on_click: Callable[[], Any], tip: str = "", role: str = "") -> QToolButton:
+    widget = configured(
+        QToolButton(), text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip
+    )
+    widget.setProperty("role", role)
+    # A click on a tool button leaves the focus, and so the typed text, where it is.
+    widget.clicked.connect(lambda: commit_typing(outermost(widget)) and on_click())
+    return widget
+
+
+def action_button(action: QAction) -> QToolButton:
+    widget = configured(QToolButton(), accessibleName=action.iconText())
+    widget.setDefaultAction(action)
+    return widget
+
+
+class Choice(QComboBox):
+    """A drop-down of values with titles."""
+
+    def __init__(
+        self, name: str, options: Iterable[tuple[Any, str]] = (), on_choice: Callable[[Any], Any] | None = None
+    ) -> None:
+        super().__init__()
+        configured(self, accessibleName=name, maxVisibleItems=32, focusPolicy=Qt.FocusPolicy.StrongFocus)
+        self._values: list[Any] = []
+        self.set_options(options)
+        if on_choice:
+            self.activated.connect(lambda: on_choice(self.value()))
+
+    def set_options(self, options: Iterable[tuple[Any, str]]) -> None:
+        pairs = list(options)
+        if pairs != [(value, self.itemText(i)) for i, value in enumerate(self._values)]:
+            self._values = [value for value, _ in pairs]
+            self.clear()
+            self.addItems([title for _, title in pairs])
+            self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+
+    def value(self) -> Any:
+        return self._values[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    def set_value(self, value: Any) -> None:
+        self.setCurrentIndex(self._values.index(value) if value in self._values else -1)
+
+    def shrinkable(self) -> "Choice":
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(4)
+        return self
+
+    def wheelEvent(self, e: QWheelEvent) -> None:
+        """Scrolling a panel must not change whatever passes under the pointer."""
+        super().wheelEvent(e) if self.hasFocus() else e.ignore()
+
+
+def _filled(
+    layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margins: tuple[int, ...], spacing: int
+) -> Any:
+    layout.setContentsMargins(*margins)
+    layout.setSpacing(spacing)
+    for item in items:
+        if item is None:
+            layout.addStretch(1)
+        elif isinstance(item, QLayout):
+            layout.addLayout(item)
+        else:
+            layout.addWidget(item)
+    return layout
+
+
+def row(*items: QWidget | QLayout | None, margins: tuple[int, ...] = (0, 0, 0, 0), spacing: int = 6) -> QHBoxLayout:
+    """None is a stretch."""
+    return _filled(QHBoxLayout(), items, margins, spacing)
+
+
+def column(*items: QWidget | QLayout | None, margins: tuple[int, ...] = (0, 0, 0, 0), spacing: int = 6) -> QVBoxLayout:
+    return _filled(QVBoxLayout(), items, margins, spacing)
+
+
+def holding(layout: QLayout) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
+def folded(title: str, content: QWidget) -> QVBoxLayout:
+    def toggle() -> None:
+        content.setVisible(content.isHidden())
+        handle.setText(f"{'▸' if content.isHidden() else '▾'} {title}")
+
+    handle = button(f"▸ {title}", toggle, role="flat")
+    content.hide()
+    return column(handle, content, spacing=2)
