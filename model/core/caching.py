@@ -36,8 +36,13 @@ def cached_on_owner(
 
         @wraps(function)
         def cached(owner: Any, *arguments: Hashable) -> Result:
-            memo = owner.__dict__.get(name) or owner.__dict__.setdefault(name, Memo(max_size))
-            return memo.get(arguments, function, owner, *arguments)
+            try:
+                return owner.__dict__[name][arguments]
+            except KeyError:
+                results = owner.__dict__.setdefault(name, {})
+            if len(results) >= max_size:
+                results.clear()
+            return results.setdefault(arguments, function(owner, *arguments))
 
         return cached
 

@@ -4,6 +4,7 @@ A formula is ordinary arithmetic with `let` naming its steps. Given numbers it r
 broadcasts, and given `Term`s it also records how it got there. So an explanation cannot drift from the calculation.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -129,7 +130,7 @@ def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[.
 
 maximum = _function("max", np.maximum, max)
 minimum = _function("min", np.minimum, min)
-sqrt = _function("√", np.sqrt, lambda value: value**0.5)
+sqrt = _function("√", np.sqrt, math.sqrt)
 floor = _function("floor", np.floor, lambda value: float(np.floor(value)))
 log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
 

@@ -40,7 +40,9 @@ class _Compiled:
         if self._committed is None or self._last is None:
             self._committed = self._last = Traffic(self.program, self._cluster, placement, self._routes)
             return self._last
-        if (self._last.placement != placement).sum() < (self._committed.placement != placement).sum():
+        if np.count_nonzero(self._last.placement != placement) < np.count_nonzero(
+            self._committed.placement != placement
+        ):
             self._committed = self._last
         self._last = self._committed.moved(placement)
         return self._last
@@ -91,14 +93,16 @@ class Evaluator:
             sentences = stranding_sentences(cluster, placement, is_stranded)
             return Outcome(seats, program, (*program.problems, *sentences), is_stranded)
         teams = program.team_of_replica
-        is_stranded = stranded_ranks(cluster, placement, teams[replica_of])
+        is_stranded = stranded_ranks(cluster, placement, teams, replica_of)
         is_live, losses = np.ones(len(teams), dtype=bool), []
         if is_stranded.any():
             is_live &= ~np.isin(teams, teams[replica_of[is_stranded]])
             losses += stranding_sentences(cluster, placement, is_stranded)
         while is_live.any():
             # The ranks of a replica that is down are routed as if on one GPU, so that they send nothing.
-            traffic = compiled.traffic_on(np.where(is_live[replica_of], placement, placement[0]))
+            traffic = compiled.traffic_on(
+                np.where(is_live[replica_of], placement, placement[0]) if losses else placement
+            )
             if not len(cut := traffic.cut_ranks()):
                 timing = Timing(traffic, placement, is_live, cluster.speed)
                 return Outcome(seats, program, (), is_stranded, tuple(losses), timing, timing)

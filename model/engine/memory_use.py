@@ -1,5 +1,7 @@
 """How full the GPUs are, with every job's shards counted, and which of one job's is the fullest."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..core.arrays import Floats, read_only
@@ -19,7 +21,11 @@ class MemoryUse:
         self.fill = read_only(self.device_bytes / self._cluster.memory_bytes)
         own = self._outcome.seats.devices
         self.fullest_share = float(self.fill[own].max(initial=0.0))
-        self.fullest_device = int(own[self.fill[own] == self.fullest_share].min()) if len(own) else 0
+
+    @cached_property
+    def fullest_device(self) -> int:
+        own = self._outcome.seats.devices
+        return int(own[self.fill[own] == self.fullest_share].min()) if len(own) else 0
 
     @property
     def verdict(self) -> str:

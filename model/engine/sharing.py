@@ -9,11 +9,13 @@ from ..workload.mesh import RankMesh
 class Sharing:
     """Stages of one pipeline take turns pass by pass, which the simulation plays out. Other ranks add their times."""
 
-    def __init__(self, mesh: RankMesh, placement: Ints, is_working: Flags) -> None:
+    def __init__(self, mesh: RankMesh, placement: Ints, is_live: Flags) -> None:
+        """`is_live` tells the replicas that run."""
         self._placement = placement
-        is_shared = (np.bincount(placement, is_working) > 1)[placement] & is_working
-        self._ranks = ranks = is_shared.nonzero()[0]
         self.lanes_of_replica: dict[int, tuple[int, ...]] = {}
+        self._ranks = ranks = placement[:0]
+        if (counts := np.bincount(placement)).max() > 1:
+            self._ranks = ranks = np.flatnonzero((counts > 1)[placement] & is_live[mesh.replica_of])
         if not len(ranks):
             return
         devices, replicas, stages = placement[ranks], mesh.replica_of[ranks], mesh.stage_of[ranks]

@@ -18,6 +18,7 @@ from ..workload.schedules.schedule import Pass, Schedule
 _MIN_ROUNDS = 4  # the last two are in the steady state of every schedule
 _USUAL_PASSES = 2000  # beyond these and the least rounds, the steady state is repeated and not played
 _MAX_PASSES = 500_000
+_MAX_KNOWN_PIPELINES = 4096
 _MAX_PLAYED_IN_TURN = 16  # more pipelines than this are played side by side, in arrays
 
 
@@ -163,6 +164,7 @@ class Pipeline:
         self.played = int(order.microbatch.max()) + 1
         self._share_of_pass = shares[order.kind, order.chunk][:, None]
         self._lane_of_stage = np.arange(self.stages)
+        self._known_s: dict[bytes, float] = {}  # by the stages' times
 
     @cached_on_owner(max_size=32)
     def with_lanes(self, lanes: tuple[int, ...]) -> "Pipeline":
@@ -206,12 +208,17 @@ class Pipeline:
         return int(first), int(second)
 
     def slowest(self, stage_s: Floats) -> tuple[float, int]:
-        """The longest total, and whose it is. Only the pipelines that could be the slowest are played."""
+        """The longest total, and whose it is. Only new pipelines that could be the slowest are played."""
         likeliest = int(stage_s.sum(axis=0).argmax())
         rivals = np.flatnonzero((stage_s > stage_s[:, likeliest, None]).any(axis=0)).tolist()
-        distinct = list({stage_s[:, each].tobytes(): each for each in [*reversed(rivals), likeliest]}.values())
-        totals_s = self.total_s(stage_s[:, distinct])
-        return float(totals_s.max()), distinct[int(totals_s.argmax())]
+        pipelines, known_s = np.ascontiguousarray(stage_s.T), self._known_s
+        distinct = {pipelines[each].tobytes(): each for each in [*reversed(rivals), likeliest]}
+        if len(known_s) > _MAX_KNOWN_PIPELINES:
+            known_s = self._known_s = {}
+        if new := [key for key in distinct if key not in known_s]:
+            known_s |= zip(new, self.total_s(stage_s[:, [distinct[key] for key in new]]).tolist(), strict=True)
+        slowest = max(distinct, key=known_s.__getitem__)
+        return known_s[slowest], distinct[slowest]
 
     def peak_in_flight(self, chunk_shares: Floats) -> Floats:
         """For each stage, in micro-batches of all its chunks. A pass keeps its inputs until its weights' gradient."""

@@ -7,11 +7,12 @@ from ..core.units import plural, ranges_text
 from ..network.cluster import Cluster
 
 
-def stranded_ranks(cluster: Cluster, placement: Ints, team_of_rank: Ints) -> Flags:
+def stranded_ranks(cluster: Cluster, placement: Ints, team_of_replica: Ints, replica_of: Ints) -> Flags:
     """Those on a dead GPU, and those with no way to the greater part of the ranks that they work with."""
     is_stranded = cluster.is_dead[placement]
     components = cluster.component_of[placement]
     if components.any():
+        team_of_rank = team_of_replica[replica_of]
         teams = np.unique(team_of_rank * (components.max() + 1) + components) // (components.max() + 1)
         for team in np.flatnonzero(np.bincount(teams) > 1):
             is_stranded[team_of_rank == team] = cluster.cut_off(placement[team_of_rank == team])

@@ -48,9 +48,10 @@ class Timing:
         self.group_s = traffic.group_s
         self._mesh = mesh = program.shards.mesh
         self._live = is_live.nonzero()[0]
-        self._is_working = is_live[mesh.replica_of]
-        self._rank_speed = np.where(self._is_working, gpu_speed[placement], np.inf)
-        self.sharing = Sharing(mesh, placement, self._is_working)
+        self._rank_speed = gpu_speed[placement]
+        if len(self._live) < mesh.dp:
+            self._rank_speed[~is_live[mesh.replica_of]] = np.inf  # so that they take no time
+        self.sharing = Sharing(mesh, placement, is_live)
         self.stage_s: dict[Phase, Floats] = {}  # [stage, replica], for one micro-batch
         self._lane_times: dict[Phase, dict[str, Floats]] = {}
         self.link_wait: tuple[str, Floats] | None = None
@@ -89,8 +90,9 @@ class Timing:
 
     def _alone_s(self, table_s: Floats) -> Floats:
         cluster = self.traffic.cluster
-        of_rank = table_s[cluster.kind_of[self.placement] if len(table_s) > 1 else 0, self._mesh.stage_of]
-        return of_rank / self._rank_speed
+        if len(table_s) == 1:
+            return table_s[0][self._mesh.stage_of] / self._rank_speed
+        return table_s[cluster.kind_of[self.placement], self._mesh.stage_of] / self._rank_speed
 
     def rank_compute_s(self, phase: Phase) -> Floats:
         return self.sharing.pass_s(self._alone_s(self.program.compute_s(phase)))

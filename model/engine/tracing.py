@@ -99,7 +99,7 @@ class TracedSite:
 
     def _topology(self, kind: str, group: int) -> GroupTopology:
         routed = self._timing.traffic.routed[kind]
-        topology, channels = GroupTopology(*map(float, routed.topology_of(group))), routed.busiest_channels(group)
+        topology, channels = routed.topology_of(group), routed.busiest_channels(group)
         note = ""
         if len(channels):
             note = f"{GROUP_NOUNS[kind].capitalize()} {group} {describe_limit(routed.cluster, channels).way}."

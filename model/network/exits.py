@@ -1,7 +1,7 @@
 """How the GPUs of one unit reach the network."""
 
 from ..core.caching import cached_on_owner
-from .paths import Path, UnitPaths, unit_paths
+from .paths import Path, UnitPaths, reversed_path, unit_paths
 from .unit import FABRIC, Unit
 
 
@@ -48,6 +48,11 @@ class Exits:
             path = next((across + down for across, down in detours if across and down), path)
         return path and (*path, unit.channel_between[nic, FABRIC])
 
+    @cached_on_owner(max_size=4096)
+    def path_from_nic(self, gpu: int, nic: int) -> Path:
+        return reversed_path(self.nic_path(gpu, nic) or ())
+
+    @cached_on_owner(max_size=4096)
     def nic_on_rail(self, gpu: int, rail: int) -> int | None:
         """The host's NIC on a rail, if the GPU can reach it."""
         if rail >= self.unit.rails:

@@ -92,7 +92,7 @@ class Fabric:
     def leaves_under(self, spine: int) -> Ints:
         return np.flatnonzero(self.spine_set_of(np.arange(self.leaves)) == spine // self.spines_per_set)
 
-    def distance(self, units: Ints, others: Ints) -> Ints:
-        """How high same-rail traffic between units climbs."""
-        leaves_differ = self.group_of_unit[units] != self.group_of_unit[others]
-        return SAME_LEAF + leaves_differ + (self.pod_of_unit[units] != self.pod_of_unit[others])
+    def distance(self, units: Ints) -> Ints:
+        """How high same-rail traffic climbs, between the two units of each row."""
+        leaves, pods = self.group_of_unit[units], self.pod_of_unit[units]
+        return SAME_LEAF + (leaves[:, 0] != leaves[:, 1]) + (pods[:, 0] != pods[:, 1])

@@ -1,24 +1,23 @@
 """From groups of devices to the channels that their traffic crosses, for all the groups at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Flags, Floats, Ints, expand_ranges, scrambled, starts_of
-from ..core.caching import Memo, cached_on_owner
 from .cluster import Cluster
+from .fabric import VIA_CORE
 from .relays import Relays
+from .stamping import Stamped, stamp
 from .stencils import Side, Stencil, all_to_all_stencil, ring_stencil, send_stencil
 
 Pattern = Literal["ring", "all_to_all", "send"]
 
-_MAX_STENCILS = 20_000
-_MAX_UNSORTED_SITES = 24  # so few are looked up one by one in less time than it takes to find the distinct ones
-_NEXT, _DISTANCE = scrambled(np.array([2**40, 2**41])) | np.uint64(1)
+_NEXT = scrambled(np.array([2**40]))[0] | np.uint64(1)
+_DISTANCES = scrambled(2**41 + np.arange(VIA_CORE + 1))
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,21 @@ class Flows:
     def channels_of(self, group: int) -> Ints:
         return self.channel[self._ends[group] - self.sizes[group] : self._ends[group]]
 
-    def cross(self, is_chosen: Flags) -> Flags:
-        """Which groups use any of the chosen channels."""
-        does = np.zeros(len(self.sizes), dtype=bool)
-        does[self._ends.searchsorted(is_chosen.take(self.channel).nonzero()[0], side="right")] = True
-        return does
+    @cached_property
+    def _by_channel(self) -> Ints:
+        """Each entry as channel × groups + group, in order."""
+        return np.sort(self.channel * len(self.sizes) + self.group)
 
-    def of_groups(self, groups: Ints) -> "Flows":
+    def users_of(self, channels: Ints) -> tuple[Ints, Ints]:
+        """Each entry on any of these channels, as its channel and its group."""
+        count = len(self.sizes)
+        first, last = self._by_channel.searchsorted((channels * count, (channels + 1) * count))
+        return np.divmod(self._by_channel[expand_ranges(first, last - first)], count)
+
+    def entries_of(self, groups: Ints) -> Ints:
         sizes = self.sizes[groups]
-        entries = expand_ranges(self._ends[groups] - sizes, sizes)
-        return Flows(self.channel[entries], self.share[entries], sizes, self.traits[:, groups])
+        offsets = (self._ends[groups] - sizes.cumsum()).repeat(sizes)
+        return np.arange(len(offsets)) + offsets
 
     def with_groups(self, groups: Ints, new: "Flows") -> "Flows":
         """With the entries of these groups, which ascend, replaced."""
@@ -78,27 +82,17 @@ class Flows:
         return np.bincount(self.channel, entry_bytes, len(is_nvlink)).astype(float, copy=False)
 
 
-class _Stamped(NamedTuple):
-    """Stencils laid on sites. The first two hold the entries, site by site; the rest have one figure for each site."""
-
-    channel: Ints
-    share: Floats
-    sizes: Ints
-    devices: Ints
-    leaves_nvlink: Ints
-    on_one_board: Ints
-    has_no_route: Ints
-
-
 class _Segments:
     """Each group cut into the runs of its members that stand in one domain."""
 
     def __init__(self, cluster: Cluster, members: Ints) -> None:
         self._cluster = cluster
         size = members.shape[1]
-        self.devices = cluster.in_ring_order[np.sort(cluster.ring_position[members], axis=1)].ravel()
+        positions = cluster.ring_position[members]
+        positions.sort(axis=1)
+        self.devices = cluster.in_ring_order[positions.ravel()]
         domains = cluster.domain_of[self.devices]
-        begins = np.ones(len(domains), dtype=bool)
+        begins = np.empty(len(domains), dtype=bool)
         np.not_equal(domains[1:], domains[:-1], out=begins[1:])
         begins[::size] = True
         self.start = begins.nonzero()[0]
@@ -126,53 +120,54 @@ def domains_of(cluster: Cluster, devices: Ints) -> list[Ints]:
 def route(cluster: Cluster, pattern: Pattern, members: Ints, relays: Relays) -> Flows:
     """`members` has a row of devices for each group; a send goes from the first column to the second."""
     if pattern == "send":
-        return _route_sends(cluster, members[:, 0], members[:, 1], relays)
+        return _route_sends(cluster, members, relays)
     segments = _Segments(cluster, members)
     stamped = (_stamp_rings if pattern == "ring" else _stamp_all_to_all)(cluster, segments, relays)
-    totals = np.add.reduceat(np.array(stamped[2:]), segments.first_of_group, axis=1)
+    totals = np.add.reduceat(stamped.traits, segments.first_of_group, axis=1)
     sizes, devices, leaving_nvlink, on_one_board, without_route = totals
     domains = segments.per_group
     # In-switch reduction needs the same number of GPUs, two or more, on the switches of every domain.
-    is_even = np.maximum.reduceat(stamped.devices, segments.first_of_group) * domains == devices
+    is_even = np.maximum.reduceat(stamped.traits[1], segments.first_of_group) * domains == devices
     on_switches = is_even & (on_one_board == domains) & (devices > domains)
     traits = devices, domains, leaving_nvlink > 0, on_switches, without_route > 0
     return Flows(stamped.channel, stamped.share, sizes, np.array(traits, dtype=float))
 
 
-def _route_sends(cluster: Cluster, sources: Ints, targets: Ints, relays: Relays) -> Flows:
-    units, next_units = cluster.unit_of[sources], cluster.unit_of[targets]
-    apart = cluster.domain_of[sources] != cluster.domain_of[targets]
-    distance = cluster.fabric.distance(units, next_units) * apart
-    sender_keys = cluster.hash_of[sources] + relays.hash_of_unit[units]
-    receiver_keys = cluster.hash_of[targets] + relays.hash_of_unit[next_units]
-    keys = sender_keys + receiver_keys * _NEXT + distance.astype(np.uint64) * _DISTANCE
+def _hop_keys(own_keys: NDArray[np.uint64], distance: Ints) -> NDArray[np.uint64]:
+    """From [site, own or next]."""
+    return own_keys[:, 0] + own_keys[:, 1] * _NEXT + _DISTANCES[distance]
+
+
+def _route_sends(cluster: Cluster, pairs: Ints, relays: Relays) -> Flows:
+    units, domains = cluster.unit_of[pairs], cluster.domain_of[pairs]
+    apart = domains[:, 0] != domains[:, 1]
+    distance = cluster.fabric.distance(units) * apart
 
     def build(i: int) -> Stencil:
-        sender, receiver = side_of(cluster, sources[i : i + 1], relays), side_of(cluster, targets[i : i + 1], relays)
+        sender, receiver = side_of(cluster, pairs[i, :1], relays), side_of(cluster, pairs[i, 1:], relays)
         return send_stencil(sender, receiver, int(distance[i]), cluster.fabric)
 
-    stamped = _stamp(cluster, "send", keys, build, units, next_units)
-    traits = 1 + (sources != targets), 1 + apart, stamped.leaves_nvlink, np.zeros(len(keys)), stamped.has_no_route
-    return Flows(stamped.channel, stamped.share, stamped.sizes, np.array(traits, dtype=float))
+    keys = _hop_keys(cluster.hash_of[pairs] + relays.hash_of_unit[units], distance)
+    stamped = stamp(cluster, "send", keys, build, units)
+    sizes, _, leaves_nvlink, _, has_no_route = stamped.traits
+    traits = 1 + (pairs[:, 0] != pairs[:, 1]), 1 + apart, leaves_nvlink, np.zeros(len(pairs)), has_no_route
+    return Flows(stamped.channel, stamped.share, sizes, np.array(traits, dtype=float))
 
 
-def _stamp_rings(cluster: Cluster, segments: _Segments, relays: Relays) -> _Stamped:
-    following = np.arange(1, len(segments.start) + 1)
-    following[segments.first_of_group + segments.per_group - 1] = segments.first_of_group
-    spans_domains = (segments.per_group > 1)[segments.group]
-    next_units = segments.unit[following]
-    distance = cluster.fabric.distance(segments.unit, next_units) * spans_domains
-    own_keys = segments.hash + relays.hash_of_unit[segments.unit]
-    keys = own_keys + own_keys[following] * _NEXT + distance.astype(np.uint64) * _DISTANCE
+def _stamp_rings(cluster: Cluster, segments: _Segments, relays: Relays) -> Stamped:
+    hops = np.arange(len(segments.start))[:, None] + (0, 1)  # each segment, and the one that follows it
+    hops[segments.first_of_group + segments.per_group - 1, 1] = segments.first_of_group
+    units = segments.unit[hops]
+    distance = cluster.fabric.distance(units) * (hops[:, 0] != hops[:, 1])
 
     def build(i: int) -> Stencil:
-        next_side = segments.side(following[i], relays) if spans_domains[i] else None
-        return ring_stencil(segments.side(i, relays), next_side, int(distance[i]), cluster.fabric)
+        following = segments.side(hops[i, 1], relays) if distance[i] else None
+        return ring_stencil(segments.side(i, relays), following, int(distance[i]), cluster.fabric)
 
-    return _stamp(cluster, "ring", keys, build, segments.unit, next_units)
+    return stamp(cluster, "ring", _hop_keys(segments.hash[hops] + relays.hash_of_unit[units], distance), build, units)
 
 
-def _stamp_all_to_all(cluster: Cluster, segments: _Segments, relays: Relays) -> _Stamped:
+def _stamp_all_to_all(cluster: Cluster, segments: _Segments, relays: Relays) -> Stamped:
     """Counts each segment's peers by rail and distance, which loads the links just as routing every pair would."""
     fabric, count = cluster.fabric, len(segments.start)
     rails = max(fabric.rails, 1)
@@ -189,35 +184,4 @@ def _stamp_all_to_all(cluster: Cluster, segments: _Segments, relays: Relays) -> 
     def build(i: int) -> Stencil:
         return all_to_all_stencil(segments.side(i, relays), peers[i], fabric)
 
-    return _stamp(cluster, "all_to_all", keys, build, segments.unit, segments.unit)
-
-
-@cached_on_owner(max_size=3)
-def _known_stencils(cluster: Cluster, pattern: Pattern) -> Memo[Stencil]:
-    return Memo(_MAX_STENCILS)
-
-
-def _stamp(
-    cluster: Cluster,
-    pattern: Pattern,
-    keys: NDArray[np.uint64],
-    build: Callable[[int], Stencil],
-    units: Ints,
-    next_units: Ints,
-) -> _Stamped:
-    """Lays on each site the stencil of its key, which `build` makes from one such site."""
-    known = _known_stencils(cluster, pattern)
-    if len(keys) <= _MAX_UNSORTED_SITES:
-        distinct, examples, which = keys, range(len(keys)), np.arange(len(keys))
-    else:
-        distinct, examples, which = np.unique(keys, return_index=True, return_inverse=True)
-    stencils = [known.get(key, build, example) for key, example in zip(distinct.tolist(), examples, strict=True)]
-    channels, shares, in_next_units, traits = zip(*stencils, strict=True)
-    sizes = np.array([len(channel) for channel in channels])
-    site_sizes = sizes[which]
-    entry = expand_ranges(starts_of(sizes)[which], site_sizes)
-    table_start = cluster.wiring.table_start
-    own_start, next_start = table_start[units].repeat(site_sizes), table_start[next_units].repeat(site_sizes)
-    slot = np.where(np.concatenate(in_next_units)[entry], next_start, own_start) + np.concatenate(channels)[entry]
-    channel = cluster.wiring.channel_table[slot]
-    return _Stamped(channel, np.concatenate(shares)[entry], site_sizes, *np.array(traits)[which].T)
+    return stamp(cluster, "all_to_all", keys, build, segments.unit[:, None].repeat(2, axis=1))

@@ -11,7 +11,7 @@ from .channels import describe_channel, part_title
 from .cluster import Cluster
 from .flows import route, side_of
 from .parts import Element
-from .paths import Path, reversed_path
+from .paths import Path
 from .relays import Relays
 from .stencils import hop_stripes, stripes_around
 from .unit import FABRIC
@@ -93,7 +93,7 @@ def route_elements(
         ]
         core = [Element("core", stripe % fabric.cores)] if len(spines) > 1 and fabric.cores else []
         switches[1:1] = [spines[0], *core, *spines[1:]]
-    inward = reversed_path(receiver.exits.nic_path(back.gpu, back.nic) or ())
+    inward = receiver.exits.path_from_nic(back.gpu, back.nic)
     return [*links(owner, sender.exits.nic_path(out.gpu, out.nic)), *switches, *links(far_owner, inward)]
 
 

@@ -1,7 +1,7 @@
 """What one exchange puts on the channels of a unit, in that unit's own numbering.
 
 A cluster has thousands of groups but only a few distinct patterns, so each pattern is routed once, here, in plain
-Python, and `flows` stamps it over the cluster.
+Python, and `stamping` lays it over the cluster.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from ..core.arrays import Floats, Ints
 from ..core.caching import cached_on_owner
 from .exits import Exits
 from .fabric import SAME_LEAF, VIA_CORE, VIA_SPINE, Fabric
-from .paths import Path, UnitPaths, reversed_path
+from .paths import Path
 from .rings import ring_hops, ring_relays, rings_of
 from .unit import Unit
 from .wiring import CORE_DOWN, CORE_UP, FABRIC_CHANNELS_PER_RAIL, LEAF_DOWN, LEAF_UP
@@ -24,26 +24,25 @@ _NEGLIGIBLE = 1e-12
 
 
 class Stencil(NamedTuple):
-    channel: Ints
-    share: Floats
-    in_next_unit: Ints  # 1 where the channel belongs to the receiving unit
+    shares: dict[int, float]  # by twice the channel, and one more where it belongs to the receiving unit
     traits: tuple[int, bool, bool, bool]  # distinct devices, leaves NVLink, all on one NVSwitch board, has no route
 
 
-class Side(NamedTuple):
+class Side:
     """The members of a group that stand in one domain."""
 
-    exits: Exits
-    endpoints: tuple[int, ...]
+    def __init__(self, exits: Exits, endpoints: tuple[int, ...]) -> None:
+        self.exits = exits
+        self.paths = exits.paths
+        self.endpoints = endpoints
+        count = exits.unit.gpus
+        self.gpus = endpoints if max(endpoints) < count else tuple(endpoint % count for endpoint in endpoints)
 
     @property
-    def paths(self) -> UnitPaths:
-        return self.exits.paths
-
-    @property
-    def gpus(self) -> list[int]:
-        count = self.exits.unit.gpus
-        return [endpoint % count for endpoint in self.endpoints]
+    def board(self) -> int | None:
+        """The NVSwitches that all of them are on, if any."""
+        boards = set(map(self.paths.board_of.__getitem__, self.gpus))
+        return boards.pop() if len(boards) == 1 else None
 
 
 class Stripe(NamedTuple):
@@ -62,14 +61,23 @@ class _Loads:
     def __init__(self, side: Side, fabric: Fabric) -> None:
         self.side = side
         self.fabric = fabric
-        self.shares: dict[int, float] = defaultdict(float)  # by twice the channel, and one more in the next unit
+        self.shares: dict[int, float] = defaultdict(float)
         self.leaves_nvlink = False
         self.has_no_route = False
 
     def add(self, path: Path | None, share: float, in_next_unit: int = 0) -> None:
-        self.has_no_route |= path is None
-        for channel in path or ():
-            self.shares[2 * channel + in_next_unit] += share
+        if path is None:
+            self.has_no_route = True
+            return
+        shares = self.shares
+        for channel in path:
+            shares[2 * channel + in_next_unit] += share
+
+    def add_ports(self, gpu: int, board: int, share: float) -> None:
+        """To the NVSwitches and back."""
+        port = self.side.exits.unit.channel_between[gpu, board]
+        self.shares[2 * port] += share
+        self.shares[2 * (port ^ 1)] += share
 
     def add_inside(self, source: int, target: int, share: float, relays: Iterable[int] = ()) -> None:
         paths = self.side.paths
@@ -98,21 +106,17 @@ class _Loads:
                 self.has_no_route |= changing_rail > _NEGLIGIBLE and not self.fabric.rails_joined
                 over_spines = share if distance >= VIA_SPINE else changing_rail
                 over_cores = share if distance == VIA_CORE else changing_rail
-                self.add_fabric(side, rail, LEAF_UP + inward, over_spines, inward * in_next_unit)
-                self.add_fabric(side, rail, CORE_UP + inward, over_cores, inward * in_next_unit)
+                for channel, climbing in (LEAF_UP + inward, over_spines), (CORE_UP + inward, over_cores):
+                    if climbing > _NEGLIGIBLE:
+                        self.add(
+                            _fabric_path(side.exits.unit, self.fabric, rail, channel), climbing, inward * in_next_unit
+                        )
         for gpu, nic, share in inbound:
-            self.add(reversed_path(receiver.exits.nic_path(gpu, nic) or ()), share, in_next_unit)
-
-    def add_fabric(self, side: Side, rail: int, channel: int, share: float, in_next_unit: int = 0) -> None:
-        if share > _NEGLIGIBLE:
-            self.add(_fabric_path(side.paths.unit, self.fabric, rail, channel), share, in_next_unit)
+            self.add(receiver.exits.path_from_nic(gpu, nic), share, in_next_unit)
 
     def stencil(self) -> Stencil:
-        boards = {self.side.paths.board_of[gpu] for gpu in self.side.gpus}
-        channel, in_next_unit = np.divmod(np.fromiter(self.shares, np.intp, len(self.shares)), 2)
-        on_one_board = len(boards) == 1 and None not in boards
-        traits = len(set(self.side.endpoints)), self.leaves_nvlink, on_one_board, self.has_no_route
-        return Stencil(channel, np.array(list(self.shares.values())), in_next_unit, traits)
+        traits = len(set(self.side.endpoints)), self.leaves_nvlink, self.side.board is not None, self.has_no_route
+        return Stencil(self.shares, traits)
 
 
 def stripes_around(exits: Exits, source: int, target: int, fabric: Fabric) -> tuple[Stripe, Stripe] | None:
@@ -138,8 +142,9 @@ def _own_stripes(exits: Exits, gpus: tuple[int, ...], rails: frozenset[int] | No
 
 def _by_rail(side: Side, stripes: Iterable[Stripe]) -> dict[int, float]:
     shares: dict[int, float] = defaultdict(float)
-    for stripe in stripes:
-        shares[side.paths.unit.rail_of(stripe.nic)] += stripe.share
+    rail_of_part = side.exits.unit.rail_of_part
+    for _, nic, share in stripes:
+        shares[rail_of_part[nic]] += share
     return shares
 
 
@@ -154,13 +159,17 @@ def _nic_for_rail(exits: Exits, gpu: int, rail: int, own_nic: int, fabric: Fabri
 
 def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fabric: Fabric) -> list[Stripe]:
     """Stripes stay on their rail as far as the receiver listens there; the rest moves to the rails still wanted."""
-    wanted, moved, left_over = dict(wanted), [], []
+    sent = _by_rail(side, stripes)
+    if all(abs(sent.get(rail, 0.0) - share) < _NEGLIGIBLE for rail, share in wanted.items()):
+        return stripes
+    wanted, moved, left_over, rail_of_part = dict(wanted), [], [], side.exits.unit.rail_of_part
     for gpu, nic, share in stripes:
-        rail = side.paths.unit.rail_of(nic)
+        rail = rail_of_part[nic]
         kept = min(share, wanted.get(rail, 0.0))
         wanted[rail] = wanted.get(rail, 0.0) - kept
         moved.append(Stripe(gpu, nic, kept))
-        left_over.append(Stripe(gpu, nic, share - kept))
+        if share - kept > _NEGLIGIBLE:
+            left_over.append(Stripe(gpu, nic, share - kept))
     for gpu, nic, share in left_over:
         for rail in sorted(wanted):
             taken = min(share, wanted[rail])
@@ -172,10 +181,10 @@ def _onto_rails(side: Side, stripes: list[Stripe], wanted: dict[int, float], fab
 
 def hop_stripes(sender: Side, receiver: Side, fabric: Fabric) -> tuple[list[Stripe], list[Stripe]]:
     """The NICs by which traffic leaves one domain and enters the next."""
-    rails, senders = None, tuple(sender.gpus)
+    rails, senders = None, sender.gpus
     if not fabric.rails_joined:
         rails = frozenset(r for r in range(fabric.rails) if any(sender.exits.nic_on_rail(gpu, r) for gpu in senders))
-    inbound = _own_stripes(receiver.exits, tuple(receiver.gpus), rails)
+    inbound = _own_stripes(receiver.exits, receiver.gpus, rails)
     outbound = _own_stripes(sender.exits, senders, None)
     equally_wide = len({stripe.nic for stripe in inbound}) == len({stripe.nic for stripe in outbound})
     if equally_wide or not fabric.rails_joined:
@@ -197,10 +206,14 @@ def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabr
     members = tuple(dict.fromkeys(side.endpoints))
     # Each of q stripes enters the domain at a different member, and so leaves out a different hop.
     inside = 1.0 if following is None else 1 - 1 / len(members)
-    relays = ring_relays(side.paths, members)
-    for order, share in rings_of(side.paths, members):
-        for source, target in ring_hops(order):
-            loads.add_inside(source, target, share * inside, relays)
+    if (board := side.board) is not None and not side.paths.direct_lanes:  # any order loads the switches alike
+        for gpu in members if len(members) > 1 else ():
+            loads.add_ports(gpu, board, inside)
+    elif len(members) > 1:
+        relays = ring_relays(side.paths, members)
+        for order, share in rings_of(side.paths, members):
+            for source, target in ring_hops(order):
+                loads.add_inside(source, target, share * inside, relays)
     if following is not None:
         _add_hop(loads, following, distance)
     return loads.stencil()
@@ -219,14 +232,11 @@ def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) ->
 def all_to_all_stencil(side: Side, peers: Ints, fabric: Fabric) -> Stencil:
     """For one byte between each two ranks. `peers[distance - 1, rail]` counts the ranks in other domains."""
     loads = _Loads(side, fabric)
-    paths, unit = side.paths, side.paths.unit
     ranks_at = Counter(side.endpoints)
-    boards = {paths.board_of[gpu] for gpu in side.gpus}
-    if len(boards) == 1 and (board := boards.pop()) is not None:
+    if (board := side.board) is not None:
         for gpu, ranks in ranks_at.items():
             if ranks < len(side.endpoints):
-                port = unit.channel_between[gpu, board]
-                loads.add((port, port ^ 1), ranks * (len(side.endpoints) - ranks))
+                loads.add_ports(gpu, board, ranks * (len(side.endpoints) - ranks))
     else:
         for source, target in permutations(ranks_at, 2):
             loads.add_inside(source, target, ranks_at[source] * ranks_at[target], ranks_at)
@@ -255,7 +265,7 @@ def _far_routes(exits: Exits, gpu: int, fabric: Fabric) -> tuple[Ints, Ints, Flo
     for own_nic, rail in product(own_nics, range(rails)):
         nic = own_nic if len(own_nics) > 1 else _nic_for_rail(exits, gpu, rail, own_nic, fabric)
         on_rail = len(own_nics) > 1 or unit.rail_of(nic) == rail
-        cables = *(exits.nic_path(gpu, nic) or ()), *reversed_path(exits.nic_path(gpu, own_nic) or ())
+        cables = *(exits.nic_path(gpu, nic) or ()), *exits.path_from_nic(gpu, own_nic)
         legs = {SAME_LEAF: [*cables], VIA_SPINE: [], VIA_CORE: []}
         for distance, up, down in (VIA_SPINE, LEAF_UP, LEAF_DOWN), (VIA_CORE, CORE_UP, CORE_DOWN):
             # A peer on another rail is reached over the top of the fabric, however near it stands.

@@ -57,6 +57,7 @@ class Unit:
         self.part_names = [f"{kind}{index}" for kind in PART_KINDS for index in range(self.counts[kind])]
         self.part_by_name = {name: part for part, name in enumerate(self.part_names)}
         self._first_part = {kind: sum(self.counts[k] for k in PART_KINDS[:i]) for i, kind in enumerate(PART_KINDS)}
+        self.rail_of_part = {nic: index % self.rails for index, nic in enumerate(self.parts("nic"))}
         self.links = [*self._nvlinks(), *self._host_links(), *self._cables(fabric_kind)]
         self.links_of_part: list[list[int]] = [[] for _ in self.part_names]
         for index, link in enumerate(self.links):
@@ -81,7 +82,7 @@ class Unit:
         return self.index_in_kind(part) * self.hosts // self.counts[self.part_kinds[part]]
 
     def rail_of(self, nic: int) -> int:
-        return self.index_in_kind(nic) % self.rails
+        return self.rail_of_part[nic]
 
     def cables_on_rail(self, rail: int) -> list[int]:
         """The links from NICs to the fabric, which come last."""

@@ -98,6 +98,7 @@ class ClusterWiring:
         self.channel_is_nvlink[: self.first_leaf_channel] = np.concatenate(
             [self.kinds[kind].channel_is_nvlink for kind in self.kind_of_unit]
         )
+        self.channel_sign = np.where(self.channel_is_nvlink, -1.0, 1.0)
         shared = FABRIC_CHANNELS_PER_RAIL * fabric.rails
         self.table_start = starts_of(own + shared)
         self.channel_table = np.empty(self.first_leaf_channel + shared * self.units, dtype=np.intp)

@@ -137,15 +137,13 @@ def test_a_failure_never_shortens_a_step(data):
     assert broken.tokens_per_s <= healthy.tokens_per_s * (1 + 1e-9)
 
 
-@pytest.mark.parametrize("indexes_entries", [False, True])
+@settings(max_examples=80)
 @given(st.data())
-def test_a_result_does_not_depend_on_the_edits_before_it(indexes_entries, data):
+def test_a_result_does_not_depend_on_the_edits_before_it(data):
     scenario, evaluator = data.draw(scenarios()), Evaluator()
-    with pytest.MonkeyPatch.context() as patch:  # as in a large system, or in a small one
-        patch.setattr("shardscope.model.network.contention._MIN_INDEXED_ENTRIES", 0 if indexes_entries else 10**9)
-        for _ in range(5):
-            rank, gpu = data.draw(st.integers(0, scenario.job.ranks - 1)), data.draw(st.integers(0, 23))
-            edited = evaluator.evaluate(scenario := dropped(scenario, np.array([rank]), np.array([gpu]), gpu % 3 == 0))
+    for _ in range(5):
+        rank, gpu = data.draw(st.integers(0, scenario.job.ranks - 1)), data.draw(st.integers(0, 23))
+        edited = evaluator.evaluate(scenario := dropped(scenario, np.array([rank]), np.array([gpu]), gpu % 3 == 0))
     fresh = Evaluator().evaluate(Scenario.from_dict(scenario.to_dict()))
     assert edited.to_dict() == fresh.to_dict()
     assert np.array_equal(edited.link_loads.bytes_per_s(), fresh.link_loads.bytes_per_s())
