@@ -10,7 +10,6 @@ from ..cost.exchange import CAUSE_OF_GROUPS
 from ..cost.site import CAUSES
 from ..network.channels import describe_limit
 from ..network.parts import element_name
-from ..workload.mesh import GROUP_NOUNS
 from .timing import Timing
 
 
@@ -30,11 +29,11 @@ def bandwidth_by_cause(timing: Timing) -> dict[str, Bandwidth]:
     found = {}
     for cause in (cause for cause in CAUSES if cause in longest):
         kind, routed = longest[cause], timing.traffic.routed[longest[cause]]
-        sending = np.flatnonzero((kind_s[kind] > 0) & (routed.flows.sizes > 0))
+        sending = np.flatnonzero((kind_s[kind] > 0) & routed.has_links)
         if len(sending):
             rates = routed.volume_bytes[sending] / kind_s[kind][sending]
             group = int(sending[rates.argmin()])
             limit = describe_limit(cluster, routed.busiest_channels(group))
-            text = f"{GROUP_NOUNS[kind].capitalize()} {group} {limit.way}."
+            text = f"{program.shards.group_name(kind, group)} {limit.way}."
             found[cause] = Bandwidth(float(rates.min() / GB), element_name(cluster.wiring, limit.element), text)
     return found

@@ -9,7 +9,6 @@ from ..core.units import plural, share_text
 from ..cost.compute import kernels_by_layer
 from ..network.channels import describe_limit
 from ..network.parts import element_name
-from ..workload.mesh import GROUP_NOUNS
 from .neighbours import NeighbourCost
 from .program import Program
 from .timing import CriticalStage, Timing
@@ -118,7 +117,7 @@ def _overhead(timing: Timing, critical: CriticalStage, cause: str, where: str, c
     if not len(channels):
         return None
     link = describe_limit(cluster, channels)
-    text = f"{GROUP_NOUNS[kind].capitalize()} {group} {link.way}, and its traffic takes {cost}."
+    text = f"{program.shards.group_name(kind, group)} {link.way}, and its traffic takes {cost}."
     place = f"the NVLinks of {link.place}" if link.is_switched else link.place
     where = element_name(cluster.wiring, link.element)
     return Bottleneck(cause, where, text, subject=f"{cause.upper()} traffic on {place}")

@@ -12,7 +12,6 @@ from ..cost.site import Times, by_cause, exchanges_of
 from ..network.algorithms import collective_time_s
 from ..network.channels import describe_limit
 from ..network.contention import GroupTopology
-from ..workload.mesh import GROUP_NOUNS
 from ..workload.operations import Phase
 from .program import Program, Transfer
 from .timing import Timing
@@ -102,7 +101,7 @@ class TracedSite:
         topology, channels = routed.topology_of(group), routed.busiest_channels(group)
         note = ""
         if len(channels):
-            note = f"{GROUP_NOUNS[kind].capitalize()} {group} {describe_limit(routed.cluster, channels).way}."
+            note = f"{self._program.shards.group_name(kind, group)} {describe_limit(routed.cluster, channels).way}."
         nvlink, other = topology.nvlink_s_per_byte, topology.other_s_per_byte
         return topology._replace(
             devices=given("GPUs in the group", topology.devices, note=note),

@@ -179,6 +179,8 @@ def collective_time_s(
 def hop_bytes(operation: Operation, size_bytes: Floats, ranks: Num, topology: GroupTopology, nccl: Nccl) -> Floats:
     """[NVLink or other, group]: what one message puts on each hop, by the algorithm that each group picks."""
     costs = list(algorithm_costs(operation, ranks, topology, nccl).values())
+    if len(costs) == 1:
+        return np.array([costs[0].nvlink_bytes * size_bytes, costs[0].other_bytes * size_bytes])
     chosen = np.argmin([np.asarray(cost_time_s("", cost, size_bytes, topology, nccl)) for cost in costs], axis=0)
     shares = [np.asarray(cost.nvlink_bytes) for cost in costs], [np.asarray(cost.other_bytes) for cost in costs]
     return np.array([np.choose(chosen, each) for each in shares]) * size_bytes

@@ -73,9 +73,11 @@ def describe_limit(cluster: Cluster, channels: Ints) -> ChannelInfo:
     else:
         owner = _owner_of(wiring, first)
         beside = channels[channels < wiring.first_channel[owner] + wiring.unit(owner).channels]
-    links = np.unique(beside // 2 * 2).tolist()  # the two directions of a link are one link
-    text = describe_channel(cluster, first).text
-    return describe_channel(cluster, first, sum(describe_channel(cluster, link).text == text for link in links))
+    same_way = beside[beside % 2 == first % 2].tolist()  # a way in is not a second way out
+    one = describe_channel(cluster, first)
+    if one.is_switched:
+        return one
+    return describe_channel(cluster, first, sum(describe_channel(cluster, each).text == one.text for each in same_way))
 
 
 def _owner_of(wiring: ClusterWiring, channel: int) -> int:

@@ -24,7 +24,7 @@ from .algorithms import (
 )
 from .channels import describe_limit, fabric_manager_warnings
 from .cluster import Cluster
-from .contention import equal_groups, worst_topology
+from .contention import equal_groups
 from .flows import domains_of, side_of
 from .relays import Relays
 from .rings import ring_hops, rings_of
@@ -80,7 +80,7 @@ class Collective:
         # In sendrecv_perf every rank sends to the next, all at once.
         members = np.stack([ranks, np.roll(ranks, -1)], axis=1) if operation == "send_recv" else ranks[None, :]
         self.routed = equal_groups(cluster, pattern_of(operation), self.devices[members])
-        self.topology = worst_topology(self.routed)
+        self.topology = self.routed.worst_topology()
         if self.topology.is_cut:
             raise ShardscopeError("The faults leave no route between some of these GPUs.")
         self._nccl = nccl_on(cluster, constants or fitted_constants())

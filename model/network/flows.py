@@ -60,6 +60,13 @@ class Flows:
         offsets = (self._ends[groups] - sizes.cumsum()).repeat(sizes)
         return np.arange(len(offsets)) + offsets
 
+    def part(self, groups: slice, first_slot: int) -> "Flows":
+        """One of the turns that `in_turns` joined."""
+        entries = slice(self._ends[groups.start] - self.sizes[groups.start], self._ends[groups.stop - 1])
+        return Flows(
+            self.channel[entries] - first_slot, self.share[entries], self.sizes[groups], self.traits[:, groups]
+        )
+
     def with_groups(self, groups: Ints, new: "Flows") -> "Flows":
         """With the entries of these groups, which ascend, replaced."""
         kept_from, kept_to = [0, *self._ends[groups].tolist()], (self._ends[groups] - self.sizes[groups]).tolist()
@@ -80,6 +87,17 @@ class Flows:
         on_nvlink, elsewhere = hop_bytes.repeat(self.sizes, axis=1)
         entry_bytes = self.share * np.where(is_nvlink.take(self.channel), on_nvlink, elsewhere)
         return np.bincount(self.channel, entry_bytes, len(is_nvlink)).astype(float, copy=False)
+
+
+def in_turns(flows_of_turn: dict[int, Flows], channels: int) -> Flows:
+    """End to end, with each turn's channels numbered after those of the turn before."""
+    flows = flows_of_turn.values()
+    return Flows(
+        np.concatenate([each.channel + turn * channels for turn, each in flows_of_turn.items()]),
+        np.concatenate([each.share for each in flows]),
+        np.concatenate([each.sizes for each in flows]),
+        np.concatenate([each.traits for each in flows], axis=1),
+    )
 
 
 class _Segments:

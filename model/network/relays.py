@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..core.arrays import Ints, scrambled
+from ..core.caching import cached_on_owner
 from .cluster import Cluster
 from .exits import Exits, exits_of
-
-_NO_GPUS = frozenset[int]()
 
 
 class Relays:
@@ -27,9 +26,8 @@ class Relays:
         """The same object where the ranks have only changed places."""
         return self if sorted(left.tolist()) == sorted(entered.tolist()) else Relays(self._cluster, placement)
 
+    @cached_on_owner(max_size=4096)
     def exits(self, unit: int) -> Exits:
-        idle_gpus = _NO_GPUS
-        if self.hash_of_unit[unit]:
-            gpus = self._cluster.wiring.gpus_in(range(unit, unit + 1))
-            idle_gpus = frozenset(self._is_idle[gpus.start : gpus.stop].nonzero()[0].tolist())
+        gpus = self._cluster.wiring.gpus_in(range(unit, unit + 1))
+        idle_gpus = frozenset(self._is_idle[gpus.start : gpus.stop].nonzero()[0].tolist())
         return exits_of(self._cluster.paths(unit), idle_gpus)

@@ -100,15 +100,22 @@ class RankMesh:
             self._groups[kind] = Groups(members, stage, _groups_by_label(waiting, self.pp * self.dp))
         return self._groups[kind]
 
-    def groups_with(self, kind: str, ranks: Ints) -> Ints:
-        """Those of a kind that have any of these ranks, in order."""
-        has_one = np.zeros(len(self.groups(kind).members) + 1, dtype=bool)
-        has_one[self._groups_of_ranks(kind)[:, ranks]] = True
+    def groups_with(self, kinds: tuple[str, ...], ranks: Ints) -> Ints:
+        """Those that have any of these ranks, in order. They are numbered through all the kinds."""
+        table, count = self._groups_of_ranks(kinds)
+        has_one = np.zeros(count + 1, dtype=bool)
+        has_one[table[:, ranks]] = True
         return has_one[:-1].nonzero()[0]
 
-    @cached_on_owner(max_size=len(GROUP_NOUNS))
-    def _groups_of_ranks(self, kind: str) -> Ints:
-        return _groups_by_label(self.groups(kind).members, self.ranks)
+    @cached_on_owner(max_size=4)
+    def _groups_of_ranks(self, kinds: tuple[str, ...]) -> tuple[Ints, int]:
+        members = [self.groups(kind).members for kind in kinds]
+        tables, first, count = [], 0, sum(map(len, members))
+        for each in members:
+            table = _groups_by_label(each, self.ranks)
+            tables.append(np.where(table < len(each), table + first, count))
+            first += len(each)
+        return np.concatenate(tables), count
 
     def lockstep_labels(self, kinds: Iterable[str]) -> Ints:
         """For each stage replica, the lowest one to which groups of these kinds tie it, directly or through others."""

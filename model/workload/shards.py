@@ -8,7 +8,7 @@ from ..core.caching import interned
 from ..core.units import plural
 from .defaults import parallel_config
 from .job import Job, axis_order
-from .mesh import RankMesh, rank_mesh
+from .mesh import GROUP_NOUNS, RankMesh, rank_mesh
 from .model_config import ModelConfig
 from .rules import mesh_problems
 from .schedules import SCHEDULES
@@ -65,6 +65,19 @@ class Shards:
 
     def label(self, rank: int) -> str:
         return "  ".join([self.layers_label(self.mesh.stage_of[rank]), *self.slice_labels(rank)])
+
+    def group_name(self, kind: str, group: int) -> str:
+        """By what its members' labels have in common, as in "The tensor group of stage 2, D3/4"."""
+        members = self.mesh.groups(kind).members[group]
+        stages = (self.mesh.stage_of[members] + 1).tolist()
+        places = [label for label in self.slice_labels(members[0]) if label in self.slice_labels(members[-1])]
+        if kind == "pp":
+            return f"The hop from stage {stages[0]} to {stages[1]}" + (f" ({' '.join(places)})" if places else "")
+        if self.layout.pp > 1 and stages[0] == stages[-1]:
+            places.insert(0, f"stage {stages[0]}")
+        if kind in ("ep", "expert_tp") and len(members) < self.ranks // self.layout.pp:  # they follow no label
+            places.append(f"rank {members[0]}")
+        return f"The {GROUP_NOUNS[kind]}" + (f" of {', '.join(places)}" if places else "")
 
     def summary(self) -> str:
         layout = self.layout

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Ints
 from ...core.caching import cached_on_owner
 from ...network.cluster import Cluster
-from ...network.contention import GroupTopology, equal_groups, worst_topology
+from ...network.contention import GroupTopology, equal_groups
 from ...network.flows import Pattern
 from ...workload.job import AXES, ParallelConfig, axis_order
 
@@ -35,7 +35,7 @@ def _routed_in_a_box(cluster: Cluster, pattern: Pattern, size: int, stride: int,
     members = np.moveaxis(np.arange(ranks).reshape(-1, size, stride), 1, 2).reshape(-1, size)
     if pattern == "send":
         members = np.stack([members[:, :-1].ravel(), members[:, 1:].ravel()], axis=1)
-    return worst_topology(equal_groups(cluster, pattern, cluster.slots(None)[members]))
+    return equal_groups(cluster, pattern, cluster.slots(None)[members]).worst_topology()
 
 
 def estimated_topology(
