@@ -133,6 +133,9 @@ minimum = _function("min", np.minimum, min)
 sqrt = _function("√", np.sqrt, math.sqrt)
 floor = _function("floor", np.floor, lambda value: float(np.floor(value)))
 log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
+# Smooth maxima, for two limits that partly overlap. They have no corner, so figures do not jump during a drag.
+norm2 = _function("2-norm", lambda first, second: np.sqrt(first * first + second * second), math.hypot)
+norm3 = _function("3-norm", lambda a, b: np.cbrt(a * a * a + b * b * b), lambda a, b: math.cbrt(a**3 + b**3))
 
 
 def where(condition: Any, if_true: Num, if_false: Num) -> Num:

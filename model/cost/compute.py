@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, log2, sqrt
+from ..core.terms import Num, let, log2, norm3, sqrt
 from ..workload.layers import Block
 from ..workload.layers.embedding import Head
 from ..workload.layers.layer import Layer
 from ..workload.operations import DotProductAttention, Matmul, MemoryPass, Phase
 from .data_parallel import parameters_held, parameters_owned
 from .inputs import Inputs, micro_batch, over_the_blocks
-from .roofline import Kernel, kernel_of, smooth_max
+from .roofline import Kernel, kernel_of
 
 # A backward pass has two products for each of the forward pass's: one for the input's gradient, one for the weights'.
 _PASSES = 3
@@ -79,8 +79,8 @@ def _trained_block_s(inputs: Inputs, block: Block, forward: _Forward) -> tuple[N
     gpu_s = let(f"{name} on the GPU", gpu_s + _accumulation_s(inputs, block), "s")
     launches = inputs.kernels.expert_launches if block.has_experts else 1
     launch_s = let(f"{name} launches", inputs.stack.launch_ms / 1000 * launches * passes / _PASSES, "s")
-    note = "A layer takes a smooth maximum of GPU time and CPU launch time."
-    return let(name, smooth_max(gpu_s, launch_s, 3), "s", note), gpu_s
+    note = "A layer takes a smooth maximum, the cube root of the sum of cubes, of GPU time and CPU launch time."
+    return let(name, norm3(gpu_s, launch_s), "s", note), gpu_s
 
 
 def _trained_head_s(kernels: dict[Layer, list[Kernel]]) -> Num:
@@ -138,7 +138,7 @@ def _serving_work(inputs: Inputs, phase: Phase) -> Work:
         if phase == "decode":  # it is replayed from a CUDA graph, so the CPU sets no floor
             return let(block.name, gpu_s, "s")
         launch_s = serving.prefill_launch_ms / 1000 * count / serving.kernels_per_layer
-        return let(block.name, smooth_max(gpu_s, launch_s, 3), "s")
+        return let(block.name, norm3(gpu_s, launch_s), "s")
 
     (logits,) = kernels[Head()]
     total_s = over_the_blocks(inputs.stage, block_s) + inputs.stage.heads * logits.time_s

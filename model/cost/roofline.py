@@ -5,7 +5,7 @@ This is the roofline model (Williams, Waterman and Patterson 2009), with the rat
 
 from typing import NamedTuple
 
-from ..core.terms import Num, let, minimum, where
+from ..core.terms import Num, let, minimum, norm2, where
 from ..workload.operations import DotProductAttention, Matmul, MemoryPass, MicroBatch, Op
 from .inputs import Inputs
 from .precision import Rates
@@ -31,11 +31,6 @@ def kernel_of(inputs: Inputs, operation: Op, batch: MicroBatch) -> Kernel:
             return _decode_attention(inputs, operation)
         case DotProductAttention():
             return (_flash_attention if inputs.job.flash_attention else _unfused_attention)(inputs, operation, batch)
-
-
-def smooth_max(first: Num, second: Num, sharpness: int) -> Num:
-    """Two limits that partly overlap. It has no corner, so figures do not jump during a drag."""
-    return (first**sharpness + second**sharpness) ** (1 / sharpness)
 
 
 def _misalignment(gpu: Rates, *widths: Num) -> Num:
@@ -87,7 +82,7 @@ def _serving_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
     weight_bytes = matmul.copies * matmul.rows * matmul.columns * served_weight_bytes(inputs, matmul.weights)
     token_bytes = gpu.bytes_per_activation * matmul.tokens * (matmul.rows + matmul.columns)
     flops, moved = matmul.flops, let(f"{name} bytes read", weight_bytes + token_bytes, "bytes")
-    time_s = smooth_max(flops / rate, moved / gpu.memory_bytes_per_s, 2)
+    time_s = norm2(flops / rate, moved / gpu.memory_bytes_per_s)
     return Kernel(matmul, name, flops, moved, let(f"{name} time", time_s, "s"))
 
 
@@ -143,5 +138,5 @@ def _decode_attention(inputs: Inputs, attention: DotProductAttention) -> Kernel:
     flops, moved = attention.flops, let("KV read in a layer", reads * cache_bytes, "bytes")
     # One query row for each head fills little of a tensor core.
     efficiency = gpu.attention_efficiency if attention.has_one_key else inputs.serving.decode_attention_efficiency
-    time_s = smooth_max(flops / (gpu.unquantized_peak_flops_per_s * efficiency), moved / gpu.memory_bytes_per_s, 2)
+    time_s = norm2(flops / (gpu.unquantized_peak_flops_per_s * efficiency), moved / gpu.memory_bytes_per_s)
     return Kernel(attention, "attention", flops, moved, let("attention time", time_s, "s"))

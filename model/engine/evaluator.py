@@ -22,6 +22,7 @@ from .traffic import Traffic
 
 _SPARE_JOBS = 2  # kept beside those of the last scenario, so that going back and forth compiles nothing
 _MAX_ORDERS = 32
+_MAX_PATCHED_SHARE, _MIN_ROUTED_RANKS = 0.25, 16  # where more ranks have moved, it is quicker to route them all
 _NO_ROUTE = "The faults leave no route between some of the job's GPUs."
 
 
@@ -37,14 +38,13 @@ class _Compiled:
 
     def traffic_on(self, placement: Ints) -> Traffic:
         """Patched from the nearer of the two. A placement from which an edit starts counts as committed."""
-        if self._committed is None or self._last is None:
-            self._committed = self._last = Traffic(self.program, self._cluster, placement, self._routes)
-            return self._last
-        if np.count_nonzero(self._last.placement != placement) < np.count_nonzero(
-            self._committed.placement != placement
-        ):
-            self._committed = self._last
-        self._last = self._committed.moved(placement)
+        known = [each for each in (self._committed, self._last) if each]
+        distances = [np.count_nonzero(each.placement != placement) for each in known]
+        if known and min(distances) <= max(_MAX_PATCHED_SHARE * len(placement), _MIN_ROUTED_RANKS):
+            self._committed = known[distances.index(min(distances))]
+            self._last = self._committed.moved(placement)
+        else:
+            self._last = Traffic(self.program, self._cluster, placement, self._routes)
         return self._last
 
 

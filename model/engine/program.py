@@ -150,9 +150,8 @@ class Program:
 
     def _shares_of_stage(self, of_chunk: Floats) -> Floats:
         """Each chunk's share of the sum over its stage."""
-        stage_of_chunk = np.array(self.shards.partition.routes)[..., 0]
-        sums = np.bincount(stage_of_chunk.ravel(), np.tile(of_chunk, len(stage_of_chunk)))
-        return of_chunk / sums[stage_of_chunk[0]]
+        partition = self.shards.partition
+        return of_chunk / partition.sum_by_stage(of_chunk)[partition.routes[0]]
 
     @cached_property
     def _pass_shares(self) -> Floats:

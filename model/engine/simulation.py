@@ -78,16 +78,15 @@ def _in_order(table: Ints, needs: Ints, places: list[int], lane_of_stage: Ints) 
 
 def _listed_passes(schedule: Schedule, stages: int, vpp: int, microbatches: int, forward_only: bool) -> Ints:
     """Rows of stage, kind, micro-batch and chunk, stage by stage."""
-    routes, actions = np.array(schedule.routes(stages, vpp)), schedule.orders(stages, vpp, microbatches)
-    chunk_of_slot = np.zeros(routes.max(axis=(0, 1)) + 1, dtype=np.intp)
-    chunk_of_slot[routes[..., 0], routes[..., 1]] = np.arange(routes.shape[1])
+    routes, actions = schedule.routes(stages, vpp), schedule.orders(stages, vpp, microbatches)
+    chunks_of_stage = (np.argsort(routes, axis=None, kind="stable") % routes.shape[1]).reshape(stages, -1)
     stage = np.arange(stages).repeat([len(each) for each in actions])
     listed = np.fromiter(chain.from_iterable(chain.from_iterable(actions)), np.intp, 3 * len(stage))
     kind, microbatch, own_chunk = listed.reshape(-1, 3).T
     is_kept = microbatch < microbatches
     if forward_only:
         is_kept &= kind == Pass.FORWARD
-    return np.array([stage, kind, microbatch, chunk_of_slot[stage, own_chunk]])[:, is_kept]
+    return np.array([stage, kind, microbatch, chunks_of_stage[stage, own_chunk]])[:, is_kept]
 
 
 def _needed_passes(table: Ints) -> Ints:
@@ -102,10 +101,19 @@ def _needed_passes(table: Ints) -> Ints:
     return place_of_leg[microbatch, np.where(is_weights, leg, leg - 1)]
 
 
+def _waiting_for_pairs(table: Ints, needed: Ints) -> Ints:
+    """The result of a paired forward pass leaves when the backward pass beside it has ended."""
+    stage, kind = table[:2]
+    is_paired = (kind[:-1] == Pass.FORWARD) & (kind[1:] == Pass.BACKWARD) & (stage[:-1] == stage[1:])
+    return needed + (np.r_[False, is_paired, False][needed] & (kind == Pass.FORWARD))
+
+
 def order_of(schedule: Schedule, stages: int, vpp: int, microbatches: int, forward_only: bool) -> Order:
     """With each stage on GPUs of its own."""
     table = _listed_passes(schedule, stages, vpp, microbatches, forward_only)
     needed = _needed_passes(table)
+    if schedule.pairs_passes and microbatches >= 2 * stages:  # with fewer there is no steady state to pair
+        needed = _waiting_for_pairs(table, needed)
     ends = np.bincount(table[0]).cumsum().tolist()
     heads, needs, places = [0, *ends[:-1]], needed.tolist(), []
     is_done = [True] + [False] * len(needs)

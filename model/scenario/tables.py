@@ -121,7 +121,8 @@ def write_tables(tables: ScenarioTables) -> dict[str, Any]:
     """Without the keys that stand at their default."""
 
     def written(record: ScenarioTables | JobEntry) -> dict[str, Any]:
-        return write_record(record) | ({"model": write_shape(record.model)} if record.model else {})
+        keys = write_record(record)
+        return keys | {"model": write_shape(record.model)} if record.model else keys
 
     return written(tables) | ({"jobs": [written(entry) for entry in tables.jobs]} if tables.jobs else {})
 

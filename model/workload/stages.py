@@ -1,6 +1,5 @@
 """Which layers each pipeline stage holds."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats
 from ..core.terms import Num
 from .job import ScheduleName
 from .layers import Block, blocks_of
@@ -50,45 +49,46 @@ class Partition:
         self.model = model
         self.stage_count = len(layers_per_stage)
         self.routes = SCHEDULES[schedule].routes(self.stage_count, vpp)
-        counts = np.array(layers_per_stage)
-        sizes = counts // vpp + (np.arange(vpp)[:, None] < counts % vpp)  # [chunk, stage]
-        sizes[:, 0] = sizes[::-1, 0].copy()  # the model's two ends get the short chunks
-        self.chunk_sizes: list[int] = [int(sizes[chunk, stage]) for stage, chunk in self.routes[0]]
-        self.chunk_ends = list(accumulate(self.chunk_sizes))
+        route, counts = self.routes[0], np.array(layers_per_stage)
+        place = np.arange(len(route)) // self.stage_count  # of each chunk among its stage's
+        place = np.where(route == 0, vpp - 1 - place, place)  # the model's two ends get the short chunks
+        self.chunk_sizes: list[int] = (counts[route] // vpp + (place < counts[route] % vpp)).tolist()
 
     @cached_property
     def chunk_ranges(self) -> list[range]:
         """The layers of each chunk, in the model's order."""
-        return [range(end - size, end) for end, size in zip(self.chunk_ends, self.chunk_sizes, strict=True)]
+        return [
+            range(end - size, end) for end, size in zip(accumulate(self.chunk_sizes), self.chunk_sizes, strict=True)
+        ]
 
     @cached_property
     def layers_of_stage(self) -> list[list[range]]:
         found: list[list[range]] = [[] for _ in range(self.stage_count)]
-        for route in self.routes:
-            for slot, layers in zip(route, self.chunk_ranges, strict=True):
+        for route in self.routes.tolist():
+            for stage, layers in zip(route, self.chunk_ranges, strict=True):
                 if layers:
-                    found[slot.stage].append(layers)
+                    found[stage].append(layers)
         return found
 
     @cached_property
     def chunks(self) -> Stages:
         """In the model's order."""
         index = np.arange(len(self.chunk_sizes))
-        chunk_of_layer = np.repeat(index, self.chunk_sizes)
+        chunk_of_layer = index.repeat(self.chunk_sizes)
         kinds = blocks_of(self.model).items()
         blocks: dict[Block, Num] = {block: np.bincount(chunk_of_layer, is_it, len(index)) for block, is_it in kinds}
         return Stages(index, blocks, (index == 0) * 1.0, (index == index[-1]) * 1.0, 0 * index)
 
+    def sum_by_stage(self, of_chunk: Floats) -> Floats:
+        return np.bincount(self.routes.ravel(), np.concatenate([of_chunk] * len(self.routes)), self.stage_count)
+
     @cached_property
     def stages(self) -> Stages:
-        stage_of_chunk = np.array([[slot.stage for slot in route] for route in self.routes])
-        held = self.chunks.mapped(
-            lambda values: np.bincount(stage_of_chunk.ravel(), np.tile(values, len(self.routes)), self.stage_count)
-        )
-        return dataclasses.replace(held, index=np.arange(self.stage_count), sends=self._sends(stage_of_chunk))
+        held = self.chunks.mapped(self.sum_by_stage)
+        return Stages(np.arange(self.stage_count), held.blocks, held.embeddings, held.heads, self._sends())
 
-    def _sends(self, stage_of_chunk: Ints) -> Floats:
+    def _sends(self) -> Floats:
         """A hop between neighbours counts for the lower one, and a loop back to the first stage for the last."""
-        sources, targets = stage_of_chunk[:, :-1].ravel(), stage_of_chunk[:, 1:].ravel()
-        hops = np.where(np.abs(sources - targets) == 1, np.minimum(sources, targets), sources)[sources != targets]
+        sources, targets = self.routes[:, :-1], self.routes[:, 1:]
+        hops = (sources - (sources == targets + 1))[sources != targets]
         return np.bincount(hops, minlength=self.stage_count) / len(self.routes)

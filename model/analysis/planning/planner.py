@@ -24,8 +24,8 @@ _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MAX_ROUTED, _MAX_ROUTES_KEPT = 300, 64
 
 
-def _scenario_at(space: Space, survey: Survey, index: int) -> Scenario:
-    scenario = space.scenario.changed(survey.changes_for(index))
+def _scenario_at(survey: Survey, index: int) -> Scenario:
+    scenario = survey.scenario_of(index)
     return moved_to_spares(scenario) if scenario.faults.failed else scenario
 
 
@@ -36,7 +36,7 @@ class Found(NamedTuple):
 
     def scenario_at(self, index: int) -> Scenario:
         """Any layout of the survey, with its shards off the GPUs that have failed."""
-        return _scenario_at(self.space, self.survey, index)
+        return _scenario_at(self.survey, index)
 
     @property
     def over_bytes(self) -> float:
@@ -112,7 +112,7 @@ def search(space: Space, limits_s: tuple[float | None, float | None], progress: 
         if index not in tried:
             tried.add(index)
             try:
-                layout = _scenario_at(space, survey, index)
+                layout = _scenario_at(survey, index)
             except ShardscopeError:  # too few spares for the GPUs that have failed
                 return
             may_shrink = space.job.is_serving and "batch" not in space.pinned

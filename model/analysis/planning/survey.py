@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...core.arrays import Flags, Floats, Ints
 from ...core.progress import Progress
 from ...cost.precision import rates_for
 from ...hardware.constants import StackChanges, fitted_constants
+from ...scenario.records import Scenario
+from ...workload.job import Placement
 from ...workload.megatron_rules import megatron_refuses
 from ...workload.totals import total_parameters, training_flops_per_token
 from .candidates import GRID_KEYS, Columns, Space, batches_after, select
@@ -127,26 +130,32 @@ class Survey:
         is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
         return columns | {"is_usable": (columns["over_bytes"] <= 0) & is_quick}
 
-    def changes_for(self, index: int) -> dict[str, Any]:
-        """The scenario's tables for one layout."""
-        space, row = self._space, select(self.columns, index)
-        job: dict[str, Any] = {
-            key: int(row[key]) for key in ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch") if key in row
-        }
-        if not space.job.is_serving:
-            zeros, recomputes = space.variants()
-            job |= {
-                "zero": zeros[row["zero"]],
-                "recompute": recomputes[row["recompute"]],
-                "global_batch": space.layout.global_batch,
-            }
-        is_full = row["fill"] == space.cluster.wiring.gpus_of_unit.max()
-        placement = {"gpus_per_unit": None if is_full else int(row["fill"]), "moves": None, "pinned": None}
-        return {"job": job | dict.fromkeys(("layers_per_stage", "expert_tp", "zero_group")), "placement": placement}
+    def settings_of(self, index: int) -> dict[str, Any]:
+        """The job's keys that were searched, for one layout."""
+        keys = ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch")
+        settings: dict[str, Any] = {key: int(self.columns[key][index]) for key in keys if key in self.columns}
+        if not self._space.job.is_serving:
+            zeros, recomputes = self._space.variants()
+            settings["zero"] = zeros[self.columns["zero"][index]]
+            settings["recompute"] = recomputes[self.columns["recompute"][index]]
+        return settings
+
+    def scenario_of(self, index: int) -> Scenario:
+        space, fill = self._space, int(self.columns["fill"][index])
+        job = replace(space.job, layers_per_stage=(), expert_tp=None, zero_group=None, **self.settings_of(index))
+        if not job.is_serving:
+            job = replace(job, global_batch=space.layout.global_batch)
+        is_full = fill == space.cluster.wiring.gpus_of_unit.max()
+        return replace(space.scenario, job=job, placement=Placement(None if is_full else fill))
 
     def pareto_front(self) -> Ints:
         """The usable layouts that no other beats on both speed and memory, fastest first."""
-        usable = np.flatnonzero(self.columns["is_usable"])
-        order = usable[np.lexsort((self.columns["memory_bytes"][usable], self.columns["s_per_token"][usable]))]
-        least_before = np.minimum.accumulate(np.append(np.inf, self.columns["memory_bytes"][order]))[:-1]
-        return order[self.columns["memory_bytes"][order] < least_before]
+        speed, memory = self.columns["s_per_token"], self.columns["memory_bytes"]
+        if len(
+            order := np.flatnonzero(self.columns["is_usable"])
+        ):  # most are slower than the leanest, or fuller than the fastest
+            fastest, leanest = order[speed[order].argmin()], order[memory[order].argmin()]
+            order = order[(speed[order] <= speed[leanest]) & (memory[order] <= memory[fastest])]
+        order = order[np.lexsort((memory[order], speed[order]))]
+        lowest_before = np.minimum.accumulate(np.append(np.inf, memory[order]))[:-1]
+        return order[memory[order] < lowest_before]

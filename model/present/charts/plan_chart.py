@@ -26,7 +26,7 @@ def plan_chart(found: Plan, is_serving: bool) -> Chart:
     front = front[is_shown[front]]
 
     def tip(index: int) -> str:
-        keys = found.survey.changes_for(index)["job"]
+        keys = found.survey.settings_of(index)
         speed = f"{number_text(y[index])} tokens/s" if is_serving else seconds_text(y[index])
         return f"About {speed}, {gib_text(x[index] * GIB)}\n" + ", ".join(
             f"{key} {value}" for key, value in keys.items() if value not in (None, 1) and key != "global_batch"

@@ -2,9 +2,12 @@
 
 from collections import deque
 
+import numpy as np
+
+from ...core.arrays import Ints
 from ...core.terms import Flag, Num, maximum, minimum
 from ..job import ParallelConfig
-from .schedule import Action, Pass, Schedule, Slot
+from .schedule import Action, Pass, Schedule
 
 
 class _Queue:
@@ -35,9 +38,10 @@ class DualPipe(Schedule):
     title = "DualPipe"
     fixed_vpp = 1
     copies = 2
+    pairs_passes = True
 
-    def routes(self, stages: int, vpp: int) -> list[list[Slot]]:
-        return [[Slot(stage, 0) for stage in range(stages)], [Slot(stage, 1) for stage in reversed(range(stages))]]
+    def routes(self, stages: int, vpp: int) -> Ints:
+        return np.array([range(stages), range(stages)[::-1]])
 
     def orders(self, stages: int, vpp: int, microbatches: int) -> list[list[Action]]:
         return [self._actions(stage, stages, microbatches) for stage in range(stages)]

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from ...core.arrays import Ints
 from ...core.terms import Flag, Num
 from ..job import ParallelConfig
 
@@ -18,12 +21,7 @@ class Pass(IntEnum):
 class Action(NamedTuple):
     kind: Pass
     microbatch: int
-    chunk: int = 0  # among those of the stage
-
-
-class Slot(NamedTuple):
-    stage: int
-    chunk: int
+    chunk: int = 0  # among those of the stage, in the order of the routes
 
 
 class Schedule(ABC):
@@ -31,10 +29,11 @@ class Schedule(ABC):
     fixed_vpp: ClassVar[int | None] = None  # where the job may not choose it
     copies: ClassVar[int] = 1  # of the model in one pipeline
     overlaps_steps: ClassVar[bool] = False  # whether a stage starts its next step without waiting for the others
+    pairs_passes: ClassVar[bool] = False  # whether a forward pass and the whole backward pass after it run as one
 
-    def routes(self, stages: int, vpp: int) -> list[list[Slot]]:
-        """For each copy of the model, where its chunks stand, in order. Micro-batches take the copies in turn."""
-        return [[Slot(stage, chunk) for chunk in range(vpp) for stage in range(stages)]]
+    def routes(self, stages: int, vpp: int) -> Ints:
+        """[copy of the model, chunk]: the stage that holds each chunk. Micro-batches take the copies in turn."""
+        return (np.arange(stages * vpp) % stages)[None, :]
 
     @abstractmethod
     def orders(self, stages: int, vpp: int, microbatches: int) -> list[list[Action]]:

@@ -7,9 +7,12 @@ step is as long as a stage's own work and waits.
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
+from ...core.arrays import Ints
 from ...core.terms import Num, maximum, minimum
 from ..job import ParallelConfig
-from .schedule import Action, Pass, Schedule, Slot
+from .schedule import Action, Pass, Schedule
 
 _F, _B, _W = Pass.FORWARD, Pass.INPUT_GRADIENT, Pass.WEIGHT_GRADIENT
 
@@ -62,9 +65,8 @@ class ZeroBubbleV(ZeroBubble2P):
     title = "ZB-V"
     fixed_vpp = 2
 
-    def routes(self, stages: int, vpp: int) -> list[list[Slot]]:
-        down = [Slot(stage, 0) for stage in range(stages)]
-        return [down + [Slot(stage, 1) for stage in reversed(range(stages))]]
+    def routes(self, stages: int, vpp: int) -> Ints:
+        return np.array([[*range(stages), *reversed(range(stages))]])
 
     def orders(self, stages: int, vpp: int, microbatches: int) -> list[list[Action]]:
         return [list(self._actions(stage, stages, max(microbatches, 2 * stages - 1))) for stage in range(stages)]
