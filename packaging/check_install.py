@@ -10,10 +10,10 @@ from pathlib import Path
 from environments import ROOT, build_wheel, new_venv
 
 _OPEN_THE_WINDOW = """
-from shardscope.gui.launch import application
+from shardscope.gui.render.application import application
 from shardscope.gui.window import MainWindow
 from shardscope.model import save
-from shardscope.model.examples import example_scenario
+from shardscope.model.formats.examples import example_scenario
 app, window = application(), MainWindow(example_scenario("nine-boxes"))
 window.document.commit("Move", window.document.scenario.move(3, 64))
 assert not window.grab().isNull()

@@ -35,7 +35,7 @@ def require_qt(for_window: bool) -> None:
 def _start_application(for_window: bool) -> None:
     from PySide6.QtCore import QtMsgType, qInstallMessageHandler
 
-    from ..launch import application
+    from ..render.application import application
 
     def on_message(kind: QtMsgType, _context: Any, _text: str) -> None:
         if kind == QtMsgType.QtFatalMsg:  # Qt's own text blames the wrong library, and it aborts when this returns

@@ -1,27 +1,25 @@
 """Tidy, the baseline and the studies."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...model import tidy
 from ...model.analysis.tidy import Tidied
 from ..widgets.canvas.flight import Flight
 from ..widgets.dialogs.studies import StudyDialog
-
-if TYPE_CHECKING:
-    from ..window import MainWindow
+from ..widgets.workspace import Workspace
 
 
-def start_tidying(window: "MainWindow") -> None:
+def start_tidying(window: Workspace) -> None:
     scenario = window.document.scenario
     window.tidying.start(lambda progress: tidy(scenario, progress=progress))
 
 
-def show_tidying(window: "MainWindow", share: float) -> None:
+def show_tidying(window: Workspace, share: float) -> None:
     window.canvas.show_notice(f"Tidying: {share:.0%}. Escape cancels.")
 
 
-def finish_tidying(window: "MainWindow", tidied: Tidied) -> None:
+def finish_tidying(window: Workspace, tidied: Tidied) -> None:
     before = window.document.report.placement
     window.document.commit("Tidy", tidied.scenario)
     window.document.noticed.emit(tidied.summary)
@@ -29,12 +27,12 @@ def finish_tidying(window: "MainWindow", tidied: Tidied) -> None:
         Flight(window.canvas, before)
 
 
-def toggle_baseline(window: "MainWindow") -> None:
+def toggle_baseline(window: Workspace) -> None:
     document = window.document
     document.set_baseline(None if document.baseline else document.report)
     if document.baseline:
         document.noticed.emit("The baseline is pinned: every figure now shows its change from here.")
 
 
-def open_study(title: str, study: Callable[..., Any]) -> Callable[["MainWindow"], None]:
+def open_study(title: str, study: Callable[..., Any]) -> Callable[[Workspace], None]:
     return lambda window: StudyDialog(window, window.document, window.state, title, study).show()

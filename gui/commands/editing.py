@@ -1,7 +1,6 @@
 """Edits of the selection, from the menus and the keyboard."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,14 +19,12 @@ from ...model.present.inspection.sections import Selection
 from ...model.scenario.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
 from ..state.background import wait_for
 from ..widgets.dialogs.base import ask_text
-
-if TYPE_CHECKING:
-    from ..window import MainWindow
+from ..widgets.workspace import Workspace
 
 _SLOW_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
 
 
-def selected_elements(window: "MainWindow") -> tuple[Element, ...]:
+def selected_elements(window: Workspace) -> tuple[Element, ...]:
     report, selection = window.document.report, window.state.selection
     cluster = report.cluster
     return selection.elements or tuple(
@@ -35,12 +32,12 @@ def selected_elements(window: "MainWindow") -> tuple[Element, ...]:
     )
 
 
-def selected_ranks(window: "MainWindow") -> list[int]:
+def selected_ranks(window: Workspace) -> list[int]:
     selection, placement = window.state.selection, window.document.report.placement
     return list(selection.ranks) or np.flatnonzero(np.isin(placement, selection.devices)).tolist()
 
 
-def move_to(window: "MainWindow") -> None:
+def move_to(window: Workspace) -> None:
     document, ranks = window.document, np.array(selected_ranks(window))
     what = f"rank {ranks[0]}" if len(ranks) == 1 else plural(len(ranks), "shard")
     share = QCheckBox("Share the GPU with what is there, instead of swapping")
@@ -60,7 +57,7 @@ def move_to(window: "MainWindow") -> None:
     ask_text(window, "Move", f"Move {what} to: a GPU's number, or rank 5, box 2, rack 7", move, extra=share)
 
 
-def set_health(window: "MainWindow", health: float) -> None:
+def set_health(window: Workspace, health: float) -> None:
     elements = selected_elements(window)
     verb = "Fail" if health == 0 else "Repair" if health == 1 else "Slow"
     document = window.document
@@ -72,13 +69,13 @@ def set_health(window: "MainWindow", health: float) -> None:
         document.noticed.emit(notice)
 
 
-def toggle_pins(window: "MainWindow") -> None:
+def toggle_pins(window: Workspace) -> None:
     ranks = selected_ranks(window)
     pins = not set(ranks) <= set(window.document.scenario.placement.pinned)
     window.document.edit("Pin" if pins else "Unpin", lambda scenario: with_pins(scenario, ranks, pins))
 
 
-def edit_note(window: "MainWindow") -> None:
+def edit_note(window: Workspace) -> None:
     document, element = window.document, selected_elements(window)[0]
     name = element_name(document.report.cluster.wiring, element)
     text = next((note.text for note in document.scenario.notes if note.at == name), "")
@@ -92,7 +89,7 @@ def edit_note(window: "MainWindow") -> None:
     )
 
 
-def edit_title(window: "MainWindow") -> None:
+def edit_title(window: Workspace) -> None:
     document = window.document
     prompt = "The title of figures and reports. Empty text names the model and the system."
     ask_text(
@@ -104,7 +101,7 @@ def edit_title(window: "MainWindow") -> None:
     )
 
 
-def _add_splits(menu: QMenu, window: "MainWindow", gpu: int) -> None:
+def _add_splits(menu: QMenu, window: Workspace, gpu: int) -> None:
     """The splits into equal instances come first, and the many others are folded away."""
     document, mixed = window.document, QMenu("Mixed sizes", menu)
     cluster = document.report.cluster
@@ -115,7 +112,7 @@ def _add_splits(menu: QMenu, window: "MainWindow", gpu: int) -> None:
     menu.addMenu(mixed)
 
 
-def selection_menu(window: "MainWindow") -> QMenu:
+def selection_menu(window: Workspace) -> QMenu:
     document, actions, elements = window.document, window.commands, selected_elements(window)
     cluster, ranks = document.report.cluster, selected_ranks(window)
     menu = QMenu(window)
@@ -150,5 +147,5 @@ def selection_menu(window: "MainWindow") -> QMenu:
     return menu
 
 
-def show_selection_menu(window: "MainWindow", at: QPoint) -> None:
+def show_selection_menu(window: Workspace, at: QPoint) -> None:
     selection_menu(window).popup(at)

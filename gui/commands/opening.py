@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
@@ -20,16 +19,14 @@ from ..state.background import wait_for
 from ..state.preferences import note_recent
 from ..widgets.dialogs.base import show_error
 from ..widgets.dialogs.importing import ImportDialog
+from ..widgets.workspace import Workspace
 from .saving import may_discard, suggested_stem
 from .teaching import start_lesson
-
-if TYPE_CHECKING:
-    from ..window import MainWindow
 
 _OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
 
 
-def take_in(window: "MainWindow", read: Callable[[], ImportResult], path: Path | None = None) -> None:
+def take_in(window: Workspace, read: Callable[[], ImportResult], path: Path | None = None) -> None:
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
     document = window.document
     try:
@@ -70,17 +67,17 @@ def take_in(window: "MainWindow", read: Callable[[], ImportResult], path: Path |
             show_error(window, "Cannot open", str(error))
 
 
-def open_path(window: "MainWindow", path: Path) -> None:
+def open_path(window: Workspace, path: Path) -> None:
     take_in(window, partial(read_file, path), path.absolute())
 
 
-def open_file(window: "MainWindow") -> None:
+def open_file(window: Workspace) -> None:
     name, _ = QFileDialog.getOpenFileName(window, "Open", str(suggested_stem(window).parent), _OPEN_FILTER)
     if name:
         open_path(window, Path(name))
 
 
-def take_mime(window: "MainWindow", data: QMimeData | None) -> None:
+def take_mime(window: Workspace, data: QMimeData | None) -> None:
     files = [url.toLocalFile() for url in data.urls() if url.isLocalFile()] if data else []
     if files:
         open_path(window, Path(files[0]))
@@ -90,17 +87,17 @@ def take_mime(window: "MainWindow", data: QMimeData | None) -> None:
         window.document.refused.emit("There is no text or file to paste.")
 
 
-def detect(window: "MainWindow") -> None:
+def detect(window: Workspace) -> None:
     window.canvas.show_notice("Asking nvidia-smi…")
     window.detecting.start(lambda _: detect_this_machine())
 
 
-def finish_detecting(window: "MainWindow", reading: ImportResult) -> None:
+def finish_detecting(window: Workspace, reading: ImportResult) -> None:
     window.canvas.clear_notice()
     take_in(window, lambda: reading)
 
 
-def open_data_folder(window: "MainWindow") -> None:
+def open_data_folder(window: Workspace) -> None:
     try:
         data_folder().mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -112,5 +109,5 @@ def open_data_folder(window: "MainWindow") -> None:
     QDesktopServices.openUrl(QUrl.fromLocalFile(data_folder()))
 
 
-def paste(window: "MainWindow") -> None:
+def paste(window: Workspace) -> None:
     take_mime(window, QGuiApplication.clipboard().mimeData())

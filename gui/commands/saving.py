@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...model import Scenario, ShardscopeError, evaluate, save
 from ...model.formats.scenario_file import SUFFIX
@@ -15,12 +14,10 @@ from ..widgets.dialogs import questions
 from ..widgets.dialogs.base import show_error
 from ..widgets.dialogs.files import ask_where_to_save
 from ..widgets.dialogs.questions import Answer
-
-if TYPE_CHECKING:
-    from ..window import MainWindow
+from ..widgets.workspace import Workspace
 
 
-def may_discard(window: "MainWindow") -> bool:
+def may_discard(window: Workspace) -> bool:
     if not commit_typing(window):
         return False
     if window.document.history.isClean():
@@ -35,13 +32,13 @@ def may_discard(window: "MainWindow") -> bool:
     return save_scenario(window) if answer == Answer.Save else answer == Answer.Discard
 
 
-def open_untitled(window: "MainWindow", scenario: Scenario) -> bool:
+def open_untitled(window: Workspace, scenario: Scenario) -> bool:
     if is_wanted := may_discard(window):
         window.document.start_over(scenario, None)
     return is_wanted
 
 
-def suggested_stem(window: "MainWindow") -> Path:
+def suggested_stem(window: Workspace) -> Path:
     path = window.document.path
     return (
         path.with_suffix("")
@@ -52,7 +49,7 @@ def suggested_stem(window: "MainWindow") -> Path:
     )
 
 
-def save_to(window: "MainWindow", path: Path) -> bool:
+def save_to(window: Workspace, path: Path) -> bool:
     try:
         scenario, origin = window.document.scenario, window.document.path
         wait_for("Saving", lambda _: save(scenario, path, origin=origin), can_cancel=False)
@@ -64,14 +61,14 @@ def save_to(window: "MainWindow", path: Path) -> bool:
     return True
 
 
-def save_as(window: "MainWindow") -> bool:
+def save_as(window: Workspace) -> bool:
     name, _ = ask_where_to_save(
         window, "Save as", f"{suggested_stem(window)}{SUFFIX}", f"Scenarios (*{SUFFIX})", (SUFFIX,)
     )
     return bool(name) and save_to(window, Path(name))
 
 
-def save_scenario(window: "MainWindow") -> bool:
+def save_scenario(window: Workspace) -> bool:
     document = window.document
     if document.path is None:
         return save_as(window)
@@ -86,7 +83,7 @@ def save_scenario(window: "MainWindow") -> bool:
     return save_to(window, document.path)
 
 
-def offer_recovery(window: "MainWindow") -> None:
+def offer_recovery(window: Workspace) -> None:
     """A window takes one document. Whatever else was left is offered at the next start."""
     document = window.document
     for orphan in orphans():

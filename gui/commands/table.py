@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
@@ -24,12 +24,10 @@ from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
 from ..widgets.dialogs.shape import ShapeDialog
 from ..widgets.dialogs.studies import PlannerDialog
 from ..widgets.dialogs.validation import ValidationDialog
+from ..widgets.workspace import Workspace
 from . import deciding, editing, exporting, opening, saving, teaching, viewing
 
-if TYPE_CHECKING:
-    from ..window import MainWindow
-
-OfWindow = Callable[["MainWindow"], Any]
+OfWindow = Callable[[Workspace], Any]
 
 
 class Command(NamedTuple):
@@ -46,31 +44,31 @@ class Listing(NamedTuple):
     """A submenu that is filled each time it opens."""
 
     text: str
-    entries: Callable[["MainWindow"], dict[str, Callable[[], Any]]]
+    entries: Callable[[Workspace], dict[str, Callable[[], Any]]]
 
 
-def _can_undo(window: "MainWindow") -> bool:
+def _can_undo(window: Workspace) -> bool:
     return window.document.history.canUndo() or window.document.typing is not None
 
 
-def _has_model(window: "MainWindow") -> bool:
+def _has_model(window: Workspace) -> bool:
     return window.document.scenario.model is not None
 
 
-def _has_shards(window: "MainWindow") -> bool:
+def _has_shards(window: Workspace) -> bool:
     return len(window.document.report.placement) > 0
 
 
-def _has_selection(window: "MainWindow") -> bool:
+def _has_selection(window: Workspace) -> bool:
     return bool(window.state.selection)
 
 
-def _has_faults(window: "MainWindow") -> bool:
+def _has_faults(window: Workspace) -> bool:
     return bool(window.document.report.cluster.health.of_element)
 
 
 def _layer(name: str, text: str) -> Command:
-    def is_on(window: "MainWindow") -> bool:
+    def is_on(window: Workspace) -> bool:
         return getattr(window.state.look, name)
 
     return Command(f"layer_{name}", text, lambda w: w.state.set_look(**{name: not is_on(w)}), is_checked=is_on)
@@ -282,14 +280,14 @@ MENUS: dict[str, list[Command | Listing | None]] = {
 COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]
 
 
-def _trigger(command: Command, window: "MainWindow", *_: Any) -> None:
+def _trigger(command: Command, window: Workspace, *_: Any) -> None:
     # What was typed may take away what the command needs, such as the selection.
     if commit_typing(window) and (command.is_enabled is None or command.is_enabled(window)):
         command.run(window)
     refresh_actions(window)
 
 
-def _fill(menu: QMenu, listing: Listing, window: "MainWindow") -> None:
+def _fill(menu: QMenu, listing: Listing, window: Workspace) -> None:
     menu.clear()
     for title, act in listing.entries(window).items():
         menu.addAction(title.replace("&", "&&"), lambda act=act: commit_typing(window) and act())
@@ -297,7 +295,7 @@ def _fill(menu: QMenu, listing: Listing, window: "MainWindow") -> None:
         menu.addAction("None yet").setEnabled(False)
 
 
-def build_actions(window: "MainWindow") -> dict[str, QAction]:
+def build_actions(window: Workspace) -> dict[str, QAction]:
     actions = {}
     for title, commands in MENUS.items():
         menu = window.menuBar().addMenu(title)
@@ -319,7 +317,7 @@ def build_actions(window: "MainWindow") -> dict[str, QAction]:
     return actions
 
 
-def refresh_actions(window: "MainWindow") -> None:
+def refresh_actions(window: Workspace) -> None:
     for command in COMMANDS:
         action = window.commands[command.name]
         action.setEnabled(command.is_enabled is None or bool(command.is_enabled(window)))

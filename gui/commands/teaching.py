@@ -1,7 +1,5 @@
 """Lessons, examples and playbacks."""
 
-from typing import TYPE_CHECKING
-
 from ...model import ShardscopeError
 from ...model.core.records import choose
 from ...model.formats.examples import example_scenario
@@ -11,13 +9,11 @@ from ...model.present.diagram.playback import MAX_PLAYED_GPUS, play_collective, 
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
 from ..widgets.dialogs.base import show_error
+from ..widgets.workspace import Workspace
 from .saving import may_discard, open_untitled
 
-if TYPE_CHECKING:
-    from ..window import MainWindow
 
-
-def start_lesson(window: "MainWindow", lesson: Lesson, lesson_id: str = "") -> None:
+def start_lesson(window: Workspace, lesson: Lesson, lesson_id: str = "") -> None:
     """What a pupil has tried in one lesson is not work that needs saving before the next."""
     chart = choose(lesson.checked().texts.chart, CHART_TITLES, "chart")
     if (window.lesson.lesson and not window.document.path) or may_discard(window):
@@ -31,19 +27,19 @@ def start_lesson(window: "MainWindow", lesson: Lesson, lesson_id: str = "") -> N
         window.canvas.clear_notice()
 
 
-def open_lesson(window: "MainWindow", lesson_id: str) -> None:
+def open_lesson(window: Workspace, lesson_id: str) -> None:
     try:
         start_lesson(window, find_lesson(lesson_id), lesson_id)
     except ShardscopeError as error:
         show_error(window, "Cannot open the lesson", str(error))
 
 
-def next_lesson(window: "MainWindow") -> None:
+def next_lesson(window: Workspace) -> None:
     ids = lesson_ids()
     open_lesson(window, ids[(ids.index(window.lesson_id) + 1) % len(ids)] if window.lesson_id in ids else ids[0])
 
 
-def copy_lesson(window: "MainWindow") -> None:
+def copy_lesson(window: Workspace) -> None:
     try:
         path = new_own_file("lessons", f"copy of {window.lesson_id}", lesson_source(window.lesson_id) or b"")
         window.document.noticed.emit(f"Copied to {path}. Edit it there; it is in the Learn menu.")
@@ -51,16 +47,16 @@ def copy_lesson(window: "MainWindow") -> None:
         show_error(window, "Cannot copy the lesson", str(error))
 
 
-def open_example(window: "MainWindow", name: str) -> bool:
+def open_example(window: Workspace, name: str) -> bool:
     return open_untitled(window, example_scenario(name))
 
 
-def play_the_step(window: "MainWindow") -> None:
+def play_the_step(window: Workspace) -> None:
     window.charts.show_chart("timeline")
     window.player.play(lambda: play_step(window.canvas.scene.diagram, window.document.report))
 
 
-def play_a_collective(window: "MainWindow") -> None:
+def play_a_collective(window: Workspace) -> None:
     """The one chosen under the Collective chart, on the selected GPUs; or else on the job's, or on all."""
     chosen = selected_devices(window.document.report, window.state.selection)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtGui import QAction
 
@@ -19,10 +19,8 @@ from ..state.preferences import SCALES
 from ..widgets.dialogs.base import ask_text, show_sections
 from ..widgets.dialogs.choosers import Palette
 from ..widgets.dialogs.working import WorkingDialog
+from ..widgets.workspace import Workspace
 from . import teaching
-
-if TYPE_CHECKING:
-    from ..window import MainWindow
 
 _FABRIC_SCALE = 0.3  # a leaf or a spine makes sense only with what hangs from it
 _GESTURES = {
@@ -39,7 +37,7 @@ _GESTURES = {
 }
 
 
-def _show(window: "MainWindow", selection: Selection) -> None:
+def _show(window: Workspace, selection: Selection) -> None:
     window.state.select(selection)
     area = window.canvas.scene.area_of(selection)
     if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
@@ -47,22 +45,22 @@ def _show(window: "MainWindow", selection: Selection) -> None:
         window.canvas.go_to(area, max_scale=_FABRIC_SCALE if is_fabric else 1.0)
 
 
-def reveal(window: "MainWindow", text: str) -> None:
+def reveal(window: Workspace, text: str) -> None:
     _show(window, find_place(window.document.report, text))
 
 
-def go_to(window: "MainWindow") -> None:
+def go_to(window: Workspace) -> None:
     ask_text(window, "Go to", PLACE_HINT, lambda text: reveal(window, text))
 
 
-def go_to_bottleneck(window: "MainWindow") -> None:
+def go_to_bottleneck(window: Workspace) -> None:
     try:
         reveal(window, "bottleneck")
     except ShardscopeError as error:
         window.document.refused.emit(str(error))
 
 
-def follow(window: "MainWindow", target: Selection | Explain) -> None:
+def follow(window: Workspace, target: Selection | Explain) -> None:
     if isinstance(target, Selection):
         _show(window, target) if target.elements else window.state.select(target)
         return
@@ -71,7 +69,7 @@ def follow(window: "MainWindow", target: Selection | Explain) -> None:
     WorkingDialog(window, window.document, window.state, target).show()
 
 
-def escape(window: "MainWindow") -> None:
+def escape(window: Workspace) -> None:
     """Backs out of one thing at a time."""
     if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
         return
@@ -81,14 +79,14 @@ def escape(window: "MainWindow") -> None:
     window.state.select(Selection())
 
 
-def step_scale(window: "MainWindow", direction: int) -> None:
+def step_scale(window: Workspace, direction: int) -> None:
     further = [scale for scale in SCALES[::direction] if (scale - window.state.scale) * direction > 0]
     if further:
         window.state.set_scale(further[0])
         window.share_out_width()
 
 
-def show_palette(window: "MainWindow") -> None:
+def show_palette(window: Workspace) -> None:
     def titled(action: QAction) -> str:
         keys = action.shortcut().toString()
         return re.sub("&(.)", r"\1", action.text()) + (f"   ({keys})" if keys else "")
@@ -114,7 +112,7 @@ def show_palette(window: "MainWindow") -> None:
     Palette(window, entries).open()
 
 
-def show_shortcuts(window: "MainWindow") -> None:
+def show_shortcuts(window: Workspace) -> None:
     keys = [
         Row(action.shortcut().toString(), action.text().replace("&", "").rstrip("…"))
         for action in window.commands.values()

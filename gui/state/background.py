@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QLabel, QProgressBar, QProgressDialo
 
 from ...model import ShardscopeError
 from ...model.core.progress import Progress
-from ..heap import return_freed_memory
+from ..render.heap import return_freed_memory
 from .qt_objects import timer
 
 _POLL_MS = 25

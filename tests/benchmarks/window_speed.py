@@ -15,7 +15,7 @@ from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from shardscope import gui, model
-from shardscope.gui.launch import application
+from shardscope.gui.render.application import application
 from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.window import MainWindow
 from shardscope.model import evaluate, save

@@ -3,7 +3,7 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
-from shardscope.gui.launch import application
+from shardscope.gui.render.application import application
 from shardscope.gui.state.entry import Entry
 from shardscope.gui.widgets.dialogs import questions
 from shardscope.gui.window import MainWindow

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.commands.saving import offer_recovery
 from shardscope.gui.render.theme import LIGHT
-from shardscope.gui.state.preferences import recent_files, restore_layout, stored_theme
+from shardscope.gui.state.preferences import recent_files, stored_theme
 from shardscope.gui.widgets.dialogs.crash import report_crashes
 from shardscope.gui.widgets.dialogs.questions import Answer
 from shardscope.model import load, save
@@ -16,7 +16,7 @@ from shardscope.model import load, save
 EDIT_AND_DIE = """
 import os, pathlib, sys
 from PySide6.QtTest import QTest
-from shardscope.gui.launch import application
+from shardscope.gui.render.application import application
 from shardscope.gui.commands.opening import open_path
 from shardscope.gui.window import MainWindow
 from shardscope.model.formats.examples import example_scenario
@@ -150,7 +150,8 @@ def test_the_theme_layout_and_recent_files_persist(open_window, scenario_of, sto
     for command in ("theme", "show_charts", "larger"):
         app.run(command)
     app.window.close()
-    restore_layout(window := open_window(scenario_of()).window)
+    window = open_window(scenario_of()).window
+    window.restore_layout()
     assert (stored_theme(), recent_files(), window.charts.isHidden(), window.state.scale) == (
         LIGHT,
         [stored],

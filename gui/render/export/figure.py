@@ -13,10 +13,10 @@ from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
-from ...widgets.panels.headline import FIGURES_HEIGHT, paint_figures
 from ..chart_painter import paint_chart
 from ..highlights import paint_notes
 from ..ink import Ink
+from ..key_figures import FIGURES_HEIGHT, paint_figures
 from ..legend import LEGEND_HEIGHT, legend_rows, paint_legend
 from ..lettering import wrapped
 from ..painter import paint_scene

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from PySide6.QtWidgets import QWidget
-
 from ....model import Report, ShardscopeError, compare
 from ....model.engine.explain import explain, figures_of
 from ....model.formats.atomic import write_atomically
@@ -21,13 +19,11 @@ from ....model.present.inspection.facts import memory_section, time_section
 from ....model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
 from ....model.present.inspection.sections import Section, Table
 from ....model.present.inspection.spec_sheet import overview, sources_section
-from ...widgets.dialogs.files import ask_where_to_save, write_when_made
 from .backends import format_of
 from .figure import FigureOptions, figure_bytes
 from .options import REPORT_FORMATS
 
 _MEDIA_TYPES = {"svg": "svg+xml", "png": "png"}
-_WITH_IMAGE_FILES = "Markdown with a folder of images (*.md)"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
 h2 { border-bottom: 1px solid #cfd5df; margin-top: 1.8em; }
@@ -161,7 +157,7 @@ def report_bytes(reports: Sequence[Report], file_name: str, address_of: Callable
     return "\n".join([head, *(_html(block, address_of) for block in _blocks(reports)), "</html>\n"]).encode()
 
 
-def _storing_beside(name: str) -> Callable[[Image], str]:
+def storing_beside(name: str) -> Callable[[Image], str]:
     """Image files go in a folder beside the report. They are named by their content, so an older report stays whole."""
     folder = Path(name).with_name(f"{Path(name).stem}-images")
 
@@ -179,12 +175,4 @@ def _storing_beside(name: str) -> Callable[[Image], str]:
 
 
 def write_report(reports: Sequence[Report], name: str, with_image_files: bool = False) -> None:
-    write_atomically(name, report_bytes(reports, name, _storing_beside(name) if with_image_files else None))
-
-
-def ask_and_write_report(parent: QWidget, reports: Sequence[Report], stem: Path | str) -> None:
-    kinds = f"HTML (*.html);;Markdown (*.md);;{_WITH_IMAGE_FILES}"
-    name, kind = ask_where_to_save(parent, "Save a report", f"{stem}.html", kinds, (".html", ".md"))
-    if name:
-        address_of = _storing_beside(name) if kind == _WITH_IMAGE_FILES else None
-        write_when_made(name, lambda _: report_bytes(reports, name, address_of))
+    write_atomically(name, report_bytes(reports, name, storing_beside(name) if with_image_files else None))

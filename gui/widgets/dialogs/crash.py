@@ -5,7 +5,6 @@ import sys
 import traceback
 from importlib.metadata import version
 from types import TracebackType
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer, qVersion
 from PySide6.QtGui import QGuiApplication
@@ -14,14 +13,12 @@ from PySide6.QtWidgets import QPlainTextEdit
 from ....model.formats.scenario_file import scenario_text
 from ...state.qt_objects import configured
 from ..panels.widgets import label
+from ..workspace import Workspace
 from .base import Dialog
-
-if TYPE_CHECKING:
-    from ...window import MainWindow
 
 
 class CrashDialog(Dialog):
-    def __init__(self, window: "MainWindow", trace: str) -> None:
+    def __init__(self, window: Workspace, trace: str) -> None:
         super().__init__(window, "Something went wrong")
         versions = (
             f"Shardscope {version('shardscope')}, Python {platform.python_version()}, Qt {qVersion()}, "
@@ -41,7 +38,7 @@ class CrashDialog(Dialog):
         self.lay_out(label(text, wraps=True), self.report, size=(720, 460))
 
 
-def report_crashes(window: "MainWindow") -> None:
+def report_crashes(window: Workspace) -> None:
     seen: set[str] = set()
 
     def show(trace: str) -> None:

@@ -13,7 +13,6 @@ from ....model.formats.tables import csv_text
 from ....model.present.inspection.headline import scenario_title
 from ....model.present.inspection.sections import Table
 from ....model.scenario.prices import gpu_name
-from ...render.export.report import ask_and_write_report
 from ...state.background import Background, wait_for
 from ...state.document import Document
 from ...state.entry import Entry
@@ -24,6 +23,7 @@ from ..panels.table_view import TableView
 from ..panels.widgets import Choice, column, label, row
 from .base import Dialog
 from .export import export_chart
+from .report import ask_and_write_report
 
 _BUDGET_INPUTS = {
     "tokens": ("Tokens", "such as 1.4T"),

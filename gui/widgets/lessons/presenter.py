@@ -8,13 +8,13 @@ from PySide6.QtWidgets import QWidget
 from ...render.theme import LIGHT, Theme
 
 if TYPE_CHECKING:
-    from ...window import MainWindow
+    from ..workspace import Workspace
 
 _SCREEN_LINES_PX = 500  # the interface is scaled as if the screen were this tall
 
 
 class Presenter:
-    def __init__(self, window: "MainWindow") -> None:
+    def __init__(self, window: "Workspace") -> None:
         self._window = window
         self._before: tuple[Theme, float, QByteArray, list[QWidget]] | None = None
 
