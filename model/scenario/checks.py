@@ -10,7 +10,7 @@ from ..network.cluster import Cluster
 from ..network.parts import element_name, find_element
 from ..workload.job import axis_order
 from ..workload.model_config import MAX_LAYERS
-from .tables import JobEntry, Note, ScenarioTables
+from .tables import JobEntry, ScenarioTables
 
 
 def check_rank(rank: object, ranks: int) -> None:
@@ -54,5 +54,5 @@ def with_parts_spelt(cluster: Cluster, tables: ScenarioTables) -> ScenarioTables
         tuple(sorted({spelt(name): speed for name, speed in tables.faults.slowed if speed < 1}.items())),
     )
     mig = tuple(sorted({spelt(name): split for name, split in tables.system.mig}.items()))
-    notes = tuple(Note(spelt(note.at), note.text) for note in tables.notes)
+    notes = tuple(replace(note, at=spelt(note.at)) for note in tables.notes)
     return replace(tables, system=replace(tables.system, mig=mig), faults=faults, notes=notes)

@@ -14,7 +14,7 @@ from ..workload.model_config import ModelConfig
 from ..workload.stages import even_split
 from .records import Scenario, cluster_of, placed_shards, placement_of, with_placement, with_placements
 from .seating import NO_PLACE
-from .tables import MAX_JOBS, JobEntry, Note, with_entries
+from .tables import MAX_JOBS, MAX_OFFSET_PX, JobEntry, Note, with_entries
 
 
 def dropped(scenario: Scenario, ranks: Ints, targets: Ints, share: bool = False) -> Scenario:
@@ -71,10 +71,19 @@ def block_carried_to(scenario: Scenario, ranks: Ints, block: range, target: int)
 
 
 def with_note(scenario: Scenario, element: Element, text: str) -> Scenario:
-    """Empty text removes the note."""
+    """Empty text removes the note. One that was dragged stays where it was put."""
     name = element_name(cluster_of(scenario).wiring, element)
     others = tuple(note for note in scenario.notes if note.at != name)
-    return replace(scenario, notes=(*others, Note(name, text.strip())) if text.strip() else others)
+    offset = next((note.offset for note in scenario.notes if note.at == name), None)
+    return replace(scenario, notes=(*others, Note(name, text.strip(), offset)) if text.strip() else others)
+
+
+def with_note_moved(scenario: Scenario, index: int, offset_px: tuple[float, float] | None) -> Scenario:
+    """None lets the callout find its own place again."""
+    offset = offset_px and tuple(round(min(max(each, -MAX_OFFSET_PX), MAX_OFFSET_PX)) for each in offset_px)
+    notes = list(scenario.notes)
+    notes[index] = replace(notes[index], offset=offset)
+    return replace(scenario, notes=tuple(notes))
 
 
 def with_boundary(scenario: Scenario, boundary: int, first_layer: int) -> Scenario:

@@ -16,6 +16,8 @@ from ..workload.model_config import ModelConfig, read_shape, write_shape
 
 MAX_JOBS = 256
 _JOB_TABLES = ("job_name", "model", "job", "stack", "placement")
+MAX_OFFSET_PX = 10_000
+OffsetPx = Annotated[int, Meta(ge=-MAX_OFFSET_PX, le=MAX_OFFSET_PX)]
 
 
 class Note(Record, frozen=True):
@@ -23,6 +25,7 @@ class Note(Record, frozen=True):
 
     at: str
     text: str
+    offset: tuple[OffsetPx, OffsetPx] | None = None  # right and down from the part to the callout; None finds room
 
 
 class BudgetInputs(Record, frozen=True):
