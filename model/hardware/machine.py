@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ..core.catalog import blamed_on_own_file, own_table, readable, resource, resource_table, with_base, with_own_ids
 from ..core.records import Amount, Count, Index, Positive, Record, choose, read_record
+from ..core.units import GB
 from .gpu import Gpu, Sources, check_gpu, find_gpu, packaged_gpu_id
 
 FabricKind = Literal["infiniband", "spectrum-x", "tcp"]
@@ -72,6 +73,7 @@ class Machine(Record, frozen=True):
     superpod: str = ""  # its name, where `count` is in scalable units
     sources: Sources = ()
     unconfirmed: tuple[str, ...] = ()
+    host_memory_GB: Amount | None = None  # of all its hosts together; None where it is not known
 
     @property
     def title(self) -> str:
@@ -80,6 +82,11 @@ class Machine(Record, frozen=True):
     @property
     def gpu_spec(self) -> Gpu:
         return find_gpu(self.gpu) if isinstance(self.gpu, str) else self.gpu
+
+    @property
+    def memory_bytes_per_host(self) -> float | None:
+        """The CPUs' memory in one box, or in one tray of a rack."""
+        return None if self.host_memory_GB is None else self.host_memory_GB * GB / self.hosts
 
     def standing_alone(self) -> "Machine":
         """With a user's own GPU written in, so that a scenario needs nothing from their data folder."""
@@ -135,10 +142,10 @@ def find_machine(name: str) -> Machine:
 
 
 def machine_ids() -> list[str]:
-    """Boxes, then racks, then SuperPODs, each oldest first; then the user's own."""
+    """Boxes, then desktops, then racks, then SuperPODs, each oldest first; then the user's own."""
 
     def order(name: str) -> tuple[bool, int, bool, int, str]:
         machine = find_machine(name)
-        return bool(machine.superpod), machine.hosts, machine.parts.gpu == 1, machine.year, name
+        return bool(machine.superpod), machine.hosts, machine.parts.gpu <= 2, machine.year, name
 
     return sorted(_packaged_ids(), key=order) + readable(every_machine_id()[len(_packaged_ids()) :], find_machine)

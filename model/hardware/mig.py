@@ -32,7 +32,7 @@ def _is_valid(profiles: Sequence[MigProfile]) -> bool:
 
 def split_profiles(gpu: Gpu, names: Sequence[str]) -> tuple[MigProfile, ...]:
     if not gpu.mig:
-        raise ShardscopeError(f"The catalog has no MIG profiles for the {gpu.name}; it has them for A100 and H100.")
+        raise ShardscopeError(f"The catalog has no MIG profiles for the {gpu.name}.")
     by_name = {profile.name: profile for profile in gpu.mig}
     profiles = tuple(by_name[choose(name, by_name, "MIG profile")] for name in names)
     if not profiles or not _is_valid(profiles):

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from ..core.errors import ShardscopeError
 from ..core.records import AS_TABLE, Count, Record
+from .gpu import packaged_gpu_id
 from .machine import FabricKind, Machine, find_machine, is_packaged_machine, machine_id
+from .workstation import MAX_CARDS, WORKSTATION, workstation
 
 Ratio = Annotated[float, Meta(ge=0.01, le=100)]
 
@@ -37,9 +39,13 @@ class Units(Record, frozen=True):
     preset: str = ""
     count: Count = 1
     machine: Machine | None = None
+    gpu: str = ""  # these two are a workstation's
+    cards: Annotated[int, Meta(ge=1, le=MAX_CARDS)] | None = None
 
     @property
     def box(self) -> Machine:
+        if self.gpu or self.cards:
+            return workstation(self.gpu, self.cards)
         return self.machine or find_machine(self.preset)
 
 
@@ -61,9 +67,19 @@ def _resolved_units(units: Any) -> Any:
         raise ShardscopeError(
             'A system needs either a preset, as in preset = "dgx-h100", or a machine table, but not both.'
         )
-    if units.preset and is_packaged_machine(preset := machine_id(units.preset)):
-        return replace(units, preset=preset)
-    return replace(units, preset="", machine=units.box.standing_alone())
+    preset = units.preset and machine_id(units.preset)
+    if preset != WORKSTATION and (units.gpu or units.cards):
+        raise ShardscopeError(
+            f'system.gpu and system.cards go only with preset = "{WORKSTATION}"; any other system has its own GPUs.'
+        )
+    if preset == WORKSTATION and units.count > 1:
+        raise ShardscopeError(
+            f"A workstation has no network, so its count is 1. For more GPUs give system.cards, up to {MAX_CARDS}."
+        )
+    gpu = units.gpu and packaged_gpu_id(units.gpu)
+    if is_packaged_machine(preset) and gpu is not None:
+        return replace(units, preset=preset, gpu=gpu)
+    return replace(units, preset="", machine=units.box.standing_alone(), gpu="", cards=None)
 
 
 def resolved(system: System) -> System:

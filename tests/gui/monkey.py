@@ -92,7 +92,8 @@ class Monkey:
         self.window.commands[self.pick.choice(sorted(set(self.window.commands) - LEFT_ALONE))].trigger()
 
     def change_system(self):
-        system = {"preset": self.pick.choice(machine_ids()), "count": self.pick.choice([1, 1, 2, 3])}
+        system = {"preset": self.pick.choice(machine_ids())}
+        system["cards" if system["preset"] == "workstation" else "count"] = self.pick.choice([1, 1, 2, 3])
         self.app.document.edit("System", lambda scenario: with_system(scenario, system))
 
     def open_something(self):

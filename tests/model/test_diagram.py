@@ -26,7 +26,8 @@ def crossings(segments, rects, inset):
 @pytest.mark.parametrize("elevation", [False, True])
 @pytest.mark.parametrize("preset", machine_ids())
 def test_nothing_overlaps_and_no_link_runs_under_a_gpu_or_a_unit(scenario_of, preset, elevation):
-    hall = diagram_of(cluster_of(scenario_of(preset, 2 if "superpod" in preset else 5, model=None)), elevation).hall
+    count = 1 if preset == "workstation" else 2 if "superpod" in preset else 5
+    hall = diagram_of(cluster_of(scenario_of(preset, count, model=None)), elevation).hall
     drawing, wires = hall.drawings[0], hall.unit_wires[0]
     assert overlaps(drawing.rects) == overlaps(np.vstack([hall.unit_rects, *hall.switch_rects.values()])) == 0
     assert (

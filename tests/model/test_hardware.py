@@ -58,7 +58,7 @@ def test_the_b300_ethernet_design_has_two_planes(counts):
 
 @pytest.mark.parametrize("preset", machine_ids())
 def test_every_gpu_has_all_its_links_and_a_spec_sheet(scenario_of, preset):
-    cluster = cluster_of(scenario_of(preset, 2, model=None))
+    cluster = cluster_of(scenario_of(preset, 1 if preset == "workstation" else 2, model=None))
     unit = cluster.wiring.kinds[0]
     lanes = {
         sum(unit.links[i].lanes for i in unit.links_of_part[gpu] if unit.links[i].kind == "nvlink")

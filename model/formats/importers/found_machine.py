@@ -40,6 +40,8 @@ _NAMED_GPUS = {
     "a100pcie40": "a100-pcie-40gb", "a100(80gb)?pcie": "a100-pcie", "a100sxm4?40": "a100-40gb", "a100sxm4?80": "a100",
     "v100sxm3": "v100-sxm3", "v100sxm216": "v100-16gb", "v100sxm232": "v100", "p100sxm": "p100", "p40$": "p40",
     "l40s": "l40s", "4090$": "rtx-4090", "3090$": "rtx-3090", "a6000": "rtx-a6000", "mi300x": "mi300x", "gb10$": "gb10",
+    "h800(?!pcie|nvl)": "h800", "h20$": "h20", "5090$": "rtx-5090", "mi325x": "mi325x", "mi355x": "mi355x",
+    "pro6000blackwellserver": "rtx-pro-6000", "pro6000blackwellworkstation": "rtx-pro-6000-workstation",
 }  # fmt: skip
 _LIKELY_BY_LINKS = {0: "rtx-4090", 4: "p100", 6: "v100", 8: "a100", 12: "a100", 18: "h100"}
 
