@@ -42,6 +42,19 @@ class Ink:
         self.painter.restore()
         self._text_style = None
 
+    @contextmanager
+    def layer(self, name: str) -> Iterator[None]:
+        """What is drawn meanwhile is one layer of the picture, such as "Links". Layers do not nest."""
+        yield
+
+    @contextmanager
+    def clipped(self, rect: Any) -> Iterator[None]:
+        self.painter.save()
+        self.painter.setClipRect(QRectF(*rect), Qt.ClipOperation.IntersectClip)
+        yield
+        self.painter.restore()
+        self._text_style = None
+
     def _colour(self, colour: str | QColor) -> QColor:
         return self.theme.colour(colour) if isinstance(colour, str) else colour
 
@@ -66,6 +79,11 @@ class Ink:
     def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
         self._set_pen(colour, width_px, dashed)
         self.painter.drawPolyline([QPointF(*point) for point in points.tolist()])
+
+    def polygon(self, points: Any, fill: str | QColor) -> None:
+        self._set_pen(None)
+        self.painter.setBrush(self._colour(fill))
+        self.painter.drawPolygon([QPointF(*point) for point in np.asarray(points).tolist()])
 
     def cells(self, rects: Any, fill: str | QColor) -> None:
         """Square-cornered and unoutlined: the fast way to fill thousands."""

@@ -1,5 +1,6 @@
 """Colours, and the look of the widgets."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,10 +8,13 @@ import numpy as np
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
+from ...model.present.diagram.link_classes import Technology
 from ...model.present.diagram.scene import RAMP_STEPS
 
-# Okabe and Ito's palette. Vermillion comes late, because red also marks what does not fit.
-_CATEGORIES = ("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#0072b2", "#d55e00", "#6a6a6a")
+# A colour has one meaning at a time. Chips are light fills with no orange, red, violet or grey among them: orange to
+# red is a busy link or trouble, violet is the charts' time in traffic, and grey is hardware at rest.
+_CATEGORIES = ("#8ccdf7", "#f4dc5a", "#63c9a0", "#f7bccf", "#5b8fd9", "#b8935a", "#d6f0b2", "#13898f")
+LINK_WIDTHS_PX: dict[Technology, float] = {"nvlink": 2.0, "c2c": 1.8, "network": 1.4, "pcie": 1.0, "socket": 1.4}
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,13 @@ class Theme:
     good: str
     warning: str
     danger: str
+    edge: str  # the outline of a part
+    nvlink: str  # and the other link technologies
+    c2c: str
+    network: str
+    pcie: str
+    socket: str
+    rails: tuple[str, ...]
     ramp_stops: tuple[str, ...]  # lightness runs one way, so the ramp reads without colour
     categories: tuple[str, ...] = _CATEGORIES
 
@@ -58,7 +69,9 @@ class Theme:
         return {}
 
     def colour(self, role: str) -> QColor:
-        """A field's name, "c3" for a category, "r3" for a step of the ramp, or "on c3" for ink that reads on it."""
+        """A field's name; "c3" for a category, "r3" for a step of the ramp, "rail3" for a rail; or
+        "on c3" for ink that reads on one of these.
+        """
         if role not in self._colours:
             if role.startswith("on "):
                 under = self.colour(role[3:])
@@ -66,8 +79,9 @@ class Theme:
                     (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
                 )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
-            elif role[1:].isdigit():
-                self._colours[role] = QColor((self.shades if role[0] == "c" else self.ramp)[int(role[1:])])
+            elif numbered := re.fullmatch(r"(c|r|rail)(\d+)", role):
+                palette = {"c": self.shades, "r": self.ramp, "rail": self.rails}[numbered[1]]
+                self._colours[role] = QColor(palette[int(numbered[2]) % len(palette)])
             else:
                 self._colours[role] = QColor(getattr(self, role or "text"))
         return self._colours[role]
@@ -96,7 +110,14 @@ DARK = Theme(
     good="#4fd1a1",
     warning="#f2c14e",
     danger="#ff6b6b",
-    ramp_stops=("#3f5591", "#7d5fc4", "#d15fa0", "#fb9a4b", "#fff09a"),
+    edge="#6b7790",
+    nvlink="#3f9e4d",
+    c2c="#2a9d9a",
+    network="#3d82e0",
+    pcie="#76829a",
+    socket="#b4bdd0",
+    rails=("#62c6f5", "#f0963c", "#b08cf5", "#e8cf4a", "#f078b4", "#a5b4ff", "#e8785f", "#c5e08a"),
+    ramp_stops=("#b0604a", "#f0683c", "#ffa04a", "#fff0d0"),
 )
 LIGHT = Theme(
     name="light",
@@ -116,7 +137,14 @@ LIGHT = Theme(
     good="#087f5b",
     warning="#9a6700",
     danger="#cf222e",
-    ramp_stops=("#8aaee0", "#877dd6", "#b3489f", "#b8183f", "#5e0610"),
+    edge="#7b869b",
+    nvlink="#2e8b3d",
+    c2c="#0e8585",
+    network="#1f66c7",
+    pcie="#778296",
+    socket="#333d54",
+    rails=("#0b8bbd", "#d4650a", "#7a45d1", "#94800a", "#cf3a8c", "#1c2f87", "#a3321e", "#55661a"),
+    ramp_stops=("#d16f1f", "#d13b1f", "#9c0f2e", "#4d0618"),
 )
 PRINT = replace(
     LIGHT,
@@ -125,7 +153,7 @@ PRINT = replace(
     region="#fcfcfc",
     unit="#f8f8f8",
     tray="#efefef",
-    gpu="#e6e6e6",
+    gpu="#ffffff",
     faint="#dddddd",
     text="#000000",
     muted="#555555",
@@ -133,8 +161,15 @@ PRINT = replace(
     good="#333333",
     warning="#333333",
     danger="#000000",
-    ramp_stops=("#bdbdbd", "#000000"),
-    categories=("#ffffff", "#4a4a4a", "#c2c2c2", "#1a1a1a", "#9a9a9a", "#333333", "#adadad", "#666666"),
+    edge="#707070",
+    nvlink="#2b2b2b",
+    c2c="#5c5c5c",
+    network="#4a4a4a",
+    pcie="#858585",
+    socket="#000000",
+    rails=("#4a4a4a",),
+    ramp_stops=("#6e6e6e", "#000000"),
+    categories=("#b8b8b8", "#4a4a4a", "#8f8f8f", "#1a1a1a", "#a3a3a3", "#333333", "#7a7a7a", "#616161"),
 )
 THEMES = {theme.name: theme for theme in (DARK, LIGHT, PRINT)}
 

@@ -43,6 +43,13 @@ class Wiring(Record, frozen=True):
     usable_GBps: Amount = 0.0
 
 
+class Product(Record, frozen=True):
+    """The name of a NIC or a switch. It holds only at this rate: at another, the part is another product."""
+
+    name: str
+    gbps: Positive
+
+
 class FabricDesign(Record, frozen=True):
     """The rules from which the switch counts follow at any size."""
 
@@ -54,6 +61,7 @@ class FabricDesign(Record, frozen=True):
     planes: Annotated[int, Meta(ge=1, le=8)] = 1
     spines_by_rail: bool = False
     cabled_pair: bool = False
+    switch: Product | None = None
 
 
 class Machine(Record, frozen=True):
@@ -74,6 +82,7 @@ class Machine(Record, frozen=True):
     sources: Sources = ()
     unconfirmed: tuple[str, ...] = ()
     host_memory_GB: Amount | None = None  # of all its hosts together; None where it is not known
+    nic: Product | None = None
 
     @property
     def title(self) -> str:

@@ -44,6 +44,8 @@ class Look(NamedTuple):
     load: bool = True
     host: bool = True
     network: bool = True
+    rates: bool = True
+    view: Literal["detailed", "schematic"] | None = None  # None is whichever stays legible
 
     @property
     def layers(self) -> tuple[int, ...]:

@@ -1,0 +1,91 @@
+"""The classes of link in a system, each with its technology, count, rate and label."""
+
+from collections import Counter, defaultdict
+from typing import Literal, NamedTuple
+
+from ...core.caching import cached_on_owner
+from ...core.units import GB, rate_text
+from ...network.unit import Link, Unit
+from ...network.wiring import ClusterWiring
+from .names import gbps_text
+
+Technology = Literal["nvlink", "c2c", "pcie", "socket", "network"]
+TECHNOLOGIES: tuple[Technology, ...] = ("nvlink", "c2c", "pcie", "socket", "network")
+# gpu: a GPU's NVLinks. board: those between NVSwitches. cable: from NICs. leaf and spine: their uplinks.
+Tier = Literal["gpu", "board", "host", "cable", "leaf", "spine"]
+
+
+class LinkClass(NamedTuple):
+    tier: Tier
+    technology: Technology  # the theme has a colour and a width of this name
+    name: str  # "NVLink 4", "PCIe 5 x16", "400 Gb/s InfiniBand"
+    lanes: int
+    bytes_per_s: float  # nominal, of all those lanes together, in one direction
+    per: str = ""  # what has that many: "GPU", "box", "leaf"; empty for a single link
+    links: tuple[int, ...] = ()  # in its unit; the fabric's classes have none
+
+    @property
+    def counted(self) -> str:
+        return f"{self.lanes:,} × {self.name}" if self.lanes > 1 else self.name
+
+    @property
+    def label(self) -> str:
+        """18 × NVLink 4, 450 GB/s each way"""
+        return f"{self.counted}, {rate_text(self.bytes_per_s)} each way"
+
+    @property
+    def full_label(self) -> str:
+        """18 × NVLink 4, 450 GB/s each way per GPU"""
+        return f"{self.label} per {self.per}" if self.per and self.lanes > 1 else self.label
+
+
+def technology_of(unit: Unit, link: Link) -> Technology:
+    if link.kind != "host":
+        return link.kind
+    if link.technology.startswith("PCIe"):
+        return "pcie"
+    ends = {unit.part_kinds[link.first], unit.part_kinds[link.second]}
+    return "socket" if ends == {"cpu"} else "c2c" if ends == {"cpu", "gpu"} else "pcie"
+
+
+@cached_on_owner(max_size=1)
+def unit_link_classes(unit: Unit) -> tuple[LinkClass, ...]:
+    """Every link of the unit is in exactly one."""
+    alike: dict[tuple[Tier, Technology, str, float, int], list[int]] = defaultdict(list)
+    for index, link in enumerate(unit.links):
+        peer_tier = "gpu" if min(link.first, link.second) < unit.gpus else "board"
+        tier: Tier = peer_tier if link.kind == "nvlink" else "host" if link.kind == "host" else "cable"
+        lanes = link.lanes if tier == "host" else 0  # the others are counted over their class
+        alike[tier, technology_of(unit, link), link.technology, link.bytes_per_s, lanes].append(index)
+    classes = []
+    for (tier, technology, name, lane_bytes_per_s, lanes), links in alike.items():
+        per = ""
+        if tier == "gpu":
+            lanes, per = _most_lanes_at_a_gpu(unit, links), "GPU"
+        elif tier != "host":
+            lanes, per = sum(unit.links[index].lanes for index in links), unit.machine.unit_noun
+        if tier == "cable":
+            name = f"{gbps_text(unit.nic_gbps)} {name}"
+        classes.append(LinkClass(tier, technology, name, lanes, lanes * lane_bytes_per_s, per, tuple(links)))
+    return tuple(classes)
+
+
+def _most_lanes_at_a_gpu(unit: Unit, links: list[int]) -> int:
+    lanes: Counter[int] = Counter()
+    for link in (unit.links[index] for index in links):
+        lanes.update({end: link.lanes for end in (link.first, link.second) if end < unit.gpus})
+    return max(lanes.values())
+
+
+def fabric_link_classes(wiring: ClusterWiring) -> tuple[LinkClass, ...]:
+    """The uplinks of a leaf and of a spine, where the system has those tiers. Of unequal leaves, the fullest."""
+    fabric, classes = wiring.fabric, []
+    gbps = max(unit.nic_gbps for unit in wiring.kinds) / fabric.planes
+    name = f"{gbps_text(gbps)} {fabric.name}"
+    if fabric.spines:
+        leaf_bytes_per_s = float(fabric.uplink_bytes_per_s.max()) / fabric.planes
+        classes.append(LinkClass("leaf", "network", name, fabric.uplinks, leaf_bytes_per_s, "leaf"))
+    if fabric.cores:
+        lanes = len(fabric.leaves_under(0)) * fabric.uplinks // fabric.spines_per_set
+        classes.append(LinkClass("spine", "network", name, lanes, lanes * gbps * GB / 8, "spine"))
+    return tuple(classes)
