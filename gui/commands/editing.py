@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QCheckBox, QMenu
 
 from ...model import ShardscopeError
+from ...model.analysis.new_job import with_job_name
 from ...model.core.units import plural
 from ...model.hardware.mig import full_splits
 from ...model.network.channels import element_place
@@ -99,6 +100,22 @@ def edit_title(window: Workspace) -> None:
         lambda typed: document.commit("Change the title", replace(document.scenario, title=typed.strip())),
         document.scenario.title,
     )
+
+
+def rename_job(window: Workspace) -> None:
+    document = window.document
+    ask_text(
+        window,
+        "Name the job",
+        f"A name for {document.report.name}. Empty text gives it a number.",
+        lambda typed: document.commit("Name a job", with_job_name(document.scenario, typed)),
+        document.scenario.job_name,
+    )
+
+
+def select_next_job(window: Workspace) -> None:
+    report = window.document.report
+    window.document.select_job((report.number + 1) % len(report.jobs))
 
 
 def _add_splits(menu: QMenu, window: Workspace, gpu: int) -> None:

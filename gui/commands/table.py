@@ -9,11 +9,12 @@ from PySide6.QtWidgets import QMenu
 
 from ...model import across_generations, lock_in, scaling
 from ...model.analysis.adapt import filling_the_system, rescued
+from ...model.analysis.new_job import with_new_job
 from ...model.present.inspection.glossary import glossary
 from ...model.present.inspection.sections import Explain
 from ...model.present.inspection.spec_sheet import spec_sheet
 from ...model.present.lessons.lesson import lesson_source, lesson_titles
-from ...model.scenario.edits import with_default_placement
+from ...model.scenario.edits import with_default_placement, without_job
 from ..render.theme import DARK, LIGHT
 from ..state.entry import commit_typing
 from ..state.preferences import recent_files
@@ -53,6 +54,10 @@ def _can_undo(window: Workspace) -> bool:
 
 def _has_model(window: Workspace) -> bool:
     return window.document.scenario.model is not None
+
+
+def _has_several_jobs(window: Workspace) -> bool:
+    return bool(window.document.scenario.jobs)
 
 
 def _has_shards(window: Workspace) -> bool:
@@ -167,6 +172,25 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "",
             lambda w: w.document.report.is_stranded.any(),
             button_text="Move to spares",
+        ),
+        None,
+        Command(
+            "add_job",
+            "Add a &job",
+            lambda w: w.document.edit("Add a job", with_new_job),
+            "Ctrl+J",
+            _has_model,
+            button_text="Add a job",
+        ),
+        Command("next_job", "Select the ne&xt job", editing.select_next_job, "J", _has_several_jobs),
+        Command("rename_job", "Name the jo&b…", editing.rename_job, "", _has_model, button_text="Name…"),
+        Command(
+            "remove_job",
+            "Remo&ve the job",
+            lambda w: w.document.edit(f"Remove {w.document.report.name}", without_job),
+            "",
+            _has_several_jobs,
+            button_text="Remove",
         ),
         None,
         Command("edit_shape", "Model s&hape…", lambda w: ShapeDialog(w, w.document).open(), button_text="Shape…"),

@@ -12,7 +12,7 @@ from ...model.formats.examples import example_titles
 from ...model.hardware.machine import find_machine, machine_ids
 from ...model.present.charts.chart_menu import CHART_TITLES
 from ...model.present.inspection.places import PLACE_HINT, find_place
-from ...model.present.inspection.sections import Explain, Row, Section, Selection
+from ...model.present.inspection.sections import Explain, OtherJob, Row, Section, Selection
 from ...model.present.lessons.lesson import lesson_titles
 from ...model.workload.model_config import is_popular, model_ids, preset_shape
 from ..state.preferences import SCALES
@@ -60,7 +60,10 @@ def go_to_bottleneck(window: Workspace) -> None:
         window.document.refused.emit(str(error))
 
 
-def follow(window: Workspace, target: Selection | Explain) -> None:
+def follow(window: Workspace, target: Selection | Explain | OtherJob) -> None:
+    if isinstance(target, OtherJob):
+        window.document.select_job(target.number)
+        return
     if isinstance(target, Selection):
         _show(window, target) if target.elements else window.state.select(target)
         return

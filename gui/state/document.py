@@ -67,7 +67,7 @@ class Document(QObject):
         self._evaluator = Evaluator()
         self.report: Report = self._evaluator.evaluate(scenario)
         self.shown: Report = self.report
-        self.baseline: Report | None = None
+        self._baseline: Report | None = None
         self.typing: Edit | None = None  # what a field would do if its text were committed now
 
     @property
@@ -77,6 +77,21 @@ class Document(QObject):
     @property
     def is_previewing(self) -> bool:
         return self.shown is not self.report
+
+    @property
+    def baseline(self) -> Report | None:
+        """Among several jobs, the one that has the selected job's name."""
+        jobs = self._baseline.jobs if self._baseline else []
+        if len(jobs) == 1 == len(self.report.jobs):
+            return jobs[0]
+        return next((job for job in jobs if job.name == self.report.name), None)
+
+    def select_job(self, number: int) -> None:
+        """Edits, figures and studies are then about that job. This is no change, and is neither saved nor undone."""
+        if number != self.report.number:
+            self.report = self.shown = self.report.jobs[number]
+            self.changed.emit()
+            self.shown_changed.emit()
 
     def preview(self, scenario: Scenario | None) -> None:
         """None, or the scenario itself, ends the preview."""
@@ -129,7 +144,7 @@ class Document(QObject):
     def start_over(self, scenario: Scenario, path: Path | None) -> None:
         """The baseline stays for another of the user's files, which they may want to compare with it."""
         self.replaced.emit()
-        self.baseline = self.baseline if path else None
+        self._baseline = self._baseline if path else None
         self._show(scenario)
         self.history.clear()
         self.mark_saved(path)
@@ -144,7 +159,7 @@ class Document(QObject):
         return _digest(self.path) not in (self.digest, None)
 
     def set_baseline(self, report: Report | None) -> None:
-        self.baseline = report
+        self._baseline = report
         self.changed.emit()
         self.shown_changed.emit()
 

@@ -24,7 +24,7 @@ class ViewState(QObject):
         self.look = Look()
         self.selection = Selection()
         self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
-        self._wiring = document.report.cluster.wiring
+        self._wiring, self._job = document.report.cluster.wiring, document.report.number
         document.changed.connect(self._drop_stale_selection)
 
     def set_look(self, **changes: Any) -> None:
@@ -63,6 +63,7 @@ class ViewState(QObject):
     def _drop_stale_selection(self) -> None:
         report, (ranks, devices, _) = self._document.report, self.selection
         is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
-        if is_stale or report.cluster.wiring is not self._wiring:
-            self._wiring = report.cluster.wiring
+        is_stale |= report.cluster.wiring is not self._wiring or (bool(ranks) and report.number != self._job)
+        self._wiring, self._job = report.cluster.wiring, report.number
+        if is_stale:
             self.select(Selection())

@@ -131,7 +131,7 @@ class Monkey:
             return
         assert field.value() == (getattr(document.scenario.job, key) or before) == NUMBERS[text]
         if command == "save_as":
-            assert load(document.path) == document.scenario
+            assert load(document.path) == document.scenario.selecting(0)
 
     def open_study(self):
         """It stays open while the scenario is edited."""

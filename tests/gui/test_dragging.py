@@ -13,6 +13,7 @@ from shardscope.model.analysis.adapt import with_starting_job
 from shardscope.model.formats.examples import example_scenario
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.network.parts import Element
+from shardscope.model.present.inspection.sections import Selection
 
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 
@@ -103,7 +104,7 @@ def test_the_keyboard_does_what_a_drag_does(app):
 def test_selections_show_their_figures(app):
     inspector, diagram = app.window.inspector, app.canvas.scene.diagram
     app.click(app.gpu(2))
-    assert {"Rank 2: L0-10 T3/4", "Tensor group 0", "Weights"} <= {
+    assert {"Rank 2: L0-10 T3/4", "Tensor group", "Weights"} <= {
         " ".join(line.split()) for line in inspector.toPlainText().splitlines()
     }
     app.click(app.gpu(11), CONTROL)
@@ -193,6 +194,6 @@ def test_one_overflowing_gpu_among_9216_is_visible(open_window, scenario_of):
 @pytest.mark.parametrize("preset", machine_ids())
 def test_a_chip_drags_on_every_system(open_window, scenario_of, preset):
     app = open_window(with_starting_job(scenario_of(preset, 2 if preset in ("dgx-spark", "dgx-station") else 1)))
-    app.canvas.go_to(app.canvas.scene.area_of(app.canvas.selection_of([0, 1])))
+    app.canvas.go_to(app.canvas.scene.area_of(Selection(devices=(0, 1))))
     app.drag(app.gpu(0), app.gpu(1))
     assert app.placement[:2] == [1, 0]

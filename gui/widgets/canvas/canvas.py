@@ -19,11 +19,11 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
-from ....model.core.arrays import Ints
 from ....model.present.diagram.diagram import Hit, View
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect, containing
 from ....model.present.inspection.facts import groups_of_rank, selected_devices
+from ....model.present.inspection.jobs import job_on, selection_of, shards_on
 from ....model.present.inspection.sections import Selection
 from ...render.highlights import paint_collective, paint_notes, paint_selection
 from ...render.ink import Ink
@@ -191,28 +191,23 @@ class Canvas(QWidget):
     def _hit(self, position: QPointF) -> Hit:
         return self.scene.diagram.hit(self.view, position.x(), position.y(), self.state.look.layers)
 
-    def selection_of(self, devices: Ints) -> Selection:
-        """The shards on these devices, and the idle ones themselves."""
-        placement = self.document.report.placement
-        return Selection(
-            tuple(np.flatnonzero(np.isin(placement, devices)).tolist()),
-            tuple(np.setdiff1d(devices, placement).tolist()),
-        )
-
-    def _selection_at(self, hit: Hit, position: QPointF) -> Selection:
+    def _choose_at(self, hit: Hit, position: QPointF) -> Selection:
+        """What lies under the pointer. If that is another job's, that job is selected first."""
+        report, diagram = self.document.report, self.scene.diagram
         if hit.device is None:
-            devices = np.flatnonzero(np.isin(self.scene.diagram.cluster.gpu_of, hit.carries or ()))
-            return self.selection_of(devices)._replace(elements=hit.elements)
-        whole = self.selection_of(np.array([hit.device]))
-        x, _, width, _ = self.view.rects_px(
-            self.scene.diagram.rects_at(self.scene.diagram.level(self.view))[hit.device]
-        )
-        slot = int(np.clip((position.x() - x) / width, 0, 0.999) * len(whole.ranks))
-        return whole._replace(ranks=whole.ranks[slot : slot + 1])
+            devices = np.flatnonzero(np.isin(diagram.cluster.gpu_of, hit.carries or ()))
+            self.document.select_job(job_on(report, devices).number)
+            return selection_of(self.document.report, devices)._replace(elements=hit.elements)
+        if not (shards := shards_on(report, hit.device)):
+            return Selection(devices=(hit.device,))
+        x, _, width, _ = self.view.rects_px(diagram.rects_at(diagram.level(self.view))[hit.device])
+        job, rank = shards[int(np.clip((position.x() - x) / width, 0, 0.999) * len(shards))]
+        self.document.select_job(job)
+        return Selection((rank,))
 
     def _gesture_from(self, start: QPointF, hit: Hit, modifiers: Modifiers) -> Gesture:
-        ranks, selected = self._selection_at(hit, start).ranks, self.state.selection.ranks
-        if ranks and not modifiers & Modifiers.ControlModifier:
+        if not modifiers & Modifiers.ControlModifier and (ranks := self._choose_at(hit, start).ranks):
+            selected = self.state.selection.ranks
             if hit.device is None:
                 return ShardDrag(self, start, np.array(ranks), hit.carries or range(0))
             return ShardDrag(self, start, np.array(selected if ranks[0] in selected else ranks), hit.device)
@@ -271,7 +266,8 @@ class Canvas(QWidget):
             self.update()
         elif not self._press and not self._space_is_down:
             hit = self._hit(position)
-            holds = self.scene.count_on[hit.device if hit.device is not None else hit.carries or []].any()
+            under = hit.device if hit.device is not None else hit.carries or []
+            holds = self.document.report.memory_use.device_bytes[under].any()
             shapes = Qt.CursorShape
             self.setCursor(
                 shapes.OpenHandCursor if holds else shapes.PointingHandCursor if hit != Hit() else shapes.ArrowCursor
@@ -283,7 +279,7 @@ class Canvas(QWidget):
             gesture.finish()
         elif press:
             adds = press[2] & (Modifiers.ControlModifier | Modifiers.ShiftModifier)
-            (self.state.toggle if adds else self.state.select)(self._selection_at(press[1], press[0]))
+            (self.state.toggle if adds else self.state.select)(self._choose_at(press[1], press[0]))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """On a chip it selects the chip's nearest group; from afar it zooms in."""
@@ -300,7 +296,7 @@ class Canvas(QWidget):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if event.reason() == QContextMenuEvent.Reason.Mouse:
             position = QPointF(event.pos()) / self.magnification
-            under = self._selection_at(self._hit(position), position)
+            under = self._choose_at(self._hit(position), position)
             if (
                 not all(set(part) <= set(held) for part, held in zip(under, self.state.selection, strict=True))
                 or not under
@@ -335,7 +331,7 @@ class Canvas(QWidget):
             chosen = selected_devices(self.document.report, self.state.selection)
             device = self.scene.diagram.neighbour(chosen[-1], direction) if chosen else 0
             (self.state.toggle if event.modifiers() & Modifiers.ShiftModifier else self.state.select)(
-                self.selection_of(np.array([device]))
+                selection_of(self.document.report, np.array([device]))
             )
             rect = self.scene.diagram.device_rects[device]
             if not len(containing(np.array([self.view.world]), rect[0], rect[1], -8 / self.view.scale)):

@@ -12,6 +12,7 @@ from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import interior_of
 from ....model.present.diagram.wires import containing, middle, overlapping
 from ....model.present.inspection.headline import changes_between, key_figures
+from ....model.present.inspection.jobs import selection_of
 from ....model.present.inspection.sections import Selection
 from ....model.scenario.edits import block_carried_to, carried_to, dropped
 from ...render.devices import chip_role
@@ -80,7 +81,10 @@ class RubberBand(Gesture):
     def finish(self) -> None:
         diagram, view = self.canvas.scene.diagram, self.canvas.view
         self.canvas.state.select(
-            self.canvas.selection_of(overlapping(view.rects_px(diagram.rects_at(diagram.level(view))), self._rect_px))
+            selection_of(
+                self.canvas.document.report,
+                overlapping(view.rects_px(diagram.rects_at(diagram.level(view))), self._rect_px),
+            )
         )
 
     def paint(self, ink: Ink) -> None:
@@ -133,7 +137,9 @@ class ShardDrag(Gesture):
 
     @property
     def _verb(self) -> str:
-        placement = np.delete(self._document.report.placement, self._ranks)
+        report = self._document.report
+        others = (job.placement for job in report.jobs if job is not report)
+        placement = np.concatenate([np.delete(report.placement, self._ranks), *others])
         is_occupied = self._targets is not None and np.isin(self._targets, placement).any()
         return "Move" if not is_occupied else "Share" if self._shares else "Swap"
 

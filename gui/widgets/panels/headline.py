@@ -7,7 +7,7 @@ from PySide6.QtGui import QCursor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter,
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ....model.present.inspection.glossary import definition
-from ....model.present.inspection.headline import key_figures, scenario_title, verdict_sentence
+from ....model.present.inspection.headline import job_verdict, key_figures, scenario_title
 from ....model.present.inspection.sections import Explain
 from ...render.ink import Ink
 from ...render.key_figures import FIGURES_HEIGHT, paint_figures
@@ -46,9 +46,7 @@ class Headline(QWidget):
 
     def text(self) -> str:
         report = self._document.shown
-        return "; ".join(
-            [*(f"{figure.text} {figure.label}" for figure in key_figures(report)), verdict_sentence(report)[0]]
-        )
+        return "; ".join([*(f"{figure.text} {figure.label}" for figure in key_figures(report)), job_verdict(report)[0]])
 
     def _refresh(self) -> None:
         if not self._document.is_previewing:
@@ -65,9 +63,9 @@ class Headline(QWidget):
             )
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
-            sentence, mood = verdict_sentence(document.shown)
+            sentence, mood = job_verdict(document.shown)
             if text_width(sentence, 11) > width:  # the tooltip has the rest
-                sentence, _ = verdict_sentence(document.shown, is_brief=True)
+                sentence, _ = job_verdict(document.shown, is_brief=True)
             size = next((size for size in (13, 12) if text_width(sentence, size) <= width), 11)
             lines = wrapped(sentence, width, size)
             for i, line in enumerate([lines[0], elided(" ".join(lines[1:]), width, size)] if len(lines) > 1 else lines):
@@ -102,7 +100,7 @@ class Headline(QWidget):
             tip = (
                 f"{definition(key)}{band}<br><br>Click to see the working."
                 if key
-                else f"<p>{escape(verdict_sentence(report)[0])}</p>"
+                else f"<p>{escape(job_verdict(report)[0])}</p>"
             )
             QToolTip.showText(event.globalPos(), tip, self)
             return True

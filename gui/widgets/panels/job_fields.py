@@ -5,6 +5,7 @@ from typing import Any
 from ....model import Scenario
 from ....model.analysis.adapt import Adapted, with_kind
 from ....model.workload.job import MEGATRON_ORDER
+from ....model.workload.schedules import SCHEDULES
 from .fields import Field, named
 
 RANK_ORDERS = (MEGATRON_ORDER, "tp-cp-ep-pp-dp", "dp-tp-cp-ep-pp", "pp-tp-cp-ep-dp", "cp-tp-ep-dp-pp")
@@ -29,7 +30,7 @@ JOB_FIELDS = [
 MORE_FIELDS = [
     Field("stack", "Stack", named("classic", "standard", "tuned")),
     Field("vpp", "Interleaving", most=4096),
-    Field("schedule", "Schedule", [("1f1b", "1F1B"), ("gpipe", "GPipe")]),
+    Field("schedule", "Schedule", [(name, schedule.title) for name, schedule in SCHEDULES.items()]),
     Field("zero_group", "ZeRO group", most=131072, doubles=True),
     Field("recompute_share", "Layers recomputed", least=0, most=1, decimals=2),
     Field("expert_tp", "Expert TP", most=1024, doubles=True),

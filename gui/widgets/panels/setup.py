@@ -54,12 +54,17 @@ class SetupPanel(QScrollArea):
         self._warnings = label(role="warning", wraps=True)
         self._job_part = holding(
             column(
-                label("JOB", "heading"),
+                row(label("JOB", "heading"), None, self._link(actions["add_job"])),
                 self.job,
                 row(self._usage, None, action_button(actions["fill"])),
                 folded("More settings", self.more),
                 spacing=4,
             )
+        )
+        self.jobs = Choice("Job", on_choice=document.select_job).shrinkable()
+        job_links = self._link(actions["rename_job"]), self._link(actions["remove_job"])
+        self._jobs_part = holding(
+            column(row(label("JOBS", "heading"), None, *job_links, spacing=0), self.jobs, spacing=4)
         )
         content = column(
             row(
@@ -72,6 +77,7 @@ class SetupPanel(QScrollArea):
             self.system,
             self.count,
             folded("Fabric", self.fabric),
+            self._jobs_part,
             row(label("MODEL", "heading"), None, self._link(actions["edit_shape"])),
             self.model,
             self._model_line,
@@ -107,6 +113,9 @@ class SetupPanel(QScrollArea):
             " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
         )
         self.fabric.show_values(fabric_settings(report))
+        self._jobs_part.setVisible(bool(scenario.jobs))
+        self.jobs.set_options(enumerate(scenario.job_names))
+        self.jobs.set_value(scenario.selected)
         models = [(name, preset_shape(name).title) for name in model_ids() if is_popular(name)]
         is_listed = shape is None or (shape.preset in dict(models) and shape == preset_shape(shape.preset))
         own = (

@@ -11,10 +11,12 @@ from ...network.pairs import find_route
 from ...network.parts import Element, element_name
 from ...workload.mesh import GROUP_NOUNS
 from .fault_cost import fault_sections
-from .sections import Explain, Row, Section, Selection
+from .jobs import job_sections
+from .sections import Explain, OtherJob, Row, Section, Selection
 from .spec_sheet import overview
 
 _MAX_LISTED = 6
+_MAX_NAMED_GROUPS = 4
 
 
 def selected_devices(report: Report, selection: Selection) -> list[int]:
@@ -29,7 +31,7 @@ def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
     for kind in ("tp", "cp", *(("ep",) if layout.ep > 1 else ()), "dp", "pipeline"):
         members = grid.members(kind)
         group = int(np.flatnonzero((members == rank).any(axis=1))[0])
-        found[f"{GROUP_NOUNS.get(kind, kind).capitalize()} {group}"] = members[group]
+        found[GROUP_NOUNS.get(kind, kind).capitalize()] = members[group]
     if layout.pp > 1:
         found[f"Stage {grid.stage_of[rank] + 1}"] = grid.dense[grid.stage_of[rank]].ravel()
     if layout.dp > 1:
@@ -49,6 +51,7 @@ def facts_about(report: Report, selection: Selection, baseline: Report | None = 
         return [*([_route(report, *devices)] if len(devices) == 2 else []), _many(report, devices, selection.ranks)]
     return [
         overview(cluster),
+        *job_sections(report),
         *fault_sections(report, cluster.health.of_element),
         *_with_changes(step_sections(report), report, baseline),
     ]
@@ -124,9 +127,11 @@ def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Sectio
     rows += _health_row(float(cluster.speed[device]))
     if report.timing and ranks:
         rows.append(Row("Computes for", f"{share_text(report.gpu_busy_share()[device])} of the step"))
-    sections = [Section(cluster.device_name(device), rows, "" if ranks else "Idle.")]
+    others = [job for job in report.jobs if job is not report and len(job.ranks_on(device))]
+    rows += [Row(job.name, plural(len(job.ranks_on(device)), "shard"), OtherJob(job.number)) for job in others]
+    sections = [Section(cluster.device_name(device), rows, "" if ranks or others else "Idle.")]
     sections += [_shard(report, rank) for rank in (chosen or ranks)[:_MAX_LISTED]]
-    if ranks:
+    if ranks or others:
         sections.append(_memory(report, device, "Memory"))
     return [*sections, _traffic(report, element_channels(cluster.wiring, element))]
 
@@ -243,20 +248,19 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
 
 
 def _users(report: Report, channels: Ints) -> Section:
+    """A few groups are named as their chips are, and more are counted."""
     timing, rows = report.timing, []
     for kind, routed in timing.traffic.routed.items() if timing else ():
         assert report.shards
         groups = np.unique(routed.flows.group[np.isin(routed.flows.channel // 2, channels // 2)])
-        if len(groups):
-            ranks = np.unique(report.shards.mesh.groups(kind).members[groups])
-            rows.append(
-                Row(
-                    f"{GROUP_NOUNS[kind].capitalize()}s",
-                    ranges_text(groups.tolist(), 3),
-                    Selection(tuple(ranks.tolist())),
-                )
-            )
-    return Section("Used by", rows, "" if rows else "No group.")
+        members = report.shards.mesh.groups(kind).members
+        if len(groups) > _MAX_NAMED_GROUPS:
+            named = {plural(len(groups), GROUP_NOUNS[kind]): np.unique(members[groups])}
+        else:
+            named = {report.shards.group_name(kind, group): members[group] for group in groups.tolist()}
+        rows += [Row(name, "", Selection(tuple(ranks.tolist()))) for name, ranks in named.items()]
+    nobody = f"No group of {report.name}." if report.scenario.jobs else "No group."
+    return Section("Used by", rows, "" if rows else nobody)
 
 
 def _route(report: Report, source: int, target: int) -> Section:

@@ -88,6 +88,15 @@ def verdict_sentence(report: Report, is_brief: bool = False) -> tuple[str, str]:
     return " ".join(filter(None, [*troubles, text])), "danger" if any(troubles) else ""
 
 
+def job_verdict(report: Report, is_brief: bool = False) -> tuple[str, str]:
+    """Among several jobs it also says which this is, and what the others cost it."""
+    text, mood = verdict_sentence(report, is_brief)
+    if not report.scenario.jobs:
+        return text, mood
+    cost = report.neighbours["text"] if report.neighbours else ""
+    return f"{report.name}: {text} {'' if cost in text else cost}".strip(), mood
+
+
 def job_summary(report: Report) -> str:
     shards, program = report.shards, report.program
     if shards is None or program is None:

@@ -21,10 +21,14 @@ class Explain(NamedTuple):
     device: int | None = None
 
 
+class OtherJob(NamedTuple):
+    number: int
+
+
 class Row(NamedTuple):
     label: str
     value: str = ""
-    leads_to: Selection | Explain | None = None
+    leads_to: Selection | Explain | OtherJob | None = None
 
 
 class Section(NamedTuple):
