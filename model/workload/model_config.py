@@ -58,6 +58,8 @@ class ModelConfig(Record, frozen=True, dict=True):
     weight_bits: Annotated[float, Meta(ge=1, le=32)] | None = None  # in that format, with its scales
     weights_only: bool = False  # in that format the weights are widened before they are multiplied
     quantized_layers: Literal["all", "experts"] = "all"  # which matrices a narrow serving format applies to
+    mtp_layers: Index = 0  # for multi-token prediction; they are in no total
+    expert_groups_per_token: Index = 0  # the router keeps a token to so many groups of experts; 0 for no limit
 
     @property
     def title(self) -> str:
