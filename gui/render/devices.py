@@ -1,145 +1,230 @@
-"""GPUs: as cells from afar, and with their chips and memory gauge from close by."""
+"""GPUs from close by, with their names, chips and memory gauges."""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ...model.core.arrays import Floats
+from ...model.core.arrays import Flags, Floats, Ints, scrambled
+from ...model.core.caching import cached_on_owner
 from ...model.engine.memory_use import TIGHT_SHARE
-from ...model.present.diagram.diagram import SPLIT_HEADER_SHARE, Level, View
-from ...model.present.diagram.scene import Scene, chip_rects, interior_of
+from ...model.network.cluster import Cluster
+from ...model.present.diagram.chips import Forms, Interior, interior_of
+from ...model.present.diagram.diagram import SPLIT_HEADER_SHARE, Diagram, View
+from ...model.present.diagram.names import gpu_name
+from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import overlapping
-from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
-from .lettering import MIN_TEXT_PX, fitting, text_width
+from .chips import chip_form, paint_chips
+from .ink import CENTRE, LEFT, RIGHT, Ink, by_key, grown
+from .lettering import LINE_SPACING, fitting, fitting_all, text_width
 
-_MAX_RINGS = 48
-_IDLE, _ALARM = -1, 99
+_MAX_ROUNDED_CHIPS = 260
+_MIN_OUTLINED_PX = 13
+_WIDEST_MEMORY = ("888.8 GiB",), ("100%",)
 
-
-def chip_role(scene: Scene, colour: int) -> str:
-    return f"{'r' if scene.uses_ramp else 'c'}{colour}"
-
-
-def paint_cells(ink: Ink, scene: Scene, view: View, level: Level) -> None:
-    cluster = scene.diagram.cluster
-    colours = np.full(cluster.devices, _IDLE)
-    colours[scene.placement] = scene.colour_of_rank
-    alarmed = np.union1d(scene.overflowing, scene.stranded)
-    colours[alarmed] = _ALARM
-    in_view = np.zeros(cluster.wiring.units, dtype=bool)
-    in_view[level.units] = True
-    shown = np.flatnonzero(in_view[cluster.unit_of])
-    rects = view.rects_px(scene.diagram.far_device_rects[shown])
-    if len(rects) and not ink.is_export:  # whole pixels, or the gaps between cells shimmer
-        corners = np.rint(np.hstack([rects[:, :2], rects[:, :2] + rects[:, 2:]]))
-        rects = np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - corners[:, :2] - (rects[0, 2:] > 3.4), 1)])
-    elif len(rects):
-        rects[:, 2:] -= np.minimum(rects[0, 2:].min() * 0.16, 1)
-    for colour, batch in by_key(colours[shown], rects):
-        ink.cells(batch, "gpu" if colour == _IDLE else "danger" if colour == _ALARM else chip_role(scene, colour))
-    # A few red cells among thousands would be lost, so each gets a ring.
-    for devices, ring in ((np.flatnonzero(scene.count_on > 1), "warning"), (alarmed, "danger")):
-        if len(devices) <= _MAX_RINGS:
-            centres = centres_of(view.rects_px(scene.diagram.far_device_rects[devices]))
-            ink.discs(centres, 10, None, "canvas", 5)
-            ink.discs(centres, 10, None, ring, 2.5)
-    if len(alarmed) > _MAX_RINGS:
-        owners = np.intersect1d(cluster.unit_of[alarmed], level.units)
-        ink.hatch(view.rects_px(scene.diagram.hall.unit_rects[owners]), ink.theme.faded("canvas", 0.7), 9)
+Fit = tuple[int, int] | None  # a form, and a type size
 
 
-def paint_devices(ink: Ink, scene: Scene, view: View) -> None:
-    shown = overlapping(scene.diagram.device_rects, view.world)
-    if not len(shown):
-        return
-    fill, rects = scene.report.memory_use.fill, view.rects_px(scene.diagram.device_rects[shown])
-    radius_px = min(6 * view.scale, 12)
-    inside, is_used = interior_of(rects), scene.count_on[shown] > 0
-    _paint_split_gpus(ink, scene, view, radius_px)
-    ink.boxes(rects, "gpu", None, radius_px)
-    _paint_gauges(ink, inside.gauge[is_used], fill[shown][is_used])
-    is_over = is_used & (fill[shown] > 1)
-    ink.hatch(rects[is_over], ink.theme.faded("danger", 0.55))
-    _paint_chips(ink, scene, shown, inside.chips, radius_px * 0.7)
-    is_alarmed = is_over | np.isin(shown, scene.stranded)
-    ink.boxes(rects[is_alarmed], None, "danger", radius_px, 2 if is_alarmed.sum() < 40 else 1)
-    for i in np.flatnonzero((inside.header[:, 3] > 0) | ~is_used).tolist():
-        _paint_caption(ink, scene, int(shown[i]), rects[i].tolist(), inside.header[i].tolist())
-    for i in np.flatnonzero(is_over & (inside.header[:, 3] == 0)).tolist()[:_MAX_RINGS]:
-        x, y, width, _ = rects[i].tolist()
-        badge = x + width - min(width + 2, 36) + 1, y - 11, min(width + 2, 36), 12
-        ink.boxes(badge, "danger", None, 3)
-        ink.label(scene.memory_texts(int(shown[i])), badge, 9, "on danger", bold=True)
+class Alike(NamedTuple):
+    """Devices of one size and kind, which are all labelled in the same form."""
+
+    members: Ints  # their places among the devices in view
+    centred: Fit  # the name of an idle one, where there is no header
+    header: Fit
+    product: Fit  # in the chip area of an idle one
+    memory: Fit
+    memory_room_px: int  # beside the name
 
 
-def _paint_split_gpus(ink: Ink, scene: Scene, view: View, radius_px: float) -> None:
-    gpus, shown = list(scene.diagram.cluster.splits), overlapping(scene.diagram.split_rects, view.world)
-    rects = view.rects_px(scene.diagram.split_rects[shown])
-    ink.boxes(rects, "part", "border", radius_px)
-    for i, (x, y, width, height) in zip(shown.tolist(), rects.tolist(), strict=True):
-        header = x + 4, y, width - 8, height * SPLIT_HEADER_SHARE
-        ink.label([f"GPU {gpus[i]} (MIG)", f"GPU {gpus[i]}"], header, min(max(header[3] * 0.7, 9), 24), "text", LEFT)
+def _names(cluster: Cluster, device: int, shown_as: int | None = None) -> tuple[Forms, Forms, Forms]:
+    """The forms of a centred name, a header and a product."""
+    own = int(cluster.gpu_of[device])
+    gpu = own if shown_as is None else shown_as
+    if own in cluster.splits:
+        number, product = f"{gpu}.{cluster.instance_of[device]}", cluster.splits[own][cluster.instance_of[device]].name
+        return (
+            ((product, f"GPU {number}"), (product, number), (product,)),
+            ((f"GPU {number}",), (number,)),
+            ((product,),),
+        )
+    name, numbers = gpu_name(cluster.gpu_kinds[cluster.kind_of[device]]), ((f"GPU {gpu}",), (str(gpu),))
+    return ((name.full, f"GPU {gpu}"), (name.short, f"GPU {gpu}"), *numbers), numbers, ((name.full,), (name.short,))
+
+
+class DeviceFrames:
+    """The devices in a view, and the form of their labels. None of it depends on a job."""
+
+    def __init__(self, diagram: Diagram, view: View) -> None:
+        self.cluster = cluster = diagram.cluster
+        self.shown = overlapping(diagram.device_rects, view.world)
+        self.rects = view.rects_px(diagram.device_rects[self.shown])
+        self.inside: Interior = interior_of(self.rects)
+        keys = cluster.kind_of[self.shown] * 1e8 + self.rects[:, 2].round() * 1e4 + self.rects[:, 3].round()
+        self.groups = [self._alike(np.flatnonzero(keys == key)) for key in np.unique(keys)]
+
+    def _alike(self, members: Ints) -> Alike:
+        """Room is left for the highest number in the system, so that a pan changes no label."""
+        cluster, first = self.cluster, members[0]
+        centred, header, product = _names(cluster, int(self.shown[first]), cluster.wiring.gpus - 1)
+        (width, height), (header_width, header_height) = self.rects[first, 2:], self.inside.header[first, 2:]
+        size_px = int(np.clip(width * 0.135, 10, 24))
+        header_fit = fitting(header, int(header_width), int(header_height + 0.5), max(size_px - 1, 9))
+        room_px = int(header_width - text_width(header[header_fit[0]][0], header_fit[1]) - 4) if header_fit else 0
+        return Alike(
+            members,
+            fitting(centred, int(width - 5), int(height), size_px) or fitting(centred, int(width - 1), int(height), 8),
+            header_fit,
+            fitting(product, int(self.inside.chips[first, 2] - 1), int(self.inside.chips[first, 3]), size_px - 1),
+            header_fit and fitting(_WIDEST_MEMORY, room_px, int(header_height + 0.5), header_fit[1]),
+            room_px,
+        )
+
+
+@cached_on_owner(max_size=2)
+def device_frames(diagram: Diagram, view: View) -> DeviceFrames:
+    return DeviceFrames(diagram, view)
+
+
+class Devices:
+    def __init__(self, scene: Scene, view: View) -> None:
+        self.scene = scene
+        self.view = view
+        self.frames = frames = device_frames(scene.diagram, view)
+        self.fill = scene.report.memory_use.fill[frames.shown]
+        self.is_used = scene.count_on[frames.shown] > 0
+        self.is_over = self.is_used & (self.fill > 1)
+        self.is_alarmed = self.is_over | np.isin(frames.shown, scene.stranded)
+        self.has_chips = len(scene.chips.device) > 0
+
+    @property
+    def names_product(self) -> bool:
+        """Whether every GPU says in full what it is."""
+        return not self.has_chips and all(group.centred and group.centred[0] == 0 for group in self.frames.groups)
+
+    @property
+    def chip_form(self) -> Fit:
+        """Of the largest chips."""
+        areas = self.frames.inside.chips
+        return chip_form(self.scene, *areas[areas[:, 2].argmax(), 2:].round(3).tolist()) if len(areas) else None
+
+    @property
+    def is_legible(self) -> bool:
+        if len(self.scene.placement):
+            return self.chip_form is not None
+        return all(group.centred for group in self.frames.groups)
+
+    @cached_property
+    def _overflow_fits(self) -> list[tuple[bool, Fit]]:
+        """For each group, whether the overflow is told in the header or else on a badge, and in which form."""
+        fits: list[tuple[bool, Fit]] = []
+        for group in self.frames.groups:
+            over = group.members[self.is_over[group.members]]
+            if not len(over):
+                fits.append((False, None))
+                continue
+            worst = int(self.frames.shown[over[self.fill[over].argmax()]])
+            forms = tuple((text,) for text in self.scene.memory_texts(worst))
+            in_header = group.header and fitting(forms[:2], group.memory_room_px, 99, group.header[1], True)
+            width, height = self.frames.inside.chips[over[0], 2:].tolist()
+            size_px = int(np.clip(width * 0.15, 9, 20))
+            fits.append((bool(in_header), in_header or fitting(forms, int(width - 3), int(height + 2), size_px, True)))
+        return fits
+
+    @cached_property
+    def _looks(self) -> Floats:
+        """A row for each device in view, which changes when its picture does."""
+        chips, count = self.scene.chips, len(self.scene.count_on)
+        codes = scrambled(((chips.rank * 256 + chips.job) * 32 + self.scene.colour_of_chip) * 64 + chips.slot) % 2**24
+        held = np.bincount(chips.device, codes + 1.0, count)
+        pinned = list(self.scene.report.scenario.placement.pinned) if len(self.scene.placement) else []
+        is_pinned = np.bincount(self.scene.placement[pinned], np.add(pinned, 1), count)
+        return np.column_stack([held[self.frames.shown], is_pinned[self.frames.shown], self.fill, self.is_alarmed])
+
+    def changes_from(self, before: "Devices") -> Floats:
+        is_changed = (self._looks != before._looks).any(axis=1)
+        if self._overflow_fits != before._overflow_fits:
+            is_changed |= self.is_over
+        return grown(self.frames.rects[is_changed], 3)
+
+    def paint(self, ink: Ink) -> None:
+        frames, radius_px = self.frames, min(6 * self.view.scale, 12)
+        if not len(frames.shown):
+            return
+        wanted = ink.touches(grown(frames.rects, 3))
+        self._paint_split_gpus(ink, radius_px)
+        ink.boxes(frames.rects, "gpu", "edge" if frames.rects[0, 3] >= _MIN_OUTLINED_PX else None, radius_px)
+        used = wanted & self.is_used
+        _paint_gauges(ink, frames.inside.gauge[used], self.fill[used])
+        ink.hatch(frames.rects[wanted & self.is_over], ink.theme.faded("danger", 0.55))
+        has_badge = np.zeros(len(frames.shown), dtype=bool)
+        for group, (in_header, _) in zip(frames.groups, self._overflow_fits, strict=True):
+            has_badge[group.members] = self.is_over[group.members] & (not in_header)
+        chip_radius_px = 0.7 * radius_px * (len(frames.shown) < _MAX_ROUNDED_CHIPS)
+        paint_chips(ink, self.scene, frames.shown[used], frames.inside.chips[used], chip_radius_px, ~has_badge[used])
+        ink.boxes(frames.rects[self.is_alarmed], None, "danger", radius_px, 2 if frames.rects[0, 2] > 30 else 1)
+        for group, overflow in zip(frames.groups, self._overflow_fits, strict=True):
+            self._paint_labels(ink, group, wanted, *overflow)
+
+    def _paint_split_gpus(self, ink: Ink, radius_px: float) -> None:
+        diagram = self.scene.diagram
+        gpus, shown = list(diagram.cluster.splits), overlapping(diagram.split_rects, self.view.world)
+        if not len(shown):
+            return
+        rects = self.view.rects_px(diagram.split_rects[shown])
+        ink.boxes(rects, "part", "edge", radius_px)
+        forms = tuple(((f"GPU {gpu} (MIG)",), (f"GPU {gpu}",), (str(gpu),)) for gpu in gpus)
+        width, height = rects[0, 2] - 8, rects[0, 3] * SPLIT_HEADER_SHARE
+        if fit := fitting_all(forms, int(width), int(height + 0.5), int(np.clip(height * 0.7, 9, 24))):
+            for i, (x, y) in zip(shown.tolist(), rects[:, :2].tolist(), strict=True):
+                ink.text(forms[i][fit[0]][0], x + 4, y + height / 2, fit[1])
+
+    def _paint_labels(self, ink: Ink, group: Alike, wanted: Flags, in_header: bool, overflow: Fit) -> None:
+        frames = self.frames
+        for i in group.members[wanted[group.members]].tolist():
+            device, is_used = int(frames.shown[i]), self.is_used[i]
+            if self.is_over[i] and not in_header:
+                self._paint_badge(ink, device, frames.inside.chips[i].tolist(), overflow)
+            if self.has_chips and group.header:
+                self._paint_header(ink, group, i, overflow if in_header else None)
+            elif not is_used and group.centred:
+                _paint_centred(ink, _names(frames.cluster, device)[0], group.centred, frames.rects[i], self.has_chips)
+
+    def _paint_header(self, ink: Ink, group: Alike, i: int, overflow: Fit) -> None:
+        assert group.header
+        device, (x, y, width, height) = int(self.frames.shown[i]), self.frames.inside.header[i].tolist()
+        _, names, products = _names(self.frames.cluster, device)
+        align = LEFT if width > self.frames.rects[i, 2] / 2 else CENTRE
+        ink.text(names[group.header[0]][0], x + width * align, y + height / 2, group.header[1], "text", align)
+        if not self.is_used[i]:
+            if group.product:
+                x, y, width, height = self.frames.inside.chips[i].tolist()
+                ink.text(
+                    products[group.product[0]][0], x + width / 2, y + height / 2, group.product[1], "muted", CENTRE
+                )
+        elif fit := overflow if self.is_over[i] else group.memory:
+            text, is_over = self.scene.memory_texts(device)[fit[0]], bool(self.is_over[i])
+            ink.text(text, x + width, y + height / 2, fit[1], "danger" if is_over else "muted", RIGHT, is_over)
+
+    def _paint_badge(self, ink: Ink, device: int, area: list[float], fit: Fit) -> None:
+        """In place of the chip's own words."""
+        x, y, width, height = area
+        text = self.scene.memory_texts(device)[fit[0]] if fit else ""
+        size = (text_width(text, fit[1], True) + 4, min(fit[1] + 3, height + 2)) if fit else (width / 3, height)
+        ink.boxes((x + (width - size[0]) / 2, y + (height - size[1]) / 2, *size), "danger", None, 3)
+        if fit:
+            ink.text(text, x + width / 2, y + height / 2, fit[1], "on danger", CENTRE, bold=True)
+
+
+def _paint_centred(ink: Ink, forms: Forms, fit: tuple[int, int], rect: Floats, is_quiet: bool) -> None:
+    lines, (x, y, width, height) = forms[fit[0]], rect.tolist()
+    for row, line in enumerate(lines):
+        line_y = y + height / 2 + (row - (len(lines) - 1) / 2) * fit[1] * LINE_SPACING
+        ink.text(line, x + width / 2, line_y, fit[1], "muted" if row or is_quiet else "text", CENTRE)
 
 
 def _paint_gauges(ink: Ink, gauges: Floats, fill: Floats) -> None:
-    ink.cells(gauges, "canvas")
+    ink.cells(gauges, "gauge")
     bars = gauges.copy()
     bars[:, 2] *= np.minimum(fill, 1)
     for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):
         ink.cells(batch, ("muted", "warning", "danger")[state])
-
-
-def _paint_chips(ink: Ink, scene: Scene, shown: Floats, areas: Floats, radius_px: float) -> None:
-    place = np.full(len(scene.count_on), -1)
-    place[shown] = np.arange(len(shown))
-    ranks = np.flatnonzero(place[scene.placement] >= 0)
-    if not len(ranks):
-        return
-    devices, colours = scene.placement[ranks], scene.colour_of_rank[ranks]
-    chips = chip_rects(areas[place[devices]], scene.slot_of_rank[ranks], scene.count_on[devices])
-    for colour, batch in by_key(colours, chips):
-        ink.boxes(batch, chip_role(scene, colour), None, radius_px if len(ranks) < 260 else 0)
-    ink.hatch(chips[scene.report.is_stranded[ranks]], "danger", 5)
-    order = np.argsort(colours, kind="stable")
-    for size in np.unique(chips[:, 2:].round(), axis=0).tolist():
-        alike = order[(chips[order, 2:].round() == size).all(axis=1)]
-        _label_chips(ink, scene, ranks[alike].tolist(), centres_of(chips[alike]).tolist(), *size)
-    pinned = chips[np.isin(ranks, scene.report.scenario.placement.pinned)]
-    ink.discs(grown(pinned, -1)[:, :2], 3, "text", "canvas")
-
-
-def _label_chips(
-    ink: Ink, scene: Scene, ranks: list[int], centres: list[list[float]], width: float, height: float
-) -> None:
-    """Chips of one size all get the fullest form that fits on every one of them."""
-    texts, size_px = [scene.chip_texts(rank) for rank in ranks], int(min(max(min(width * 0.17, height * 0.4), 10), 34))
-    fits = [fitting(forms, int(width - 1), int(height), size_px) for forms in texts]
-    if all(fits):
-        form = max(fit[0] for fit in fits if fit)
-        size_px = min(
-            (fitting(forms[form : form + 1], int(width - 1), int(height), size_px) or (0, MIN_TEXT_PX))[1]
-            for forms in texts
-        )
-        for forms, (x, y), colour in zip(texts, centres, scene.colour_of_rank[ranks].tolist(), strict=True):
-            ink.paragraph(forms[form], x, y, size_px, f"on {chip_role(scene, colour)}")
-
-
-def _paint_caption(ink: Ink, scene: Scene, device: int, rect: list[float], header: list[float]) -> None:
-    cluster = scene.diagram.cluster
-    name = cluster.device_name(device)
-    names = [name, name.split()[-1].strip("()"), name.split()[1]]
-    size_px = min(max(rect[2] * 0.125, 9), 24)
-    if not scene.count_on[device]:
-        ink.label(names, rect, max(size_px, 10), "muted")
-        return
-    x, y, width, height = header
-    is_over = bool(scene.report.memory_use.fill[device] > 1)
-    taken = ink.label(names[is_over or width < 70 :], (x, y, width * 0.55, height), size_px, "text", LEFT) + 3
-    # Every GPU leaves room for the longest number, so that they all give their memory in the same form.
-    taken += text_width("0" * (len(str(cluster.wiring.gpus - 1)) - len(str(cluster.gpu_of[device]))), int(size_px))
-    ink.label(
-        scene.memory_texts(device),
-        (x + taken, y, width - taken, height),
-        size_px,
-        "danger" if is_over else "muted",
-        RIGHT,
-        is_over,
-    )

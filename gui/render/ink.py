@@ -11,7 +11,7 @@ from pyqtgraph.Qt.internals import PrimitiveArray  # private, so only this modul
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
 
-from ...model.core.arrays import Floats
+from ...model.core.arrays import Flags, Floats
 from ...model.formats.tables import plain_line
 from .lettering import LINE_SPACING, MIN_TEXT_PX, fitting, font_of, static_text, text_height, text_width
 from .theme import Theme
@@ -54,6 +54,10 @@ class Ink:
         yield
         self.painter.restore()
         self._text_style = None
+
+    def touches(self, rects: Floats) -> Flags:
+        """Which of these lie in what is being repainted. Whoever loops over thousands asks first."""
+        return np.ones(len(rects), dtype=bool)
 
     def _colour(self, colour: str | QColor) -> QColor:
         return self.theme.colour(colour) if isinstance(colour, str) else colour

@@ -41,6 +41,14 @@ def _category_entry(title: str, names: list[str]) -> Entry:
     return text_width(title, _SIZE) + 4 + 16 * len(names), paint
 
 
+def _job_entry(number: int, name: str) -> Entry:
+    def paint(ink: Ink, x: float, y: float) -> None:
+        ink.boxes((x, y - 7, 14, 14), f"job{number}", None, 3)
+        ink.text(name, x + 19, y, _SIZE)
+
+    return 19 + text_width(name, _SIZE), paint
+
+
 def _paint_swatch(name: str, ink: Ink, x: float, y: float) -> None:
     rect = np.array([[x, y - 6, 22, 12]])
     match name:
@@ -65,6 +73,7 @@ def _entries(scene: Scene) -> list[Entry]:
         entries.append(
             _ramp_entry(title, "100%") if scene.uses_ramp else _category_entry(title, scene.legend_categories)
         )
+    entries += [_job_entry(number, name) for number, name in scene.other_jobs.items()]
     if scene.report.runnable and look.load:
         entries.append(
             _ramp_entry(

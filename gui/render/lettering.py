@@ -5,7 +5,9 @@ from functools import lru_cache
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFont, QFontMetricsF, QStaticText
 
-MIN_TEXT_PX = 8
+from ...model.present.diagram.chips import Forms
+
+MIN_TEXT_PX = 8  # 6 pt in a figure
 LINE_SPACING = 1.2
 
 
@@ -57,9 +59,6 @@ def wrapped(text: str, width_px: float, size_px: int, bold: bool = False) -> lis
     return lines
 
 
-Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first; each is one or more lines
-
-
 @lru_cache(maxsize=8192)
 def fitting(forms: Forms, width_px: int, height_px: int, size_px: int, bold: bool = False) -> tuple[int, int] | None:
     """The first form that fits at a readable size, and that size."""
@@ -69,4 +68,16 @@ def fitting(forms: Forms, width_px: int, height_px: int, size_px: int, bold: boo
                 text_width(t, size, bold) <= width_px for t in lines
             ):
                 return index, size
+    return None
+
+
+@lru_cache(maxsize=512)
+def fitting_all(
+    labels: tuple[Forms, ...], width_px: int, height_px: int, size_px: int, bold: bool = False
+) -> tuple[int, int] | None:
+    """The first form, and the largest size, in which every one of the labels fits: parts alike are labelled alike."""
+    for index in range(len(labels[0])):
+        fits = [fitting(forms[index : index + 1], width_px, height_px, size_px, bold) for forms in labels]
+        if all(fits):
+            return index, min(fit[1] for fit in fits if fit)
     return None

@@ -10,7 +10,8 @@ from ...model.present.diagram.diagram import View, layer_of_part
 from ...model.present.diagram.drawing import TITLE_HEIGHT
 from ...model.present.diagram.scene import Scene, load_steps
 from ...model.present.diagram.wires import NETWORK, overlapping
-from .devices import paint_cells, paint_devices
+from .cells import Cells
+from .devices import Devices
 from .ink import LEFT, RIGHT, Ink, by_key, centres_of, grown
 from .lettering import MIN_TEXT_PX, fitting, text_width
 from .links import paint_link_faults, paint_links
@@ -48,13 +49,15 @@ class ScenePainter:
         if self.level.is_far:
             paint_links(self.ink, self.scene, self.view, self.level)
             self._paint_bands()
-            paint_cells(self.ink, self.scene, self.view, self.level)
+            cells = Cells(self.scene, self.view)
+            cells.paint(self.ink)
+            cells.paint_marks(self.ink)
         else:
             self._paint_units()
             paint_links(self.ink, self.scene, self.view, self.level)
             self._paint_parts()
             self._paint_unit_titles()
-            paint_devices(self.ink, self.scene, self.view)
+            Devices(self.scene, self.view).paint(self.ink)
         if NETWORK in self.scene.look.layers:
             self._paint_switches()
         self._paint_block_titles()

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ...model.present.diagram.chips import interior_of
 from ...model.present.diagram.diagram import View
 from ...model.present.diagram.playback import Frame
-from ...model.present.diagram.scene import Scene, interior_of
+from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import overlapping
 from .ink import CENTRE, Ink
 

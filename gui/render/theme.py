@@ -1,6 +1,7 @@
 """Colours, and the look of the widgets."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,12 @@ _CATEGORIES = ("#8ccdf7", "#f4dc5a", "#63c9a0", "#f7bccf", "#5b8fd9", "#b8935a",
 LINK_WIDTHS_PX: dict[Technology, float] = {"nvlink": 2.0, "c2c": 1.8, "network": 1.4, "pcie": 1.0, "socket": 1.4}
 
 
+def _ramp(colours: tuple[str, ...]) -> list[QColor]:
+    stops = np.array([QColor(stop).getRgb() for stop in colours])
+    places, steps = np.linspace(0, 1, len(stops)), np.linspace(0, 1, RAMP_STEPS)
+    return [QColor(*(round(np.interp(step, places, stops[:, band])) for band in range(3))) for step in steps]
+
+
 @dataclass(frozen=True)
 class Theme:
     name: str
@@ -29,6 +36,7 @@ class Theme:
     tray: str
     gpu: str
     part: str
+    gauge: str  # its empty part
     faint: str
     text: str
     muted: str
@@ -43,34 +51,39 @@ class Theme:
     pcie: str
     socket: str
     rails: tuple[str, ...]
+    selection: str
+    jobs: tuple[str, ...]  # the chips of the jobs that are not selected
     ramp_stops: tuple[str, ...]  # lightness runs one way, so the ramp reads without colour
     categories: tuple[str, ...] = _CATEGORIES
+    chip_ramp_stops: tuple[str, ...] = ("#eef7c4", "#8fd6b4", "#3fa7c4", "#27479c")
 
     @cached_property
     def ramp(self) -> list[QColor]:
-        stops = np.array([QColor(stop).getRgb() for stop in self.ramp_stops])
-        places, steps = np.linspace(0, 1, len(stops)), np.linspace(0, 1, RAMP_STEPS)
-        return [QColor(*(round(np.interp(step, places, stops[:, band])) for band in range(3))) for step in steps]
+        return _ramp(self.ramp_stops)
 
     @cached_property
     def shades(self) -> list[QColor]:
-        """The categories, and then each one halfway to white; white itself goes a little grey."""
+        """The categories, and then a darker shade of each; of a dark one, a lighter."""
         colours = [QColor(category) for category in self.categories]
-        tints = (
-            colour.darker(114)
-            if colour.lightness() == 255
-            else QColor(*((band + 255) // 2 for band in (colour.red(), colour.green(), colour.blue())))
-            for colour in colours
-        )
-        return [*colours, *tints]
+        return [*colours, *(each.darker(160) if each.lightness() > 100 else each.lighter(150) for each in colours)]
+
+    @cached_property
+    def _palettes(self) -> dict[str, Sequence[str | QColor]]:
+        return {
+            "c": self.shades,
+            "r": self.ramp,
+            "m": _ramp(self.chip_ramp_stops),
+            "job": self.jobs,
+            "rail": self.rails,
+        }
 
     @cached_property
     def _colours(self) -> dict[str, QColor]:
         return {}
 
     def colour(self, role: str) -> QColor:
-        """A field's name; "c3" for a category, "r3" for a step of the ramp, "rail3" for a rail; or
-        "on c3" for ink that reads on one of these.
+        """A field's name, or a palette's with a number: "c3" (a category), "r3" (link load), "m3" (the chips' ramp),
+        "job3" or "rail3". "on c3" is ink that reads on that colour.
         """
         if role not in self._colours:
             if role.startswith("on "):
@@ -79,8 +92,8 @@ class Theme:
                     (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
                 )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
-            elif numbered := re.fullmatch(r"(c|r|rail)(\d+)", role):
-                palette = {"c": self.shades, "r": self.ramp, "rail": self.rails}[numbered[1]]
+            elif numbered := re.fullmatch(r"(c|r|m|job|rail)(\d+)", role):
+                palette = self._palettes[numbered[1]]
                 self._colours[role] = QColor(palette[int(numbered[2]) % len(palette)])
             else:
                 self._colours[role] = QColor(getattr(self, role or "text"))
@@ -103,6 +116,7 @@ DARK = Theme(
     tray="#1d2330",
     gpu="#2a3243",
     part="#252d3d",
+    gauge="#0d1016",
     faint="#2f3748",
     text="#e6eaf2",
     muted="#929db2",
@@ -116,7 +130,9 @@ DARK = Theme(
     network="#3d82e0",
     pcie="#76829a",
     socket="#b4bdd0",
-    rails=("#62c6f5", "#f0963c", "#b08cf5", "#e8cf4a", "#f078b4", "#a5b4ff", "#e8785f", "#c5e08a"),
+    rails=("#62c6f5", "#f0963c", "#b08cf5", "#e8cf4a", "#d9b99b", "#a5b4ff", "#e8785f", "#c5e08a"),
+    selection="#ff7ad9",
+    jobs=("#8c8577", "#66738c", "#86707f", "#64806f", "#b0b4bd", "#5c564d"),
     ramp_stops=("#b0604a", "#f0683c", "#ffa04a", "#fff0d0"),
 )
 LIGHT = Theme(
@@ -130,6 +146,7 @@ LIGHT = Theme(
     tray="#e9edf3",
     gpu="#dbe1eb",
     part="#ffffff",
+    gauge="#ffffff",
     faint="#d8dde6",
     text="#182030",
     muted="#5a667c",
@@ -143,7 +160,9 @@ LIGHT = Theme(
     network="#1f66c7",
     pcie="#778296",
     socket="#333d54",
-    rails=("#0b8bbd", "#d4650a", "#7a45d1", "#94800a", "#cf3a8c", "#1c2f87", "#a3321e", "#55661a"),
+    rails=("#0b8bbd", "#d4650a", "#7a45d1", "#94800a", "#8a6248", "#1c2f87", "#a3321e", "#55661a"),
+    selection="#c2188f",
+    jobs=("#b5ad9e", "#8793a8", "#b39fae", "#93ab9c", "#5f6672", "#857b6b"),
     ramp_stops=("#d16f1f", "#d13b1f", "#9c0f2e", "#4d0618"),
 )
 PRINT = replace(
@@ -154,7 +173,8 @@ PRINT = replace(
     unit="#f8f8f8",
     tray="#efefef",
     gpu="#ffffff",
-    faint="#dddddd",
+    gauge="#dddddd",
+    faint="#e8e8e8",
     text="#000000",
     muted="#555555",
     accent="#000000",
@@ -168,6 +188,9 @@ PRINT = replace(
     pcie="#858585",
     socket="#000000",
     rails=("#4a4a4a",),
+    selection="#000000",
+    jobs=("#e0e0e0", "#cccccc"),
+    chip_ramp_stops=("#d9d9d9", "#1a1a1a"),
     ramp_stops=("#6e6e6e", "#000000"),
     categories=("#b8b8b8", "#4a4a4a", "#8f8f8f", "#1a1a1a", "#a3a3a3", "#333333", "#7a7a7a", "#616161"),
 )

@@ -4,8 +4,8 @@ import numpy as np
 from PySide6.QtCore import QEasingCurve, QVariantAnimation
 
 from ....model.core.arrays import Ints
-from ....model.present.diagram.scene import interior_of
-from ...render.devices import chip_role
+from ....model.present.diagram.chips import interior_of
+from ...render.chips import chip_role
 from ...render.ink import Ink, by_key
 from .canvas import Canvas
 

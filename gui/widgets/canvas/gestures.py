@@ -8,14 +8,14 @@ from PySide6.QtCore import QPointF, Qt
 from ....model import Scenario
 from ....model.core.arrays import Ints
 from ....model.core.units import gib_text, plural, ranges_text
+from ....model.present.diagram.chips import interior_of
 from ....model.present.diagram.diagram import View
-from ....model.present.diagram.scene import interior_of
 from ....model.present.diagram.wires import containing, middle, overlapping
 from ....model.present.inspection.headline import changes_between, key_figures
 from ....model.present.inspection.jobs import selection_of
 from ....model.present.inspection.sections import Selection
 from ....model.scenario.edits import block_carried_to, carried_to, dropped
-from ...render.devices import chip_role
+from ...render.chips import chip_role
 from ...render.highlights import outline_devices
 from ...render.ink import Ink, grown
 from ...render.lettering import text_width

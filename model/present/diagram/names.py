@@ -1,7 +1,7 @@
 """What each kind of part is called in a figure: its product where that is known, and otherwise what is true of it."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ...core.catalog import resource_table
@@ -34,6 +34,7 @@ def _catalog_sizes_mib() -> set[int]:
     return {find_gpu(gpu_id).memory_mib for gpu_id in resource_table("gpus.toml")}
 
 
+@lru_cache(maxsize=64)
 def gpu_name(gpu: Gpu) -> Name:
     model = re.sub(r"^(Tesla|AMD) | SXM\d?\b| \(DGX Station\)| \d+ ?Gi?B\b", "", gpu.name)
     size_gib = gpu.memory_bytes / GIB

@@ -1,6 +1,5 @@
 """What a report puts on its diagram: colour roles, labels and marks. The painter adds nothing of its own."""
 
-import math
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -8,12 +7,12 @@ import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.caching import cached_on_owner
-from ...core.units import GIB, gib_text
+from ...core.units import gib_text
 from ...engine.report import Report
 from ...network.parts import Element
-from ...workload.shards import Shards
 from ..inspection.facts import selected_devices
 from ..inspection.sections import Selection
+from .chips import Chips, Forms, chip_texts, chips_of
 from .diagram import Diagram, diagram_of
 from .wires import HOST, NETWORK, NVLINK, Rect, bounds
 
@@ -21,10 +20,11 @@ ColourBy = Literal["stage", "group", "replica", "memory", "time"]
 CATEGORIES = 8
 SHADES = 2 * CATEGORIES  # each colour, and then a tint of it
 RAMP_STEPS = 16
+OTHER_JOBS = 16  # chip colours from here on are those of the jobs that are not selected
+JOB_COLOURS = 6
 IDLE = -1
 _MIN_LOAD = 1e-9
 _AROUND_SELECTION = 70
-_MIN_TALL_GPU_PX = 44
 _LEGEND_TITLES = {
     "stage": "Stage",
     "group": "Group",
@@ -52,14 +52,6 @@ class Look(NamedTuple):
         return (NVLINK, *[HOST] * self.host, *[NETWORK] * self.network)
 
 
-class Interior(NamedTuple):
-    """The inside of each device, in pixels. Whatever is not chip is free space."""
-
-    header: Floats
-    chips: Floats
-    gauge: Floats
-
-
 def load_steps(load: Floats) -> Ints:
     """Most links are busy for a small share of a step, so the ramp follows the square root."""
     return np.where(
@@ -67,34 +59,37 @@ def load_steps(load: Floats) -> Ints:
     )
 
 
-def interior_of(rects_px: Floats) -> Interior:
-    x, y, width, height = rects_px.T
-    pad = np.clip(np.minimum(width, height) * 0.06, 1, 12)
-    is_tall = (height >= _MIN_TALL_GPU_PX) & (width >= _MIN_TALL_GPU_PX)
-    header, gauge = np.where(is_tall, height * 0.25, pad), np.clip(height * 0.085, 2, 18)
-
-    def band(upper: Floats, size: Floats) -> Floats:
-        return np.column_stack([x + pad, y + upper, width - 2 * pad, size])
-
-    chip_height = height - header - gauge - 2 * pad - np.where(is_tall, height * 0.04, 0)
-    return Interior(band(0 * y, header * is_tall), band(header, chip_height), band(height - pad - gauge, gauge))
-
-
-def chip_rects(areas: Floats, slot: Ints, count: Ints) -> Floats:
-    """Shards that share a device stand side by side in its chip area."""
-    rects = areas.copy()
-    rects[:, 2] = (areas[:, 2] + 1) / count - 1
-    rects[:, 0] += slot * (rects[:, 2] + 1)
-    return rects
-
-
 class Scene:
     def __init__(self, report: Report, look: Look) -> None:
         self.report = report
         self.look = look
-        self.diagram: Diagram = diagram_of(report.cluster, look.elevation)
-        self.placement = report.placement if look.shards else report.placement[:0]
-        self.count_on = np.bincount(self.placement, minlength=report.cluster.devices)
+        self._placements = [job.placement if look.shards else job.placement[:0] for job in report.jobs]
+        self.placement = self._placements[report.number]  # of the selected job
+        self.count_on = np.bincount(np.concatenate(self._placements), minlength=report.cluster.devices)  # of all jobs
+
+    @cached_property
+    def diagram(self) -> Diagram:
+        return diagram_of(self.report.cluster, self.look.elevation)
+
+    @cached_property
+    def chips(self) -> Chips:
+        return chips_of(self._placements, self.count_on)
+
+    @cached_property
+    def colour_of_chip(self) -> Ints:
+        colours = OTHER_JOBS + self.chips.job % JOB_COLOURS
+        colours[self.chips.job == self.report.number] = self.colour_of_rank
+        return colours
+
+    @cached_property
+    def slot_of_rank(self) -> Ints:
+        return self.chips.slot[self.chips.job == self.report.number]
+
+    @cached_property
+    def other_jobs(self) -> dict[int, str]:
+        """The names, by number, of the jobs besides the selected one that have chips."""
+        names = self.report.scenario.job_names
+        return {k: names[k] for k, each in enumerate(self._placements) if k != self.report.number and len(each)}
 
     def prepare(self) -> None:
         """Works out ahead what is slow in a first picture, and is kept by the report or the diagram."""
@@ -109,13 +104,6 @@ class Scene:
             return np.zeros(self.report.cluster.wiring.channels // 2)
         load = self.report.link_loads.busy_share(self.look.traffic)
         return np.maximum(load[::2], load[1::2])
-
-    @cached_property
-    def slot_of_rank(self) -> Ints:
-        order = np.argsort(self.placement, kind="stable")
-        slots = np.empty_like(order)
-        slots[order] = np.arange(len(order)) - (np.cumsum(self.count_on) - self.count_on)[self.placement[order]]
-        return slots
 
     @property
     def uses_ramp(self) -> bool:
@@ -160,15 +148,15 @@ class Scene:
         """The devices whose shards cannot run."""
         return np.unique(self.placement[self.report.is_stranded[: len(self.placement)]])
 
-    def chip_texts(self, rank: int) -> tuple[tuple[str, ...], ...]:
+    def chip_texts(self, rank: int) -> Forms:
         assert self.report.shards
-        return _chip_texts(self.report.shards, rank)
+        return chip_texts(self.report.shards, rank)
 
     def memory_texts(self, device: int) -> list[str]:
         used, capacity = self.report.memory_use.device_bytes[device], self.report.cluster.memory_bytes[device]
         if used > capacity:
             over = gib_text(used - capacity)
-            return [f"{over} over", f"+{over}", f"+{math.ceil((used - capacity) / GIB)}G", "!"]
+            return [f"{over} over", f"+{over}", f"+{over.split()[0]}", "!"]
         return [gib_text(used), f"{used / capacity:.0%}"]
 
     @cached_property
@@ -199,22 +187,3 @@ def _hall_wire_health(diagram: Diagram) -> Floats:
         if cluster.fabric.spines
     )
     return (is_alive & ~hall.wires_of(tuple(dead))).astype(float)
-
-
-@cached_on_owner(max_size=2048)
-def _chip_texts(shards: Shards, rank: int) -> tuple[tuple[str, ...], ...]:
-    """The lines of a chip's label, from the fullest form to the briefest."""
-    layers, slices = shards.layers_label(shards.mesh.stage_of[rank]), shards.slice_labels(rank)
-    short = layers.replace("Stage ", "S")
-    if not slices:
-        return (layers,), (short,), (short.split("-")[0],)
-    brief = [label.split("/")[0] for label in slices]
-    forms = (layers, " ".join(slices)), (layers, " ".join(brief)), (layers, slices[0]), (f"{layers} {slices[0]}",)
-    return (
-        *forms,
-        (layers, brief[0]),
-        (short, brief[0]),
-        (f"{short} {brief[0]}",),
-        (brief[0],),
-        (brief[0].split("-")[0],),
-    )

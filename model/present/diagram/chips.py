@@ -1,0 +1,110 @@
+"""Every job's shards as chips: where they stand inside a GPU, and what is written on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Floats, Ints
+from ...core.caching import cached_on_owner
+from ...workload.shards import Shards
+
+Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first; each is one or more lines
+
+_MIN_TALL_GPU_PX = 44
+_MIN_WIDE_GPU_PX = 54
+_SLICE_MEANINGS = {"T": "tensor slice", "C": "context slice", "D": "replica", "E": "experts"}
+
+
+class Chips(NamedTuple):
+    """A row for each shard, by job and then by rank."""
+
+    job: Ints
+    rank: Ints
+    device: Ints
+    slot: Ints  # among the chips on its device
+
+
+class Interior(NamedTuple):
+    """The inside of each device, in pixels. Whatever is not chip is free space."""
+
+    header: Floats  # over the chips of a tall device, and beside those of a wide one; a small one has none
+    chips: Floats
+    gauge: Floats
+
+
+def chips_of(placements: list[Ints], count_on: Ints) -> Chips:
+    device = np.concatenate(placements)
+    slot = np.zeros(len(device), dtype=np.intp)
+    sharing = np.flatnonzero(count_on[device] > 1)
+    order = sharing[np.argsort(device[sharing], kind="stable")]
+    slot[order] = np.arange(len(order)) - np.searchsorted(device[order], device[order])
+    sizes = [len(placement) for placement in placements]
+    return Chips(np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(n) for n in sizes]), device, slot)
+
+
+def interior_of(rects_px: Floats) -> Interior:
+    x, y, width, height = rects_px.T
+    pad = np.clip(np.minimum(width, height) * 0.06, 1.5, 12)
+    is_tall = (height >= _MIN_TALL_GPU_PX) & (width >= _MIN_TALL_GPU_PX)
+    side = np.where(~is_tall & (width >= _MIN_WIDE_GPU_PX), width * 0.27, 0)
+    above, gauge = np.where(is_tall, height * 0.26, pad), np.clip(height * 0.075, 2, 18)
+    chip_height = height - above - gauge - 1.6 * pad
+    header = np.where(
+        is_tall[:, None],
+        np.column_stack([x + pad, y + 1, width - 2 * pad, above - 1]),
+        np.column_stack([x + 1, y, side, height * (side > 0)]),
+    )
+    left, inner = x + pad + side, width - 2 * pad - side
+    return Interior(
+        header,
+        np.column_stack([left, y + above, inner, chip_height]),
+        np.column_stack([left, y + height - pad - gauge, inner, gauge]),
+    )
+
+
+def chip_rects(areas: Floats, slot: Ints, count: Ints) -> Floats:
+    """Shards that share a device stand side by side in its chip area."""
+    rects = areas.copy()
+    rects[:, 2] = (areas[:, 2] + 1) / count - 1
+    rects[:, 0] += slot * (rects[:, 2] + 1)
+    return rects
+
+
+@cached_on_owner(max_size=2048)
+def chip_texts(shards: Shards, rank: int) -> Forms:
+    """The lines of a chip's label, from the fullest form to the briefest."""
+    layers, slices = shards.layers_label(shards.mesh.stage_of[rank]), shards.slice_labels(rank)
+    short = layers.replace("Stage ", "S")
+    if not slices:
+        return (layers,), (short,), (short.split("-")[0],)
+    brief = [label.split("/")[0] for label in slices]
+    forms = (layers, " ".join(slices)), (layers, " ".join(brief)), (layers, slices[0]), (f"{layers} {slices[0]}",)
+    return (
+        *forms,
+        (layers, brief[0]),
+        (short, brief[0]),
+        (f"{short} {brief[0]}",),
+        (brief[0],),
+        (brief[0].split("-")[0],),
+    )
+
+
+@cached_on_owner(max_size=1)
+def longest_chip_texts(shards: Shards) -> tuple[Forms, ...]:
+    """Those of each stage's last rank, which has its highest numbers. A form that fits these fits every chip."""
+    last_ranks = np.zeros(shards.layout.pp, dtype=np.intp)
+    last_ranks[shards.mesh.stage_of] = np.arange(shards.ranks)
+    return tuple(chip_texts(shards, rank) for rank in last_ranks.tolist())
+
+
+def chip_meanings(lines: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each word of a label with what it says, as ("T1/4", "tensor slice 1 of 4")."""
+    meanings = []
+    for word in " ".join(lines).replace("Stage ", "S").split():
+        letter, numbers = word[0], word[1:].replace("/", " of ")
+        if letter in "LE":
+            noun = "layer" if letter == "L" else "expert"
+            meanings.append((word, f"first {noun}" if numbers.isdigit() and len(lines) == 1 else f"{noun}s"))
+        else:
+            meanings.append((word, f"{_SLICE_MEANINGS.get(letter, 'stage')} {numbers}"))
+    return meanings
