@@ -9,7 +9,8 @@ from ..workload.schedules.schedule import Pass
 from .timing import Timing
 
 _MAX_PASSES = 2400
-_MAX_MICROBATCHES, _MIN_MICROBATCHES = 48, 4
+_MAX_ROUND, _MIN_MICROBATCHES = 48, 4
+MAX_PASSES_A_STAGE = 48  # as many as a window has room to number
 
 
 class Timeline(NamedTuple):
@@ -18,6 +19,7 @@ class Timeline(NamedTuple):
     stage: Ints
     kind: Ints  # a Pass
     microbatch: Ints
+    chunk: Ints  # counted through the whole model
     start_s: Floats
     end_s: Floats
     next_stage: Ints  # where its result goes; its own stage if nowhere
@@ -37,17 +39,18 @@ class Timeline(NamedTuple):
         return shown_s + self.cut_s if shown_s > self.cut_at_s else shown_s
 
 
-def _microbatches_to_show(microbatches: int, stages: int, chunks: int) -> int:
-    room = max(min(_MAX_PASSES // (2 * chunks), _MAX_MICROBATCHES), _MIN_MICROBATCHES)
+def _microbatches_to_show(microbatches: int, stages: int, vpp: int, max_passes_a_stage: int) -> int:
+    room = max(min(_MAX_PASSES // stages, max_passes_a_stage) // (2 * vpp), _MIN_MICROBATCHES)
     if microbatches <= room:
         return microbatches
-    # Whole rounds, unless even one would be too much to draw.
-    return min(max(room // stages, 1) * stages, microbatches) if stages <= _MAX_MICROBATCHES else room
+    # Whole rounds, and two so that the steady state shows, unless even one would be too much to draw.
+    rounds = max(room // stages, 2 if 4 * stages * stages * vpp <= _MAX_PASSES else 1)
+    return min(rounds * stages, microbatches) if stages <= _MAX_ROUND else room
 
 
-def timeline_of(timing: Timing) -> Timeline:
+def timeline_of(timing: Timing, max_passes_a_stage: int = MAX_PASSES_A_STAGE) -> Timeline:
     program, layout, replica = timing.program, timing.program.shards.layout, timing.replica
-    shown = _microbatches_to_show(program.microbatches, layout.pp, layout.pp * layout.vpp)
+    shown = _microbatches_to_show(program.microbatches, layout.pp, layout.vpp, max_passes_a_stage)
     pipeline = timing.pipeline_of(replica, program.pipeline_of(shown))
     starts_s, ends_s = pipeline.pass_times_s(timing.stage_s[program.phase][:, [replica]])
     order, shown_s = pipeline.order, float(pipeline.played_s(starts_s, ends_s)[0])
@@ -62,6 +65,7 @@ def timeline_of(timing: Timing) -> Timeline:
         stage=order.stage,
         kind=order.kind,
         microbatch=order.microbatch,
+        chunk=order.chunk,
         start_s=starts_s[:, 0],
         end_s=ends_s[:, 0],
         next_stage=next_stage,

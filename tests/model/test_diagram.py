@@ -4,7 +4,8 @@ from shardscope.model import evaluate
 from shardscope.model.core.units import seconds_text
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.charts.marks import Bars
-from shardscope.model.present.charts.report_charts import step_time_chart, timeline_chart
+from shardscope.model.present.charts.report_charts import step_time_chart
+from shardscope.model.present.charts.timeline_chart import timeline_chart
 from shardscope.model.present.diagram.diagram import diagram_of
 from shardscope.model.scenario.records import cluster_of
 

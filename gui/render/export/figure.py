@@ -8,12 +8,13 @@ from PySide6.QtCore import QRectF
 from ....model import Report
 from ....model.formats.embedded import png_with_scenario, svg_with_scenario
 from ....model.formats.scenario_file import scenario_text
-from ....model.present.charts.marks import Bars, Chart
+from ....model.present.charts.marks import Chart
 from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
-from ..chart_painter import paint_chart
+from ..charts.frame import Frame, wanted_height_px
+from ..charts.painter import paint_chart
 from ..highlights import paint_notes
 from ..ink import Ink
 from ..key_figures import FIGURES_HEIGHT, paint_figures
@@ -63,8 +64,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
     natural = min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
     natural += _ROOM_FOR_NOTES * bool(report.scenario.notes and not options.area)
     if chart := options.chart:
-        is_rows = chart.y.low > chart.y.high and any(isinstance(mark, Bars) for mark in chart.marks)
-        natural = min(inner * 0.42 + 60, 80 + 50 * (chart.y.low - chart.y.high) if is_rows else np.inf)
+        natural = wanted_height_px(chart, inner, 0.9 * inner)
     body = fixed_height - header - footer if fixed_height else max(natural, 140)
     view = View.fitting(area, inner + 12, body, margin_px=6, max_scale=np.inf if options.area else 1.6)
 
@@ -78,7 +78,7 @@ def figure_of(report: Report, options: FigureOptions) -> Picture:
         for i, line in enumerate(sentence_lines):
             ink.text(line, _MARGIN, y + figures_height + 10 + 17 * i, 12, mood)
         if options.chart:
-            paint_chart(ink, options.chart, (_MARGIN, header, inner, body))
+            paint_chart(ink, Frame(options.chart, (_MARGIN, header, inner, body)))
         else:
             with ink.at(_MARGIN - 6, header):
                 if options.area:

@@ -18,7 +18,6 @@ from ..panels.widgets import Choice, button, column, holding, row
 from .plot import ChartView
 
 _ALGORITHMS = [(None, "As NCCL chooses"), ("ring", "Ring"), ("tree", "Tree"), ("nvls", "In-switch")]
-_TALL_CHARTS, _TALL_PX = ("bandwidth", "roofline", "latency", "collective"), 200  # two real axes need the room
 _MAX_GPUS_AT_ONCE = 1024  # for the bandwidth chart, whose routes take half a second on a new large system
 
 
@@ -78,6 +77,8 @@ class ChartTabs(QWidget):
         document = self._document
         before = document.report if document.is_previewing else document.baseline
         devices = selected_devices(document.shown, self._state.selection)
+        if not devices and document.scenario.measured:
+            devices = measured_devices(document.scenario)
         return ChartRequest(
             document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value()
         )
@@ -88,7 +89,6 @@ class ChartTabs(QWidget):
     def _choose(self, *_: object) -> None:
         is_collective = self.name == "collective"
         self._choices.setVisible(is_collective)
-        self.view.setMinimumHeight(_TALL_PX if self.name in _TALL_CHARTS else 0)
         self.show_time(self._time_s)
         self._state.show_collective((self.operation.value(), self.algorithm.value()) if is_collective else None)
         self._refresh()

@@ -6,7 +6,10 @@ from typing import NamedTuple
 from ...engine.report import Report
 from ...network.algorithms import Algorithm, Operation
 from . import report_charts
+from .bandwidth_chart import bandwidth_chart
 from .marks import Chart
+from .roofline_chart import roofline_chart
+from .timeline_chart import timeline_chart
 
 CHART_TITLES = {
     "time": "Step time",
@@ -17,12 +20,7 @@ CHART_TITLES = {
     "latency": "Latency",
     "collective": "Collective",
 }
-_OF_THE_REPORT_ALONE = {
-    "memory": report_charts.memory_chart,
-    "bandwidth": report_charts.bandwidth_chart,
-    "timeline": report_charts.timeline_chart,
-    "roofline": report_charts.roofline_chart,
-}
+_OF_THE_REPORT_ALONE = {"memory": report_charts.memory_chart, "bandwidth": bandwidth_chart, "roofline": roofline_chart}
 
 
 class ChartRequest(NamedTuple):
@@ -32,6 +30,7 @@ class ChartRequest(NamedTuple):
     devices: Sequence[int] = ()
     operation: Operation = "all_reduce"
     algorithm: Algorithm | None = None
+    width_px: float | None = None  # of a figure, which cannot be zoomed
 
 
 def chart_of(name: str, request: ChartRequest) -> Chart:
@@ -44,6 +43,8 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
                 if before
                 else [("Token" if report.tpot_s else "Step", report)]
             )
+        case "timeline":
+            return timeline_chart(report, request.width_px)
         case "latency":
             return report_charts.latency_chart(
                 report, before.scenario if before and before.runnable and request.is_preview else None

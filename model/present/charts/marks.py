@@ -1,4 +1,4 @@
-"""Charts as plain marks with colour roles. The window draws them with pyqtgraph, and exports with the painter."""
+"""Charts as plain marks with colour roles. One painter draws them, for the window and for exports."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats
-from ...core.units import number_text, seconds_text
+from ...core.units import number_text
+
+Ticks = tuple[tuple[float, str], ...]
+# A chart's "c0" to "c9" are not the chips' colours: greys are the GPU's own time, and purples are traffic.
+_CAUSES_BY_COLOUR = "compute", "tp", "pp", "cp", "dp", "ep", "optimizer", "bubble", "offload"
+CAUSE_COLOURS = {cause: f"c{i}" for i, cause in enumerate(_CAUSES_BY_COLOUR)}
 
 
 class Axis(NamedTuple):
@@ -16,17 +21,21 @@ class Axis(NamedTuple):
     title: str
     low: float
     high: float
-    ticks: tuple[tuple[float, str], ...]
+    ticks: Ticks  # the painter leaves out those that have no room
+    ticks_between: Callable[[float, float], Ticks] | None = None  # for a part of it; only then can it be zoomed
 
 
 class Bars(NamedTuple):
     name: str  # for the legend; empty keeps it out
-    colour: str  # a role that the theme resolves: "c0" to "c7", "text", "muted", "accent" or "danger"
+    colour: str  # a role that the theme resolves: "c0" to "c9", "text", "muted", "accent" or "danger"
     x0: Any
     x1: Any
     y0: Any
     y1: Any
     subject: Any = None  # what a click on it stands for
+    labels: Callable[[int], Sequence[str]] | None = None  # ways to name a bar, the fullest first
+    tip: Callable[[int], str] | None = None
+    is_hatched: bool = False
 
 
 class Line(NamedTuple):
@@ -50,9 +59,18 @@ class Dots(NamedTuple):
 class Heat(NamedTuple):
     """Cell [row, column] is centred on x = column, y = row."""
 
-    shares: Floats  # along the ramp; NaN is blank
+    shares: Floats  # from worst to best; NaN is blank
     levels: Sequence[tuple[str, float]]  # for the key: some values, with their shares
     tip: Callable[[int, int], str]
+    labels: Callable[[int, int], Sequence[str]]
+
+
+class Frames(NamedTuple):
+    """Outlines around some cells of a Heat."""
+
+    name: str
+    x: Any
+    y: Any
 
 
 class Note(NamedTuple):
@@ -63,7 +81,16 @@ class Note(NamedTuple):
     anchor: tuple[float, float] = (0.5, 0.5)  # the point of the text's box that stands at x, y
 
 
-Mark = Bars | Line | Dots | Heat | Note
+class Tag(NamedTuple):
+    """A label that finds free space near its point."""
+
+    text: str
+    x: float
+    y: float
+    colour: str = "text"
+
+
+Mark = Bars | Line | Dots | Heat | Frames | Note | Tag
 
 
 class Chart(NamedTuple):
@@ -72,25 +99,39 @@ class Chart(NamedTuple):
     y: Axis  # drawn upward from `low` to `high`, either of which may be the larger
     marks: list[Mark]
     caption: str = ""
+    row_px: float = 26  # the height that each row wants, where y is a `rows_axis`
+
+    @property
+    def rows(self) -> int:
+        """0 where y is a quantity."""
+        return max(round(self.y.low - self.y.high), 0)
 
 
 def empty_chart(title: str, caption: str) -> Chart:
     return Chart(title, Axis("", 0, 1, ()), Axis("", 0, 1, ()), [], caption)
 
 
+def _round_step(span: float, ticks: int) -> float:
+    rough = max(span, 1e-12) / ticks
+    power = 10 ** math.floor(math.log10(rough))
+    return min(step * power for step in (1, 2, 5, 10) if step * power >= rough)
+
+
 def linear_axis(
     title: str, high: float, low: float = 0.0, ticks: int = 5, text: Callable[[float], str] = "{:,.10g}".format
 ) -> Axis:
-    rough = max(high - low, 1e-12) / ticks
-    step = min(
-        s * 10 ** math.floor(math.log10(rough))
-        for s in (1, 2, 5, 10)
-        if s * 10 ** math.floor(math.log10(rough)) >= rough
-    )
+    step = _round_step(high - low, ticks)
     values = np.arange(math.ceil(low / step), math.floor(high / step + 1e-9) + 1) * step
     return Axis(
         title, low, max(high, low + step / 100), tuple((float(value), text(float(f"{value:.6g}"))) for value in values)
     )
+
+
+def whole_axis(title: str, highest: float, ticks: int = 5) -> Axis:
+    """From 0 to the first tick that is above every value."""
+    step = _round_step(highest, ticks)
+    count = math.floor(highest * 1.01 / step) + 1
+    return Axis(title, 0, count * step, tuple((i * step, f"{i * step:,.6g}") for i in range(count + 1)))
 
 
 def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], str] = number_text) -> Axis:
@@ -109,12 +150,13 @@ def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], st
     )
 
 
-def rows_axis(labels: Sequence[str], title: str = "", max_ticks: int = 8) -> Axis:
+def rows_axis(labels: Sequence[str], title: str = "", max_ticks: int = 128) -> Axis:
     """Row 0 on top."""
     step = math.ceil(len(labels) / max_ticks)
     return Axis(title, len(labels) - 0.5, -0.5, tuple((float(row), labels[row]) for row in range(0, len(labels), step)))
 
 
-def time_axis(longest_s: float) -> Axis:
+def time_axis(high_s: float, low_s: float = 0.0, ticks: int = 8) -> Axis:
     """The ticks carry the unit, which saves a short chart the row of a title."""
-    return linear_axis("", longest_s * 1.02, ticks=8, text=seconds_text)
+    scale, unit = (1, "s") if high_s >= 1 else (1e3, "ms") if high_s >= 1e-3 else (1e6, "µs")
+    return linear_axis("", high_s, low_s, ticks, lambda time_s: f"{time_s * scale:,.6g} {unit}")

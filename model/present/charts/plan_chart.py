@@ -35,7 +35,7 @@ def plan_chart(found: Plan, is_serving: bool) -> Chart:
     marks: list[Mark] = []
     for name, colour, chosen in (
         ("Too full or too slow" if is_serving else "Does not fit", "faint", ~columns["is_usable"]),
-        ("Fits", "c0", columns["is_usable"]),
+        ("Fits", "c6", columns["is_usable"]),
     ):
         indices = np.flatnonzero(chosen & is_shown)
         indices = indices[:: len(indices) // _MAX_DOTS + 1]

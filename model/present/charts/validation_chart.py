@@ -48,7 +48,7 @@ def validation_chart(predictions: list[Prediction], figure: str) -> Chart:
         marks.append(
             Dots(
                 family,
-                f"c{i}" if i < 8 else ("text", "danger", "accent")[i % 3],
+                f"rail{i}" if i < 8 else ("text", "danger", "accent")[i % 3],  # more hues than a chart's own
                 np.log10(values[rows, 0]),
                 np.log10(values[rows, 1]),
                 7,

@@ -1,0 +1,58 @@
+"""Each kernel's rate against its arithmetic intensity, under the GPU's two limits."""
+
+import numpy as np
+
+from ...core.units import GB, TERA, number_text, rate_text, seconds_text
+from ...cost.compute import kernels_by_layer
+from ...engine.report import Report
+from ...workload.operations import Phase
+from .marks import Chart, Dots, Line, Mark, Tag, empty_chart, log_axis
+
+_TITLE = "Roofline"
+_ONE_LABEL_DECADES = 0.1  # kernels of one family that lie closer than this share a label
+
+
+def roofline_chart(report: Report) -> Chart:
+    program = report.program
+    if program is None or not report.runnable:
+        return empty_chart(_TITLE, report.problems[0])
+    kind = report.cluster.kind_of[report.placement[0]]
+    gpu, inputs = report.cluster.gpu_kinds[kind], program.inputs[kind]
+    first = "Decode" if program.is_serving else "Forward pass"
+    phases: list[tuple[str, str, int, Phase]] = [(first, "c1", 9, program.phase)]
+    if program.is_serving:
+        phases.append(("Prefill", "c9", 7, "prefill"))
+    peak, memory_rate = inputs.gpu.linear_peak_flops_per_s / TERA, gpu.memory_GBps * GB / TERA
+    ridge = peak / memory_rate
+    dots: list[Dots] = []
+    tags: list[Tag] = []
+    for title, colour, size_px, phase in phases:
+        kernels = [kernel for of_layer in kernels_by_layer(inputs, phase).values() for kernel in of_layer]
+        kernels = [kernel for kernel in kernels if kernel.flops]
+        flops, moved_bytes, times_s = np.array([[k.flops, k.moved_bytes, k.time_s] for k in kernels], dtype=float).T
+        intensities, rates = flops / moved_bytes, flops / times_s / TERA
+        tips = [
+            f"{title}, {kernel.name}: {number_text(a)} FLOPs/byte, {number_text(b)} TFLOPS, {seconds_text(time_s)}"
+            for kernel, a, b, time_s in zip(kernels, intensities, rates, times_s, strict=True)
+        ]
+        dots.append(Dots(title, colour, np.log10(intensities), np.log10(rates), size_px, tips))
+        for i in np.argsort(-times_s).tolist():  # the longest first, in case there is no room for them all
+            name = next((word for word in ("experts", "MLP") if word in kernels[i].name), kernels[i].name)
+            x, y = dots[-1].x[i], dots[-1].y[i]
+            if not any(tag.text == name and np.hypot(tag.x - x, tag.y - y) < _ONE_LABEL_DECADES for tag in tags):
+                tags.append(Tag(name, x, y))
+    all_x, all_y = (10 ** np.concatenate(values) for values in zip(*((each.x, each.y) for each in dots), strict=True))
+    ends = min(ridge / 12, all_x.min() / 1.5), max(ridge * 10, all_x.max() * 3)
+    x, y = np.log10([ends[0], ridge, ends[1]]), np.log10([ends[0] * memory_rate, peak, peak])
+    y_axis = log_axis("TFLOPS", [*10**y, *all_y, 1.6 * peak], 4)
+    marks: list[Mark] = [
+        Line("", "muted", x[[1, 1]], [y_axis.low, y[1]], is_dashed=True),
+        Line(f"{gpu.name} at best", "text", x, y),
+        *dots,
+        Tag(f"{number_text(peak)} TFLOPS in {program.formats[kind].linear}", (x[1] + 3 * x[2]) / 4, y[1]),
+        Tag(f"memory, {rate_text(memory_rate * TERA)}", x[:2].mean(), y[:2].mean()),
+        Tag(f"ridge: {number_text(ridge)} FLOPs/byte", x[1], 0.92 * y_axis.low + 0.08 * y[1], "muted"),
+        *tags,
+    ]
+    caption = "Left of the ridge, memory is the limit."
+    return Chart(_TITLE, log_axis("FLOPs per byte", ends), y_axis, marks, caption)
