@@ -4,15 +4,16 @@ import argparse
 from typing import Any
 
 from ... import model
-from ...model import Scenario, ShardscopeError
+from ...model import Report, Scenario, ShardscopeError
 from ...model.analysis.planning.candidates import PINNABLE
 from ...model.core.units import parse_count
+from ...model.formats.atomic import write_atomically
 from ...model.formats.frameworks import FRAMEWORK_TITLES
 from ...model.formats.tables import csv_text, markdown_text
 from ...model.present.inspection.sections import Table
 from ...model.present.studies.study import Study
-from ..render.export.options import REPORT_FORMATS
-from .exporting import add_report_flags
+from ..render.export.options import FIGURE_FORMATS, REPORT_FORMATS
+from .exporting import add_figure_flags, add_report_flags, figure_options
 from .output import print_json, print_lines, print_table, print_text
 from .qt_guard import require_qt
 from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
@@ -41,10 +42,14 @@ def add_commands(command: Any) -> None:
     planner.add_argument("--megatron-only", action="store_true", help="training: only layouts that Megatron-LM runs")
     planner.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
     add_report_flags(comparer)
+    add_figure_flags(comparer)
     comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
     comparer.add_argument("--scaling", action="store_true", help="one scenario, over GPU counts")
     comparer.add_argument(
-        "-o", "--output", metavar="REPORT", help="also write a report on two scenarios, as .html or .md"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="also write a before-and-after figure (.svg, .png, .pdf, .drawio) or a report (.html, .md)",
     )
     budgeter.add_argument("--tokens", metavar="N", help="such as 1.4T")
     budgeter.add_argument("--price", type=float, help="of one GPU for an hour, in any currency")
@@ -137,6 +142,20 @@ def _advise(arguments: argparse.Namespace) -> None:
     _show(arguments, lambda: {"advice": [each.to_dict() for each in advice]}, table, summary)
 
 
+def _write_comparison(arguments: argparse.Namespace, before: Report, after: Report) -> None:
+    require_qt(for_window=False)
+    from ..render.export.backends import format_of
+    from ..render.export.figure import figure_bytes
+    from ..render.export.report import write_report
+
+    kind = format_of(arguments.output, (*FIGURE_FORMATS, *REPORT_FORMATS))
+    check_outputs(arguments, [arguments.output], kind, arguments.file)
+    if kind in REPORT_FORMATS:
+        write_report([before, after], arguments.output, arguments.image_files)
+    else:
+        write_atomically(arguments.output, figure_bytes(after, figure_options(arguments, before=before), kind))
+
+
 def _compare(arguments: argparse.Namespace) -> None:
     sweeps = [
         study
@@ -153,12 +172,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         )
     first, second = (scenario_from(arguments, file) for file in arguments.file)
     if arguments.output:
-        require_qt(for_window=False)
-        from ..render.export.backends import format_of
-        from ..render.export.report import write_report
-
-        check_outputs(arguments, [arguments.output], format_of(arguments.output, REPORT_FORMATS), arguments.file)
-        write_report([model.evaluate(first), model.evaluate(second)], arguments.output, arguments.image_files)
+        _write_comparison(arguments, model.evaluate(first), model.evaluate(second))
     _show_study(arguments, model.compare(first, second))
 
 

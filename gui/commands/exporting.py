@@ -1,11 +1,13 @@
 """Figures, reports and graphs."""
 
+from dataclasses import replace
 from functools import partial
 
 from ...model import ShardscopeError
 from ...model.formats.graph import graphml_bytes
-from ...model.present.charts.chart_menu import CHART_TITLES, chart_of
+from ...model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
 from ..render.export.figure import FigureOptions
+from ..render.export.options import SCREEN_WIDTH_MM
 from ..widgets.dialogs.base import show_error
 from ..widgets.dialogs.export import ExportDialog, Subject, copy_figure
 from ..widgets.dialogs.files import ask_where_to_save, write_when_made
@@ -14,15 +16,23 @@ from ..widgets.workspace import Workspace
 from .saving import suggested_stem
 
 
+def _with_chart(name: str, request: ChartRequest, options: FigureOptions) -> FigureOptions:
+    return replace(options, chart=chart_of(name, request._replace(width_px=options.width_px)))
+
+
 def export_figure(window: Workspace) -> None:
-    request, subjects = (
-        window.charts.request(),
-        dict[str, Subject]({"The whole system": None, "The current view": window.canvas.view.world}),
-    )
-    if area := window.canvas.scene.area_of(window.state.selection):
-        subjects["The selection"] = area
-    subjects |= {f"Chart: {title.lower()}": partial(chart_of, name, request) for name, title in CHART_TITLES.items()}
-    ExportDialog(window, window.document.report, window.state.look, subjects, suggested_stem(window)).open()
+    document, state, request = window.document, window.state, window.charts.request()
+    subjects: dict[str, Subject] = {
+        "The whole system": lambda options: options,
+        "The current view": partial(replace, area=window.canvas.view.world),
+    }
+    if area := window.canvas.scene.area_of(state.selection):
+        subjects["The selection"] = partial(replace, area=area)
+    if document.baseline and document.baseline.scenario != document.scenario:
+        subjects["Before and after"] = partial(replace, before=document.baseline)
+    subjects |= {f"Chart: {title.lower()}": partial(_with_chart, name, request) for name, title in CHART_TITLES.items()}
+    start = FigureOptions(look=state.look, selection=state.selection)
+    ExportDialog(window, document.report, start, subjects, suggested_stem(window)).open()
 
 
 def export_report(window: Workspace) -> None:
@@ -47,6 +57,9 @@ def copy_image(window: Workspace) -> None:
     options = FigureOptions(
         look=window.state.look,
         theme=window.state.theme.name,
+        width_mm=SCREEN_WIDTH_MM,
+        scale=2,
+        selection=window.state.selection,
         area=None if window.canvas.is_fitted else window.canvas.view.world,
     )
     copy_figure(window.document.report, options)

@@ -1,4 +1,4 @@
-"""What is drawn over the scene for the selection: outlines, a route, rings or a tree; and the notes."""
+"""What is drawn over the scene for the selection: outlines, a route, rings or a tree."""
 
 import numpy as np
 
@@ -8,19 +8,17 @@ from ...model.core.units import rate_text
 from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
 from ...model.network.pairs import find_route
-from ...model.network.parts import find_element
 from ...model.present.diagram.diagram import View
 from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import overlapping
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.inspection.sections import Selection
 from .ink import Ink, centres_of, grown
-from .lettering import text_width, wrapped
+from .lettering import text_width
 from .links import channel_segments, element_segments
 
 _MAX_RINGS_DRAWN = 8
 _MAX_BOLD_HOPS = 160
-_NOTE_WIDTH_PX, _NOTE_SIZE_PX = 190, 11
 
 
 def outline_devices(
@@ -106,43 +104,3 @@ def paint_collective(
     for i, hops in enumerate(collective.rings()[:_MAX_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):
         sources, targets = np.array(hops).T
         arrows(ink, centres[sources], centres[targets], f"c{(i + 1) % 8}", 16 + 7 * i)
-
-
-def paint_notes(ink: Ink, scene: Scene, view: View) -> None:
-    """Each callout stands near its part, where it covers the least of the other parts and callouts."""
-    level, canvas = scene.diagram.level(view), (0, 0, view.width_px, view.height_px)
-    if not scene.report.scenario.notes:
-        return
-    gpus, parts = scene.diagram.rects_at(level), scene.diagram.part_rects(level)
-    taken, weights = view.rects_px(np.vstack([gpus, parts])), np.repeat([1, 0.6], [len(gpus), len(parts)])
-    for note in scene.report.scenario.notes:
-        element = find_element(scene.diagram.cluster.wiring, note.at)
-        rect = view.rects_px(scene.diagram.element_rect(element))
-        if element.kind not in ("part", "leaf", "spine", "core") and len(
-            spots := element_segments(scene, view, level, (element,))[1]
-        ):
-            rect = np.append(spots[0], (0, 0))
-        if not len(overlapping(rect[None, :], canvas)):
-            continue
-        lines = wrapped(note.text, _NOTE_WIDTH_PX, _NOTE_SIZE_PX)
-        size = np.array([max(text_width(line, _NOTE_SIZE_PX) for line in lines) + 16, len(lines) * 15 + 10])
-        angles, reach = np.meshgrid(np.arange(12) * np.pi / 6 - np.pi / 3, (22, 60, 110, 170, 250))
-        away = np.column_stack([np.cos(angles.ravel()), np.sin(angles.ravel())])
-        corners = centres_of(rect) + away * (reach.reshape(-1, 1) + size / 2 + rect[2:] / 2) - size / 2
-        corners = np.maximum(np.minimum(corners, np.array(canvas[2:]) - size - 2), 2)
-        covered = (
-            (
-                np.minimum(corners[:, None] + size, taken[:, :2] + taken[:, 2:])
-                - np.maximum(corners[:, None], taken[:, :2])
-            )
-            .clip(0)
-            .prod(axis=2)
-        )
-        box = np.append(corners[(covered @ weights + reach.ravel()).argmin()], size)
-        tip = np.clip(centres_of(box), rect[:2], rect[:2] + rect[2:])
-        ink.lines([(*tip, *np.clip(tip, box[:2], box[:2] + size))], "text", 1.2)
-        ink.discs(tip, 2.5, "text")
-        ink.boxes(box, "field", "text", 5)
-        for i, line in enumerate(lines):
-            ink.text(line, box[0] + 8, box[1] + 12.5 + 15 * i, _NOTE_SIZE_PX)
-        taken, weights = np.vstack([taken, box]), np.append(weights, 20)

@@ -30,7 +30,8 @@ def png_with_scenario(png: bytes, text: str) -> bytes:
 
 def svg_with_scenario(svg: bytes, text: str) -> bytes:
     """In Base64, which no SVG editor reflows or re-encodes."""
-    return svg.replace(b"<defs>", _SVG_OPENING.encode() + base64.b64encode(text.encode()) + b"</metadata>\n<defs>", 1)
+    metadata = f"\n{_SVG_OPENING}{base64.b64encode(text.encode()).decode()}</metadata>"
+    return svg.replace(b"</desc>", b"</desc>" + metadata.encode(), 1)
 
 
 def _none_inside(kind: str) -> ShardscopeError:

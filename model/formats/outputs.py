@@ -13,6 +13,7 @@ from .scenario_file import scenario_from_text
 _OPENINGS = {
     "svg": rb"<\?xml.*?<desc>Drawn by Shardscope</desc>",
     "pdf": rb"%PDF.*?(?:Shardscope|" + "Shardscope".encode("utf-16-be") + b")",
+    "drawio": rb'<\?xml[^>]*>\s*<mxfile host="Shardscope"',  # draw.io names itself when it saves an edit
     "png": rb"\x89PNG",
     "gif": rb"GIF8",
     "html": rb'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>',

@@ -112,7 +112,7 @@ def test_the_dialog_exports_the_selection_and_copy_fills_the_clipboard(open_wind
     app.run("copy_image")
     assert QGuiApplication.clipboard().image().width() > 1000
     app.run("export")
-    app.dialog.form.show_values({"subject": "The selection", "legend": False})
+    app.dialog.choose(subject="The selection", legend=False)
     texts = texts_of(figure_bytes(app.document.report, app.dialog.options(), "svg"))
     assert ("GPU 2" in texts, "GPU 15" in texts, "Memory used" in texts) == (True, False, False)
     QGuiApplication.clipboard().clear()

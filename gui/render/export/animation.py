@@ -19,9 +19,11 @@ from ..lettering import elided
 from ..sprites import paint_frame
 from .backends import render_image
 from .figure import FigureOptions, figure_of
+from .options import SCREEN_WIDTH_MM
 
 _FRAMES_A_SECOND, _MAX_FRAMES = 12, 200
 _MAX_SHARDS_DRAWN = 3_000_000  # over all the frames
+_MAX_PIXELS = 2_000_000
 _CAPTION_PX = 28
 
 Pixels = NDArray[np.uint32]  # RGBX
@@ -43,7 +45,9 @@ class Film(NamedTuple):
 
 def shoot(report: Report, playback: Playback, options: FigureOptions, progress: Progress = unwatched) -> Film:
     """The figure is drawn once, and each frame over a copy of it."""
-    picture = figure_of(report, replace(options, chart=None, theme=options.theme.replace("transparent", "light")))
+    look, theme = options.look._replace(view="detailed"), options.theme.replace("transparent", "light")
+    width_mm = options.width_mm or {"page": SCREEN_WIDTH_MM, "column": SCREEN_WIDTH_MM / 2}.get(options.size)
+    picture = figure_of(report, replace(options, chart=None, look=look, theme=theme, width_mm=width_mm))
     assert picture.hall
     scene, (x, y, view) = Scene(report, options.look), picture.hall
     count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MAX_FRAMES)
@@ -53,6 +57,8 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
             f"A GIF of this step can show up to {_MAX_SHARDS_DRAWN // count:,} shards, not {shards:,}. "
             "Zoom in first, or pass --area."
         )
+    if picture.width_px * picture.height_px > _MAX_PIXELS:
+        raise ShardscopeError(f"A GIF can have up to {_MAX_PIXELS // 10**6} million pixels. Choose a smaller width.")
     still = render_image(picture._replace(height_px=picture.height_px + _CAPTION_PX), 1).convertToFormat(
         QImage.Format.Format_RGBX8888
     )
@@ -62,8 +68,9 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
         progress(len(changes) / count)
         image, frame = still.copy(), playback.frame(time_s)
         with QPainter(image) as painter:
+            painter.scale(picture.zoom, picture.zoom)
             ink = Ink(painter, picture.theme, is_export=True)
-            ink.text(elided(frame.caption, picture.width_px - 44, 13), 22, picture.height_px + _CAPTION_PX / 2 - 8, 13)
+            ink.text(elided(frame.caption, picture.width_px - 28, 13), 14, picture.height_px + _CAPTION_PX / 2 - 8, 13)
             with ink.at(x, y):
                 paint_frame(ink, scene, view, frame, playback.is_step)
         pixels = np.frombuffer(image.constBits(), np.uint32)

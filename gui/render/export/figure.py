@@ -1,33 +1,31 @@
 """A figure for a document: a title, key figures, the topology or a chart, a legend and the assumptions."""
 
+import math
 from dataclasses import dataclass, field
 
-import numpy as np
-from PySide6.QtCore import QRectF
-
-from ....model import Report
+from ....model import Report, ShardscopeError
+from ....model.core.units import plural
 from ....model.formats.embedded import png_with_scenario, svg_with_scenario
 from ....model.formats.scenario_file import scenario_text
 from ....model.present.charts.marks import Chart
-from ....model.present.diagram.diagram import View
-from ....model.present.diagram.scene import Look, Scene
+from ....model.present.diagram.scene import Look
 from ....model.present.diagram.wires import Rect
-from ....model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
+from ....model.present.inspection.headline import assumptions_line, job_summary, job_verdict, scenario_title
+from ....model.present.inspection.sections import Selection
+from ..callouts import MAX_CALLOUTS
 from ..charts.frame import Frame, wanted_height_px
 from ..charts.painter import paint_chart
-from ..highlights import paint_notes
-from ..ink import Ink
-from ..key_figures import FIGURES_HEIGHT, paint_figures
-from ..legend import LEGEND_HEIGHT, legend_rows, paint_legend
-from ..lettering import wrapped
-from ..painter import paint_scene
+from ..recording import Recorder
 from ..theme import THEMES
-from .backends import Picture, render
-from .options import SIZES_PX, THEME_NAMES
+from .backends import render
+from .body import Body, body_of
+from .options import DEFAULT_SCALE, MAX_WIDTH_MM, MIN_WIDTH_MM, SIZES, THEME_NAMES, Size
+from .panel import Framing
+from .picture import Picture, width_px_of, without_hidden_words
+from .words import Type, paint_key_figures, paint_paragraph, type_for
 
-_MARGIN = 22
-_MAX_TITLE_LINES = 3
-_ROOM_FOR_NOTES = 120  # half above the picture and half below
+_MAX_TITLE_LINES, _MAX_LINES = 3, 12
+_MAX_HEIGHT_WIDTHS = 1.15
 
 
 @dataclass(frozen=True)
@@ -39,70 +37,116 @@ class FigureOptions:
     look: Look = field(default_factory=Look)
     theme: str = THEME_NAMES[0]
     size: str = "page"
-    scale: float = 2.0
+    width_mm: float | None = None  # in place of the size's own; a slide keeps its shape
+    scale: float = DEFAULT_SCALE
     area: Rect | None = None  # of the hall; None is all of it
+    selection: Selection = field(default_factory=Selection)
+    unfolded: frozenset = frozenset()  # in the schematic
     chart: Chart | None = None  # in place of the topology
+    before: Report | None = None  # to stand beside the report
     carries_scenario: bool = True
 
+    @property
+    def paper(self) -> Size:
+        size, width_mm = SIZES[self.size], self.width_mm
+        if width_mm is None:
+            return size
+        if not MIN_WIDTH_MM <= width_mm <= MAX_WIDTH_MM:
+            raise ShardscopeError(f"A figure can be from {MIN_WIDTH_MM} to {MAX_WIDTH_MM:,} mm wide, not {width_mm:g}.")
+        return Size("", width_mm, size.height_mm and size.height_mm * width_mm / size.width_mm)
 
-def figure_of(report: Report, options: FigureOptions) -> Picture:
-    scene, (width, fixed_height) = Scene(report, options.look), SIZES_PX[options.size]
-    inner = width - 2 * _MARGIN
-    own_title = f"{options.chart.title}: {scenario_title(report)}" if options.chart else scenario_title(report)
-    title = own_title if options.title is None else options.title
-    title_size = 22 if inner > 600 else 16
-    title_lines = wrapped(title, inner, title_size, bold=True)[:_MAX_TITLE_LINES] if title else []
-    shows_figures = options.key_figures and report.scenario.model is not None
-    sentence, mood = verdict_sentence(report)
-    sentence_lines = wrapped(sentence, inner, 12) if shows_figures else []
-    footnote = wrapped(assumptions_line(report), inner, 10) if options.assumptions and report.scenario.model else []
-    figures_height = FIGURES_HEIGHT * bool(shows_figures and key_figures(report))
-    header = _MARGIN - 6 + len(title_lines) * 1.35 * title_size + figures_height + 17 * len(sentence_lines) + 8
-    legend_height = LEGEND_HEIGHT * legend_rows(scene, inner) * (options.legend and not options.chart)
-    footer = legend_height + 14 * len(footnote) + _MARGIN - 4
-    area = options.area or scene.diagram.hall.bounds
-    natural = min(inner * area[3] / area[2], 1.6 * area[3], 1.1 * width) + 12
-    natural += _ROOM_FOR_NOTES * bool(report.scenario.notes and not options.area)
-    if chart := options.chart:
-        natural = wanted_height_px(chart, inner, 0.9 * inner)
-    body = fixed_height - header - footer if fixed_height else max(natural, 140)
-    view = View.fitting(area, inner + 12, body, margin_px=6, max_scale=np.inf if options.area else 1.6)
+    @property
+    def width_px(self) -> int:
+        return width_px_of(self.paper.width_mm, self.paper.zoom)
 
-    def paint(ink: Ink) -> None:
-        y = _MARGIN - 6.0
-        for line in title_lines:
-            ink.text(line, _MARGIN, y + 0.65 * title_size, title_size, bold=True)
-            y += 1.35 * title_size
-        if figures_height:
-            paint_figures(ink, report, None, _MARGIN, y, inner)
-        for i, line in enumerate(sentence_lines):
-            ink.text(line, _MARGIN, y + figures_height + 10 + 17 * i, 12, mood)
-        if options.chart:
-            paint_chart(ink, Frame(options.chart, (_MARGIN, header, inner, body)))
-        else:
-            with ink.at(_MARGIN - 6, header):
-                if options.area:
-                    ink.painter.setClipRect(QRectF(0, 0, view.width_px, body))
-                paint_scene(ink, scene, view)
-                paint_notes(ink, scene, view)
-        if legend_height:
-            paint_legend(ink, scene, _MARGIN, header + body + LEGEND_HEIGHT / 2 + 2, inner, rows=4)
-        for i, line in enumerate(footnote):
-            ink.text(line, _MARGIN, header + body + legend_height + 11 + 14 * i, 10, "muted")
 
-    theme = THEMES.get(options.theme, THEMES["light"])
+def default_title(report: Report, options: FigureOptions) -> str:
+    title = scenario_title(report)
+    if options.before and (earlier := scenario_title(options.before)) != title:
+        return f"From {earlier} to {title}"
+    return f"{options.chart.title}: {title}" if options.chart else title
+
+
+def _paint_heading(ink: Recorder, report: Report, options: FigureOptions, width: float, sizes: Type) -> float:
+    title = default_title(report, options) if options.title is None else options.title
+    y = paint_paragraph(ink, title, 0, width, sizes.title, "text", _MAX_TITLE_LINES, bold=True)
+    if options.key_figures and report.scenario.model is not None:
+        y = paint_key_figures(ink, report, options.before, y + 3 * bool(y), width, sizes)
+        if options.before is None:  # or else each half has its own
+            sentence, mood = job_verdict(report)
+            y = paint_paragraph(ink, sentence, y, width, sizes.body, mood, _MAX_LINES)
+    return y + 0.8 * sizes.body * bool(y)
+
+
+def _footnote(report: Report, options: FigureOptions) -> str:
+    reports = [each for each in (options.before, report) if each and each.scenario.model and options.assumptions]
+    lines = [assumptions_line(each) for each in reports]
+    if len(reports) == 2 and job_summary(reports[0]) != job_summary(reports[1]):
+        lines[0] = f"Before: {job_summary(reports[0])}. After:"
+    else:
+        lines = lines[-1:]
+    if (left_out := len(report.scenario.notes) - MAX_CALLOUTS) > 0 and not options.chart:
+        lines.append(f"Up to {MAX_CALLOUTS} notes are drawn, which leaves out {plural(left_out, 'note')}.")
+    return " ".join(lines)
+
+
+def _chart_body(chart: Chart, framing: Framing, is_fixed: bool) -> Body:
+    ink, width, room_px = Recorder(framing.theme), framing.width_px, framing.max_height_px
+    height = wanted_height_px(chart, width, 0.9 * width, framing.text_px)
+    if is_fixed:
+        height = min(1.6 * height, room_px)
+    paint_chart(ink, Frame(chart, (0, 0, width, height), framing.text_px))
+    return Body(ink.shapes, [], height)
+
+
+def _compose(report: Report, options: FigureOptions, paper: Size) -> Picture:
+    theme, width_px = THEMES.get(options.theme, THEMES["light"]), width_px_of(paper.width_mm, paper.zoom)
+    sizes, margin = type_for(width_px), round(width_px * (0.025 if paper.height_mm else 0.014))
+    width, heading, foot = width_px - 2 * margin, Recorder(theme), Recorder(theme)
+    with heading.layer("Heading"), foot.layer("Footnote"):
+        heading_px = _paint_heading(heading, report, options, width, sizes)
+        foot_px = paint_paragraph(foot, _footnote(report, options), 4, width, sizes.small, "muted", _MAX_LINES)
+    foot_px *= bool(foot.shapes)
+    page_px = round(width_px * paper.height_mm / paper.width_mm) if paper.height_mm else 0
+    room_px = max(page_px - 2 * margin - heading_px - foot_px, 60) if page_px else _MAX_HEIGHT_WIDTHS * width
+    framing = Framing(theme, width, room_px, sizes.body, options.selection, options.area, options.unfolded)
+    if options.chart:
+        body = _chart_body(options.chart, framing, bool(page_px))
+    else:
+        reports = [each for each in (options.before, report) if each]
+        body = body_of(reports, options.look, framing, options.legend, options.key_figures, bool(page_px))
+    height_px = max(math.ceil(2 * margin + heading_px + body.height_px + foot_px - 0.5), page_px)
+    top = (height_px + heading_px - foot_px - body.height_px) / 2
+    shapes = [
+        shape.moved(margin, y)
+        for block, y in ((heading, margin), (body, top), (foot, height_px - margin - foot_px))
+        for shape in block.shapes
+    ]
     return Picture(
-        title or scenario_title(report),
-        width,
-        round(header + body + footer),
+        options.title or default_title(report, options),
+        width_px,
+        height_px,
+        paper.width_mm,
+        paper.zoom,
         theme,
-        paint,
-        options.theme == "transparent",
-        None if options.chart else (_MARGIN - 6, header, view),
+        None if options.theme == "transparent" else theme.colour("canvas"),
+        without_hidden_words(shapes),
+        [part.moved(margin, top) for part in body.parts],
+        body.hall and (body.hall[0] + margin, body.hall[1] + top, body.hall[2]),
     )
 
 
+def figure_of(report: Report, options: FigureOptions) -> Picture:
+    """A slide that is too full for its large type takes the ordinary one."""
+    picture = _compose(report, options, paper := options.paper)
+    if paper.height_mm and paper.zoom > 1 and picture.height_mm > paper.height_mm + 0.5:
+        return _compose(report, options, paper._replace(zoom=1))
+    return picture
+
+
 def figure_bytes(report: Report, options: FigureOptions, file_format: str) -> bytes:
+    """A before-and-after figure carries neither of its scenarios."""
     data = render(figure_of(report, options), file_format, options.scale)
     embed = {"png": png_with_scenario, "svg": svg_with_scenario}.get(file_format)
-    return embed(data, scenario_text(report.scenario)) if embed and options.carries_scenario else data
+    carries = options.carries_scenario and options.before is None
+    return embed(data, scenario_text(report.scenario)) if embed and carries else data

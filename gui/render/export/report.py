@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -21,13 +22,14 @@ from ....model.present.inspection.sections import Section, Table
 from ....model.present.inspection.spec_sheet import overview, sources_section
 from .backends import format_of
 from .figure import FigureOptions, figure_bytes
-from .options import REPORT_FORMATS
+from .moves import moves_between
+from .options import REPORT_FORMATS, SCREEN_WIDTH_MM
 
 _MEDIA_TYPES = {"svg": "svg+xml", "png": "png"}
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
 h2 { border-bottom: 1px solid #cfd5df; margin-top: 1.8em; }
-img { max-width: 100%; }
+img { max-width: 100%; height: auto; }
 table { border-collapse: collapse; margin: 0.6em 0 1.2em; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; vertical-align: top; padding: 3px 22px 3px 0; border-bottom: 1px solid #e9edf3; }
 th { color: #5a667c; }
@@ -47,11 +49,10 @@ class Image(NamedTuple):
 Block = Heading | Image | Table | str | list[str]  # a string is a paragraph, and a list is bulleted
 
 
-def _picture(report: Report, chart: Chart | None = None) -> Iterator[Block]:
+def _picture(report: Report, chart: Chart | None = None, before: Report | None = None) -> Iterator[Block]:
     if chart is None or chart.marks:
-        options = FigureOptions(
-            title="", key_figures=False, assumptions=False, chart=chart, carries_scenario=chart is None
-        )
+        options = FigureOptions(title="", key_figures=False, assumptions=False, width_mm=SCREEN_WIDTH_MM, scale=2)
+        options = replace(options, chart=chart, before=before, carries_scenario=chart is None)
         yield Image(chart.title if chart else scenario_title(report), partial(figure_bytes, report, options))
 
 
@@ -102,6 +103,8 @@ def _blocks(reports: Sequence[Report]) -> Iterator[Block]:
         return
     study = compare(*(report.scenario for report in reports))
     yield from (f"{study.table.title}.", study.summary, *_picture(reports[0], study.chart), study.table)
+    if len(moves_between(*reports)):
+        yield from _picture(reports[1], before=reports[0])
     for letter, report in zip("AB", reports, strict=True):
         yield Heading(2, f"{letter}: {scenario_title(report)}")
         yield from _scenario_blocks(report, 3)

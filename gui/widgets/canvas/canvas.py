@@ -25,7 +25,8 @@ from ....model.present.diagram.wires import Rect, containing
 from ....model.present.inspection.facts import groups_of_rank, selected_devices
 from ....model.present.inspection.jobs import job_on, selection_of, shards_on
 from ....model.present.inspection.sections import Selection
-from ...render.highlights import paint_collective, paint_notes, paint_selection
+from ...render.callouts import callouts_of, paint_callouts
+from ...render.highlights import paint_collective, paint_selection
 from ...render.ink import Ink
 from ...render.legend import LEGEND_HEIGHT, paint_legend
 from ...render.overlays import minimap_of, paint_minimap, paint_notice
@@ -148,7 +149,7 @@ class Canvas(QWidget):
                     ink, self.scene, self.view, selected_devices(self.scene.report, state.selection), *state.collective
                 )
             paint_selection(ink, self.scene, self.view, state.selection, shows_route=not state.collective)
-            paint_notes(ink, self.scene, self.view)
+            paint_callouts(ink, callouts_of(self.scene, self.view))
         self._picture_view, self._picture_s = self.view, time.perf_counter() - started
         self._settle_timer.stop()
 

@@ -1,0 +1,113 @@
+"""The middle of a figure: one drawing, or one from before and one from after, and their legend."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ....model import Report
+from ....model.core.units import plural
+from ....model.present.diagram.diagram import View
+from ....model.present.diagram.scene import Look, Scene
+from ....model.present.inspection.headline import job_verdict
+from ....model.present.inspection.sections import Selection
+from ..callouts import room_among
+from ..legend import LEGEND_HEIGHT, legend_rows, paint_legend
+from ..recording import Recorder, Shape
+from .moves import moves_between, paint_moves
+from .panel import Framing, Panel, detailed_panel, with_notes
+from .picture import Part
+from .words import paint_paragraph
+
+_GUTTER_PX = 16
+_MIN_HALF_PX = 285
+_MAX_FITTINGS = 3
+
+
+class Body(NamedTuple):
+    shapes: list[Shape]
+    parts: list[Part]
+    height_px: float
+    hall: tuple[float, float, View] | None = None
+
+
+def _panels(scenes: Sequence[Scene], framing: Framing) -> list[Panel]:
+    """A selection is of the last scene."""
+    plain = framing._replace(selection=Selection())
+    return [detailed_panel(scene, framing if scene is scenes[-1] else plain) for scene in scenes]
+
+
+def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
+    moves, marked = moves_between(*(panel.scene.report for panel in panels)), []
+    for is_after, panel in enumerate(panels):
+        panel, ink = panel.at_top(), Recorder(framing.theme)
+        room = room_among(panel.shapes, framing.width_px, panel.height_px) if is_after and len(moves) else None
+        paint_moves(ink, moves, panel.device_rects + (*panel.corner, 0, 0), panel.scene.report.cluster.unit_of, room)
+        marked.append(panel._replace(shapes=panel.shapes + ink.shapes))
+    return marked
+
+
+def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict: bool) -> tuple[list[Shape], float]:
+    ink, report, size_px = Recorder(framing.theme), reports[half], framing.text_px
+    title = ("Before", "After")[half]
+    if half and (moved := len(moves_between(*reports))):
+        title += f": {plural(moved, 'shard')} moved"
+    elif reports[0].cluster.wiring.title != reports[1].cluster.wiring.title:
+        title += f": {report.cluster.wiring.title}"
+    with ink.layer("Heading"):
+        ink.lines([(0, 1, framing.width_px, 1)], "border", 0.8)
+        y = paint_paragraph(ink, title, 4, framing.width_px, size_px + 1, "text", 2, bold=True)
+        if has_verdict and report.scenario.model:
+            sentence, mood = job_verdict(report)
+            y = paint_paragraph(ink, sentence, y, framing.width_px, size_px, mood, 8)
+    return ink.shapes, y + 6
+
+
+def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixed: bool) -> tuple[Body, list[Panel]]:
+    half = framing._replace(width_px=(framing.width_px - _GUTTER_PX) / 2)
+    is_abreast = half.width_px >= _MIN_HALF_PX and is_fixed
+    framing = half if is_abreast else framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.7))
+    captions = [_caption([scene.report for scene in scenes], i, framing, has_verdicts) for i in range(2)]
+    tallest_px = max(height for _, height in captions)
+    framing = framing._replace(max_height_px=max(framing.max_height_px - tallest_px, 40))
+    panels = [with_notes(panel, framing) for panel in _with_moves(_panels(scenes, framing), framing)]
+    shapes, parts, y, height_px = [], [], 0.0, 0.0
+    for i, (panel, (caption, caption_px)) in enumerate(zip(panels, captions, strict=True)):
+        x = i * is_abreast * (framing.width_px + _GUTTER_PX)
+        top = y + caption_px
+        if is_abreast:  # the drawings stand level, whatever is above them
+            top = tallest_px + max(each.corner[1] for each in panels) - panel.corner[1]
+        shapes += [*(shape.moved(x, y) for shape in caption), *panel.moved(x, top).shapes]
+        parts += [Part(f"{('before', 'after')[i]} {name}", rect).moved(x, top) for name, rect in panel.parts]
+        height_px = max(height_px, top + panel.height_px)
+        y = 0.0 if is_abreast else height_px + _GUTTER_PX / 2
+    return Body(shapes, parts, height_px), panels
+
+
+def _single(scene: Scene, framing: Framing) -> tuple[Body, list[Panel]]:
+    panel = with_notes(_panels([scene], framing)[0], framing)
+    return Body(panel.shapes, panel.parts, panel.height_px, panel.view and (*panel.corner, panel.view)), [panel]
+
+
+def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
+    ink, scene = Recorder(framing.theme), panels[-1].scene
+    rows = legend_rows(scene, framing.width_px)
+    with ink.layer("Legend"):
+        paint_legend(ink, scene, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px, rows)
+    return body._replace(
+        shapes=body.shapes + ink.shapes, height_px=body.height_px + (4 + rows * LEGEND_HEIGHT) * bool(rows)
+    )
+
+
+def body_of(
+    reports: Sequence[Report], look: Look, framing: Framing, has_legend: bool, has_verdicts: bool, is_fixed: bool
+) -> Body:
+    """On a page of fixed height, the drawing is made smaller by what its legend and notes turn out to take."""
+    scenes, room_px, fittings = [Scene(report, look) for report in reports], framing.max_height_px, 0
+    while True:
+        body, panels = (
+            _single(scenes[0], framing) if len(scenes) == 1 else _pair(scenes, framing, has_verdicts, is_fixed)
+        )
+        body = _with_legend(body, panels, framing) if has_legend else body
+        if not is_fixed or body.height_px <= room_px or fittings == _MAX_FITTINGS:
+            return body
+        smaller_px = max(min(framing.max_height_px, body.height_px) - (body.height_px - room_px) - 2 * 4**fittings, 40)
+        framing, fittings = framing._replace(max_height_px=smaller_px), fittings + 1

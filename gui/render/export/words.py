@@ -1,0 +1,60 @@
+"""What a figure says above and below its picture."""
+
+from typing import NamedTuple
+
+from ....model import Report
+from ....model.present.inspection.headline import changes_between, key_figures
+from ..ink import Ink
+from ..lettering import elided, text_width, wrapped
+
+_LEADING = 1.3
+
+
+class Type(NamedTuple):
+    """Sizes in pixels, of which 8 make 6 points."""
+
+    title: int
+    figure: int
+    body: int
+    small: int
+
+
+def type_for(width_px: float) -> Type:
+    return Type(11, 10, 8, 8) if width_px < 480 else Type(14, 13, 9, 8) if width_px < 900 else Type(21, 18, 12, 10)
+
+
+def paint_paragraph(
+    ink: Ink, text: str, y: float, width: float, size_px: int, colour: str, max_lines: int, bold: bool = False
+) -> float:
+    """From the left edge, and from y down. Returns the y below it."""
+    lines = wrapped(text[: 400 * max_lines], width, size_px, bold) if text else []
+    if len(lines) > max_lines:
+        lines[max_lines - 1 :] = [elided(" ".join(lines[max_lines - 1 :]), width, size_px, bold)]
+    for i, line in enumerate(lines):
+        ink.text(line, 0, y + (i + 0.5) * _LEADING * size_px, size_px, colour, bold=bold)
+    return y + len(lines) * _LEADING * size_px
+
+
+def paint_key_figures(ink: Ink, report: Report, before: Report | None, y: float, width: float, sizes: Type) -> float:
+    """In as many rows as they need. Against an earlier report, each has what it was and its change."""
+    earlier = {figure.key: figure for figure in key_figures(before)} if before else {}
+    changes = changes_between(report, before) if before else {}
+    x, row_px, figures = 0.0, 1.25 * sizes.figure + 1.3 * sizes.small + 4, key_figures(report)
+    for figure in figures:
+        runs = [(figure.text, sizes.figure, figure.mood, True)]
+        if (was := earlier.get(figure.key)) and (change := changes[figure.key]).mood != "muted":
+            old = was.text.removesuffix(figure.text[figure.text.find(" of ") :]) if " of " in was.text else was.text
+            runs = [(f"{old} →", sizes.figure, "muted", False), *runs, (change.text, sizes.body, change.mood, True)]
+        label = elided(figure.label, width, sizes.small)
+        needed = max(
+            sum(text_width(text, size, bold) + 4 for text, size, _, bold in runs), text_width(label, sizes.small)
+        )
+        if x and x + needed > width:
+            x, y = 0.0, y + row_px
+        cursor = x
+        for text, size_px, colour, bold in runs:
+            middle = y + 0.625 * sizes.figure + 0.35 * (sizes.figure - size_px)  # on one baseline
+            cursor += ink.text(text, cursor, middle, size_px, colour, bold=bold) + 4
+        ink.text(label, x, y + 1.25 * sizes.figure + 0.65 * sizes.small, sizes.small, figure.mood or "muted")
+        x += needed + 1.3 * sizes.figure
+    return y + row_px * bool(figures)
