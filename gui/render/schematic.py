@@ -1,0 +1,170 @@
+"""Draws a schematic, on screen and in every export."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from ...model.engine.memory_use import TIGHT_SHARE
+from ...model.network.parts import Element
+from ...model.present.diagram.diagram import View
+from ...model.present.schematic.filling import ALARM, EMPTY
+from ...model.present.schematic.folds import STACK_EM
+from ...model.present.schematic.layout import FRAME_KINDS
+from ...model.present.schematic.schematic import Schematic
+from ...model.present.schematic.sheet import Label, Link, Mark, Part
+from .chips import chip_role, paint_chips
+from .ink import CENTRE, Ink, by_key
+from .theme import LINK_WIDTHS_PX
+
+_USUAL_TEXT_PX = 11  # the type beside which lines have their usual widths
+_MIN_LINE_PX = 0.6
+_MIN_SHOWN_TEXT_PX = 4
+_BACKDROPS = ("pod", "group", "unit", "tray")
+_MARK_COLOURS = {"failed": "danger", "slowed": "warning"}
+# Each within a disc of radius 1: strokes, or a filled outline.
+_STROKES = {
+    "failed": [(-0.42, -0.42, 0.42, 0.42), (-0.42, 0.42, 0.42, -0.42)],
+    "moved": [(-0.55, 0, 0.5, 0), (0.08, -0.45, 0.53, 0), (0.08, 0.45, 0.53, 0)],
+    "note": [(-0.45, -0.3, 0.45, -0.3), (-0.45, 0.3, 0.15, 0.3)],
+    "split": [(0, -0.5, 0, 0.5), (-0.5, 0, 0.5, 0)],
+    "fold": [(-0.45, 0, 0.45, 0)],
+    "unfold": [(-0.45, 0, 0.45, 0), (0, -0.45, 0, 0.45)],
+}
+_OUTLINES = {
+    "slowed": [(-0.55, -0.32), (0.55, -0.32), (0, 0.6)],
+    "bottleneck": [(-0.48, -0.58), (0.48, -0.58), (0.08, 0), (0.48, 0.58), (-0.48, 0.58), (-0.08, 0)],
+    "kept": [(-0.4, 0), (0, -0.4), (0.4, 0), (0, 0.4)],
+}
+
+
+def paint_schematic(ink: Ink, schematic: Schematic, view: View) -> None:
+    painter = SchematicPainter(ink, schematic, view)
+    painter.paint_hardware()
+    painter.paint_report()
+
+
+class SchematicPainter:
+    def __init__(self, ink: Ink, schematic: Schematic, view: View) -> None:
+        self._ink, self._schematic, self._view = ink, schematic, view
+        self._draft = schematic.layout.draft
+        self._em = schematic.text_px * view.scale
+        self._pen_px = max(self._em / _USUAL_TEXT_PX, _MIN_LINE_PX)
+
+    def paint_hardware(self) -> None:
+        """All that stays as it is while shards are dragged."""
+        ink, parts = self._ink, self._schematic.parts
+        with ink.layer("Backdrop"):
+            self._paint_parts(part for part in parts if part.kind in _BACKDROPS)
+        with ink.layer("Links"):
+            self._paint_links(self._schematic.links)
+        with ink.layer("Parts"):
+            self._paint_parts(part for part in parts if part.kind not in _BACKDROPS)
+            self._write(self._draft.labels)
+        with ink.layer("Labels"):
+            self._paint_links(self._draft.keys)
+            self._paint_marks(mark for mark in self._draft.marks if mark.kind == "junction" or not ink.is_export)
+
+    def paint_report(self) -> None:
+        ink, filling = self._ink, self._schematic.filling
+        with ink.layer("Parts"):
+            self._paint_swatches()
+            self._paint_gpus()
+            self._write(filling.labels)
+        with ink.layer("Faults"):
+            self._paint_marks(filling.marks)
+
+    def _paint_parts(self, parts: Iterable[Part]) -> None:
+        ink, faults, batches = self._ink, self._schematic.scene.faults, defaultdict(list)
+        for part in parts:
+            health = faults.get(part.elements[0]) if len(part.elements) == 1 else None
+            outline = part.outline if health is None else "warning" if health else "danger"
+            radius_em = 0.5 if part.kind in FRAME_KINDS else 0.15 if part.kind in ("bus", "cell") else 0.28
+            step = STACK_EM * self._schematic.text_px * (0.5 if part.kind == "fold" else 0.36)
+            for behind in range(2 * part.is_stack, -1, -1):
+                x, y, width, height = part.rect
+                style = part.kind, -behind, part.fill, outline, radius_em, health == 0
+                batches[style].append((x + behind * step, y + behind * step, width, height))
+        for (_, _, fill, outline, radius_em, is_failed), rects in batches.items():
+            width_px = max(0.9 * self._pen_px, _MIN_LINE_PX) if ink.is_export else 1
+            rects_px = self._view.rects_px(np.array(rects))
+            if not ink.is_export and len(rects) < 4:  # so that a thin outline lies on whole pixels
+                rects_px = rects_px.round() + np.array((0.5, 0.5, -1, -1)) * (outline is not None)
+            ink.boxes(rects_px, fill, outline, radius_em * self._em, width_px, is_failed)
+
+    def _paint_links(self, links: Iterable[Link]) -> None:
+        health, batches = self._schematic.cluster.health, defaultdict(list)
+        for link in links:
+            is_dead = bool(health.of_element and link.elements) and all(map(self._is_dead, link.elements))
+            width_px = max(LINK_WIDTHS_PX[link.technology] * link.weight * self._pen_px, _MIN_LINE_PX)
+            batches[is_dead, "danger" if is_dead else link.colour, round(float(width_px), 1)].append(link.points)
+        for (is_dead, colour, width_px), paths in sorted(batches.items()):
+            if self._ink.is_export:
+                for path in paths:
+                    self._ink.polyline(self._view.points_px(np.array(path)), colour, width_px, is_dead)
+            else:
+                segments = np.array([(*start, *end) for path in paths for start, end in pairwise(path)])
+                self._ink.lines(self._view.points_px(segments), colour, width_px, is_dead)
+
+    def _is_dead(self, element: Element) -> bool:
+        health, (kind, index, owner) = self._schematic.cluster.health, element
+        match kind:
+            case "link":
+                return owner in health.links_of_unit and health.links_of_unit[owner][index] == 0
+            case "uplink":
+                return health.uplinks[owner, index % health.uplinks.shape[1]] == 0
+            case "leaf uplinks":
+                return not health.uplinks[index].any()
+            case _:
+                return health.spine_uplinks[index] == 0
+
+    def _write(self, labels: Iterable[Label]) -> None:
+        left, top, scale = self._view[:3]
+        for text, (x, y, width, height), size_px, colour, bold in sorted(labels, key=lambda label: label[2:]):
+            if (size := int(size_px * scale + 0.01)) >= _MIN_SHOWN_TEXT_PX:
+                self._ink.text(
+                    text, (x + width / 2 - left) * scale, (y + height / 2 - top) * scale, size, colour, CENTRE, bold
+                )
+
+    def _paint_swatches(self) -> None:
+        schematic, scene = self._schematic, self._schematic.scene
+        rects, colours = self._view.rects_px(schematic.filling.patches), schematic.filling.patch_colours
+        is_seen = rects[:, 3] > 0
+        for colour, batch in by_key(colours[is_seen], rects[is_seen]):
+            if colour != EMPTY:
+                self._ink.cells(batch, "danger" if colour == ALARM else chip_role(scene, colour))
+            elif self._draft.subject.has_shards:
+                self._ink.cells(batch, "faint")
+            else:
+                self._ink.boxes(batch, "gpu", "edge", 0, max(0.6 * self._pen_px, 0.5) if self._ink.is_export else 1)
+
+    def _paint_gpus(self) -> None:
+        ink, scene, layout, view = self._ink, self._schematic.scene, self._schematic.layout, self._view
+        devices, filling = layout.in_full, self._schematic.filling
+        is_used, rects = scene.count_on[devices] > 0, view.rects_px(self._schematic.device_rects[devices])
+        ink.boxes(rects[layout.is_instance], "part", None, 0.15 * self._em)
+        paint_chips(ink, scene, devices[is_used], view.rects_px(layout.full_chip_areas[is_used]), 0.22 * self._em)
+        is_gauged = is_used & (layout.gauges[:, 3] > 0)
+        bars, fill = view.rects_px(layout.gauges[is_gauged]), scene.report.memory_use.fill[devices[is_gauged]]
+        ink.cells(bars, "gauge")
+        bars[:, 2] *= np.minimum(fill, 1)
+        for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):
+            ink.cells(batch, ("muted", "warning", "danger")[state])
+        ink.boxes(rects[filling.is_alarmed[devices]], None, "danger", 0.28 * self._em, 1.5 * self._pen_px)
+
+    def _paint_marks(self, marks: Iterable[Mark]) -> None:
+        ink, batches = self._ink, defaultdict(list)
+        for kind, x, y, radius_px, colour in marks:
+            batches[kind, radius_px * self._view.scale, colour].append((x, y))
+        for (kind, radius_px, colour), points in batches.items():
+            centres, is_button = self._view.points_px(np.array(points)), kind in ("fold", "unfold")
+            fill = "canvas" if is_button else colour or _MARK_COLOURS.get(kind, "text")
+            ink.discs(centres, radius_px, fill, "edge" if is_button else None)
+            if kind in _STROKES:
+                strokes = np.tile(centres, 2)[:, None] + radius_px * np.array(_STROKES[kind])
+                ink.lines(
+                    strokes.reshape(-1, 4), "text" if is_button else "canvas", 1 if is_button else 0.24 * radius_px
+                )
+            for centre in centres if kind in _OUTLINES else ():
+                ink.polygon(centre + radius_px * np.array(_OUTLINES[kind]), "canvas")

@@ -1,0 +1,184 @@
+"""A schematic while it is laid out: its sheet, and the room kept on it for all that a report will fill in."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...core.arrays import Floats, Ints
+from ...network.cluster import Cluster
+from ...network.parts import Element
+from ..diagram.scene import Look
+from ..diagram.wires import Point, Rect
+from .differences import Remark, Topic, remark_on, sites_of
+from .sheet import Mark, Page, Part, Sheet
+
+ICON_EM = 1.3  # the indent of a remark
+RAIL_COLOURS = 8
+_NARROW_EM = 56
+
+
+class Subject(NamedTuple):
+    """All that a layout depends on, besides its page."""
+
+    cluster: Cluster
+    look: Look
+    in_full: frozenset[int]  # hosts
+    differences: Sequence[list[Topic]]  # of each report that the layout must serve
+    has_shards: bool
+    has_traffic: bool
+    rates: Sequence[Floats] = ()  # on every channel, in each of those reports
+
+
+class Port(NamedTuple):
+    """Where a cable comes down on a block."""
+
+    at: Point
+    part: str
+    rail: int | None  # None for all of them at once
+    elements: tuple[Element, ...] = ()
+
+
+class Drawn(NamedTuple):
+    bottom: float
+    ports: list[Port]
+
+
+class Block(Protocol):
+    """Something that takes any width between two, and is as tall as that makes it."""
+
+    gutter: float  # on its left, for words; no cable crosses it
+    min_width: float
+    max_width: float
+
+    def draw(self, x: float, y: float, width: float, beside: float = 0.0) -> Drawn:
+        """`beside` is the bottom of what stands on its left."""
+        ...
+
+
+class Zone(NamedTuple):
+    """A frame or fold, as the pointer meets it."""
+
+    rect: Rect
+    handle: Rect
+    carries: range | None  # GPUs
+    hosts: Ints  # those that a click on the handle folds, or the one that it unfolds
+    is_open: bool
+    has_devices: bool = False  # so that a drop anywhere in it goes to the nearest
+
+
+class Remarks(NamedTuple):
+    rect: Rect
+    is_one_unit: bool
+
+
+class Holdings(NamedTuple):
+    rect: Rect
+    devices: Ints
+
+
+class Meter(NamedTuple):
+    """Room for the rate that the busiest of some channels carries."""
+
+    rect: Rect
+    noun: str
+    channels: Ints
+    pooled: int = 1  # the trunks that each channel stands for
+
+
+class Draft(Sheet):
+    def __init__(self, subject: Subject, page: Page, em: int) -> None:
+        super().__init__(page, em)
+        self.subject = subject
+        self.cluster = cluster = subject.cluster
+        self.wiring = cluster.wiring
+        self.look = subject.look
+        self.sites = sites_of(self.wiring)
+        self.topics = [topic for topics in subject.differences for topic in topics]
+        self.is_narrow = page.width_px < _NARROW_EM * em
+        self.pad = (0.4 if self.is_narrow else 0.55) * em
+        self.gutter = em * float(np.clip(0.175 * page.width_px / em, 10.9, 19))
+        self.bounds: Rect = (0, 0, 0, 0)
+        self.is_wrapped = False
+        self.device_rects = np.zeros((cluster.devices, 4))
+        self.is_in_full = np.zeros(cluster.devices, dtype=bool)
+        self.gpus_in_full: dict[int, Rect] = {}
+        self.has_own_cell = np.zeros(cluster.devices, dtype=bool)
+        self.swatch_of_device = np.full(cluster.devices, -1)  # the patch of colour that shows a folded device's shard
+        self.swatch_rects: list[Floats] = []
+        self.zones: list[Zone] = []
+        self.holdings: list[Holdings] = []
+        self.meters: list[Meter] = []
+        self.remarks: list[Remarks] = []
+        self.remarks_of_site = np.full(self.sites.core + 1, -1)
+        self.home_of_remarks: list[str] = []  # the part that each is about
+        self.remark_anchors: dict[Element, Rect] = {}
+
+    def devices_of_hosts(self, hosts: Ints | Sequence[int]) -> Ints:
+        is_chosen = np.zeros(self.sites.hosts, dtype=bool)
+        is_chosen[hosts] = True
+        return np.flatnonzero(is_chosen[self.sites.host_of_gpu[self.cluster.gpu_of]])
+
+    def hosts_of_units(self, units: Ints | Sequence[int]) -> Ints:
+        is_chosen = np.zeros(self.wiring.units, dtype=bool)
+        is_chosen[units] = True
+        return np.flatnonzero(is_chosen[self.sites.unit_of_host])
+
+    def sites_of_units(self, units: Ints | Sequence[int]) -> Ints:
+        return np.concatenate([self.hosts_of_units(units), np.add(units, self.sites.first_unit)])
+
+    def rail_colour(self, rail: int | None) -> str:
+        return "network" if rail is None or self.wiring.fabric.rails == 1 else f"rail{rail % RAIL_COLOURS}"
+
+    def seat_in_full(self, gpu: int, rect: Rect) -> None:
+        """The instances of a split GPU stand one above another, under its name."""
+        devices = np.flatnonzero(self.cluster.gpu_of == gpu) if gpu in self.cluster.splits else [gpu]
+        self.device_rects[devices], self.is_in_full[devices] = rect, True
+        if gpu in self.cluster.splits:
+            x, y, width, height = rect
+            margin, step = 0.2 * self.em, (height - 1.7 * self.em) / len(devices)
+            for i, device in enumerate(devices):
+                self.device_rects[device] = (
+                    x + margin,
+                    y + 1.6 * self.em + i * step,
+                    width - 2 * margin,
+                    step - margin / 2,
+                )
+        self.gpus_in_full[gpu] = rect
+
+    def add_swatches(self, rects: Floats, devices: Ints, swatches: Ints) -> None:
+        self.swatch_of_device[devices] = swatches + sum(map(len, self.swatch_rects))
+        self.swatch_rects.append(rects)
+
+    def remark_lines(self, remark: Remark, width: float) -> list[str]:
+        return self.wrapped(remark.phrases, width - ICON_EM * self.em)
+
+    def keep_for_remarks(self, sites: Ints | Sequence[int], home: str, x: float, y: float, width: float) -> float:
+        """Returns the height that the remarks on these sites need."""
+        units = self.sites.unit_of_site[sites]
+        slot, is_one_unit, height = len(self.remarks), bool((units == units[0]).all()), 0.0
+        self.remarks_of_site[sites] = slot
+        for topics in self.subject.differences:
+            used = 0.0
+            for topic in topics:
+                if len(chosen := np.flatnonzero(self.remarks_of_site[topic.sites] == slot)):
+                    remark = remark_on(self.cluster, topic, chosen, is_one_unit)
+                    icon = x, y + used + 0.125 * self.em, self.em, self.em
+                    self.remark_anchors.update(dict.fromkeys(remark.elements, icon))
+                    used += len(self.remark_lines(remark, width)) * self.line_px
+            height = max(height, used)
+        self.remarks.append(Remarks((x, y, width, height), is_one_unit))
+        self.home_of_remarks.append(home)
+        return height
+
+    def add_frame(self, part: Part, handle: Rect, carries: range | None, hosts: Ints, can_fold: bool) -> None:
+        """Round something that is drawn in full."""
+        self.parts.append(part)
+        self.zones.append(Zone(part.rect, handle, carries, hosts if can_fold else hosts[:0], True, part.kind == "unit"))
+        if can_fold:
+            self.marks.append(Mark("fold", part.rect[0] + 0.1 * self.em, part.rect[1] + 0.1 * self.em, 0.45 * self.em))
+
+    def can_fold(self, hosts: Ints) -> bool:
+        """One of every kind of unit stays in full."""
+        kinds = {self.wiring.unit(self.sites.unit_of_host[host]) for host in self.subject.in_full - set(hosts.tolist())}
+        return kinds == set(self.wiring.kinds)

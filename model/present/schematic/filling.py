@@ -1,0 +1,185 @@
+"""What one report puts into the room that a layout has kept for it: colours, rates, remarks and marks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from ...core.arrays import Floats, Ints
+from ...core.units import plural, rate_text
+from ..diagram.names import gpu_name
+from ..diagram.scene import Scene
+from ..diagram.wires import Rect
+from .differences import Topic, remark_on
+from .draft import ICON_EM, Holdings, Meter
+from .folding import runs_text
+from .layout import Layout
+from .sheet import CENTRE, RIGHT, Label, Mark
+
+EMPTY, ALARM = -1, 99
+_MIN_BYTES_PER_S = 1.0
+_CORNERS = ((1, 0), (0, 0), (1, 1), (0, 1))
+
+
+class Filling:
+    def __init__(self, layout: Layout, scene: Scene, topics: Sequence[Topic]) -> None:
+        self._layout, self._draft, self._scene = layout, layout.draft, scene
+        self.labels: list[Label] = []
+        self.marks: list[Mark] = []
+        self.is_over = np.zeros(len(scene.count_on), dtype=bool)
+        self.is_over[scene.overflowing] = True
+        self.is_alarmed = self.is_over.copy()
+        self.is_alarmed[scene.stranded] = True
+        self.patches, self.patch_colours = self._patches()
+        self._label_gpus()
+        for holdings in self._draft.holdings:
+            self._tell_holdings(holdings)
+        if self._draft.meters and scene.report.link_loads.of_job:
+            self._read_meters(scene.report.link_loads.bytes_per_s(scene.look.traffic))
+        self._remark(topics)
+        self._mark(topics)
+
+    def _patches(self) -> tuple[Floats, Ints]:
+        """The swatches, with those of one colour that touch joined."""
+        scene, swatch_of = self._scene, self._draft.swatch_of_device
+        colours = np.full(len(self._layout.swatch_rects) + 1, EMPTY)  # the last is for what is drawn in full
+        colours[swatch_of[scene.chips.device]] = scene.colour_of_chip
+        colours[swatch_of[scene.placement]] = scene.colour_of_rank
+        colours[swatch_of[self.is_alarmed]] = ALARM
+        rects, colours = self._layout.swatch_rects, colours[:-1]
+        touches = np.abs(rects[1:, :2] - rects[:-1, :2] - rects[:-1, 2:] * (1, 0)).sum(axis=1) < 1e-6
+        starts = np.flatnonzero(np.append(True, ~touches | (colours[1:] != colours[:-1]))[: len(rects)])
+        patches = rects[starts]
+        patches[:, 2] = np.add.reduceat(rects[:, 2], starts) if len(starts) else 0
+        return patches, colours[starts]
+
+    def _label_gpus(self) -> None:
+        """Each one's memory, or what it is where it holds nothing; in one form for all of a size."""
+        draft, scene, layout = self._draft, self._scene, self._layout
+        rows: dict[tuple[int, str], list[tuple[Rect, Sequence[str]]]] = defaultdict(list)
+        for device, area, footer in zip(
+            layout.in_full.tolist(), layout.full_chip_areas.tolist(), layout.footers.tolist(), strict=True
+        ):
+            gpu = int(draft.cluster.gpu_of[device])
+            if scene.count_on[device] and footer[3]:
+                forms = scene.memory_texts(device)
+                rows[round(footer[2]), "danger" if self.is_over[device] else "muted"].append((footer, forms))
+            elif not scene.count_on[device] and gpu in draft.cluster.splits:
+                name = draft.cluster.splits[gpu][draft.cluster.instance_of[device]].name
+                rows[round(area[2]), "text"].append((area, [name, name.partition(".")[0]]))
+            elif not scene.count_on[device]:
+                name = gpu_name(draft.cluster.gpu_kinds[draft.cluster.kind_of[device]])
+                rows[-round(area[2]) - 1000 * int(draft.cluster.kind_of[device]), "muted"].append(
+                    (area, ["idle"] if draft.subject.has_shards else name[:2])
+                )
+        for (_, colour), alike in rows.items():
+            width = alike[0][0][2]
+            for texts in zip(*(forms for _, forms in alike), strict=False):
+                if all(draft.width(text, False, draft.small_px) <= width for text in texts):
+                    for text, ((x, y, _, height), _) in zip(texts, alike, strict=True):
+                        self.labels.append(
+                            draft.label(text, x + width / 2, y + height / 2, colour, CENTRE, size=draft.small_px)
+                        )
+                    break
+
+    def _holdings_forms(self, devices: Ints) -> Iterator[list[str]]:
+        """From the fullest to the briefest."""
+        scene, shards = self._scene, self._scene.report.shards
+        is_here = np.zeros(len(scene.count_on), dtype=bool)
+        is_here[devices] = True
+        ranks, axes = np.flatnonzero(is_here[scene.placement]), []
+        if shards and len(ranks):
+            for noun, size, of_rank in (
+                ("stage", shards.layout.pp, shards.mesh.stage_of),
+                ("replica", shards.layout.dp, shards.mesh.replica_of),
+            ):
+                held = np.flatnonzero(np.bincount(of_rank[ranks])) + 1
+                runs = runs_text(held, 2)
+                axes += [f"{noun}{'s' * (len(held) > 1)} {runs}" if runs else plural(len(held), noun)] * (size > 1)
+            axes = axes or [plural(len(ranks), "shard")]
+        jobs = np.flatnonzero(np.bincount(scene.chips.job[is_here[scene.chips.device]])) if scene.other_jobs else ()
+        others = [name for job, name in scene.other_jobs.items() if job in jobs]
+        idle, over = int((scene.count_on[devices] == 0).sum()), int(self.is_over[devices].sum())
+        stranded = int(self.is_alarmed[devices].sum()) - over
+        alarms = [f"{over:,} over memory"] * (over > 0) + [f"{stranded:,} cannot run"] * (stranded > 0)
+        if idle == len(devices):
+            yield ["idle"]
+        yield [*alarms, *axes, *others, *[f"{plural(idle, 'GPU')} idle"] * (idle > 0)]
+        others = [plural(len(others), "other job")] * bool(others)
+        yield [*alarms, *axes[:1], *others, *[f"{idle:,} idle"] * (idle > 0)]
+        yield [*alarms, *axes[:1], *others]
+        yield [*alarms, *axes, *others][:1]
+
+    def _tell_holdings(self, holdings: Holdings) -> None:
+        draft, (x, y, width, height) = self._draft, holdings.rect
+        room, lines = round(height / draft.line_px), []
+        for phrases in self._holdings_forms(holdings.devices):
+            lines = draft.wrapped([*(f"{phrase}," for phrase in phrases[:-1]), *phrases[-1:]], width)
+            if len(lines) <= room:
+                break
+        colour = "danger" if self.is_alarmed[holdings.devices].any() else "text"
+        for i, line in enumerate(lines[:room]):
+            self.labels.append(draft.label(line, x, y + (i + 0.5) * draft.line_px, colour))
+
+    def _readings(self, meter: Meter, rates: Floats) -> list[str]:
+        """Of the channel that is busy for the greatest share of the time; from the fullest form to the briefest."""
+        cluster = self._draft.cluster
+        channel = int(meter.channels[(rates[meter.channels] * cluster.s_per_byte[meter.channels]).argmax()])
+        carried, nominal = (rate_text(each[channel] / meter.pooled) for each in (rates, cluster.nominal_bytes_per_s))
+        share, busiest = f"{carried.removesuffix(nominal[-5:])} of {nominal}", f"busiest {meter.noun}"
+        forms = [
+            f"{busiest} carries {share}",
+            f"{busiest}: {share}",
+            f"{busiest}: {carried}",
+            f"busiest: {carried}",
+            carried,
+        ]
+        return forms if rates[channel] >= _MIN_BYTES_PER_S else ["no traffic"]
+
+    def _read_meters(self, rates: Floats) -> None:
+        draft, readings = self._draft, [(meter.rect, self._readings(meter, rates)) for meter in self._draft.meters]
+        too_long = [sum(draft.width(form) > rect[2] for form in forms) for rect, forms in readings]
+        for ((x, y, width, height), forms), skipped in zip(readings, too_long, strict=True):
+            text = forms[min(max(skipped, min(max(too_long), 2)), len(forms) - 1)]
+            self.labels.append(draft.label(text, x + width, y + height / 2, "text" if forms[1:] else "muted", RIGHT))
+
+    def _remark(self, topics: Sequence[Topic]) -> None:
+        """During a drag there may be more to say than the layout has room for. The marks still show it."""
+        draft, used = self._draft, defaultdict[int, int](int)
+        for topic in topics:
+            slots = draft.remarks_of_site[topic.sites]
+            for slot in np.flatnonzero(np.bincount(slots)).tolist():
+                (x, y, width, height), is_one_unit = draft.remarks[slot]
+                if used[slot] * draft.line_px >= height:
+                    continue
+                lines = draft.remark_lines(
+                    remark_on(draft.cluster, topic, np.flatnonzero(slots == slot), is_one_unit), width
+                )
+                if (used[slot] + len(lines)) * draft.line_px <= height + 0.01:
+                    y += (used[slot] + 0.5) * draft.line_px
+                    self.marks.append(Mark(topic.kind, x + 0.5 * draft.em, y, 0.5 * draft.em))
+                    colour = {"failed": "danger", "slowed": "warning"}.get(topic.kind, "text")
+                    for i, line in enumerate(lines):
+                        self.labels.append(draft.label(line, x + ICON_EM * draft.em, y + i * draft.line_px, colour))
+                    used[slot] += len(lines)
+
+    def _mark(self, topics: Sequence[Topic]) -> None:
+        """On a corner of each part that is drawn for itself, and on the middle of each such link."""
+        draft, layout = self._draft, self._layout
+        places: dict[Rect, dict[str, None]] = defaultdict(dict)
+        for topic in (topic for topic in topics if topic.kind not in ("split", "kept", "note")):
+            is_drawn = draft.is_in_full[topic.devices] | draft.has_own_cell[topic.devices]
+            rects = [tuple(rect) for rect in draft.device_rects[topic.devices[is_drawn]].tolist()]
+            for rect in filter(None, [*rects, *map(layout.drawn_rect, topic.elements)]):
+                places[rect][topic.kind] = None
+        for (x, y, width, height), kinds in places.items():
+            is_cell = 0 < height < 1.6 * draft.em and width < 2 * draft.em
+            for i, kind in enumerate(islice(kinds, 1 if is_cell else len(_CORNERS))):
+                radius = min(0.5 * draft.em, 0.5 * min(width, height) + 0.5) if is_cell else 0.5 * draft.em
+                if is_cell or not width:
+                    self.marks.append(Mark(kind, x + width / 2 + 2.1 * radius * i, y + height / 2, radius))
+                else:
+                    across, down = _CORNERS[i]
+                    shift = (0.1 - 0.2 * across) * draft.em, (0.4 * down - 0.2) * draft.em
+                    self.marks.append(Mark(kind, x + across * width + shift[0], y + down * height + shift[1], radius))
