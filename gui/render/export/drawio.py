@@ -118,7 +118,10 @@ class _Diagram:
         if rest and all(shape.words and _text_style(shape) == _text_style(rest[0]) for shape in rest):
             x, y, width, height = extent_of(rest)
             if np.abs(centres_of(rect) - (x + width / 2, y + height / 2)).max() < 1.5:
-                style |= _text_style(rest[0]) | {"align": "center"}
+                is_flush_left = rest[0].words is not None and rest[0].words.align == 0
+                style |= _text_style(rest[0]) | (
+                    {"spacingLeft": number(x - rect[0])} if is_flush_left else {"align": "center"}
+                )
                 text, rest = "\n".join(shape.words.text for shape in rest if shape.words), []
         self._vertex(layer, rect, style, text, id=cell)
         self._boxes.append((cell, rect, layer == "Backdrop"))
