@@ -1,13 +1,19 @@
 """GPUs from afar: a cell for each, in the colour of its chip."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ...model.core.arrays import Floats, Ints
 from ...model.core.caching import cached_on_owner
+from ...model.network.unit import Unit
 from ...model.present.diagram.diagram import Diagram, View
-from ...model.present.diagram.scene import Scene
+from ...model.present.diagram.link_classes import LinkClass, unit_link_classes
+from ...model.present.diagram.scene import IDLE, Scene, load_steps
 from .chips import chip_role
-from .ink import Ink, by_key, centres_of, grown
+from .hardware import hardware_in
+from .ink import CENTRE, Ink, by_key, centres_of, grown
+from .lettering import fitting
 
 RING_PX = 10
 _MAX_RINGS = 48
@@ -41,6 +47,51 @@ class Cells:
             colours[self.alarmed] = _ALARM
         self.colours = colours[self.shown]
 
+    @cached_property
+    def _bands(self) -> list[tuple[Unit, Ints, Floats, Ints]]:
+        """For each kind of unit that has NVLinks: its owners in view, their bands, and their busiest NVLink's load."""
+        diagram, bands = self.scene.diagram, []
+        wiring, hardware = diagram.cluster.wiring, hardware_in(diagram, self.view, self.scene.shows_rails)
+        for kind, owners in hardware.owners_by_kind:
+            unit = wiring.kinds[kind]
+            if len(pairs := np.flatnonzero(unit.channel_is_nvlink[::2])):
+                loads = self.scene.pair_load[wiring.first_channel[owners, None] // 2 + pairs].max(axis=1)
+                bands.append(
+                    (unit, owners, hardware.copies(diagram.hall.drawings[kind].far_band, owners), load_steps(loads))
+                )
+        return bands
+
+    @property
+    def bands(self) -> list[tuple[Unit, LinkClass]]:
+        return [(unit, unit_link_classes(unit)[0].key) for unit, *_ in self._bands]
+
+    @property
+    def link_classes(self) -> list[LinkClass]:
+        return [link_class for _, link_class in self.bands]
+
+    @property
+    def shows_load(self) -> bool:
+        return any((steps != IDLE).any() for *_, steps in self._bands)
+
+    @property
+    def has_idle(self) -> bool:
+        return bool((self.colours == _IDLE).any())
+
+    def _paint_bands(self, ink: Ink) -> None:
+        """A band stands for a unit's NVLinks, and carries its name."""
+        for unit, owners, rects, steps in self._bands:
+            width, height = rects[0, 2:].tolist()
+            last, noun = self.scene.diagram.cluster.wiring.units - 1, unit.machine.unit_noun.capitalize()
+            fit = fitting(
+                ((f"{noun} {last}",), (str(last),)), int(width - 2), int(height), int(np.clip(height * 0.55, 9, 13))
+            )
+            for step, batch in by_key(steps, rects):
+                role = "nvlink" if step == IDLE else f"r{step}"
+                ink.boxes(batch, f"pale {role}" if fit else role, role if fit else None)
+            for i in np.flatnonzero(ink.touches(rects)).tolist() if fit else ():
+                x, y = centres_of(rects[i]).tolist()
+                ink.text(f"{noun} {owners[i]}" if fit[0] == 0 else str(owners[i]), x, y, fit[1], "text", CENTRE)  # pyright: ignore[reportOptionalSubscript]
+
     def _marks(self) -> list[tuple[str, Floats]]:
         """What is ringed or outlined, by role."""
         diagram, far = self.scene.diagram, self.scene.diagram.far_device_rects
@@ -51,6 +102,7 @@ class Cells:
 
     def changes_from(self, before: "Cells") -> Floats:
         changed = [self.rects[self.colours != before.colours]]
+        changed += [new[2][new[3] != old[3]] for old, new in zip(before._bands, self._bands, strict=True)]
         old, new = (
             {(role, *rect) for role, rects in each._marks() for rect in rects.tolist()} for each in (before, self)
         )
@@ -60,6 +112,7 @@ class Cells:
     def paint(self, ink: Ink) -> None:
         if not len(self.rects):
             return
+        self._paint_bands(ink)
         wanted = ink.touches(self.rects)
         rects, size = self.rects[wanted], self.rects[0, 2:]
         if ink.is_export:
@@ -77,7 +130,7 @@ class Cells:
         """With no chips to show, the GPUs are the subject."""
         return "faint" if len(self.scene.chips.device) else "edge"
 
-    def paint_marks(self, ink: Ink) -> None:
+    def paint_alarms(self, ink: Ink) -> None:
         for role, rects in self._marks():
             if role == "danger" and not self.has_rings:
                 ink.hatch(rects, role, 7)

@@ -6,7 +6,7 @@ from ...model.core.arrays import Flags, Floats, Ints
 from ...model.present.diagram.chips import Forms, chip_rects, longest_chip_texts
 from ...model.present.diagram.scene import OTHER_JOBS, Scene
 from .ink import Ink, by_key, centres_of, grown
-from .lettering import fitting_all
+from .lettering import LINE_SPACING, fitting_all, text_width
 
 _MAX_NAME_LETTERS = 12
 
@@ -48,13 +48,17 @@ def paint_chips(
     for colour, batch in by_key(colours, rects):
         ink.boxes(batch, chip_role(scene, colour), None, radius_px)
     is_own = jobs == scene.report.number
-    ink.hatch(rects[is_own][scene.report.is_stranded[ranks[is_own]]], "danger", 5)
+    is_stranded = is_own.copy()
+    is_stranded[is_own] = scene.report.is_stranded[ranks[is_own]]
+    ink.hatch(rects[is_stranded], "danger", 5)
     worded = np.flatnonzero(np.ones(len(rows), dtype=bool) if is_worded is None else is_worded[place[on]])
     worded = worded[np.argsort(colours[worded], kind="stable")]
     others = {number: _job_forms(number, name) for number, name in scene.other_jobs.items()}
     fits: dict[tuple[bool, float, float], tuple[int, int] | None] = {}
-    columns = jobs, ranks, colours, centres_of(rects), rects[:, 2:].round(3)
-    for job, rank, colour, (x, y), (width, height) in zip(*(each[worded].tolist() for each in columns), strict=True):
+    columns = (
+        each[worded].tolist() for each in (jobs, ranks, colours, is_stranded, centres_of(rects), rects[:, 2:].round(3))
+    )
+    for job, rank, colour, is_hatched, (x, y), (width, height) in zip(*columns, strict=True):
         if (key := (job in others, width, height)) not in fits:
             fits[key] = (
                 fitting_all(tuple(others.values()), int(width - 2), int(height + 0.5), _type_px(width, height))
@@ -62,7 +66,10 @@ def paint_chips(
                 else chip_form(scene, width, height)
             )
         if fit := fits[key]:
-            forms = others.get(job) or scene.chip_texts(rank)
-            ink.paragraph(forms[fit[0]], x, y, fit[1], f"on {chip_role(scene, colour)}")
+            lines, role = (others.get(job) or scene.chip_texts(rank))[fit[0]], chip_role(scene, colour)
+            if is_hatched:  # the hatching stops short of the words
+                wide, tall = max(text_width(line, fit[1]) for line in lines), len(lines) * fit[1] * LINE_SPACING
+                ink.cells([(x - wide / 2, y - tall / 2, wide, tall)], role)
+            ink.paragraph(lines, x, y, fit[1], f"on {role}")
     if pinned := scene.report.scenario.placement.pinned:
         ink.discs(grown(rects[is_own & np.isin(ranks, pinned)], -1)[:, :2], 3, "text", "canvas")

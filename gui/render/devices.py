@@ -20,6 +20,7 @@ from .lettering import LINE_SPACING, fitting, fitting_all, text_width
 
 _MAX_ROUNDED_CHIPS = 260
 _MIN_OUTLINED_PX = 13
+_BARE_AMOUNT = 2  # among a scene's memory texts
 _WIDEST_MEMORY = ("888.8 GiB",), ("100%",)
 
 Fit = tuple[int, int] | None  # a form, and a type size
@@ -86,6 +87,8 @@ def device_frames(diagram: Diagram, view: View) -> DeviceFrames:
 
 
 class Devices:
+    link_classes, shows_load = (), False  # from close by, links are all lines
+
     def __init__(self, scene: Scene, view: View) -> None:
         self.scene = scene
         self.view = view
@@ -130,6 +133,11 @@ class Devices:
             fits.append((bool(in_header), in_header or fitting(forms, int(width - 3), int(height + 2), size_px, True)))
         return fits
 
+    @property
+    def has_amounts(self) -> bool:
+        """Whether an overflow is given as a bare number."""
+        return any(fit and fit[0] == _BARE_AMOUNT for _, fit in self._overflow_fits)
+
     @cached_property
     def _looks(self) -> Floats:
         """A row for each device in view, which changes when its picture does."""
@@ -153,17 +161,21 @@ class Devices:
         wanted = ink.touches(grown(frames.rects, 3))
         self._paint_split_gpus(ink, radius_px)
         ink.boxes(frames.rects, "gpu", "edge" if frames.rects[0, 3] >= _MIN_OUTLINED_PX else None, radius_px)
+        ink.cells(grown(frames.rects[wanted & self.is_over], -radius_px / 4), "pale danger")
         used = wanted & self.is_used
         _paint_gauges(ink, frames.inside.gauge[used], self.fill[used])
-        ink.hatch(frames.rects[wanted & self.is_over], ink.theme.faded("danger", 0.55))
         has_badge = np.zeros(len(frames.shown), dtype=bool)
         for group, (in_header, _) in zip(frames.groups, self._overflow_fits, strict=True):
             has_badge[group.members] = self.is_over[group.members] & (not in_header)
         chip_radius_px = 0.7 * radius_px * (len(frames.shown) < _MAX_ROUNDED_CHIPS)
         paint_chips(ink, self.scene, frames.shown[used], frames.inside.chips[used], chip_radius_px, ~has_badge[used])
-        ink.boxes(frames.rects[self.is_alarmed], None, "danger", radius_px, 2 if frames.rects[0, 2] > 30 else 1)
         for group, overflow in zip(frames.groups, self._overflow_fits, strict=True):
             self._paint_labels(ink, group, wanted, *overflow)
+
+    def paint_alarms(self, ink: Ink) -> None:
+        rects = self.frames.rects[self.is_alarmed & ink.touches(self.frames.rects)] if self.is_alarmed.any() else ()
+        for rect in rects:
+            ink.boxes(rect, None, "danger", min(6 * self.view.scale, 12), 2 if rect[2] > 30 else 1)
 
     def _paint_split_gpus(self, ink: Ink, radius_px: float) -> None:
         diagram = self.scene.diagram

@@ -22,7 +22,7 @@ _MAX_BOLD_HOPS = 160
 
 
 def outline_devices(
-    ink: Ink, scene: Scene, view: View, devices: Floats | list[int], colour: str = "accent", dashed: bool = False
+    ink: Ink, scene: Scene, view: View, devices: Floats | list[int], colour: str = "selection", dashed: bool = False
 ) -> None:
     level = scene.diagram.level(view)
     rects = view.rects_px(scene.diagram.rects_at(level)[devices])
@@ -39,24 +39,24 @@ def _paint_rate(ink: Ink, scene: Scene, view: View, device: int, text: str) -> N
     x, y, width, _ = view.rects_px(scene.diagram.rects_at(scene.diagram.level(view))[device]).tolist()
     size = text_width(text, 12, True) + 14
     badge = x + (width - size) / 2, y - 23, size, 19
-    ink.boxes(badge, "accent", None, 5)
-    ink.label([text], badge, 12, "on accent", bold=True)
+    ink.boxes(badge, "selection", None, 5)
+    ink.label([text], badge, 12, "on selection", bold=True)
 
 
 def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, shows_route: bool) -> None:
     level, devices = scene.diagram.level(view), selected_devices(scene.report, selection)
     if selection.elements:
         segments = element_segments(scene, view, level, selection.elements)[0]
-        ink.lines(segments, "accent", 2.5 if len(segments) < 100 else 1)
+        ink.lines(segments, "selection", 2.5 if len(segments) < 100 else 1)
         parts = [
             scene.diagram.element_rect(each)
             for each in selection.elements
             if each.kind in ("part", "leaf", "spine", "core")
         ]
-        ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "accent", 5, 2)
+        ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "selection", 5, 2)
     if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
-        segments = channel_segments(scene, view, level, route.channels)
-        ink.lines(segments, "accent", 2.5 if len(segments) < 60 else 1)
+        segments = channel_segments(scene, view, route.channels)
+        ink.lines(segments, "selection", 2.5 if len(segments) < 60 else 1)
         _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
     if len(selection.ranks) == 1 and scene.report.shards:
         grid = scene.report.shards.mesh
@@ -98,9 +98,9 @@ def paint_collective(
     except ShardscopeError:
         return  # the chart says why
     if chosen in ("nvls", "pat", "direct"):
-        ink.lines(channel_segments(scene, view, level, collective.routed.flows.channel), "accent")
+        ink.lines(channel_segments(scene, view, collective.routed.flows.channel), "selection")
         return
     centres = centres_of(view.rects_px(scene.diagram.rects_at(level)))
     for i, hops in enumerate(collective.rings()[:_MAX_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):
         sources, targets = np.array(hops).T
-        arrows(ink, centres[sources], centres[targets], f"c{(i + 1) % 8}", 16 + 7 * i)
+        arrows(ink, centres[sources], centres[targets], f"rail{i}", 16 + 7 * i)

@@ -13,19 +13,24 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
 
 from ...model.core.arrays import Flags, Floats
 from ...model.formats.tables import plain_line
+from .damage import Damage
 from .lettering import LINE_SPACING, MIN_TEXT_PX, fitting, font_of, static_text, text_height, text_width
 from .theme import Theme
 
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 _MAX_ROUNDED_BOXES = 260
-_MIN_STAMPED_BOXES, _STAMP_MARGIN_PX = 4, 2
+_MAX_STAMP_AREA, _STAMP_MARGIN_PX = 60_000, 2
 
 
 class Ink:
     """On screen, thin lines are cosmetic, which is several times faster. Exports need real pen widths."""
 
-    def __init__(self, painter: QPainter, theme: Theme, is_export: bool = False) -> None:
+    _damage: Damage | None = None
+
+    def __init__(self, painter: QPainter, theme: Theme, is_export: bool = False, damage: Damage | None = None) -> None:
+        """With `damage`, the painter is clipped to it, and what lies outside may be skipped."""
+        self._damage = damage
         self.painter = painter
         self.theme = theme
         self.is_export = is_export
@@ -57,7 +62,7 @@ class Ink:
 
     def touches(self, rects: Floats) -> Flags:
         """Which of these lie in what is being repainted. Whoever loops over thousands asks first."""
-        return np.ones(len(rects), dtype=bool)
+        return self._damage.touches(rects) if self._damage else np.ones(len(rects), dtype=bool)
 
     def _colour(self, colour: str | QColor) -> QColor:
         return self.theme.colour(colour) if isinstance(colour, str) else colour
@@ -75,10 +80,22 @@ class Ink:
         self.painter.setPen(pen)
 
     def lines(self, segments: Any, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
+        if len(segments) and colour and not (self.is_export or dashed):
+            segments = self._level_lines(np.asarray(segments, dtype=float), colour, width_px)
         if len(segments):
             self._set_pen(colour, width_px, dashed)
             batch = _batch(QLineF, segments)  # Qt gets a bare pointer, so the batch must outlive the call
             self.painter.drawLines(*batch.drawargs())
+
+    def _level_lines(self, segments: Floats, colour: str | QColor, width_px: float) -> Floats:
+        """Upright and level lines are filled as whole pixels, which is crisp and quick. Returns the others."""
+        starts, sizes = np.minimum(segments[:, :2], segments[:, 2:]), np.abs(segments[:, 2:] - segments[:, :2])
+        is_level, width = (sizes[:, 0] < 0.01) | (sizes[:, 1] < 0.01), max(round(width_px), 1)
+        if is_level.any():
+            limit = 2.0**14  # far off the picture, and within the rasteriser's range
+            low, high = (np.rint(ends[is_level] - width / 2).clip(-limit, limit) for ends in (starts, starts + sizes))
+            self.cells(np.hstack([low, high - low + width]), colour)
+        return segments[~is_level]
 
     def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
         self._set_pen(colour, width_px, dashed)
@@ -124,13 +141,16 @@ class Ink:
                 -9, max(device.width(), device.height()) + 9
             )
             rects = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+        is_stamped = rects[0, 2] * rects[0, 3] < _MAX_STAMP_AREA and not (self.is_export or dashed)
+        if self._damage and not len(rects := rects[self._damage.touches(rects)]):
+            return
         if is_square:
             if fill is not None:
                 self.cells(rects, fill)
             if outline is not None:
                 self.lines(outline_segments(rects), outline, width_px, dashed)
             return
-        if len(rects) >= _MIN_STAMPED_BOXES and not (self.is_export or dashed):
+        if is_stamped:
             colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
             ratio = self.painter.deviceTransform().m11()
             for x, y, width, height in rects.round().astype(int).tolist():
@@ -229,7 +249,7 @@ class Ink:
         )
 
 
-@lru_cache(maxsize=96)
+@lru_cache(maxsize=256)
 def _stamp(
     width: int, height: int, fill: int | None, outline: int | None, radius_px: int, pen_px: float, ratio: float
 ) -> QPixmap:

@@ -1,119 +1,176 @@
-"""The key to the colours."""
+"""The key to a picture. It has an entry for each thing that the picture draws without saying what it is."""
 
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from ...model.engine.titles import CAUSE_TITLES
-from ...model.present.diagram.scene import RAMP_STEPS, Scene
-from .ink import CENTRE, Ink
-from .lettering import text_width
+from ...model.present.diagram.chips import chip_meanings
+from ...model.present.diagram.diagram import View
+from ...model.present.diagram.link_classes import LinkClass
+from ...model.present.diagram.names import gpu_name, part_name, tier_label
+from ...model.present.diagram.playback import Playback
+from ...model.present.diagram.scene import JOB_COLOURS, Scene, load_steps
+from .cells import Cells
+from .chips import chip_role
+from .devices import Devices
+from .ink import Ink
+from .legend_drawing import Entry, paint_entries
+from .painter import Marks, marks_of
+from .theme import LINK_WIDTHS_PX
 
-LEGEND_HEIGHT = 22
-_SIZE, _GAP, _RAMP_PX, _SWATCH_PX = 10, 18, 72, 27
-
-Entry = tuple[float, Callable[[Ink, float, float], object]]  # its width, and how to paint it at x, y
-
-
-def _paint_ramp(ink: Ink, x: float, y: float, low: str, high: str) -> None:
-    x += ink.text(low, x, y, _SIZE, "muted") + 4
-    for step in range(RAMP_STEPS):
-        ink.cells([(x + step * _RAMP_PX / RAMP_STEPS, y - 4, _RAMP_PX / RAMP_STEPS + 0.3, 8)], f"r{step}")
-    ink.text(high, x + _RAMP_PX + 4, y, _SIZE, "muted")
-
-
-def _ramp_entry(title: str, high: str) -> Entry:
-    def paint(ink: Ink, x: float, y: float) -> None:
-        _paint_ramp(ink, x + ink.text(title, x, y, _SIZE) + 6, y, "0", high)
-
-    return text_width(f"{title}0{high}", _SIZE) + _RAMP_PX + 14, paint
+_MAX_KEYED_JOBS = 6
+_MAX_NAME_LETTERS = 28
+_MAX_KEYED_RAILS = 8
 
 
-def _category_entry(title: str, names: list[str]) -> Entry:
-    def paint(ink: Ink, x: float, y: float) -> None:
-        x += ink.text(title, x, y, _SIZE) + 6
-        for category, name in enumerate(names):
-            if name != "…":
-                ink.boxes((x + 16 * category, y - 7, 14, 14), f"c{category}", "border", 3)
-            ink.text(name, x + 16 * category + 7, y, 9, "muted" if name == "…" else f"on c{category}", CENTRE)
-
-    return text_width(title, _SIZE) + 4 + 16 * len(names), paint
-
-
-def _job_entry(number: int, name: str) -> Entry:
-    def paint(ink: Ink, x: float, y: float) -> None:
-        ink.boxes((x, y - 7, 14, 14), f"job{number}", None, 3)
-        ink.text(name, x + 19, y, _SIZE)
-
-    return 19 + text_width(name, _SIZE), paint
-
-
-def _paint_swatch(name: str, ink: Ink, x: float, y: float) -> None:
-    rect = np.array([[x, y - 6, 22, 12]])
-    match name:
-        case "Over memory":
-            ink.hatch(rect, "danger", 5)
-            ink.boxes(rect, None, "danger")
-        case "Failed":
-            ink.crosses(np.array([[x + 14, y]]), 4)
-        case "Memory used":
-            ink.cells([(x, y - 2, 22, 5)], "faint")
-            ink.cells([(x, y - 2, 14, 5)], "muted")
-        case _:
-            ink.boxes(rect, None, "good", 3, dashed=True)
-            ink.lines([(x + 5, y, x + 17, y)], "good")
-    ink.text(name, x + _SWATCH_PX, y, _SIZE)
-
-
-def _entries(scene: Scene) -> list[Entry]:
-    look, has_shards, entries = scene.look, len(scene.placement) > 0, []
-    if has_shards:
-        title = scene.legend_title
+def chip_entries(scene: Scene, form: int | None = None) -> list[Entry]:
+    """The chips' colours, the words of a chip whose label has that form, and the other jobs."""
+    entries = []
+    if len(scene.placement):
+        name = _brief(scene.report.name)
+        title = f"{name}: {scene.legend_title.lower()}" if scene.other_jobs else scene.legend_title
+        swatches = tuple((name, "" if name == "…" else f"c{i}") for i, name in enumerate(scene.legend_categories))
         entries.append(
-            _ramp_entry(title, "100%") if scene.uses_ramp else _category_entry(title, scene.legend_categories)
+            Entry("ramp", title, "m", after="100%") if scene.uses_ramp else Entry("swatches", title, items=swatches)
         )
-    entries += [_job_entry(number, name) for number, name in scene.other_jobs.items()]
-    if scene.report.runnable and look.load:
+        if form is not None:
+            meanings = chip_meanings(scene.chip_texts(0), form)
+            entries.append(Entry("words", "", chip_role(scene, int(scene.colour_of_rank[0])), tuple(meanings)))
+    others = list(scene.other_jobs.items())
+    for number, name in others[:_MAX_KEYED_JOBS]:
+        entries.append(Entry("tag", _brief(name), f"job{number % JOB_COLOURS}", after=f"J{number + 1}"))
+    if len(others) > _MAX_KEYED_JOBS:
         entries.append(
-            _ramp_entry(
-                f"Link busy with {CAUSE_TITLES[look.traffic].lower()}" if look.traffic else "Link busy",
-                "100% of the step",
+            Entry("words", "", items=(("J7…", f"{len(others) - _MAX_KEYED_JOBS} more jobs, by number"),), role="job0")
+        )
+    return entries
+
+
+def _brief(name: str) -> str:
+    return name if len(name) <= _MAX_NAME_LETTERS else f"{name[: _MAX_NAME_LETTERS - 1]}…"
+
+
+def link_entry(link_class: LinkClass, text: str | None = None, width_px: float | None = None) -> Entry:
+    width_px = width_px or LINK_WIDTHS_PX[link_class.technology]
+    brief = "" if text else link_class.label.removesuffix(" each way")
+    return Entry("line", text or link_class.full_label, link_class.technology, width_px=width_px, brief=brief)
+
+
+def _link_entries(marks: Marks) -> list[Entry]:
+    """A class whose label is in the picture needs only the name of its technology here."""
+    scene, lines, entries = marks.scene, marks.links.lines, []
+    for each in lines.drawn_classes:
+        is_told = each in marks.plates.classes or not scene.look.rates
+        entry = link_entry(each, each.name if is_told else None, marks.links.idle_width_px(each.technology))
+        rails = np.unique(lines.rail[lines.class_index == lines.classes.index(each)])
+        if scene.shows_rails and rails[-1] >= 0:
+            swatches = [(str(rail), f"rail{rail}") for rail in rails[rails >= 0].tolist()]
+            more = [("…", "")] * (len(swatches) > _MAX_KEYED_RAILS)
+            entries.append(Entry("swatches", "Rail", items=(*swatches[:_MAX_KEYED_RAILS], *more)))
+            if rails[0] >= 0:  # no line has the network's own colour
+                entries += [entry._replace(role="rail0")] * (not is_told)
+                continue
+        entries.append(entry)
+    told = {(entry.role, entry.text.split(" × ")[-1].split(",")[0]) for entry in entries if entry.brief}
+    return [entry for entry in entries if entry.brief or (entry.role, entry.text) not in told]
+
+
+def _load_entries(marks: Marks) -> list[Entry]:
+    scene, entries = marks.scene, []
+    if marks.links.loads.any() or marks.gpus.shows_load:
+        traffic = scene.look.traffic
+        title = f"Link busy with {CAUSE_TITLES[traffic].lower()}" if traffic else "Link busy"
+        entries.append(Entry("ramp", title, "r", after="100% of the time"))
+    if marks.tags:
+        entries.append(
+            Entry(
+                "tag",
+                "busiest of its kind, mean one way",
+                marks.tags[0].fill or "",
+                after="GB/s",
+                brief="busiest, mean",
             )
         )
-    link = scene.diagram.cluster.wiring.kinds[0].gpu.link
-    swatches = {
-        "Over memory": len(scene.overflowing),
-        "Failed": 0 in scene.faults.values(),
-        "Memory used": has_shards,
-        f"{link.name.partition(' ')[0] if link else 'NVLink'} domain, idle link": any(
-            panel.role == "domain" for drawing in scene.diagram.hall.drawings for panel in drawing.panels
-        ),
-    }
-    return entries + [
-        (_SWATCH_PX + text_width(name, _SIZE), partial(_paint_swatch, name))
-        for name, is_wanted in swatches.items()
-        if is_wanted
+    for each in marks.untagged:
+        role, name = f"r{load_steps(np.array(each.load))}", each.link_class.name.split("b/s ")[-1]
+        where = {"leaf": "leaf uplinks", "spine": "spine uplinks", "cable": "NIC", "board": "board links"}.get(
+            each.link_class.tier, name
+        )
+        entries.append(Entry("tag", f"busiest {where}, mean", role, after=each.texts[0], brief=where))
+    return entries
+
+
+def _alarm_entries(marks: Marks) -> list[Entry]:
+    scene, gpus, healths = marks.scene, marks.gpus, marks.scene.faults.values()
+    if isinstance(gpus, Cells):
+        swatch = "ring" if gpus.has_rings else "hatch"
+        entries = [Entry("ring", "Shared GPU", "warning")] * gpus.rings_shared
+        entries += [Entry(swatch, f"Over memory ({len(scene.overflowing):,})", "danger")] * bool(len(scene.overflowing))
+        entries += [Entry(swatch, "Cannot run", "danger")] * bool(len(scene.stranded))
+    else:
+        entries = [Entry("box", "Over memory, in GiB" if gpus.has_amounts else "Over memory", "danger")] * bool(
+            gpus.is_over.any()
+        )
+        entries += [Entry("hatch", "Cannot run", "danger")] * bool(np.isin(scene.stranded, gpus.frames.shown).any())
+    entries += [Entry("failed", "Failed")] * (0 in healths)
+    return entries + [Entry("dashed", "Slowed", "warning")] * any(healths)
+
+
+def _part_entries(marks: Marks) -> list[Entry]:
+    scene, gpus, hardware, entries = marks.scene, marks.gpus, marks.hardware, []
+    wiring = scene.diagram.cluster.wiring
+    units = [wiring.kinds[kind] for kind, _ in hardware.owners_by_kind]
+    names = " or ".join(dict.fromkeys(gpu_name(unit.gpu).full for unit in units))
+    if isinstance(gpus, Cells):
+        if units:
+            is_idle = gpus.has_idle and len(scene.chips.device)
+            entries.append(
+                Entry("cell", f"One {names}" + ", idle" * bool(is_idle), gpus.idle_role if gpus.has_idle else "c0")
+            )
+        for unit, each in gpus.bands:
+            switches = f"{part_name(unit, 'nvswitch').counted(unit.counts['nvswitch'])}: " * bool(unit.boards)
+            text = f"{switches}{each.full_label if scene.look.rates else each.name}"
+            entries.append(Entry("box", text, "nvlink", brief=each.label if scene.look.rates else each.name))
+    else:
+        if units and not (gpus.names_product or hardware.captioned_gpus):
+            entries.append(Entry("gpu", names))
+        entries += [Entry("gauge", "Memory used")] * bool(gpus.is_used.any())
+    entries += [Entry("box", text, colour) for text, colour in hardware.unnamed]
+    tiers = [
+        tier_label(wiring, tier).rsplit(", ", 1) for tier in hardware.unnamed_tiers if tier not in marks.plates.tiers
     ]
+    if tiers:
+        entries.append(Entry("box", f"{tiers[0][1]}: {', '.join(count for count, _ in tiers)}", "network"))
+    if hardware.has_domains:
+        link = next((unit.gpu.link for unit in units if unit.gpu.link), None)
+        entries.append(Entry("dashed", f"{link.name.partition(' ')[0] if link else 'NVLink'} domain", "nvlink"))
+    return entries
 
 
-def _flowed(scene: Scene, width: float) -> list[tuple[int, float, Entry]]:
-    """Each entry's row and x."""
-    places, row, x = [], 0, 0.0
-    for entry in _entries(scene):
-        if x and x + entry[0] > width:
-            row, x = row + 1, 0.0
-        places.append((row, x, entry))
-        x += entry[0] + _GAP
-    return places
+def _playback_entries(scene: Scene, playback: Playback) -> list[Entry]:
+    if not playback.is_step:
+        return [Entry("dot", "A slice of the data, by its number", "c0")]
+    passes = Entry("words", "", "c0", playback.pass_meanings)
+    return [*chip_entries(scene), passes, Entry("gpu", "Waiting"), Entry("dot", "A micro-batch on its way", "text")]
 
 
-def legend_rows(scene: Scene, width: float) -> int:
-    return max((row + 1 for row, _, _ in _flowed(scene, width)), default=0)
+def legend_entries(scene: Scene, view: View, playback: Playback | None = None) -> list[Entry]:
+    """The most needed first. During a playback the chips show that instead of their labels."""
+    marks = marks_of(scene, view)
+    fit = marks.gpus.chip_form if isinstance(marks.gpus, Devices) else None
+    chips = _playback_entries(scene, playback) if playback else chip_entries(scene, fit[0] if fit else None)
+    entries = *chips, *_alarm_entries(marks), *_load_entries(marks), *_link_entries(marks), *_part_entries(marks)
+    return list(dict.fromkeys(entries))
 
 
-def paint_legend(ink: Ink, scene: Scene, x: float, y: float, width: float, rows: int = 1) -> None:
-    """Entries beyond the last row are left out whole."""
-    for row, offset, (_, paint) in _flowed(scene, width):
-        if row < rows:
-            paint(ink, x + offset, y + row * LEGEND_HEIGHT)
+def paint_legend(
+    ink: Ink,
+    scene: Scene,
+    view: View,
+    x: float,
+    y: float,
+    width: float,
+    rows: int = 1,
+    playback: Playback | None = None,
+) -> None:
+    paint_entries(ink, legend_entries(scene, view, playback), x, y, width, rows)

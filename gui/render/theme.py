@@ -83,7 +83,7 @@ class Theme:
 
     def colour(self, role: str) -> QColor:
         """A field's name, or a palette's with a number: "c3" (a category), "r3" (link load), "m3" (the chips' ramp),
-        "job3" or "rail3". "on c3" is ink that reads on that colour.
+        "job3" or "rail3". "on c3" is ink that reads on that colour, and "pale nvlink" a fill to go with it.
         """
         if role not in self._colours:
             if role.startswith("on "):
@@ -92,6 +92,8 @@ class Theme:
                     (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
                 )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
+            elif role.startswith("pale "):
+                self._colours[role] = _ramp((self.part, self.colour(role[5:]).name()))[2]
             elif numbered := re.fullmatch(r"(c|r|m|job|rail)(\d+)", role):
                 palette = self._palettes[numbered[1]]
                 self._colours[role] = QColor(palette[int(numbered[2]) % len(palette)])
@@ -115,7 +117,7 @@ DARK = Theme(
     unit="#171c26",
     tray="#1d2330",
     gpu="#2a3243",
-    part="#252d3d",
+    part="#171c26",
     gauge="#0d1016",
     faint="#2f3748",
     text="#e6eaf2",
@@ -133,7 +135,7 @@ DARK = Theme(
     rails=("#62c6f5", "#f0963c", "#b08cf5", "#e8cf4a", "#d9b99b", "#a5b4ff", "#e8785f", "#c5e08a"),
     selection="#ff7ad9",
     jobs=("#8c8577", "#66738c", "#86707f", "#64806f", "#b0b4bd", "#5c564d"),
-    ramp_stops=("#b0604a", "#f0683c", "#ffa04a", "#fff0d0"),
+    ramp_stops=("#94744a", "#d9782d", "#ff9c45", "#ffcf8a", "#fff6e6"),
 )
 LIGHT = Theme(
     name="light",
@@ -163,7 +165,7 @@ LIGHT = Theme(
     rails=("#0b8bbd", "#d4650a", "#7a45d1", "#94800a", "#8a6248", "#1c2f87", "#a3321e", "#55661a"),
     selection="#c2188f",
     jobs=("#b5ad9e", "#8793a8", "#b39fae", "#93ab9c", "#5f6672", "#857b6b"),
-    ramp_stops=("#d16f1f", "#d13b1f", "#9c0f2e", "#4d0618"),
+    ramp_stops=("#a3834a", "#bf650d", "#cc3d17", "#a3123a", "#4d0618"),
 )
 PRINT = replace(
     LIGHT,
@@ -182,16 +184,16 @@ PRINT = replace(
     warning="#333333",
     danger="#000000",
     edge="#707070",
-    nvlink="#2b2b2b",
-    c2c="#5c5c5c",
-    network="#4a4a4a",
+    nvlink="#666666",
+    c2c="#858585",
+    network="#737373",
     pcie="#858585",
-    socket="#000000",
-    rails=("#4a4a4a",),
+    socket="#5c5c5c",
+    rails=("#737373",),
     selection="#000000",
     jobs=("#e0e0e0", "#cccccc"),
     chip_ramp_stops=("#d9d9d9", "#1a1a1a"),
-    ramp_stops=("#6e6e6e", "#000000"),
+    ramp_stops=("#474747", "#000000"),
     categories=("#b8b8b8", "#4a4a4a", "#8f8f8f", "#1a1a1a", "#a3a3a3", "#333333", "#7a7a7a", "#616161"),
 )
 THEMES = {theme.name: theme for theme in (DARK, LIGHT, PRINT)}

@@ -10,7 +10,8 @@ from ....model.present.diagram.scene import Look, Scene
 from ....model.present.inspection.headline import job_verdict
 from ....model.present.inspection.sections import Selection
 from ..callouts import room_among
-from ..legend import LEGEND_HEIGHT, legend_rows, paint_legend
+from ..legend import legend_entries
+from ..legend_drawing import LEGEND_HEIGHT, paint_entries
 from ..recording import Recorder, Shape
 from .moves import moves_between, paint_moves
 from .panel import Framing, Panel, detailed_panel, with_notes
@@ -88,10 +89,10 @@ def _single(scene: Scene, framing: Framing) -> tuple[Body, list[Panel]]:
 
 
 def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
-    ink, scene = Recorder(framing.theme), panels[-1].scene
-    rows = legend_rows(scene, framing.width_px)
+    ink, last = Recorder(framing.theme), panels[-1]
+    entries = legend_entries(last.scene, last.view) if last.view else []
     with ink.layer("Legend"):
-        paint_legend(ink, scene, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px, rows)
+        rows = paint_entries(ink, entries, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px)
     return body._replace(
         shapes=body.shapes + ink.shapes, height_px=body.height_px + (4 + rows * LEGEND_HEIGHT) * bool(rows)
     )

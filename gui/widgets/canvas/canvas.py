@@ -28,7 +28,8 @@ from ....model.present.inspection.sections import Selection
 from ...render.callouts import callouts_of, paint_callouts
 from ...render.highlights import paint_collective, paint_selection
 from ...render.ink import Ink
-from ...render.legend import LEGEND_HEIGHT, paint_legend
+from ...render.legend import paint_legend
+from ...render.legend_drawing import LEGEND_HEIGHT
 from ...render.overlays import minimap_of, paint_minimap, paint_notice
 from ...render.painter import paint_scene
 from ...state.document import Document
@@ -92,7 +93,7 @@ class Canvas(QWidget):
         self.update()
 
     def _size_px(self) -> tuple[float, float]:
-        return self.width() / self.magnification, self.height() / self.magnification - LEGEND_HEIGHT
+        return self.width() / self.magnification, self.height() / self.magnification - 2 * LEGEND_HEIGHT
 
     def _restyle(self) -> None:
         if self.magnification != self.state.scale:
@@ -164,7 +165,7 @@ class Canvas(QWidget):
             else:
                 painter.fillRect(self.rect(), self.state.theme.colour("canvas"))
                 x, y, width, height = self.view.rects_px(self._picture_view.world).tolist()
-                height *= 1 + LEGEND_HEIGHT / self._picture_view.height_px
+                height *= 1 + 2 * LEGEND_HEIGHT / self._picture_view.height_px
                 painter.drawPixmap(QRectF(x, y, width, height), self._picture, QRectF(self._picture.rect()))
                 self._settle_timer.start()
             self._paint_overlays(Ink(painter, self.state.theme))
@@ -178,8 +179,8 @@ class Canvas(QWidget):
             self.gesture.paint(ink)
         elif self._notice:
             paint_notice(ink, *self._notice, view)
-        ink.cells([(0, view.height_px, view.width_px + 1, LEGEND_HEIGHT + 1)], "canvas")
-        paint_legend(ink, self.scene, 12, view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16)
+        ink.cells([(0, view.height_px, view.width_px + 1, 2 * LEGEND_HEIGHT + 1)], "canvas")
+        paint_legend(ink, self.scene, view, 12, view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16, rows=2)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         width_px, height_px = self._size_px()

@@ -12,7 +12,7 @@ Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first;
 
 _MIN_TALL_GPU_PX = 44
 _MIN_WIDE_GPU_PX = 54
-_SLICE_MEANINGS = {"T": "tensor slice", "C": "context slice", "D": "replica", "E": "experts"}
+_NOUNS = {"L": "layer", "S": "stage", "T": "tensor slice", "C": "context slice", "D": "replica", "E": "expert"}
 
 
 class Chips(NamedTuple):
@@ -97,14 +97,13 @@ def longest_chip_texts(shards: Shards) -> tuple[Forms, ...]:
     return tuple(chip_texts(shards, rank) for rank in last_ranks.tolist())
 
 
-def chip_meanings(lines: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Each word of a label with what it says, as ("T1/4", "tensor slice 1 of 4")."""
+def chip_meanings(forms: Forms, form: int) -> list[tuple[str, str]]:
+    """Each word of one form of a chip's label with what it says, as ("T1/4", "tensor slice 1 of 4")."""
+    whole = {word[0]: word[1:] for word in " ".join(forms[0]).replace("Stage ", "S").split()}
     meanings = []
-    for word in " ".join(lines).replace("Stage ", "S").split():
-        letter, numbers = word[0], word[1:].replace("/", " of ")
-        if letter in "LE":
-            noun = "layer" if letter == "L" else "expert"
-            meanings.append((word, f"first {noun}" if numbers.isdigit() and len(lines) == 1 else f"{noun}s"))
-        else:
-            meanings.append((word, f"{_SLICE_MEANINGS.get(letter, 'stage')} {numbers}"))
+    for word in " ".join(forms[form]).replace("Stage ", "S").split():
+        numbers = whole[word[0]]
+        noun = _NOUNS[word[0]] + "s" * (word[0] in "LE" and not numbers.isdigit())
+        is_told = word[0] in "LE" and word[1:] == numbers
+        meanings.append((word, noun if is_told else f"{noun} {numbers.replace('/', ' of ')}"))
     return meanings

@@ -10,16 +10,17 @@ from ...core.caching import cached_on_owner
 from ...hardware.mig import MEMORY_SLICES
 from ...network.cluster import Cluster
 from ...network.parts import Element
-from .drawing import TITLE_HEIGHT
+from .drawing import layer_of_part
 from .hall import Hall, Region, has_elevation, lay_out_hall, prefers_elevation
-from .wires import HOST, NETWORK, NVLINK, Rect, bounds, containing, middle, overlapping
+from .wires import ALL_LAYERS, NETWORK, Rect, bounds, containing, middle, overlapping
 
 SPLIT_HEADER_SHARE = 0.16
 _MIN_NEAR_GPU_PX = 17
 _MAX_NEAR_DEVICES = 620
-_MAX_FINE_SEGMENTS = 3600
+_MAX_FINE_SEGMENTS = 2400
 _MIN_GRABBED_CELL_PX = 9
 _MIN_GRABBED_BOX_PX = 16
+_MIN_LANE_PX = 2.2
 _PICK_RADIUS_PX = 5
 
 
@@ -71,7 +72,8 @@ class Level(NamedTuple):
     units: Ints  # those in view
     is_far: bool  # GPUs are cells, and a unit's links one band
     is_fine: bool  # every link is drawn singly
-    is_hall_fine: bool
+    is_hall_fine: bool  # every rail, or every uplink, is drawn singly
+    shows_hosts: bool  # a unit's CPUs, NICs and PCIe are large enough to draw
 
 
 class Hit(NamedTuple):
@@ -81,11 +83,12 @@ class Hit(NamedTuple):
 
 
 class Diagram:
-    def __init__(self, cluster: Cluster, elevation: bool) -> None:
+    def __init__(self, cluster: Cluster, elevation: bool, layers: tuple[int, ...]) -> None:
         self.cluster = cluster
+        self.layers = layers
         self.is_elevation = elevation
         self._last_level: tuple[View, Level] | None = None
-        self.hall: Hall = lay_out_hall(cluster.wiring, elevation)
+        self.hall: Hall = lay_out_hall(cluster.wiring, elevation, layers)
         gpu_rects = self._gpu_rects([drawing.rects[: drawing.unit.gpus] for drawing in self.hall.drawings])
         self.split_rects = gpu_rects[list(cluster.splits)]  # the whole of each GPU that MIG has split
         self.device_rects = self._device_rects(gpu_rects, SPLIT_HEADER_SHARE)
@@ -120,11 +123,17 @@ class Diagram:
     @cached_property
     def _fine_segments(self) -> Ints:
         return self.cluster.wiring.per_unit(
-            [
-                int(wires.shown(True, (NVLINK, HOST, NETWORK))[wires.wire_of_segment].sum())
-                for wires in self.hall.unit_wires
-            ]
+            [int(wires.shown(True, ALL_LAYERS)[wires.wire_of_segment].sum()) for wires in self.hall.unit_wires]
         )
+
+    @cached_property
+    def hall_wire_health(self) -> Floats:
+        """0 for the hall's wires that nothing can cross."""
+        hall, cluster = self.hall, self.cluster
+        is_alive = hall.wires.worst(cluster.bytes_per_s[::2], np.zeros(1, dtype=np.intp))[0] > 0
+        dead = np.argwhere(cluster.health.uplinks == 0).tolist() if cluster.fabric.spines else []
+        uplinks = tuple(Element("uplink", cluster.fabric.spines_of(leaf)[i], leaf) for leaf, i in dead)
+        return (is_alive & ~hall.wires_of(uplinks)).astype(float)
 
     def level(self, view: View) -> Level:
         if self._last_level is None or self._last_level[0] != view:  # a frame asks many times
@@ -145,12 +154,12 @@ class Diagram:
             and view.scale >= hall.drawings[0].fine_scale
             and shares @ self._fine_segments[units] <= _MAX_FINE_SEGMENTS
         )
-        return Level(
-            units,
-            bool(is_far),
-            bool(is_fine),
-            len(units) <= 3 * max(self.cluster.fabric.design.units_per_scalable_unit, 1),
-        )
+        if hall.has_lanes:
+            is_hall_fine = not is_far or hall.lane * view.scale >= _MIN_LANE_PX
+        else:
+            is_hall_fine = len(units) <= 2 * max(self.cluster.fabric.design.units_per_scalable_unit, 1)
+        shows_hosts = not is_far and view.scale >= max(drawing.host_scale for drawing in hall.drawings)
+        return Level(units, bool(is_far), bool(is_fine), bool(is_hall_fine), bool(shows_hosts))
 
     def rects_at(self, level: Level) -> Floats:
         return self.far_device_rects if level.is_far else self.device_rects
@@ -167,9 +176,7 @@ class Diagram:
         wiring, unit = self.cluster.wiring, self.cluster.wiring.unit(owner)
         if unit.hosts == 1 and wiring.first_host[owner] < len(wiring.host_names):
             return wiring.host_name(owner)
-        if len(wiring.kinds) > 1:
-            return f"{unit.gpu.name} {unit.machine.unit_noun} {owner}"
-        return unit.machine.name if self.cluster.wiring.units == 1 else f"{unit.machine.unit_noun.capitalize()} {owner}"
+        return unit.machine.name if wiring.units == 1 else f"{unit.machine.unit_noun.capitalize()} {owner}"
 
     def element_rect(self, element: Element) -> Rect:
         kind, index, owner = element
@@ -243,7 +250,8 @@ class Diagram:
         wire, distance = wires.nearest(x, y, wires.shown(level.is_fine, layers))
         if distance * view.scale <= _PICK_RADIUS_PX:
             return Hit(elements=tuple(Element("link", link, owner) for link in wires.subjects[wire]))
-        return Hit(carries=wiring.gpus_in(range(owner, owner + 1))) if y < max(TITLE_HEIGHT, 14 / view.scale) else Hit()
+        is_on_frame = y < 14 / view.scale or (drawing.caption[3] > 0 and y > drawing.caption[1])
+        return Hit(carries=wiring.gpus_in(range(owner, owner + 1))) if is_on_frame else Hit()
 
     def places_around(self, view: View) -> list[tuple[str, Rect]]:
         """The breadcrumb: the hall, then each place at the view's centre that fills much of it."""
@@ -254,7 +262,9 @@ class Diagram:
             corner = (*self.hall.unit_rects[owner, :2], 0, 0)
             places += [(self.unit_title(owner), bounds(self.hall.unit_rects[owner]))] * (self.cluster.wiring.units > 1)
             panels = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]].panels
-            places += [(f"Tray {panel.label}", bounds(np.add(panel.rect, corner))) for panel in panels if panel.gpus]
+            places += [
+                (f"Tray {panel.labels[0]}", bounds(np.add(panel.rect, corner))) for panel in panels if panel.gpus
+            ]
         places += [
             (self.cluster.device_name(d), bounds(self.device_rects[d]))
             for d in containing(self.device_rects, x, y).tolist()
@@ -268,18 +278,14 @@ class Diagram:
         ]
 
 
-def layer_of_part(kind: str) -> int:
-    return {"nvswitch": NVLINK, "nic": NETWORK}.get(kind, HOST)
+@cached_on_owner(max_size=4)
+def _cached_diagram(cluster: Cluster, elevation: bool, layers: tuple[int, ...]) -> Diagram:
+    return Diagram(cluster, elevation, layers)
 
 
-@cached_on_owner(max_size=2)
-def _cached_diagram(cluster: Cluster, elevation: bool) -> Diagram:
-    return Diagram(cluster, elevation)
-
-
-def diagram_of(cluster: Cluster, elevation: bool | None = None) -> Diagram:
+def diagram_of(cluster: Cluster, elevation: bool | None = None, layers: tuple[int, ...] = ALL_LAYERS) -> Diagram:
     """`elevation` chooses how racks are drawn; by default a rack or two show their wiring."""
     wiring = cluster.wiring
     return _cached_diagram(
-        cluster, has_elevation(wiring) and (prefers_elevation(wiring) if elevation is None else elevation)
+        cluster, has_elevation(wiring) and (prefers_elevation(wiring) if elevation is None else elevation), layers
     )

@@ -9,17 +9,17 @@ import numpy as np
 from ...core.arrays import Flags, Floats
 from ...core.caching import cached_on_owner
 from ...network.parts import Element
-from ...network.unit import Unit
 from ...network.wiring import ClusterWiring
 from .boxes import draw_box
-from .drawing import Drawing
+from .cabling import Cabling
+from .drawing import Drawing, Panel
 from .racks import draw_rack_elevation, draw_rack_wiring
-from .wires import ALWAYS, COARSE, FINE, NETWORK, Point, Rect, WireList, bottom, bounds, middle, top
+from .wires import ALWAYS, COARSE, FINE, NETWORK, NO_RAIL, Rect, bounds
 
 _CANVAS_ASPECT = 2.2
 _MAX_FANNED_UNITS = 3
-_MAX_DIRECT_UPLINKS = 300
-_LANE = 11.0
+_MAX_DIRECT_UPLINKS = 140
+_LABEL_SHARE = 0.2  # of the width, kept free on each side of a tier for its name
 
 
 class Region(NamedTuple):
@@ -39,8 +39,9 @@ def prefers_elevation(wiring: ClusterWiring) -> bool:
     return wiring.units > 2
 
 
-def _draw(unit: Unit, elevation: bool) -> Drawing:
-    return draw_box(unit) if unit.hosts == 1 else (draw_rack_elevation if elevation else draw_rack_wiring)(unit)
+def _draw(drawing: Drawing, elevation: bool) -> Drawing:
+    (draw_box if drawing.unit.hosts == 1 else draw_rack_elevation if elevation else draw_rack_wiring)(drawing)
+    return drawing
 
 
 def _best_columns(count: int, width: float, height: float, header: float = 0.0) -> int:
@@ -56,11 +57,11 @@ def _best_columns(count: int, width: float, height: float, header: float = 0.0) 
 
 
 class Hall:
-    def __init__(self, wiring: ClusterWiring, elevation: bool) -> None:
+    def __init__(self, wiring: ClusterWiring, elevation: bool, layers: tuple[int, ...]) -> None:
         self.wiring = wiring
         self._fabric = fabric = wiring.fabric
-        self.drawings = [_draw(unit, elevation) for unit in wiring.kinds]
-        self._wire_list = WireList()
+        self._has_network = NETWORK in layers
+        self.drawings = [_draw(Drawing(unit, layers, wiring.units), elevation) for unit in wiring.kinds]
         self.regions: list[Region] = []
         sizes = np.array([(drawing.width, drawing.height) for drawing in self.drawings])
         self.unit_rects = np.column_stack([np.zeros((wiring.units, 2)), sizes[wiring.kind_of_unit]])
@@ -69,249 +70,155 @@ class Hall:
             for kind, count in (("leaf", fabric.leaves), ("spine", fabric.spines), ("core", fabric.cores))
         }
         self._unit_size = sizes.max(axis=0)
-        # Switches grow with the hall, so that they can be seen and clicked when all of it is in view.
-        extent = math.sqrt(wiring.units * self._unit_size.prod())
-        self.switch_height = max(44.0, min(extent / 50, 100), extent / 135)
-        self.title_height = max(50.0, extent / 42)
+        # Switches and the room for words grow with the hall, so that they can be read when all of it is on a page.
+        self._line = max(math.sqrt(wiring.units * self._unit_size.prod()) / 33, 30)
+        self._tall = float(np.clip(1.15 * self._line, 46, 140))
+        self.caption_height = 1.35 * self._line
+        self.lane = 24.0 if 16 < wiring.units <= 64 else 13.0
+        self._cabling = Cabling(wiring, self.drawings, self.unit_rects, self.switch_rects, self.lane)
         self._lay_out()
+        if wiring.units == 1 and self._has_network:
+            self._lead_out(self.drawings[0])
         self.unit_wires = [drawing.wire_list.finished() for drawing in self.drawings]
-        self.wires = self._wire_list.finished()
-        corners = np.column_stack([self.wires.segments.reshape(-1, 2), np.zeros((2 * len(self.wires.segments), 2))])
-        self.bounds = bounds(
-            np.vstack([self.unit_rects, *self.switch_rects.values(), corners, *([r.rect] for r in self.regions)])
-        )
+        self.wires = self._cabling.wire_list.finished()
+        rects = [self.unit_rects, *([region.rect] for region in self.regions)]
+        if self._has_network:
+            corners = np.pad(self.wires.segments.reshape(-1, 2), ((0, 0), (0, 2)))
+            rects += [*self.switch_rects.values(), corners]
+            rects += [[panel.rect] for panel in self.drawings[0].panels if panel.role == "network"]
+        self.bounds = bounds(np.vstack(rects))
+
+    def _lead_out(self, drawing: Drawing) -> None:
+        """A lone unit's cables end on a bar that stands for whatever network it is plugged into."""
+        rise, height = 0.55 * self._line, 1.15 * self._line
+        for rail, x in drawing.exits:
+            drawing.bundle([[(x, 0.0), (x, -rise)]], drawing.unit.cables_on_rail(rail))
+        if drawing.exits:
+            drawing.panels.append(Panel("network", (0, -rise - height, drawing.width, height), ("Network",)))
+            drawing.label_spots["cable"] = drawing.width / 2, -rise - height / 2
 
     def _lay_out(self) -> None:
-        wiring, fabric, design, tall = self.wiring, self._fabric, self._fabric.design, self.switch_height
-        per_group = min(design.units_per_leaf, wiring.units)
-        per_block = max(design.units_per_scalable_unit, design.units_per_leaf)
-        groups_per_block = min(per_block // design.units_per_leaf, fabric.leaf_groups)
+        wiring, fabric, design, tall = self.wiring, self._fabric, self._fabric.design, self._tall
+        groups_per_block = max(design.units_per_scalable_unit // design.units_per_leaf, 1)
+        groups_per_block = min(groups_per_block, fabric.leaf_groups)
         blocks = math.ceil(fabric.leaf_groups / groups_per_block)
-        self._is_racked = design.units_per_rack > 1 and per_group > 16
-        self._gap = 0.055 * self._unit_size.max()
-        lanes = (fabric.rails + 2) * _LANE
-        if self._is_racked:
-            self._rows = 4
-        elif self._unit_size[1] > 2 * self._unit_size[0] or fabric.is_cable:
-            self._rows = 1
-        else:
-            self._rows = math.ceil(
-                per_group / _best_columns(per_group, self._unit_size[0], self._unit_size[1] + lanes, 5 * tall)
-            )
-        self._columns = math.ceil(per_group / self._rows)
-        self._fans = self._rows == 1 and (per_group <= _MAX_FANNED_UNITS or wiring.kinds[0].hosts > 1)
-        self._gutter = lanes * (self._rows > 1)
-        self._above_row = 0.0 if not fabric.leaves else 1.6 * tall + 20 if self._fans else lanes
-        self._pitch = self._unit_size + (self._gap, self._above_row + self._gap / 2)
+        has_regions = bool(wiring.machine.superpod) or blocks > 1
+        self._choose_grid(min(design.units_per_leaf, wiring.units))
         group_width = self._gutter + self._columns * self._pitch[0]
         own_spines = design.spines_by_rail and fabric.spines > 0
-        header = 3.2 * tall * own_spines + 1.3 * tall * (fabric.leaves > 0)
-        block_size = np.array(
-            [groups_per_block * group_width - self._gap, header + self._rows * self._pitch[1] - self._gap / 2]
-        )
-        pitch = block_size + (3 * tall, self.title_height + 2.2 * tall)
-        columns = _best_columns(blocks, *pitch, header=5 * tall)
-        above = self.title_height + 0.8 * tall
+        spines_height = 3.6 * tall * own_spines * self._has_network
+        height = spines_height + self._leaves_height + self._rows * self._pitch[1] - self._gap / 2
+        block_size = np.array([groups_per_block * group_width - self._gap, height])
+        pad = max(0.5 * tall, 0.25 * self._line)
+        pitch = block_size + (2 * pad + max(2 * tall, 0.8 * self._line), self.caption_height + 2 * pad + 1.6 * tall)
+        columns = _best_columns(blocks, *pitch, header=5 * self._line)
         corners = np.column_stack([np.arange(blocks) % columns, np.arange(blocks) // columns]) * pitch
         for group in range(fabric.leaf_groups):
             block, place = divmod(group, groups_per_block)
-            self._place_group(
-                group, corners[block, 0] + place * group_width, corners[block, 1] + 3.2 * tall * own_spines
+            self._place_group(group, corners[block, 0] + place * group_width, corners[block, 1] + spines_height)
+        noun = "Scalable unit" if design.units_per_scalable_unit else "Leaf group"
+        for block, (x, y) in enumerate(corners[: blocks * has_regions].tolist()):
+            rect = (
+                x - pad,
+                y - pad - 0.6 * tall,
+                block_size[0] + 2 * pad,
+                height + pad + 0.6 * tall + self.caption_height,
             )
-        if wiring.machine.superpod or blocks > 1:
-            for block, corner in enumerate(corners):
-                rect = (
-                    corner[0] - 0.5 * tall,
-                    corner[1] - above,
-                    block_size[0] + tall,
-                    block_size[1] + above + 0.5 * tall,
-                )
-                noun = "Scalable unit" if design.units_per_scalable_unit else "Leaf group"
-                self.regions.append(
-                    Region(
-                        "block",
-                        f"{noun} {block}",
-                        rect,
-                        range(
-                            *np.searchsorted(
-                                fabric.group_of_unit, (block * groups_per_block, (block + 1) * groups_per_block)
-                            )
-                        ),
-                    )
-                )
+            units = np.searchsorted(fabric.group_of_unit, (block * groups_per_block, (block + 1) * groups_per_block))
+            self.regions.append(Region("block", f"{noun} {block}", rect, range(*units)))
         if fabric.is_cable:
-            self._draw_cable()
-        if not self._fans and fabric.leaves:
-            self._extend_cables_to_lanes()
-        width = (min(columns, blocks) - 1) * pitch[0] + block_size[0]
-        self._place_upper_tiers(corners, block_size[0], width, own_spines)
+            self._cabling.draw_direct_cable()
+        if self.has_lanes:
+            self._cabling.drop_from_lanes()
+        if fabric.spines:
+            width = (min(columns, blocks) - 1) * pitch[0] + block_size[0]
+            trunks_x = corners[:, 0] - pad - (pitch[0] - block_size[0] - 2 * pad) / 2
+            self._place_upper_tiers(corners, block_size[0], width, trunks_x.tolist(), own_spines)
 
-    def _row(self, rects: Floats, x: float, width: float, y: float) -> None:
+    def _choose_grid(self, units: int) -> None:
+        """How the units under one set of leaves stand."""
+        fabric, size = self._fabric, self._unit_size
+        has_leaves = fabric.leaves > 0 and self._has_network
+        lanes = (fabric.rails + 2) * self.lane * has_leaves
+        self._is_racked = fabric.design.units_per_rack > 1 and units > 16
+        self._gap = 0.055 * size.max()
+        if self._is_racked:
+            self._rows = 4
+        elif size[1] > 2 * size[0] or fabric.is_cable:
+            self._rows = 1
+        else:
+            self._rows = math.ceil(units / _best_columns(units, size[0], size[1] + lanes, 5 * self._tall))
+        self._columns = math.ceil(units / self._rows)
+        self._fans = self._rows == 1 and (units <= _MAX_FANNED_UNITS or self.wiring.kinds[0].hosts > 1)
+        self.has_lanes = fabric.leaves > 0 and not self._fans
+        self._gutter = lanes * (self._rows > 1)
+        self._leaves_height = 1.3 * self._tall * has_leaves
+        self._above_row = (1.6 * self._tall + 20) * has_leaves if self._fans else lanes
+        self._pitch = size + (self._gap, self._above_row + self._gap / 2)
+
+    def _row(self, rects: Floats, x: float, width: float, y: float, height: float) -> None:
         """Spreads switches over a width, in place."""
-        tall = self.switch_height
-        pitch = min(width / len(rects), 7 * tall)
-        size = min(0.84 * pitch, 3.2 * tall)
+        pitch = min(width / len(rects), 7 * height)
+        size = min(0.84 * pitch, 3.6 * height)
         rects[:, 0] = x + width / 2 + (np.arange(len(rects)) - (len(rects) - 1) / 2) * pitch - size / 2
-        rects[:, 1:] = y, size, tall
+        rects[:, 1:] = y, size, height
 
     def _place_group(self, group: int, x: float, y: float) -> None:
         wiring, fabric = self.wiring, self._fabric
         units = wiring.units_under(group)
         index = np.arange(len(units))
         column, row = np.divmod(index, self._rows) if self._is_racked else np.divmod(index, self._columns)[::-1]
-        first_y = y + 1.3 * self.switch_height * (fabric.leaves > 0) + self._above_row
-        self.unit_rects[units, :2] = np.column_stack([column, row]) * self._pitch + (x + self._gutter, first_y)
-        if self._is_racked:
-            size = fabric.design.units_per_rack
-            for first in range(0, len(units), size):
-                number = group * math.ceil(fabric.design.units_per_leaf / size) + first // size
-                boxes = units[first : first + size]
-                self.regions.append(
-                    Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes)
-                )
+        corner = x + self._gutter, y + self._leaves_height + self._above_row
+        self.unit_rects[units, :2] = np.column_stack([column, row]) * self._pitch + corner
+        size = fabric.design.units_per_rack
+        for first in range(0, len(units) * self._is_racked, size):
+            number = group * math.ceil(fabric.design.units_per_leaf / size) + first // size
+            boxes = units[first : first + size]
+            self.regions.append(Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes))
         if not fabric.leaves:
             return
-        count = fabric.rails * fabric.planes
+        count, width = fabric.rails * fabric.planes, self._columns * self._pitch[0] - self._gap
         leaves = self.switch_rects["leaf"][group * count : (group + 1) * count]
-        self._row(leaves, x + self._gutter, self._columns * self._pitch[0] - self._gap, y)
+        margin = _LABEL_SHARE * width * (self.has_lanes and fabric.leaf_groups == 1)
+        self._row(leaves, corner[0] + margin, width - 2 * margin, y, self._tall)
+        rows = [np.array(units)[row == r].tolist() for r in range(int(row.max()) + 1)]
         for rail in range(fabric.rails):
-            own = leaves[rail * fabric.planes : (rail + 1) * fabric.planes]
             if self._fans:
-                self._draw_fan(units, rail, own)
+                self._cabling.draw_fan(units, rail, leaves[rail * fabric.planes : (rail + 1) * fabric.planes])
             else:
-                self._draw_lanes(
-                    [np.array(units)[row == r] for r in range(int(row.max()) + 1)],
-                    rail,
-                    own,
-                    x,
-                    group * count + rail * fabric.planes,
-                )
+                self._cabling.draw_lanes(rows, rail, group * count + rail * fabric.planes, x)
+        if self.has_lanes:
+            self._cabling.draw_trunks(rows, leaves, x)
 
-    def _exits(self, owner: int, rail: int) -> list[Point]:
-        x, y = self.unit_rects[owner, :2]
-        return [
-            (x + exit_x, y)
-            for on_rail, exit_x in self.drawings[self.wiring.kind_of_unit[owner]].exits
-            if on_rail == rail
-        ]
-
-    def _add_cables(self, lines: list[list[Point]], owners: list[int], rail: int) -> None:
-        pairs = self.wiring.cable_channels(owners, rail) // 2
-        if len(pairs) and lines:
-            self._wire_list.add(lines, pairs, ("cables", tuple(owners), rail), NETWORK)
-
-    def _draw_fan(self, units: range, rail: int, leaves: Floats) -> None:
-        for i, owner in enumerate(units):
-            along = 0.15 + 0.7 * (i + 0.5) / len(units)
-            self._add_cables(
-                [[start, bottom(leaf, along)] for start in self._exits(owner, rail) for leaf in leaves], [owner], rail
-            )
-
-    def _lane_rise(self, rail: int) -> float:
-        return _LANE * (self._fabric.rails - rail + 0.5)
-
-    def _draw_lanes(self, rows: list[np.ndarray], rail: int, leaves: Floats, gutter_x: float, first_leaf: int) -> None:
-        """A rail is one line over each row of boxes, joined down the side, as on a metro map."""
-        trunk_x = gutter_x + _LANE * (rail + 0.5)
-        lanes_y = [self.unit_rects[row[0], 1] - self._lane_rise(rail) for row in rows]
-        feeds = [[bottom(leaf), (middle(leaf)[0], lanes_y[0])] for leaf in leaves]
-        for row, y in zip(rows, lanes_y, strict=True):
-            stops = [x for owner in (row[0], row[-1]) for x, _ in self._exits(owner, rail)]
-            stops += [trunk_x] * (len(rows) > 1) + [feed[1][0] for feed in feeds] * (row is rows[0])
-            self._add_cables([[(min(stops), y), (max(stops), y)]] if stops else [], row.tolist(), rail)
-        trunk = [[(trunk_x, lanes_y[0]), (trunk_x, lanes_y[-1])]] * (len(rows) > 1)
-        self._wire_list.add(
-            [*feeds, *trunk], self.wiring.leaf_cables(first_leaf) // 2, Element("leaf", first_leaf), NETWORK
-        )
-
-    def _extend_cables_to_lanes(self) -> None:
-        for drawing in self.drawings:
-            for rail, x in drawing.exits:
-                drawing.bundle([[(x, 0.0), (x, -self._lane_rise(rail))]], drawing.unit.cables_on_rail(rail))
-
-    def _draw_cable(self) -> None:
-        for rail in range(self._fabric.rails):
-            ends, rise = [*self._exits(0, rail), *self._exits(1, rail)], 30 + _LANE * rail
-            self._add_cables([[ends[0], (ends[0][0], -rise), (ends[-1][0], -rise), ends[-1]]], [0, 1], rail)
-
-    def _place_upper_tiers(self, corners: Floats, block_width: float, width: float, own_spines: bool) -> None:
-        fabric, tall = self._fabric, self.switch_height
+    def _place_upper_tiers(
+        self, corners: Floats, block_width: float, width: float, trunks_x: list[float], own_spines: bool
+    ) -> None:
+        fabric, design, cabling = self._fabric, self._fabric.design, self._cabling
         leaves, spines, cores = self.switch_rects.values()
-        if not fabric.spines:
-            return
-        per_block = (
-            len(leaves)
-            // fabric.leaf_groups
-            * max(fabric.design.units_per_scalable_unit // fabric.design.units_per_leaf, 1)
-        )
+        per_block = len(leaves) // fabric.leaf_groups * max(design.units_per_scalable_unit // design.units_per_leaf, 1)
         leaf_blocks = [range(first, min(first + per_block, len(leaves))) for first in range(0, len(leaves), per_block)]
-        y = -3.2 * tall - self.title_height if self.regions else -2.6 * tall
+        height, margin = max(self._tall, 0.7 * self._line), _LABEL_SHARE * width
+        step = height + max(1.7 * self._tall, 1.9 * self._line)
+        y = -step - 1.1 * self._tall * bool(self.regions)
         if own_spines:
             per_pod = fabric.spines // fabric.pods
             spine_blocks = [range(pod * per_pod, (pod + 1) * per_pod) for pod in range(fabric.pods)]
-            for corner, own_leaves, own in zip(corners, leaf_blocks, spine_blocks, strict=True):
-                self._row(spines[own.start : own.stop], corner[0], block_width, corner[1])
-                self._draw_uplinks(own_leaves, FINE if fabric.pods > 1 else ALWAYS)
+            for (x, block_y), own_leaves, own in zip(corners.tolist(), leaf_blocks, spine_blocks, strict=True):
+                self._row(spines[own.start : own.stop], x, block_width, block_y, self._tall)
+                cabling.draw_uplinks(own_leaves, FINE if fabric.pods > 1 else ALWAYS)
                 if fabric.pods > 1:
-                    self._draw_bus("leaf", [own_leaves], own, [], COARSE)
+                    cabling.draw_bus("leaf", [own_leaves], own, 1.3 * self._tall, [], COARSE)
         else:
-            self._row(spines, 0, width, y)
+            self._row(spines, margin, width - 2 * margin, y, height)
             spine_blocks = [range(fabric.spines)]
-            y -= 2.6 * tall
+            y -= step
             if corners[-1, 1] == 0 and fabric.leaves * fabric.spines_per_set <= _MAX_DIRECT_UPLINKS:
-                self._draw_uplinks(range(fabric.leaves), ALWAYS)
+                cabling.draw_uplinks(range(fabric.leaves), ALWAYS)
             else:
-                self._draw_bus("leaf", leaf_blocks, range(fabric.spines), (corners[:, 0] - 1.1 * tall).tolist())
+                cabling.draw_bus("leaf", leaf_blocks, range(fabric.spines), (step - height) / 2, trunks_x)
         if fabric.cores:
-            self._row(cores, 0, width, y)
-            self._draw_bus(
-                "spine", spine_blocks, range(fabric.cores), (corners[:, 0] - 1.1 * tall).tolist() if own_spines else []
-            )
-
-    def _draw_uplinks(self, leaves: range, detail: int) -> None:
-        for leaf in leaves:
-            for spine in self._fabric.spines_of(leaf):
-                line = [top(self.switch_rects["leaf"][leaf]), bottom(self.switch_rects["spine"][spine])]
-                self._wire_list.add(
-                    [line], [self.wiring.leaf_channel(leaf) // 2], Element("uplink", spine, leaf), NETWORK, detail
-                )
-
-    def _draw_bus(
-        self, kind: str, blocks: list[range], uppers: range, trunks_x: list[float], detail: int = ALWAYS
-    ) -> None:
-        """Too many links to draw: each switch has one stub, to a bar that shows the worst load on any of them."""
-        wiring, tall, add = self.wiring, self.switch_height, self._wire_list.add
-        upper_kind = "spine" if kind == "leaf" else "core"
-        lower_rects, upper_rects = self.switch_rects[kind], self.switch_rects[upper_kind]
-        channel_of = wiring.leaf_channel if kind == "leaf" else wiring.core_channel
-        top_y = bottom(upper_rects[uppers[0]])[1] + 0.7 * tall
-        stops, everything = [middle(upper_rects[uppers[0]])[0], middle(upper_rects[uppers[-1]])[0]], []
-        for i, block in enumerate(blocks):
-            y = lower_rects[block[0], 1] - 0.6 * tall if trunks_x else top_y
-            uplinks = tuple(Element("leaf uplinks" if kind == "leaf" else "spine uplinks", index) for index in block)
-            for element in uplinks:
-                x, start_y = top(lower_rects[element.index])
-                add([[(x, start_y), (x, y)]], [channel_of(element.index) // 2], element, NETWORK, detail)
-            pairs = np.unique(channel_of(np.array(block))) // 2
-            everything.append(pairs)
-            ends = middle(lower_rects[block[0]])[0], middle(lower_rects[block[-1]])[0]
-            if trunks_x:
-                trunk_x = trunks_x[i] - 0.12 * tall * trunks_x[:i].count(trunks_x[i]) % tall
-                add([[(ends[1], y), (trunk_x, y), (trunk_x, top_y)]], pairs, ("elements", uplinks), NETWORK, detail)
-                ends = (trunk_x,)
-            stops += ends
-        pairs = np.unique(np.concatenate(everything))
-        add(
-            [[(min(stops), top_y), (max(stops), top_y)]],
-            pairs,
-            ("elements", tuple(Element(upper_kind, i) for i in uppers)),
-            NETWORK,
-            detail,
-        )
-        for upper in uppers:
-            x, y = bottom(upper_rects[upper])
-            own = np.unique(wiring.leaf_channel(self._fabric.leaves_under(upper))) // 2 if kind == "leaf" else pairs
-            add([[(x, y), (x, top_y)]], own, Element(upper_kind, upper), NETWORK, detail)
+            self._row(cores, margin, width - 2 * margin, y, height)
+            cabling.draw_bus("spine", spine_blocks, range(fabric.cores), (step - height) / 2, trunks_x * own_spines)
 
     def subject_elements(self, wire: int) -> tuple[Element, ...]:
         """What one of the hall's own wires stands for."""
@@ -322,7 +229,8 @@ class Hall:
                 return tuple(
                     Element("link", link, owner)
                     for owner in owners
-                    for link in self.wiring.unit(owner).cables_on_rail(rail)
+                    for each in (range(self._fabric.rails) if rail == NO_RAIL else [rail])
+                    for link in self.wiring.unit(owner).cables_on_rail(each)
                 )
             case (_, elements):
                 return elements
@@ -345,6 +253,6 @@ class Hall:
         return chosen
 
 
-@cached_on_owner(max_size=2)
-def lay_out_hall(wiring: ClusterWiring, elevation: bool) -> Hall:
-    return Hall(wiring, elevation)
+@cached_on_owner(max_size=4)
+def lay_out_hall(wiring: ClusterWiring, elevation: bool, layers: tuple[int, ...]) -> Hall:
+    return Hall(wiring, elevation, layers)

@@ -3,6 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from ...core.arrays import Ints
 from ...core.caching import cached_on_owner
 from ...core.units import GB, rate_text
 from ...network.unit import Link, Unit
@@ -23,6 +26,11 @@ class LinkClass(NamedTuple):
     bytes_per_s: float  # nominal, of all those lanes together, in one direction
     per: str = ""  # what has that many: "GPU", "box", "leaf"; empty for a single link
     links: tuple[int, ...] = ()  # in its unit; the fabric's classes have none
+
+    @property
+    def key(self) -> "LinkClass":
+        """The same for two kinds of unit that have this class in common."""
+        return self._replace(links=())
 
     @property
     def counted(self) -> str:
@@ -89,3 +97,20 @@ def fabric_link_classes(wiring: ClusterWiring) -> tuple[LinkClass, ...]:
         lanes = len(fabric.leaves_under(0)) * fabric.uplinks // fabric.spines_per_set
         classes.append(LinkClass("spine", "network", name, lanes, lanes * gbps * GB / 8, "spine"))
     return tuple(classes)
+
+
+@cached_on_owner(max_size=1)
+def pairs_by_class(wiring: ClusterWiring) -> dict[LinkClass, Ints]:
+    """The pairs of channels (channel numbers, halved) of each class in the whole system, by its key."""
+    pairs: dict[LinkClass, list[Ints]] = defaultdict(list)
+    for kind, unit in enumerate(wiring.kinds):
+        first_pairs = wiring.first_channel[wiring.kind_of_unit == kind, None] // 2
+        for each in unit_link_classes(unit):
+            pairs[each.key].append((first_pairs + np.unique(unit.link_channel[list(each.links)] // 2)).ravel())
+    ends = {
+        "leaf": (wiring.first_leaf_channel, wiring.first_core_channel),
+        "spine": (wiring.first_core_channel, wiring.channels),
+    }
+    for each in fabric_link_classes(wiring):
+        pairs[each].append(np.arange(ends[each.tier][0] // 2, ends[each.tier][1] // 2))
+    return {each: np.concatenate(runs) for each, runs in pairs.items()}

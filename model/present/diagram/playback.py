@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ _MAX_RINGS = 6
 _MAX_SENDERS = 8
 _MAX_SENDERS_OF_ALL_STAGES = 128
 _PASS_LETTERS = "FBBW"
+_PASS_MEANINGS = {"F": "forward pass of micro-batch 1", "B": "backward", "W": "weight gradients"}
 _SEND_SHARE = 0.45  # of a pass: a real send is too brief to see
 
 
@@ -35,7 +36,7 @@ class Trip(NamedTuple):
     start_s: float
     end_s: float
     track: Callable[[], Floats]
-    colour: int
+    colour: int | None  # a collective's slices have colours; in a step, colour stays the chips' own
     label: str
 
 
@@ -45,12 +46,11 @@ class BusyInterval(NamedTuple):
     start_s: float
     end_s: float
     devices: Ints
-    colour: int
     label: str
 
 
 class Frame(NamedTuple):
-    chunks: list[tuple[float, float, int, str]]  # x, y, colour, label
+    chunks: list[tuple[float, float, int | None, str]]  # x, y, colour, label
     spells: list[BusyInterval]
     caption: str
 
@@ -74,6 +74,12 @@ class Playback:
         self.duration_s = duration_s
         self.is_step = bool(spells)
         self.screen_s = float(np.clip(len(captions) * (0.25 if spells else 0.9), 2.5, 24))  # how long it takes to watch
+
+    @cached_property
+    def pass_meanings(self) -> tuple[tuple[str, str], ...]:
+        """For the legend: a label of each kind that the chips show, and what it says."""
+        letters = {spell.label[0] for spell in self._spells}
+        return tuple((f"{letter}1", text) for letter, text in _PASS_MEANINGS.items() if letter in letters)
 
     def frame(self, time_s: float) -> Frame:
         moving = (
@@ -223,8 +229,8 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
     senders_shown = min(_MAX_SENDERS, _MAX_SENDERS_OF_ALL_STAGES // stages)
     columns = line.stage, line.kind, line.microbatch, line.start_s, line.end_s, line.next_stage
     for stage, kind, micro_batch, start_s, end_s, next_stage in zip(*(each.tolist() for each in columns), strict=True):
-        colour, label = micro_batch % CATEGORIES, f"{_PASS_LETTERS[kind]}{micro_batch + 1}"
-        spells.append(BusyInterval(start_s, end_s, devices[stage].ravel(), colour, label))
+        label = f"{_PASS_LETTERS[kind]}{micro_batch + 1}"
+        spells.append(BusyInterval(start_s, end_s, devices[stage].ravel(), label))
         captions[round(start_s, 12)] = f"{PASS_TITLES[kind]}: micro-batch {micro_batch + 1} on stage {stage + 1}"
         senders, receivers = (devices[each, line.replica, :senders_shown].tolist() for each in (stage, next_stage))
         for i, hop in enumerate(zip(senders, receivers, strict=True) if next_stage != stage else ()):
@@ -233,7 +239,7 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
                     end_s - _SEND_SHARE * (end_s - start_s),
                     end_s,
                     partial(tracks.between, *hop, i),
-                    colour,
+                    None,
                     str(micro_batch + 1),
                 )
             )
@@ -245,14 +251,12 @@ def play_step(diagram: Diagram, report: Report) -> Playback:
             if "dp" in timing.traffic.routed
             else "The optimizer updates the weights"
         )
-        spells.append(BusyInterval(end_s, duration_s, devices.ravel(), CATEGORIES - 1, "Update"))
+        spells.append(BusyInterval(end_s, duration_s, devices.ravel(), "Update"))
         rings = (
             np.sort(timing.placement[shards.mesh.members("dp")])
             if "dp" in timing.traffic.routed
             else np.empty((0, 1), dtype=int)
         )
         hops = np.stack([rings, np.roll(rings, -1, axis=1)], axis=2).reshape(-1, 2)[:_MAX_CHUNKS].tolist()
-        trips += [
-            Trip(end_s, duration_s, partial(tracks.between, *hop, i), CATEGORIES - 1, "∑") for i, hop in enumerate(hops)
-        ]
+        trips += [Trip(end_s, duration_s, partial(tracks.between, *hop, i), None, "∑") for i, hop in enumerate(hops)]
     return Playback(trips, spells, sorted(captions.items()), duration_s, line.true_s)

@@ -1,15 +1,16 @@
-"""An NVL72 rack, as its elevation or as its wiring."""
+"""An NVL72 rack, as its elevation or as its wiring. Every GPU has a link to every NVSwitch, through the backplane."""
 
 import numpy as np
 
 from ...network.unit import Unit
-from .drawing import TITLE_HEIGHT, Drawing, Panel
-from .wires import COARSE, FINE, Point, Rect, bottom, bounds, middle, top
+from .drawing import Drawing, Panel
+from .names import switch_trays
+from .wires import ALWAYS, COARSE, FINE, HOST, NETWORK, Point, Rect, bottom, bounds, middle, top
 
-_GPU_WIDTH, _GPU_HEIGHT, _GPU_PITCH = 124, 56, 130
-_HANDLE, _TRAY_HEIGHT, _TRAY_PITCH = 30, 90, 95
-_LANE, _RAIL_GAP = 1.7, 6
-_SWITCH_TRAYS, _SWITCH_TRAY_PITCH = 9, 42
+_GPU_WIDTH, _GPU_HEIGHT, _GPU_PITCH = 128, 54, 134
+_HANDLE, _STRIP_HEIGHT, _HEADING_HEIGHT = 34, 21, 32
+_LANE, _RAIL_GAP = 1.5, 8
+_BACKPLANE_WIDTH, _SWITCH_TRAY_PITCH = 76, 46
 _UPPER_TRAYS_SHARE = 10 / 18
 _SHELF_HEIGHT = 56
 
@@ -20,10 +21,14 @@ class _Trays:
     def __init__(self, drawing: Drawing) -> None:
         self.drawing = drawing
         self.unit = unit = drawing.unit
+        drawing.fine_scale, drawing.host_scale = 1.15, 0.28
         self.per_tray = unit.gpus // unit.hosts
         self.width = self.per_tray * _GPU_PITCH + _HANDLE + 4
+        self.gpus_y = 16 + _STRIP_HEIGHT if {HOST, NETWORK} & set(drawing.layers) else 6
+        self.height = self.gpus_y + _GPU_HEIGHT + 9
+        self.pitch = self.height + 4
         self.rails_width = (unit.rails + 2) * _RAIL_GAP
-        self.port: dict[int, Point] = {}  # where each GPU's NVLinks leave its tray
+        self.ways: dict[int, list[Point]] = {}  # from each GPU to the edge of its tray
         self.nvlinks = {(min(a, b), max(a, b)): link for link, a, b in drawing.links("nvlink")}
         self._lowest_cable: dict[tuple[int, float], tuple[float, list[int]]] = {}
 
@@ -31,155 +36,186 @@ class _Trays:
         return range(host * self.per_tray, (host + 1) * self.per_tray)
 
     def links(self, gpus: range | list[int], switches: range | list[int]) -> list[int]:
-        return [
-            self.nvlinks[pair]
-            for pair in ((gpu, switch) for gpu in gpus for switch in switches)
-            if pair in self.nvlinks
-        ]
+        pairs = ((gpu, switch) for gpu in gpus for switch in switches)
+        return [self.nvlinks[pair] for pair in pairs if pair in self.nvlinks]
 
     def place(self, host: int, x: float, y: float, faces_right: bool) -> None:
         drawing, unit, rects = self.drawing, self.unit, self.drawing.rects
         first_x = x + (_HANDLE if faces_right else 10)
-        handle = (x if faces_right else x + self.width - _HANDLE, y, _HANDLE, _TRAY_HEIGHT)
-        drawing.panels.append(Panel("tray", (x, y, self.width, _TRAY_HEIGHT), str(host), self.gpus(host), handle))
+        handle = (x if faces_right else x + self.width - _HANDLE, y, _HANDLE, self.height)
+        drawing.panels.append(Panel("tray", (x, y, self.width, self.height), (str(host),), self.gpus(host), handle))
         for i, gpu in enumerate(self.gpus(host)):
-            rects[gpu] = first_x + i * _GPU_PITCH, y + 24, _GPU_WIDTH, _GPU_HEIGHT
+            rects[gpu] = first_x + i * _GPU_PITCH, y + self.gpus_y, _GPU_WIDTH, _GPU_HEIGHT
             depth = self.per_tray - i if faces_right else i + 1
-            start = bottom(rects[gpu], 0.9 if faces_right else 0.1)
-            self.port[gpu] = x + self.width * faces_right, start[1] + depth * 8 / self.per_tray
-            if links := self.links([gpu], unit.parts("nvswitch")):
-                drawing.bundle([[start, (start[0], self.port[gpu][1]), self.port[gpu]]], links)
+            start = bottom(rects[gpu])
+            lane_y = start[1] + depth * 8 / self.per_tray
+            self.ways[gpu] = [start, (start[0], lane_y), (x + self.width * faces_right, lane_y)]
         span = self.per_tray * _GPU_PITCH
-        for kind, width in (("cpu", 60), ("nic", 40)):
+        for kind, width in (("cpu", 84), ("nic", 74)):
             parts = [part for part in unit.parts(kind) if unit.host_of(part) == host]
-            width = min(width, span / max(len(parts), 1) / 2.6)
+            width = min(width, span / max(len(parts), 1) / 1.8)
             for i, part in enumerate(parts):
-                rects[part] = first_x - 3 + span * (i + 0.5) / len(parts) - width / 2, y + 9, width, 11
-        for link, nic, _ in drawing.links("network"):
-            if unit.host_of(nic) == host:
-                self._cable(link, nic, x if faces_right else x + self.width, -1 if faces_right else 1)
+                centre = span * (i + 0.5) / len(parts)
+                if kind == "nic" and len(parts) == 2 * unit.counts["cpu"] // unit.hosts:  # one each side of its CPU
+                    centre += 0.2 * span / len(parts) * (1 if i % 2 else -1)
+                rects[part] = first_x - 3 + centre - width / 2, y + 8, width, max(self.gpus_y - 16, 0.01)
+        cables = [(link, nic) for link, nic, _ in drawing.links("network") if unit.host_of(nic) == host]
+        if cables:
+            self._cables(cables, x if faces_right else x + self.width, -1 if faces_right else 1)
 
-    def _cable(self, link: int, nic: int, edge_x: float, outward: int) -> None:
-        rail, (x, y) = self.unit.rail_of(nic), top(self.drawing.rects[nic])
-        rank = rail if outward < 0 else self.unit.rails - 1 - rail
-        lane_y, rail_x = (
-            y - _LANE * (1 + rank * 3 / max(self.unit.rails - 1, 1)),
-            edge_x + outward * _RAIL_GAP * (rank + 1),
-        )
-        self.drawing.bundle([[(x, y), (x, lane_y), (rail_x, lane_y)]], [link], FINE)
-        lowest, links = self._lowest_cable.get((rail, rail_x), (0.0, []))
-        self._lowest_cable[rail, rail_x] = max(lowest, lane_y), [*links, link]
+    def _cables(self, cables: list[tuple[int, int]], edge_x: float, outward: int) -> None:
+        """Each rail has a riser beside the trays. Until the zoom can tell them apart, a tray's cables share a lane."""
+        drawing, rails, shared = self.drawing, self.unit.rails, []
+        for link, nic in cables:
+            rail, (x, y) = self.unit.rail_of(nic), top(drawing.rects[nic])
+            rank = rail if outward < 0 else rails - 1 - rail
+            lane_y, rail_x = y - _LANE * (1.5 + rank * 3 / max(rails - 1, 1)), edge_x + outward * _RAIL_GAP * (rank + 1)
+            drawing.routes[link] = [(x, y), (x, lane_y), (rail_x, lane_y), (rail_x, 0.0)]
+            drawing.bundle([drawing.routes[link][:3]], [link], FINE)
+            shared.append([(x, y), (x, y - 5), (rail_x, y - 5)])
+            lowest, links = self._lowest_cable.get((rail, rail_x), (0.0, []))
+            self._lowest_cable[rail, rail_x] = max(lowest, lane_y, y - 5), [*links, link]
+        drawing.bundle(shared, [link for link, _ in cables], COARSE)
 
     def finish(self) -> None:
-        drawing, rects = self.drawing, self.drawing.rects
+        drawing = self.drawing
         for (rail, x), (lowest, links) in self._lowest_cable.items():
             drawing.bundle([[(x, lowest), (x, 0.0)]], links)
             drawing.exits.append((rail, x))
         for link, first, second in drawing.links("host"):
-            left, right = sorted((rects[first], rects[second]), key=lambda rect: middle(rect)[0])
-            if min(first, second) < self.unit.gpus:
-                gpu, cpu = rects[min(first, second)], rects[max(first, second)]
-                x = middle(cpu)[0] + np.sign(middle(gpu)[0] - middle(cpu)[0]) * cpu[2] * 0.3
-                points = [(x, bottom(cpu)[1]), (float(np.clip(x, gpu[0] + 4, gpu[0] + gpu[2] - 4)), gpu[1])]
-            elif self.unit.part_kinds[first] == self.unit.part_kinds[second]:
-                (x0, y), (x1, _) = bottom(left, 0.95), bottom(right, 0.05)
-                points = [(x0, y), (x0, y + 2), (x1, y + 2), (x1, y)]
-            else:
-                points = [(left[0] + left[2], middle(left)[1]), (right[0], middle(right)[1])]
-            drawing.bundle([points], [link], FINE)
+            drawing.routes[link] = self._host_link(first, second)
+            drawing.bundle([drawing.routes[link]], [link])
+
+    def _host_link(self, first: int, second: int) -> list[Point]:
+        rects = self.drawing.rects
+        if min(first, second) < self.unit.gpus:
+            gpu, upper = rects[min(first, second)], rects[max(first, second)]
+            x = middle(upper)[0] + np.clip(middle(gpu)[0] - middle(upper)[0], -0.3 * upper[2], 0.3 * upper[2])
+            return [(x, bottom(upper)[1]), (float(np.clip(x, gpu[0] + 4, gpu[0] + gpu[2] - 4)), gpu[1])]
+        left, right = sorted((rects[first], rects[second]), key=lambda rect: middle(rect)[0])
+        if self.unit.part_kinds[first] == self.unit.part_kinds[second]:
+            (x0, y), (x1, _) = bottom(left, 0.95), bottom(right, 0.05)
+            return [(x0, y), (x0, y + 4), (x1, y + 4), (x1, y)]
+        return [(left[0] + left[2], middle(left)[1]), (right[0], middle(right)[1])]
+
+    def join(self, gpus: range, rect: Rect, switch_ways: dict[int, list[Point]]) -> None:
+        """A backplane. From close by it opens into a crossbar: a bar for each switch, with a tick for each link."""
+        drawing, switches = self.drawing, list(switch_ways)
+        if not switches or not gpus:
+            return
+        drawing.panels.append(Panel("backplane", rect, ("NVLink backplane", "Backplane")))
+        gap = rect[2] / (len(switches) + 1)
+        bar_x = {switch: rect[0] + (i + 1) * gap for i, switch in enumerate(switches)}
+
+        def lead_in(way: list[Point], stop_x: float, links: list[int]) -> None:
+            edge = float(np.clip(way[-1][0], rect[0], rect[0] + rect[2])), way[-1][1]
+            if links:
+                drawing.bundle([[*way[:-1], edge]], links, ALWAYS)
+                drawing.bundle([[edge, (stop_x, edge[1])]], links, FINE)
+
+        for gpu in gpus:
+            way = self.ways[gpu]
+            lead_in(way, bar_x[switches[-1 if way[-1][0] <= rect[0] else 0]], self.links([gpu], switches))
+        for switch, way in switch_ways.items():
+            x, links = bar_x[switch], self.links(gpus, [switch])
+            lead_in(way, x, links)
+            if links:
+                drawing.bundle([[(x, rect[1] + 4), (x, rect[1] + rect[3] - 4)]], links, FINE)
+            for gpu in (gpu for gpu in gpus if (gpu, switch) in self.nvlinks):
+                link, y = self.nvlinks[gpu, switch], self.ways[gpu][-1][1]
+                drawing.bundle([[(x - gap * 0.45, y), (x, y + 1.4)]], [link], FINE)
+                drawing.routes[link] = [*self.ways[gpu], (x, y), (x, way[-1][1]), *way[::-1]]
 
 
-def _switch_trays(unit: Unit) -> list[list[int]]:
-    switches = np.array(unit.parts("nvswitch"))
-    return (
-        [tray.tolist() for tray in np.array_split(switches, min(_SWITCH_TRAYS, len(switches)))] if len(switches) else []
-    )
+def _switches_by_tray(unit: Unit) -> list[list[int]]:
+    trays = switch_trays(unit)
+    return [tray.tolist() for tray in np.array_split(np.array(unit.parts("nvswitch")), trays)] if trays else []
 
 
-def draw_rack_wiring(unit: Unit) -> Drawing:
-    """The switches between two columns of trays, with every NVLink drawn."""
-    drawing = Drawing(unit)
-    drawing.fine_scale = 0.42
-    trays, rows, centre_width = _Trays(drawing), -(-unit.hosts // 2), 600
+def _heading(x: float, y: float, width: float, *labels: str) -> Panel:
+    return Panel("heading", (x, y, width, _HEADING_HEIGHT - 4), labels)
+
+
+def draw_rack_wiring(drawing: Drawing) -> None:
+    """The switch trays between two columns of compute trays."""
+    unit, trays = drawing.unit, _Trays(drawing)
+    rows, first_y = -(-unit.hosts // 2), _HEADING_HEIGHT + 12
+    lead, switch_width = 26, 190
+    centre_width = 2 * (_BACKPLANE_WIDTH + 2 * lead) + switch_width
     drawing.width = 2 * (trays.rails_width + trays.width) + centre_width
-    drawing.height = TITLE_HEIGHT + rows * _TRAY_PITCH + 14
-    for host in range(unit.hosts):
-        x = trays.rails_width + (trays.width + centre_width) * (host >= rows)
-        trays.place(host, x, TITLE_HEIGHT + 6 + host % rows * _TRAY_PITCH, faces_right=host < rows)
+    height = rows * trays.pitch - 4
+    for hosts, x in (
+        (range(rows), trays.rails_width),
+        (range(rows, unit.hosts), drawing.width - trays.rails_width - trays.width),
+    ):
+        for row, host in enumerate(hosts):
+            trays.place(host, x, first_y + row * trays.pitch, faces_right=hosts.start == 0)
+        numbers = f"{hosts[0]}-{hosts[-1]}"
+        drawing.panels.append(_heading(x, 12, trays.width, f"Compute trays {numbers}", f"Trays {numbers}"))
     trays.finish()
-    switch_trays = _switch_trays(unit)
-    for index, switches in enumerate(switch_trays):
-        pitch = rows * _TRAY_PITCH / len(switch_trays)
-        frame: Rect = (drawing.width / 2 - 70, TITLE_HEIGHT + 10 + index * pitch, 140, pitch - 13)
+    by_tray, left = _switches_by_tray(unit), (drawing.width - switch_width) / 2
+    for index, switches in enumerate(by_tray):
+        pitch = (height + 4) / len(by_tray)
+        frame: Rect = (left, first_y + index * pitch, switch_width, pitch - 4)
         drawing.panels.append(Panel("tray", frame))
+        slot = (frame[3] - 6) / len(switches)
         for i, switch in enumerate(switches):
-            drawing.rects[switch] = (
-                frame[0],
-                frame[1] + i * frame[3] / len(switches) + 2,
-                frame[2],
-                frame[3] / len(switches) - 4,
-            )
-        for host in range(unit.hosts):
-            x, y = frame[0] + frame[2] * (host >= rows), middle(frame)[1]
-            drawing.bundle(
-                [[trays.port[trays.gpus(host)[trays.per_tray // 2]], (x, y)]],
-                trays.links(trays.gpus(host), switches),
-                COARSE,
-            )
-    for (gpu, switch), link in trays.nvlinks.items():
-        x, y, width, height = drawing.rects[switch]
-        along = (gpu % (rows * trays.per_tray) + 0.5) / (rows * trays.per_tray)
-        drawing.bundle([[trays.port[gpu], (x + width * (unit.host_of(gpu) >= rows), y + height * along)]], [link], FINE)
-    inside = trays.rails_width - 2, TITLE_HEIGHT + 2
-    drawing.panels.insert(0, Panel("domain", (*inside, drawing.width - 2 * inside[0], drawing.height - inside[1] - 8)))
-    drawing.far_gpus = drawing.rects[: unit.gpus] + (-3, -24, 6, _TRAY_PITCH - _GPU_HEIGHT)
-    drawing.far_band = (drawing.width / 2 - 150, TITLE_HEIGHT, 300, rows * _TRAY_PITCH)
-    return drawing
+            drawing.rects[switch] = left + 7, frame[1] + 3 + (i + 0.08) * slot, switch_width - 14, 0.84 * slot
+    if by_tray:
+        drawing.panels.append(_heading(left - 60, 12, switch_width + 120, f"{len(by_tray)} switch trays"))
+    sides = (
+        (range(rows * trays.per_tray), 0, left - lead - _BACKPLANE_WIDTH),
+        (range(rows * trays.per_tray, unit.gpus), 1, left + switch_width + lead),
+    )
+    for gpus, along, x in sides:
+        ports = {s: (bottom(drawing.rects[s], along)[0], middle(drawing.rects[s])[1]) for s in unit.parts("nvswitch")}
+        trays.join(
+            gpus, (x, first_y, _BACKPLANE_WIDTH, height), {switch: [port, port] for switch, port in ports.items()}
+        )
+    drawing.label_spots["gpu"] = drawing.width / 2, first_y + height + 26
+    drawing.height = first_y + height + 62
+    inside = trays.rails_width - 4, 8
+    drawing.panels.insert(0, Panel("domain", (*inside, drawing.width - 2 * inside[0], drawing.height - 20)))
+    drawing.add_caption(50)
+    drawing.far_gpus = drawing.rects[: unit.gpus] + (-3, -trays.gpus_y, 6, trays.pitch - _GPU_HEIGHT)
+    drawing.far_band = (drawing.width / 2 - 170, first_y, 340, height)
 
 
-def draw_rack_elevation(unit: Unit) -> Drawing:
-    """The rack from the front. Its backplane is a crossbar: each GPU's line has a tick for its link to each switch."""
-    drawing = Drawing(unit)
-    drawing.fine_scale = 0.7
-    trays, switch_trays, switches = _Trays(drawing), _switch_trays(unit), unit.parts("nvswitch")
-    left, upper = trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
-    crossbar_x, bar_gap = left + trays.width + 10, 126 / max(len(switches), 1)
-    drawing.width = crossbar_x + 138
-    first_y = TITLE_HEIGHT + 34 + _SHELF_HEIGHT + 10
-    switches_y, switches_height = first_y + upper * _TRAY_PITCH, len(switch_trays) * _SWITCH_TRAY_PITCH
-    last_y = first_y + unit.hosts * _TRAY_PITCH + switches_height
-    drawing.height = last_y + _SHELF_HEIGHT + 18
+def draw_rack_elevation(drawing: Drawing) -> None:
+    """The rack from the front, with its backplane beside it."""
+    unit, trays = drawing.unit, _Trays(drawing)
+    by_tray, left, upper = _switches_by_tray(unit), trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
+    backplane_x = left + trays.width + 20
+    drawing.width = backplane_x + _BACKPLANE_WIDTH + 22
+    first_y = 12 + 40 + _SHELF_HEIGHT + 12
+    switches_y, switches_height = first_y + upper * trays.pitch, len(by_tray) * _SWITCH_TRAY_PITCH
+    last_y = first_y + unit.hosts * trays.pitch + switches_height
+    drawing.height = last_y + _SHELF_HEIGHT + 22
     drawing.panels += [
-        Panel("domain", (left - 2, first_y - 4, drawing.width - left - 4, last_y - first_y + 3)),
-        Panel("shelf", (left, TITLE_HEIGHT + 4, trays.width, 26), "Management switches"),
-        Panel("shelf", (left, TITLE_HEIGHT + 34, trays.width, _SHELF_HEIGHT), "Power shelves"),
-        Panel("shelf", (left, last_y + 5, trays.width, _SHELF_HEIGHT), "Power shelves"),
+        Panel("domain", (left - 4, first_y - 5, drawing.width - left - 6, last_y - first_y + 6)),
+        Panel("shelf", (left, 12, trays.width, 36), ("Management switches",)),
+        Panel("shelf", (left, 52, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
+        Panel("shelf", (left, last_y + 8, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
     ]
     for host in range(unit.hosts):
-        trays.place(host, left, first_y + host * _TRAY_PITCH + switches_height * (host >= upper), faces_right=True)
+        trays.place(host, left, first_y + host * trays.pitch + switches_height * (host >= upper), faces_right=True)
     trays.finish()
-    bar_x = {switch: crossbar_x + i * bar_gap for i, switch in enumerate(switches)}
-    ends_y = trays.port[0][1], max(trays.port[unit.gpus - 1][1], switches_y + switches_height)
-    for index, chips in enumerate(switch_trays):
-        frame: Rect = (left, switches_y + index * _SWITCH_TRAY_PITCH, trays.width, _SWITCH_TRAY_PITCH - 5)
+    ways: dict[int, list[Point]] = {}
+    for index, switches in enumerate(by_tray):
+        frame: Rect = (left, switches_y + index * _SWITCH_TRAY_PITCH, trays.width, _SWITCH_TRAY_PITCH - 4)
         drawing.panels.append(Panel("tray", frame))
-        pitch = (trays.width - _HANDLE) / len(chips)
-        for i, switch in enumerate(chips):
-            drawing.rects[switch] = left + _HANDLE + i * pitch, frame[1] + 3, pitch - 10, 24
-            x, y = bottom(drawing.rects[switch], 0.9)
-            lane_y = y + (len(chips) - i) * 8 / len(chips)
-            lines = [
-                [(x, y), (x, lane_y), (bar_x[switch], lane_y)],
-                [(bar_x[switch], ends_y[0]), (bar_x[switch], ends_y[1])],
-            ]
-            drawing.bundle(lines, trays.links(range(unit.gpus), [switch]))
-    for gpu in range(unit.gpus if switches else 0):
-        drawing.bundle([[trays.port[gpu], (bar_x[switches[-1]], trays.port[gpu][1])]], trays.links([gpu], switches))
-    for (gpu, switch), link in trays.nvlinks.items():
-        x, y = bar_x[switch], trays.port[gpu][1]
-        drawing.bundle([[(x - bar_gap * 0.45, y), (x, y + 1.6)]], [link], FINE)
-    drawing.far_gpus = drawing.rects[: unit.gpus].copy()
-    drawing.far_gpus[:, 0] = np.arange(unit.gpus) % trays.per_tray * drawing.width / trays.per_tray
-    drawing.far_gpus[:, 1:] += (-24, drawing.width / trays.per_tray - _GPU_WIDTH, _TRAY_PITCH - _GPU_HEIGHT)
-    drawing.far_band = bounds([(0, switches_y + 60, drawing.width, switches_height - 120)])
-    return drawing
+        pitch = (trays.width - _HANDLE) / len(switches)
+        for i, switch in enumerate(switches):
+            drawing.rects[switch] = left + _HANDLE + i * pitch, frame[1] + 3, pitch - 10, 31
+            x, y = bottom(drawing.rects[switch])
+            lane_y = y + (len(switches) - i) * 7 / len(switches)
+            ways[switch] = [(x, y), (x, lane_y), (left + trays.width, lane_y)]
+    trays.join(range(unit.gpus), (backplane_x, first_y, _BACKPLANE_WIDTH, last_y - first_y - 4), ways)
+    drawing.add_caption(64)
+    # From afar the trays fill the rack, above and below a band for the switch trays.
+    row, column = np.divmod(np.arange(unit.gpus), trays.per_tray)
+    band_height = 0.2 * drawing.height * bool(by_tray)
+    size = drawing.width / trays.per_tray, (drawing.height - band_height) / unit.hosts
+    corners = column * size[0], row * size[1] + band_height * (row >= upper)
+    drawing.far_gpus = np.column_stack([*corners, np.tile(size, (unit.gpus, 1))])
+    drawing.far_band = bounds([(0, upper * size[1] + 8, drawing.width, max(band_height - 24, 0))])

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ...core.caching import cached_on_owner
-from ...core.units import gib_text
+from ...core.units import GB, gib_text, number_text
 from ...engine.report import Report
 from ...network.parts import Element
 from ..inspection.facts import selected_devices
 from ..inspection.sections import Selection
 from .chips import Chips, Forms, chip_texts, chips_of
 from .diagram import Diagram, diagram_of
+from .link_classes import LinkClass, pairs_by_class
 from .wires import HOST, NETWORK, NVLINK, Rect, bounds
 
 ColourBy = Literal["stage", "group", "replica", "memory", "time"]
@@ -52,6 +52,20 @@ class Look(NamedTuple):
         return (NVLINK, *[HOST] * self.host, *[NETWORK] * self.network)
 
 
+class Busiest(NamedTuple):
+    link_class: LinkClass
+    load: float
+    bytes_per_s: float  # the mean over a step, one way
+    nominal_bytes_per_s: float
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        """48 of 450 GB/s, and then without the link's own rate."""
+        carried = f"{self.bytes_per_s / GB:.2f}" if self.bytes_per_s < GB else number_text(self.bytes_per_s / GB)
+        carried = carried.replace("0.00", "<0.01")
+        return f"{carried} of {number_text(self.nominal_bytes_per_s / GB)} GB/s", f"{carried} GB/s"
+
+
 def load_steps(load: Floats) -> Ints:
     """Most links are busy for a small share of a step, so the ramp follows the square root."""
     return np.where(
@@ -69,7 +83,7 @@ class Scene:
 
     @cached_property
     def diagram(self) -> Diagram:
-        return diagram_of(self.report.cluster, self.look.elevation)
+        return diagram_of(self.report.cluster, self.look.elevation, self.look.layers)
 
     @cached_property
     def chips(self) -> Chips:
@@ -93,17 +107,44 @@ class Scene:
 
     def prepare(self) -> None:
         """Works out ahead what is slow in a first picture, and is kept by the report or the diagram."""
-        _ = self.pair_load, self.report.bottleneck
+        _ = self.diagram, self.busiest, self.report.bottleneck
         if self.faults:
-            _ = self.hall_wire_health
+            _ = self.diagram.hall_wire_health
+
+    @cached_property
+    def _pair_bytes_per_s(self) -> Floats:
+        """The mean rate of all the jobs, in the busier direction of each pair of channels."""
+        if not self.look.load:
+            return np.zeros(self.report.cluster.wiring.channels // 2)
+        rates = self.report.link_loads.bytes_per_s(self.look.traffic)
+        return np.maximum(rates[::2], rates[1::2])
 
     @cached_property
     def pair_load(self) -> Floats:
-        """The busier direction of each pair of channels."""
-        if not self.look.load:
-            return np.zeros(self.report.cluster.wiring.channels // 2)
-        load = self.report.link_loads.busy_share(self.look.traffic)
-        return np.maximum(load[::2], load[1::2])
+        """The share of the time for which it is busy."""
+        return self._pair_bytes_per_s * self.report.cluster.s_per_byte[::2]
+
+    @cached_property
+    def busiest(self) -> list[Busiest]:
+        """The busiest link of each class that carries any traffic, the busiest of all first."""
+        cluster, found = self.report.cluster, []
+        for link_class, pairs in pairs_by_class(cluster.wiring).items():
+            pair = pairs[self.pair_load[pairs].argmax()]
+            if self.pair_load[pair] > _MIN_LOAD:
+                rates = self._pair_bytes_per_s[pair], cluster.nominal_bytes_per_s[2 * pair]
+                found.append(Busiest(link_class, float(self.pair_load[pair]), *map(float, rates)))
+        return sorted(found, key=lambda each: -each.load)
+
+    @property
+    def shows_rails(self) -> bool:
+        """Rails have their colours only where no chip and no load needs the eye."""
+        fabric = self.report.cluster.fabric
+        return fabric.leaves > 0 and fabric.rails > 1 and not self.count_on.any() and not self.busiest
+
+    @property
+    def style(self) -> tuple:
+        """Scenes that agree in this differ only in where their shards stand, and in what follows from that."""
+        return self.look, self.report.number, self.other_jobs, self.report.shards, self.count_on.any()
 
     @property
     def uses_ramp(self) -> bool:
@@ -170,20 +211,3 @@ class Scene:
             *map(self.diagram.element_rect, selection.elements),
         ]
         return bounds(rects, _AROUND_SELECTION) if rects else None
-
-    @property
-    def hall_wire_health(self) -> Floats:
-        return _hall_wire_health(self.diagram)
-
-
-@cached_on_owner(max_size=1)
-def _hall_wire_health(diagram: Diagram) -> Floats:
-    """0 for the wires that nothing can cross."""
-    hall, cluster = diagram.hall, diagram.cluster
-    is_alive = hall.wires.worst(cluster.bytes_per_s[::2], np.zeros(1, dtype=np.intp))[0] > 0
-    dead = (
-        Element("uplink", cluster.fabric.spines_of(leaf)[i], leaf)
-        for leaf, i in np.argwhere(cluster.health.uplinks == 0).tolist()
-        if cluster.fabric.spines
-    )
-    return (is_alive & ~hall.wires_of(tuple(dead))).astype(float)

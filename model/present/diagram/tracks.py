@@ -22,22 +22,13 @@ class Tracks:
         self._devices = devices
         self._operation: Operation = operation
         self._relays = Relays(diagram.cluster, devices)
-        self._wire_of_link = [
-            {links[0]: wire for wire, links in reversed(list(enumerate(wires.subjects))) if len(links) == 1}
-            for wires in diagram.hall.unit_wires
-        ]
         self.between = cache(self._between)
 
     def _points_of(self, element: Element) -> Floats:
         if element.kind != "link":
             return np.array([middle(self._diagram.element_rect(element))])
         hall, kind = self._diagram.hall, self._diagram.cluster.wiring.kind_of_unit[element.owner]
-        segments = hall.unit_wires[kind].segments[
-            hall.unit_wires[kind].wire_of_segment == self._wire_of_link[kind][element.index]
-        ]
-        # Only the first of a wire's parallel lanes: it ends where the next segment does not carry on.
-        count = 1 + int(np.argmin(np.append((segments[1:, :2] == segments[:-1, 2:]).all(axis=1), False)))
-        return np.vstack([segments[:1, :2], segments[:count, 2:]]) + hall.unit_rects[element.owner, :2]
+        return np.array(hall.drawings[kind].routes[element.index]) + hall.unit_rects[element.owner, :2]
 
     def _route(self, source: int, target: int, stripe: int) -> list[Element]:
         cluster, through = self._diagram.cluster, ()

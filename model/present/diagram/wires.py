@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Floats, Ints, starts_of
+from .link_classes import LinkClass
 
 Point = tuple[float, float]
 Rect = tuple[float, float, float, float]  # x, y, width, height
 
 NVLINK, HOST, NETWORK = range(3)
-# A wire shows at every zoom, only as a bundle from afar, or only link by link from close by.
-ALWAYS, COARSE, FINE = range(3)
+ALL_LAYERS = NVLINK, HOST, NETWORK
+# A wire shows at every zoom, only as a bundle from afar, or only link by link from close by. A drop joins a box to the
+# lane of a rail, and shows whenever the lanes do.
+ALWAYS, COARSE, FINE, DROP = range(4)
+NO_RAIL = -1
+_LAYER_OF_TIER = {"gpu": NVLINK, "board": NVLINK, "host": HOST, "cable": NETWORK, "leaf": NETWORK, "spine": NETWORK}
 _LANE_GAP = 3.2
 
 
@@ -66,31 +71,51 @@ def parallel_lanes(points: Sequence[Point], lanes: int, gap: float = _LANE_GAP) 
 class WireList:
     def __init__(self) -> None:
         self._segments: list[tuple[float, ...]] = []
-        self._rows: list[tuple[int, int, int]] = []
+        self._rows: list[tuple[int, ...]] = []
+        self._classes: list[LinkClass] = []
         self._pairs: list[Any] = []
         self._subjects: list[Any] = []
 
-    def add(self, lines: Sequence[Any], pairs: Any, subject: Any, layer: int, detail: int = ALWAYS) -> None:
+    def add(
+        self,
+        lines: Sequence[Any],
+        pairs: Any,
+        subject: Any,
+        link_class: LinkClass,
+        detail: int = ALWAYS,
+        rail: int = NO_RAIL,
+    ) -> None:
         """One wire of one or more lines. It shows the worst load on `pairs`: channel numbers, halved."""
         segments = [(*start, *end) for line in lines for start, end in pairwise(line)]
         self._segments += segments
-        self._rows.append((len(segments), layer, detail))
+        if link_class not in self._classes:
+            self._classes.append(link_class)
+        self._rows.append(
+            (len(segments), _LAYER_OF_TIER[link_class.tier], detail, self._classes.index(link_class), rail)
+        )
         self._pairs.append(pairs)
         self._subjects.append(subject)
 
     def finished(self) -> "Wires":
-        return Wires(self._segments, self._rows, self._pairs, self._subjects)
+        return Wires(self._segments, self._rows, self._pairs, self._subjects, self._classes)
 
 
 class Wires:
     def __init__(
-        self, segments: list[Any], rows: list[tuple[int, int, int]], pairs: list[Any], subjects: list[Any]
+        self,
+        segments: list[Any],
+        rows: list[tuple[int, ...]],
+        pairs: list[Any],
+        subjects: list[Any],
+        classes: list[LinkClass],
     ) -> None:
         self.segments = np.array(segments, dtype=float).reshape(-1, 4)
-        sizes, self.layer, self.detail = np.array(rows, dtype=np.intp).reshape(-1, 3).T
+        sizes, self.layer, self.detail, self.class_index, self.rail = np.array(rows, dtype=np.intp).reshape(-1, 5).T
+        self.classes = classes
         self.wire_of_segment = np.repeat(np.arange(len(rows)), sizes)
         self.pairs = np.concatenate([*pairs, []]).astype(np.intp)
-        self._pair_starts = starts_of(np.array([len(each) for each in pairs], dtype=np.intp))
+        self.pair_counts = np.array([len(each) for each in pairs], dtype=np.intp)
+        self._pair_starts = starts_of(self.pair_counts)
         self.subjects = subjects  # what a click on each wire selects
         lengths = np.hypot(*(self.segments[:, 2:] - self.segments[:, :2]).T)
         longest = self.segments[np.lexsort((-lengths, self.wire_of_segment))[starts_of(sizes)]]

@@ -1,0 +1,51 @@
+"""The part of a picture that must be repainted, as a grid of tiles."""
+
+import numpy as np
+from PySide6.QtCore import QRect
+from PySide6.QtGui import QRegion
+
+from ...model.core.arrays import Flags, Floats, Ints
+
+_TILE_PX = 12
+_SLACK_PX = 3  # half the widest pen, and its antialiasing
+
+
+def rects_around(segments: Floats) -> Floats:
+    starts, ends = segments[:, :2], segments[:, 2:]
+    return np.hstack([np.minimum(starts, ends), np.abs(ends - starts)])
+
+
+class Damage:
+    def __init__(self, rects: Floats, width_px: float, height_px: float) -> None:
+        self._tiles = np.array([width_px, height_px], dtype=np.intp) // _TILE_PX + 1
+        left, upper, right, lower = self._spans(rects)
+        steps = np.zeros(self._tiles + 1, dtype=np.int32)
+        for x, y, sign in ((left, upper, 1), (right, upper, -1), (left, lower, -1), (right, lower, 1)):
+            np.add.at(steps, (x, y), sign)
+        self._is_damaged = steps.cumsum(0).cumsum(1)[:-1, :-1] > 0
+        self._sums = np.zeros(self._tiles + 1, dtype=np.int32)
+        self._sums[1:, 1:] = self._is_damaged.cumsum(0).cumsum(1)
+        self.share = float(self._sums[-1, -1] / self._is_damaged.size)
+
+    def _spans(self, rects: Floats) -> tuple[Ints, ...]:
+        low = (rects[:, :2] - _SLACK_PX) * (1 / _TILE_PX)
+        high = (rects[:, :2] + rects[:, 2:] + _SLACK_PX) * (1 / _TILE_PX) + 1
+        return tuple(
+            column
+            for corner in (low, high)
+            for column in np.minimum(np.maximum(corner, 0), self._tiles).astype(np.intp).T
+        )
+
+    def touches(self, rects: Floats) -> Flags:
+        left, upper, right, lower = self._spans(rects)
+        sums = self._sums
+        return sums[right, lower] + sums[left, upper] > sums[left, lower] + sums[right, upper]
+
+    def region(self) -> QRegion:
+        """Each run of tiles in a row is one rect."""
+        rows = np.pad(self._is_damaged.T, ((0, 0), (1, 1)))
+        row, column = np.nonzero(rows[:, 1:] != rows[:, :-1])
+        region = QRegion()
+        for y, start, end in zip(*(_TILE_PX * np.array([row[::2], column[::2], column[1::2]])).tolist(), strict=True):
+            region += QRect(start, y, end - start, _TILE_PX)
+        return region
