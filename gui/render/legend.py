@@ -1,6 +1,5 @@
 """The key to a picture. It has an entry for each thing that the picture draws without saying what it is."""
 
-
 import numpy as np
 
 from ...model.engine.titles import CAUSE_TITLES
