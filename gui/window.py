@@ -29,9 +29,9 @@ class MainWindow(Workspace):
             document.history.indexChanged,
             document.history.cleanChanged,
             self.state.look_changed,
+            self.state.selection_changed,
         ):
             signal.connect(self._refresh)
-        self.state.selection_changed.connect(self._follow_selection)
         document.noticed.connect(self.canvas.show_notice)
         document.refused.connect(partial(self.canvas.show_notice, colour="danger"))
         for signal in (self.inspector.followed, self.headline.explain_requested, self.charts.view.clicked):
@@ -49,6 +49,7 @@ class MainWindow(Workspace):
         for leave in (self.lesson.leave, self.player.stop, self.detecting.cancel):
             document.replaced.connect(leave)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)
+        self.canvas.note_requested.connect(self.commands["note"].trigger)
         self.canvas.menu_requested.connect(partial(editing.show_selection_menu, self))
 
     def _refresh(self) -> None:
@@ -56,15 +57,6 @@ class MainWindow(Workspace):
         self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]') if path else 'Untitled'}[*] – Shardscope")
         self.setWindowModified(not self.document.history.isClean() or self.document.typing is not None)
         refresh_actions(self)
-
-    def _follow_selection(self) -> None:
-        """A small screen leaves the selection panel closed until there is something to put in it."""
-        is_busy = self.presenter.is_on or self.lesson.lesson or self.canvas.is_opening_menu
-        if self.state.selection and not (self._inspector_was_offered or is_busy):
-            self._inspector_was_offered = True
-            self.inspector.show()
-            self.share_out_width()
-        self._refresh()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(event.mimeData().hasUrls() or event.mimeData().hasText())

@@ -35,4 +35,4 @@ def toggle_baseline(window: Workspace) -> None:
 
 
 def open_study(title: str, study: Callable[..., Any]) -> Callable[[Workspace], None]:
-    return lambda window: StudyDialog(window, window.document, window.state, title, study).show()
+    return lambda window: window.open_page(StudyDialog(window, window.document, window.state, title, study))

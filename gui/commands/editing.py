@@ -17,7 +17,8 @@ from ...model.present.inspection.facts import groups_of_rank, selected_devices
 from ...model.present.inspection.fault_cost import fault_notice
 from ...model.present.inspection.places import find_place
 from ...model.present.inspection.sections import Selection
-from ...model.scenario.edits import carried_to, dropped, with_health, with_mig, with_note, with_pins
+from ...model.scenario.carrying import carry_of
+from ...model.scenario.edits import dropped, with_health, with_mig, with_note, with_note_moved, with_pins
 from ..state.background import wait_for
 from ..widgets.dialogs.base import ask_text
 from ..widgets.workspace import Workspace
@@ -51,7 +52,10 @@ def move_to(window: Workspace) -> None:
         document.commit(
             f"Move {what}",
             dropped(
-                document.scenario, ranks, carried_to(document.scenario, ranks, first, targets[0]), share.isChecked()
+                document.scenario,
+                ranks,
+                carry_of(document.scenario, ranks, first).landing(targets[0]),
+                share.isChecked(),
             ),
         )
 
@@ -161,6 +165,10 @@ def selection_menu(window: Workspace) -> QMenu:
         _add_splits(menu.addMenu("Split with MIG"), window, int(cluster.wiring.first_gpu[owner]) + index)
     menu.addSeparator()
     menu.addAction(actions["note"])
+    for number, note in enumerate(document.scenario.notes):
+        if note.offset and note.at == element_name(cluster.wiring, elements[0]):
+            freed = partial(with_note_moved, index=number, offset_px=None)
+            menu.addAction("Let its callout find a place", partial(document.edit, "Move a note", freed))
     return menu
 
 

@@ -18,7 +18,7 @@ from ...model.scenario.edits import with_default_placement, without_job
 from ..render.theme import DARK, LIGHT
 from ..state.entry import commit_typing
 from ..state.preferences import recent_files
-from ..widgets.dialogs.base import show_sections
+from ..widgets.dialogs.base import sections_page
 from ..widgets.dialogs.builder import BuilderDialog
 from ..widgets.dialogs.choosers import Gallery
 from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
@@ -112,7 +112,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "take_away",
             "Framework &flags and placement…",
-            lambda w: TakeAwayDialog(w, w.document).show(),
+            lambda w: w.open_page(TakeAwayDialog(w, w.document)),
             "",
             _has_shards,
         ),
@@ -213,12 +213,14 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         None,
         _layer("shards", "Shards"),
         _layer("load", "Link load"),
+        _layer("rates", "Link rates"),
         _layer("host", "PCIe and CPUs"),
         _layer("network", "Network"),
         None,
         _panel("setup", "Setup panel", "Ctrl+1"),
         _panel("charts", "Charts", "Ctrl+2"),
-        _panel("inspector", "Selection panel", "Ctrl+3"),
+        _panel("side", "Side panel", "Ctrl+3"),
+        Command("close_page", "&Close the study", lambda w: w.side.close_page(), "Ctrl+W"),
         Command(
             "theme",
             "&Light theme",
@@ -231,7 +233,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "plan",
             "&Plan the layout…",
-            lambda w: PlannerDialog(w, w.document, w.state).show(),
+            lambda w: w.open_page(PlannerDialog(w, w.document, w.state)),
             "Ctrl+L",
             _has_model,
             button_text="Plan…",
@@ -245,7 +247,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "Ctrl+B",
             is_checked=lambda w: w.document.baseline,
         ),
-        Command("compare", "&Compare side by side…", lambda w: CompareDialog(w, w.document, w.state).show()),
+        Command("compare", "&Compare side by side…", lambda w: w.open_page(CompareDialog(w, w.document, w.state))),
         Command(
             "generations",
             "Across the &generations…",
@@ -257,19 +259,19 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "lock_in", "&Lock-in: the NVLink domain needed…", deciding.open_study("Lock-in", lock_in), "", _has_model
         ),
-        Command("budget", "B&udget…", lambda w: BudgetDialog(w, w.document).show(), "", _has_model),
+        Command("budget", "B&udget…", lambda w: w.open_page(BudgetDialog(w, w.document)), "", _has_model),
         None,
         Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
         Command(
             "spec_sheet",
             "&Spec sheet",
-            lambda w: show_sections(w, "Spec sheet", spec_sheet(w.document.report.cluster), w.state.theme),
+            lambda w: w.open_page(sections_page(w, "Spec sheet", spec_sheet(w.document.report.cluster), w.state.theme)),
             button_text="Specs…",
         ),
         Command(
             "validation",
             "&Validation",
-            lambda w: ValidationDialog(w, w.state.theme, partial(saving.open_untitled, w)).show(),
+            lambda w: w.open_page(ValidationDialog(w, w.state.theme, partial(saving.open_untitled, w))),
         ),
     ],
     "&Learn": [
@@ -298,7 +300,9 @@ MENUS: dict[str, list[Command | Listing | None]] = {
     "&Help": [
         Command("palette", "&Command palette…", viewing.show_palette, "Ctrl+K; Ctrl+Shift+P"),
         Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?; F1"),
-        Command("glossary", "&Glossary", lambda w: show_sections(w, "Glossary", [glossary()], w.state.theme)),
+        Command(
+            "glossary", "&Glossary", lambda w: w.open_page(sections_page(w, "Glossary", [glossary()], w.state.theme))
+        ),
     ],
 }
 COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]

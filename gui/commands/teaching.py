@@ -25,6 +25,7 @@ def start_lesson(window: Workspace, lesson: Lesson, lesson_id: str = "") -> None
         window.charts.show_chart(chart)
         window.state.set_look(colour_by=lesson.texts.colour_by)
         window.canvas.clear_notice()
+        window.canvas.setFocus()
 
 
 def open_lesson(window: Workspace, lesson_id: str) -> None:

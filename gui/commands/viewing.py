@@ -15,8 +15,8 @@ from ...model.present.inspection.places import PLACE_HINT, find_place
 from ...model.present.inspection.sections import Explain, OtherJob, Row, Section, Selection
 from ...model.present.lessons.lesson import lesson_titles
 from ...model.workload.model_config import is_popular, model_ids, preset_shape
-from ..state.preferences import SCALES
-from ..widgets.dialogs.base import ask_text, show_sections
+from ..state.preferences import SCALE_STEP, SCALES
+from ..widgets.dialogs.base import ask_text, sections_page
 from ..widgets.dialogs.choosers import Palette
 from ..widgets.dialogs.working import WorkingDialog
 from ..widgets.workspace import Workspace
@@ -39,8 +39,9 @@ _GESTURES = {
 
 def _show(window: Workspace, selection: Selection) -> None:
     window.state.select(selection)
-    area = window.canvas.scene.area_of(selection)
-    if area and (window.canvas.scene.diagram.level(window.canvas.view).is_far or not window.canvas.is_fitted):
+    window.canvas.setFocus()  # so that the arrow keys go on from there
+    area = window.canvas.drawing.area_of(selection)
+    if area and (window.canvas.drawing.is_far(window.canvas.view) or not window.canvas.is_fitted):
         is_fabric = any(element.kind not in ("part", "link") for element in selection.elements)
         window.canvas.go_to(area, max_scale=_FABRIC_SCALE if is_fabric else 1.0)
 
@@ -67,9 +68,7 @@ def follow(window: Workspace, target: Selection | Explain | OtherJob) -> None:
     if isinstance(target, Selection):
         _show(window, target) if target.elements else window.state.select(target)
         return
-    for dialog in window.findChildren(WorkingDialog):
-        dialog.close()
-    WorkingDialog(window, window.document, window.state, target).show()
+    window.open_page(WorkingDialog(window, window.document, window.state, target))
 
 
 def escape(window: Workspace) -> None:
@@ -77,16 +76,19 @@ def escape(window: Workspace) -> None:
     if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
         return
     window.canvas.clear_notice()
-    if not (window.tidying.cancel() or window.player.stop() or window.state.selection):
+    if not (window.tidying.cancel() or window.player.stop() or window.state.selection or window.side.close_page()):
         window.presenter.leave()
     window.state.select(Selection())
 
 
 def step_scale(window: Workspace, direction: int) -> None:
-    further = [scale for scale in SCALES[::direction] if (scale - window.state.scale) * direction > 0]
-    if further:
-        window.state.set_scale(further[0])
+    """In equal steps from wherever presenter mode began, so that as many steps back lead to the same size."""
+    scale, largest = window.state.scale + direction * SCALE_STEP, SCALES[-1] * (2 if window.presenter.is_on else 1)
+    if SCALES[0] <= scale <= largest:
+        window.state.set_scale(scale)
         window.share_out_width()
+    else:
+        window.document.noticed.emit(f"The interface is at its {'largest' if direction > 0 else 'smallest'}.")
 
 
 def show_palette(window: Workspace) -> None:
@@ -122,4 +124,4 @@ def show_shortcuts(window: Workspace) -> None:
         if action.shortcuts()
     ]
     sections = [Section("On the canvas", [Row(*pair) for pair in _GESTURES.items()]), Section("Keys", keys)]
-    show_sections(window, "Shortcuts", sections, window.state.theme)
+    window.open_page(sections_page(window, "Shortcuts", sections, window.state.theme))

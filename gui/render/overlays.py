@@ -1,6 +1,4 @@
-"""What floats over the canvas: the card by the pointer, the minimap and notices."""
-
-from collections.abc import Sequence
+"""What floats over the canvas: the minimap and notices."""
 
 import numpy as np
 
@@ -10,23 +8,8 @@ from ...model.present.diagram.wires import Rect
 from .ink import Ink, centres_of
 from .lettering import text_width, wrapped
 
-CardLine = Sequence[tuple[str, str]]  # runs of text, each with its colour role
-
 _MINIMAP_PX = 150, 96
 _CARD_SIZE_PX, _CARD_LINE_PX = 12, 18
-
-
-def paint_card(ink: Ink, lines: Sequence[CardLine], x: float, y: float, view: View) -> None:
-    """Beside the pointer, on whichever side has room. The first line is the heading."""
-    width = max(sum(text_width(text, _CARD_SIZE_PX, i == 0) for text, _ in line) for i, line in enumerate(lines)) + 20
-    height = len(lines) * _CARD_LINE_PX + 12
-    left = max(x + 34 if x + 40 + width < view.width_px else x - 34 - width, 2)
-    upper = max(y + 26 if y + 30 + height < view.height_px else y - 26 - height, 2)
-    ink.boxes((left, upper, width, height), ink.theme.faded("field", 0.96), "border", 7)
-    for i, line in enumerate(lines):
-        cursor = left + 10
-        for text, colour in line:
-            cursor += ink.text(text, cursor, upper + 15 + i * _CARD_LINE_PX, _CARD_SIZE_PX, colour, bold=i == 0)
 
 
 def paint_notice(ink: Ink, text: str, colour: str, view: View) -> None:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from ...model import Report, Scenario, ShardscopeError
 from ...model.analysis.adapt import Adapted
-from ...model.engine.evaluator import Evaluator, evaluate
+from ...model.engine.evaluator import Evaluator
 from ...model.present.diagram.scene import Look, Scene
 from ...model.scenario.packed import Packed
 from .background import wait_for
@@ -24,11 +24,12 @@ def edited(scenario: Scenario, change: Edit) -> Adapted:
     return result if isinstance(result, Adapted) else Adapted(result, "")
 
 
-def ready_to_show(scenario: Scenario) -> Report:
-    """The report, with the slow parts of its picture already in their caches."""
-    report = evaluate(scenario)
+def _ready_to_show(scenario: Scenario) -> tuple[Report, Evaluator]:
+    """The report, with the slow parts of its picture in their caches, and an evaluator that is ready for a drag."""
+    evaluator = Evaluator()
+    report = evaluator.evaluate(scenario)
     Scene(report, Look()).prepare()
-    return report
+    return report, evaluator
 
 
 def _digest(path: Path | None) -> str | None:
@@ -86,6 +87,15 @@ class Document(QObject):
             return jobs[0]
         return next((job for job in jobs if job.name == self.report.name), None)
 
+    @property
+    def reference(self) -> Report | None:
+        """What the figures on show are set against."""
+        return self.report if self.is_previewing else self.baseline
+
+    def evaluated(self, scenario: Scenario) -> Report:
+        """It is quick for one that differs from the open scenario by a drop."""
+        return self._evaluator.evaluate(scenario)
+
     def select_job(self, number: int) -> None:
         """Edits, figures and studies are then about that job. This is no change, and is neither saved nor undone."""
         if number != self.report.number:
@@ -112,14 +122,14 @@ class Document(QObject):
         """Applies a pure edit, or raises ShardscopeError and changes nothing."""
         before = self.report
 
-        def work(_progress: object) -> tuple[Report, str]:
+        def work(_progress: object) -> tuple[tuple[Report, Evaluator] | None, str]:
             scenario, notice = edited(before.scenario, change)
-            return before if scenario == before.scenario else ready_to_show(scenario), notice
+            return None if scenario == before.scenario else _ready_to_show(scenario), notice
 
-        report, notice = wait_for(label, work)
-        if report is not before:
-            self.shown = report
-        self.commit(label, report.scenario)
+        ready, notice = wait_for(label, work)
+        if ready:
+            self.shown, self._evaluator = ready
+        self.commit(label, (ready[0] if ready else before).scenario)
         if notice:
             self.noticed.emit(notice)
 
@@ -165,7 +175,7 @@ class Document(QObject):
 
     def _show(self, scenario: Scenario) -> None:
         if self.shown.scenario != scenario:
-            self.shown = wait_for("Working", lambda _: ready_to_show(scenario), can_cancel=False)
+            self.shown, self._evaluator = wait_for("Working", lambda _: _ready_to_show(scenario), can_cancel=False)
         self.report = self.shown
         self.changed.emit()
         self.shown_changed.emit()

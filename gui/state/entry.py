@@ -9,6 +9,8 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ...model import ShardscopeError
 
+_NUMBER_MARKS = "kme.,"
+
 
 class Entry(QLineEdit):
     """`take` is given the text, and refuses it with a ShardscopeError. A mistake stays on show, to be mended."""
@@ -16,10 +18,12 @@ class Entry(QLineEdit):
     refused = Signal(str)
     settled = Signal()  # what was typed has been taken or dropped
 
-    def __init__(self, name: str, take: Callable[[str], Any]) -> None:
+    def __init__(self, name: str, take: Callable[[str], Any], openers: str | None = None) -> None:
+        """Where `openers` are given, any other key is the window's until one of them has been typed."""
         super().__init__()
         self.setAccessibleName(name)
         self._take = take
+        self._openers = openers
         self._value_text = ""
         self._is_typed = False  # a spin box clears Qt's own flag at Enter
         self.textEdited.connect(self._note_typing)
@@ -61,6 +65,12 @@ class Entry(QLineEdit):
         self.setText(self._value_text)
         self.settled.emit()
 
+    def _is_for_the_window(self, text: str) -> bool:
+        """So that S plays a step though a number field still has the focus. A k after 32 is the field's."""
+        if self._openers is None or self._is_typed or not (text and text.isprintable()):
+            return False
+        return text.lower() not in self._openers + ("" if self.hasSelectedText() else _NUMBER_MARKS)
+
     def event(self, arg__1: QEvent) -> bool:
         if isinstance(arg__1, QKeyEvent) and arg__1.type() != QEvent.Type.KeyRelease:
             is_offer = arg__1.type() == QEvent.Type.ShortcutOverride
@@ -69,6 +79,9 @@ class Entry(QLineEdit):
                     self.revert()
                 arg__1.accept()
                 return True
+            if is_offer and self._is_for_the_window(arg__1.text()):
+                arg__1.ignore()
+                return False
             is_history = arg__1.matches(QKeySequence.StandardKey.Undo) or arg__1.matches(QKeySequence.StandardKey.Redo)
             if is_history and not self.window().isModal():  # a modal dialog holds a draft, not the document
                 arg__1.ignore()

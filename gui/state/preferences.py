@@ -8,7 +8,8 @@ from ...model.core.catalog import data_folder
 from ..render.theme import DARK, LIGHT, Theme
 
 _MAX_RECENT = 10
-SCALES = (1.0, 1.25, 1.5, 1.75, 2.0)
+SCALE_STEP = 0.25
+SCALES = tuple(1 + SCALE_STEP * step for step in range(5))
 
 
 def preferences() -> QSettings:

@@ -15,6 +15,7 @@ from ..state.recovery import Recovery
 from ..state.view_state import ViewState
 from .canvas.canvas import Canvas
 from .charts.tabs import ChartTabs
+from .dialogs.base import Page
 from .lessons.panel import LessonPanel
 from .lessons.presenter import Presenter
 from .panels.advice import AdvicePanel
@@ -24,11 +25,14 @@ from .panels.inspector import Inspector
 from .panels.player import Player
 from .panels.setup import SetupPanel
 from .panels.stage_strip import StageStrip
-from .panels.widgets import column, holding, row
+from .panels.widgets import column, holding
+from .side_panel import SidePanel
 
-_SETUP_PX, _LESSON_PX, _INSPECTOR_PX, _CHARTS_PX = 226, 264, 270, 150
-_ROOM_FOR_INSPECTOR_PX = 1560
-_PANELS = ("setup", "charts", "inspector")
+_SETUP_PX, _LESSON_PX, _DETAILS_PX, _STUDY_PX = 226, 264, 270, 540
+_MAX_LEFT_SHARE, _MAX_SIDE_SHARE, _MAX_CHART_SHARE = 0.33, 0.4, 0.34  # of the window, however large the interface
+_MIN_CHARTS_PX = 118  # for the tabs and two bars, since a drag adds one
+_ROOM_FOR_DETAILS_PX = 1200
+_PANELS = ("setup", "charts", "side")
 
 
 class Workspace(QMainWindow):
@@ -48,6 +52,7 @@ class Workspace(QMainWindow):
         self.charts = ChartTabs(document, state)
         self.inspector = Inspector(document, state)
         self.advice = AdvicePanel(document)
+        self.side = SidePanel(holding(column(self.inspector, self.advice, spacing=0)))
         self.player = Player(self.canvas)
         self.lesson = LessonPanel(document)
         self.lesson_id = ""
@@ -55,58 +60,65 @@ class Workspace(QMainWindow):
         self.recovery = Recovery(document)
         self.tidying = Background(self)
         self.detecting = Background(self)
-        self._inspector_was_offered = False
         self._lay_out()
         self.canvas.setFocus()
 
     def _lay_out(self) -> None:
         size = self.screen().availableSize()
         self.resize(min(size.width(), 1600), min(size.height(), 1000))
-        self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
-        middle = column(
-            row(self.headline, self.advice), self.canvas_bar, self.canvas, self.stages, self.player, spacing=0
-        )
+        middle = column(self.headline, self.canvas_bar, self.canvas, self.stages, self.player, spacing=0)
         middle.setStretchFactor(self.canvas, 1)
+        self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         self.rows.addWidget(holding(middle))
-        self.rows.installEventFilter(self)
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
-        self.rows.setSizes([self.height(), max(_CHARTS_PX, self.height() // 3 - 110)])
+        self._wanted_chart_px = 0
+        self.charts.installEventFilter(self)
         self.columns = QSplitter(childrenCollapsible=False, handleWidth=1)
-        for panel in (self.setup, self.lesson, self.rows, self.inspector):
+        for panel in (self.setup, self.lesson, self.rows, self.side):
             self.columns.addWidget(panel)
         self.columns.setStretchFactor(2, 1)
+        self.side.setVisible(self.width() >= _ROOM_FOR_DETAILS_PX)
+        self.side.wanted_width_changed.connect(self.share_out_width)
         self.share_out_width()
-        self.inspector.setMinimumWidth(_INSPECTOR_PX - 30)
-        self.inspector.setVisible(self.width() >= _ROOM_FOR_INSPECTOR_PX)
         self.setCentralWidget(self.columns)
 
     def share_out_width(self) -> None:
-        setup, lesson, inspector = (round(size * self.state.scale) for size in (_SETUP_PX, _LESSON_PX, _INSPECTOR_PX))
-        self.setup.setMinimumWidth(setup - 14)
-        self.lesson.setMinimumWidth(lesson - 20)
-        shown = sum(
-            size
-            for size, panel in ((setup, self.setup), (lesson, self.lesson), (inspector, self.inspector))
-            if not panel.isHidden()
-        )
-        self.columns.setSizes([setup, lesson, self.width() - shown, inspector])
+        scale, width = self.state.scale, self.width()
+        setup, lesson = (round(min(size * scale, _MAX_LEFT_SHARE * width)) for size in (_SETUP_PX, _LESSON_PX))
+        side = round(min((_STUDY_PX if self.side.is_wide else _DETAILS_PX) * scale, _MAX_SIDE_SHARE * width))
+        sizes = {self.setup: setup, self.lesson: lesson, self.side: side}
+        for panel, size in sizes.items():
+            panel.setMinimumWidth(size - 20)
+        shown = sum(size for panel, size in sizes.items() if not panel.isHidden())
+        self.columns.setSizes([setup, lesson, width - shown, side])
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """Where the header is short of room, the advice gives way to the key figures."""
-        if event.type() == QEvent.Type.Resize:
-            room, wanted = self.rows.width() - self.headline.min_width(), self.advice.sizeHint().width()
-            self.advice.setMaximumWidth(min(room, wanted) if room > 0.8 * wanted else 0)
+        """The charts get the height that the one on show asks for; but nothing shifts during a drag."""
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Show) and not self.document.is_previewing:
+            least_px = round(_MIN_CHARTS_PX * self.state.scale)
+            wanted_px = max(min(self.charts.sizeHint().height(), round(_MAX_CHART_SHARE * self.height())), least_px)
+            if wanted_px != self._wanted_chart_px:
+                self._wanted_chart_px = wanted_px
+                self.charts.setMinimumHeight(least_px)
+                self.rows.setSizes([self.rows.height() - wanted_px, wanted_px])
         return False
 
+    def open_page(self, page: Page) -> None:
+        if self.side.isHidden():
+            self.toggle_panel(self.side)
+        self.side.open_page(page)
+
     def toggle_panel(self, panel: QWidget) -> None:
-        self._inspector_was_offered |= panel is self.inspector
         panel.setVisible(panel.isHidden())
+        if self.columns.indexOf(panel) >= 0:
+            self.share_out_width()
 
     def store_layout(self) -> None:
         values = {"theme": self.state.theme.name, "scale": str(self.state.scale), "geometry": self.saveGeometry()}
-        values |= {"rows": self.rows.saveState(), "columns": self.columns.saveState()}
         values["hidden"] = " ".join(name for name in _PANELS if getattr(self, name).isHidden())
+        if not self.side.is_wide:  # no study is open at the next start
+            values["columns"] = self.columns.saveState()
         stored = preferences()
         for key, value in values.items():
             stored.setValue(key, value)
@@ -116,12 +128,8 @@ class Workspace(QMainWindow):
         stored = preferences()
         if scale := next((scale for scale in SCALES[1:] if str(scale) == stored.value("scale")), None):
             self.state.set_scale(scale)
-        restorers = {
-            "geometry": self.restoreGeometry,
-            "rows": self.rows.restoreState,
-            "columns": self.columns.restoreState,
-        }
-        for key, restore in restorers.items():
+            self.share_out_width()
+        for key, restore in (("geometry", self.restoreGeometry), ("columns", self.columns.restoreState)):
             if isinstance(state := stored.value(key), QByteArray):
                 restore(state)
         if stored.contains("hidden"):

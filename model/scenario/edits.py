@@ -40,36 +40,6 @@ def dropped(scenario: Scenario, ranks: Ints, targets: Ints, share: bool = False)
     return with_placements(scenario, np.split(placement, ends[:-1]))
 
 
-def carried_to(scenario: Scenario, ranks: Ints, grabbed: int, target: int) -> Ints:
-    """Where ranks land when the device `grabbed` is carried to `target` and they keep their arrangement.
-
-    A run of GPUs that fills an aligned block, as a tensor group or a tray does, lands on an aligned block.
-    """
-    cluster = cluster_of(scenario)
-    order = cluster.slots(None)
-    position = np.argsort(order)
-    held = position[placement_of(scenario)[ranks]]
-    first, span, shift = int(held.min()), int(held.max() - held.min()) + 1, int(position[target] - position[grabbed])
-    unit_first = int(position[cluster.wiring.first_gpu[cluster.unit_of[target]]])
-    unit_gpus = int(cluster.wiring.gpus_of_unit[cluster.unit_of[target]])
-    is_run = span == len(np.unique(held))
-    if is_run and unit_gpus % span == 0 and first % span == 0:
-        shift = unit_first + (int(position[target]) - unit_first) // span * span - first
-    elif is_run and span % unit_gpus == 0 and first % unit_gpus == 0:
-        shift = unit_first - int(position[cluster.wiring.first_gpu[cluster.unit_of[grabbed]]])
-    return order[held + np.clip(shift, -first, len(order) - first - span)]
-
-
-def block_carried_to(scenario: Scenario, ranks: Ints, block: range, target: int) -> Ints:
-    """Where ranks land when their tray, box or rack is carried to the one that holds `target`."""
-    cluster = cluster_of(scenario)
-    wiring, owner = cluster.wiring, cluster.unit_of[target]
-    origin = int(wiring.first_gpu[owner]) if len(block) <= wiring.gpus_of_unit[owner] else 0
-    first = origin + (int(cluster.gpu_of[target]) - origin) // len(block) * len(block)
-    held = placement_of(scenario)[ranks]
-    return held if first == block.start else cluster.gpu_of[held] - block.start + min(first, wiring.gpus - len(block))
-
-
 def with_note(scenario: Scenario, element: Element, text: str) -> Scenario:
     """Empty text removes the note. One that was dragged stays where it was put."""
     name = element_name(cluster_of(scenario).wiring, element)

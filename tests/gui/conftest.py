@@ -106,7 +106,7 @@ def open_window(qtbot):
     def start(scenario, size=(1366, 768)):
         windows.append(window := MainWindow(scenario))
         window.resize(*size)
-        window.inspector.hide()
+        window.side.show()  # the offscreen screen is too small for it to be open at first
         window.show()
         qtbot.waitExposed(window)
         return Driver(window)

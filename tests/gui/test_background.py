@@ -85,7 +85,6 @@ def test_a_latency_limit_is_saved_and_planned_for(open_window, scenario_of, stud
 def test_slow_panels_fill_in_for_the_present_document(open_window, scenario_of, qtbot):
     app = open_window(scenario_of(count=160, tp=8, dp=160))
     window = app.window
-    window.inspector.show()
     window.charts.show_chart("bandwidth")
     app.run("take_away")
     app.dialog.target.set_value("placement")
@@ -93,9 +92,11 @@ def test_slow_panels_fill_in_for_the_present_document(open_window, scenario_of, 
         slowed = {f"u{gpu // 8}/gpu{gpu % 8}": speed for gpu in range(600)}
         app.document.edit("Slow", partial(Scenario.changed, changes={"faults": {"slowed": slowed}}))
     qtbot.waitUntil(lambda: not any(work.is_busy for work in window.findChildren(Background)), timeout=30_000)
-    assert f"Step time: {seconds_text(app.document.report.step_time_s)}" in window.inspector.toPlainText()
     assert window.charts.view.chart.marks
     assert len(app.dialog.text.toPlainText().splitlines()) == 1 + 1280
+    app.run("close_page")
+    step_text = f"Step time: {seconds_text(app.document.report.step_time_s)}"
+    qtbot.waitUntil(lambda: step_text in window.inspector.toPlainText(), timeout=30_000)
 
 
 def test_the_event_loop_runs_during_an_export(qapp, tmp_path):

@@ -3,10 +3,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path, take_in
 from shardscope.gui.commands.teaching import open_lesson
-from shardscope.gui.commands.viewing import step_scale
 from shardscope.model import evaluate
 from shardscope.model.formats.opening import read_file
 from shardscope.model.hardware.machine import machine_ids
@@ -103,12 +101,3 @@ def test_a_lesson_drops_the_baseline_and_an_import_ends_the_lesson(open_window, 
     config = INPUTS / "config.json"
     take_in(app.window, lambda: read_file(config))
     assert (app.window.lesson.lesson, app.window.setup.isVisible()) == (None, True)
-
-
-def test_the_key_figures_keep_their_room_in_an_enlarged_interface(open_window, scenario_of):
-    window = open_window(scenario_of(tp=8)).window
-    window.inspector.show()
-    for _ in range(2):
-        step_scale(window, 1)
-    QApplication.processEvents()
-    assert window.headline.width() >= min(window.headline.min_width(), window.rows.width() - 10)

@@ -46,7 +46,7 @@ def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file):
         choose_file(tmp_path / name)
         app.press("Ctrl+E")
         app.dialog.buttons.buttons()[-1].click()
-    assert QImage(str(tmp_path / "figure.png")).width() == 2000
+    assert QImage(str(tmp_path / "figure.png")).width() == 1926  # 170 mm at 96 dpi, three times over
     assert "NIC 7 of box 1" in "".join(ElementTree.parse(tmp_path / "figure.svg").getroot().itertext())
 
 

@@ -60,7 +60,6 @@ def test_any_job_is_dragged_and_swaps_with_another(two_jobs, choose_file, tmp_pa
 
 def test_a_job_says_what_its_neighbour_costs_it(two_jobs):
     app = two_jobs
-    app.window.inspector.show()
     assert "cost it nothing" in app.window.headline.text()
     app.drag(app.gpu(8), app.gpu(0), Qt.KeyboardModifier.ShiftModifier)
     assert app.document.report.neighbours["slowdown"] > 0.1
@@ -78,7 +77,7 @@ def test_a_baseline_is_compared_job_by_job(two_jobs):
 
 def test_every_schedule_can_be_chosen(open_window, scenario_of):
     app = open_window(scenario_of(tp=2, pp=4))
-    choice, chosen = app.window.setup.more.editors["schedule"], []
+    choice, chosen = app.window.setup.job.editors["schedule"], []
     for index in range(choice.count()):
         choice.setCurrentIndex(index)
         choice.activated.emit(index)

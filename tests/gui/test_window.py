@@ -12,8 +12,9 @@ from shardscope.model.present.inspection.sections import Selection
 
 def test_the_canvas_has_most_of_a_small_screen(open_window):
     app = open_window(example_scenario())
-    app.window.rows.setSizes([600, 150])
     assert (app.window.width(), app.window.height()) == (1366, 768)
+    assert app.canvas.width() * app.canvas.height() > 0.4 * 1366 * 768
+    app.run("show_side")
     assert app.canvas.width() * app.canvas.height() > 0.5 * 1366 * 768
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.analysis.adapt import with_count, with_model, with_system_preset
-from shardscope.model.scenario.edits import block_carried_to, carried_to, dropped, with_boundary, with_default_placement
+from shardscope.model.scenario.carrying import block_carry_of, carry_of
+from shardscope.model.scenario.edits import dropped, with_boundary, with_default_placement
 from shardscope.model.scenario.records import placed_shards
 from shardscope.model.workload.model_config import read_shape
 
@@ -85,8 +86,8 @@ def test_drops_move_swap_and_share(scenario_of):
 
 def test_a_carried_group_lands_on_an_aligned_block(scenario_of):
     boxes = scenario_of(count=2, tp=4, pp=2)
-    assert carried_to(boxes, np.arange(4), 1, 15).tolist() == [12, 13, 14, 15]
-    assert block_carried_to(boxes, np.arange(4, 8), range(8), 9).tolist() == [12, 13, 14, 15]
+    assert carry_of(boxes, np.arange(4), 1).landing(15).tolist() == [12, 13, 14, 15]
+    assert block_carry_of(boxes, np.arange(4, 8), range(8)).landing(9).tolist() == [12, 13, 14, 15]
 
 
 def test_layers_move_to_the_neighbour_but_no_stage_is_emptied(scenario_of):

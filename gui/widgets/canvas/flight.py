@@ -4,7 +4,6 @@ import numpy as np
 from PySide6.QtCore import QEasingCurve, QVariantAnimation
 
 from ....model.core.arrays import Ints
-from ....model.present.diagram.chips import interior_of
 from ...render.chips import chip_role
 from ...render.ink import Ink, by_key
 from .canvas import Canvas
@@ -43,15 +42,10 @@ class Flight(QVariantAnimation):
         scene, view, done = self._canvas.scene, self._canvas.view, self.currentValue()
         if not len(scene.placement):
             return
-        level = scene.diagram.level(view)
-        start, end = (
-            view.rects_px(scene.diagram.rects_at(level)[devices])
-            for devices in (self._sources, scene.placement[self._ranks])
-        )
-        if not level.is_far:
-            start, end = interior_of(start).chips, interior_of(end).chips
+        drawing = self._canvas.drawing
+        start, end = (drawing.chip_areas_px(view, devices) for devices in (self._sources, scene.placement[self._ranks]))
         ink.boxes(end, "gpu")
         chips = start + (end - start) * done
         chips[:, 1] -= np.abs(end[:, 0] - start[:, 0]) * 0.5 * done * (1 - done)
         for colour, batch in by_key(scene.colour_of_rank[self._ranks], chips):
-            ink.boxes(batch, chip_role(scene, colour), None if level.is_far else "canvas", 3)
+            ink.boxes(batch, chip_role(scene, colour), None if drawing.is_far(view) else "canvas", 3)

@@ -1,11 +1,10 @@
 """Dialogs never block: each shows itself, calls back, and deletes itself when closed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMessageBox, QPushButton, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMenu, QMessageBox, QPushButton, QWidget
 
 from ....model import ShardscopeError
 from ....model.present.inspection.sections import Section
@@ -16,7 +15,6 @@ from ..panels.sections_view import SectionsView
 from ..panels.widgets import column, label
 
 Buttons = QDialogButtonBox.StandardButton
-_WINDOW_COMMANDS = ("undo", "redo", "save", "save_as", "quit", "palette")  # their keys work in a dialog too
 
 
 class Dialog(QDialog):
@@ -31,12 +29,13 @@ class Dialog(QDialog):
     def lay_out(
         self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
     ) -> None:
-        self.buttons.addButton(close_text, QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
+        if self.isWindow():
+            self.buttons.addButton(close_text, QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
         self.setLayout(column(*items, self.error, self.buttons, margins=(12, 12, 12, 12), spacing=8))
         for entry in self.findChildren(Entry):
             entry.refused.connect(self.show_refusal)
             entry.textEdited.connect(self.error.hide)
-        if size:
+        if size and self.isWindow():
             self.resize(
                 min(size[0], self.screen().availableSize().width() - 20),
                 min(size[1], self.screen().availableSize().height() - 40),
@@ -63,11 +62,6 @@ class Dialog(QDialog):
             self.show_refusal(str(error))
             return False
 
-    def showEvent(self, arg__1: QShowEvent) -> None:
-        if not self.isModal():  # a command must not run under a draft, which it would neither see nor save
-            self.addActions([action for action in outermost(self).actions() if action.objectName() in _WINDOW_COMMANDS])
-        super().showEvent(arg__1)
-
     def show_refusal(self, text: str) -> None:
         self.error.setText(text)
         self.error.show()
@@ -79,6 +73,24 @@ class Dialog(QDialog):
                 entry.revert()
         if commit_typing(self):
             super().reject()
+
+
+class Page(Dialog):
+    """A dialog that stands in the side panel as a tab, beside the canvas, where every key of the window works."""
+
+    is_wide = True  # whether the panel widens for it
+
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent, title)
+        self.setWindowFlags(Qt.WindowType.Widget)
+
+    def add_saves(self, acts: Mapping[str, Callable[[], Any]]) -> None:
+        """Behind one button, so that the page can be narrow."""
+        self.saves = QMenu(self)
+        for text, act in acts.items():
+            self.saves.addAction(text, lambda act=act: commit_typing(outermost(self)) and self.attempt(act))
+        pressed = self.buttons.addButton("Save", QDialogButtonBox.ButtonRole.ActionRole)
+        configured(pressed, menu=self.saves, autoDefault=False)
 
 
 def ask_text(
@@ -94,12 +106,11 @@ def ask_text(
     return dialog
 
 
-def show_sections(parent: QWidget, title: str, sections: Sequence[Section], theme: Theme) -> Dialog:
-    dialog, view = Dialog(parent, title), SectionsView(title)
-    view.show_sections(sections, theme, 28)
-    dialog.lay_out(view, size=(760, 620))
-    dialog.show()
-    return dialog
+def sections_page(parent: QWidget, title: str, sections: Sequence[Section], theme: Theme) -> Page:
+    page, view = Page(parent, title), SectionsView(title)
+    view.show_sections(sections, theme, 34)
+    page.lay_out(view)
+    return page
 
 
 def message_box(

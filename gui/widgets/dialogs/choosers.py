@@ -13,6 +13,7 @@ from ...render.export.backends import render_image
 from ...render.export.figure import FigureOptions, figure_of
 from ...render.theme import Theme
 from ...state.qt_objects import configured, timer
+from ..panels.widgets import label
 from .base import Dialog
 
 _THUMBNAIL = QSize(272, 153)
@@ -31,7 +32,8 @@ class Palette(Dialog):
         self.found = configured(QListWidget(), accessibleName="Matches", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.line.returnPressed.connect(self._run)
         self.found.itemClicked.connect(self._run)
-        self.lay_out(self.line, self.found, size=(540, 420))
+        self.nothing = label("No match. Try fewer words, or part of one.", "muted")
+        self.lay_out(self.line, self.nothing, self.found, size=(540, 420))
         self._filter("")
 
     def _filter(self, text: str) -> None:
@@ -44,6 +46,7 @@ class Palette(Dialog):
             )
         )
         self.found.setCurrentRow(0)
+        self.nothing.setVisible(not self.found.count())
 
     def keyPressEvent(self, arg__1: QKeyEvent) -> None:
         if arg__1.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown):

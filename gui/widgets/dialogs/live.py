@@ -1,4 +1,4 @@
-"""Dialogs that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
+"""Pages that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
 
 from functools import partial
 from html import escape
@@ -6,7 +6,17 @@ from html import escape
 from PySide6.QtGui import QFontDatabase, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QHeaderView, QPlainTextEdit, QWidget
 
-from ....model import Scenario, ShardscopeError, budget, compare, evaluate, framework_settings, load, placement_table
+from ....model import (
+    Report,
+    Scenario,
+    ShardscopeError,
+    budget,
+    compare,
+    evaluate,
+    framework_settings,
+    load,
+    placement_table,
+)
 from ....model.core.units import parse_count, without_currency
 from ....model.formats.frameworks import FRAMEWORK_TITLES
 from ....model.formats.tables import csv_text
@@ -21,8 +31,8 @@ from ...state.view_state import ViewState
 from ..charts.plot import ChartView
 from ..panels.table_view import TableView
 from ..panels.widgets import Choice, column, label, row
-from .base import Dialog
-from .export import export_chart
+from .base import Page
+from .export import export_chart, export_comparison
 from .report import ask_and_write_report
 
 _BUDGET_INPUTS = {
@@ -32,7 +42,7 @@ _BUDGET_INPUTS = {
 }
 
 
-class CompareDialog(Dialog):
+class CompareDialog(Page):
     """A is the pinned baseline, and B the open scenario."""
 
     def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
@@ -44,19 +54,23 @@ class CompareDialog(Dialog):
         self.table.setWordWrap(True)
         self.add_button("Make this A", lambda: document.set_baseline(document.report), closes=False)
         self.add_button("Open a file as A…", self._open, closes=False)
-        self.add_button("Save the table…", self.table.save, closes=False)
-        self.add_button(
-            "Export the chart…", lambda: export_chart(self, document.report, state.look, self.chart.chart), closes=False
+        self.add_saves(
+            {
+                "The table…": self.table.save,
+                "The chart…": lambda: export_chart(self, document.report, state.look, self.chart.chart),
+                "A before-and-after figure…": lambda: export_comparison(
+                    self, *self._reports(), state.look, "comparison"
+                ),
+                "A report…": lambda: ask_and_write_report(self, self._reports(), "comparison"),
+            }
         )
-        self.add_button(
-            "Report…",
-            lambda: ask_and_write_report(self, [document.baseline or document.report, document.report], "comparison"),
-            closes=False,
-        )
-        self.lay_out(self._names, self.summary, self.chart, self.table, size=(900, 700))
+        self.lay_out(self._names, self.summary, self.chart, self.table)
         for signal in (document.changed, state.theme_changed):
             signal.connect(self._refresh)
         document.set_baseline(document.baseline or document.report)
+
+    def _reports(self) -> tuple[Report, Report]:
+        return self._document.baseline or self._document.report, self._document.report
 
     def _open(self) -> None:
         name, _ = QFileDialog.getOpenFileName(
@@ -66,7 +80,7 @@ class CompareDialog(Dialog):
             self._document.set_baseline(wait_for("ImportResult", lambda _: evaluate(load(name))))
 
     def _refresh(self) -> None:
-        first, second = self._document.baseline or self._document.report, self._document.report
+        first, second = self._reports()
         study = compare(first.scenario, second.scenario)
         self._names.setText(f"A, the baseline: {scenario_title(first)}.  B, in the window: {scenario_title(second)}.")
         self.summary.setText(
@@ -86,7 +100,7 @@ def _with_budget_input(key: str, text: str, scenario: Scenario) -> Scenario:
     return scenario.changed({"budget": {key: parse_count(text) if text.strip() else None}})
 
 
-class BudgetDialog(Dialog):
+class BudgetDialog(Page):
     def __init__(self, parent: QWidget, document: Document) -> None:
         super().__init__(parent, "Budget")
         self._document = document
@@ -99,7 +113,7 @@ class BudgetDialog(Dialog):
         self.summary, self.table = label(wraps=True), TableView("Budget")
         self.add_button("Save the table…", self.table.save, closes=False)
         inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
-        self.lay_out(inputs, self.summary, self.table, size=(560, 480))
+        self.lay_out(inputs, self.summary, self.table)
         document.changed.connect(self._refresh)
         self._refresh()
 
@@ -126,9 +140,9 @@ class BudgetDialog(Dialog):
         self.table.show_table(study.table)
 
 
-class TakeAwayDialog(Dialog):
+class TakeAwayDialog(Page):
     def __init__(self, parent: QWidget, document: Document) -> None:
-        super().__init__(parent, "Take it away")
+        super().__init__(parent, "Flags")
         self._document = document
         self.target = Choice(
             "For", [*FRAMEWORK_TITLES.items(), ("placement", "Rank, host and GPU table")], self._refresh
@@ -139,7 +153,7 @@ class TakeAwayDialog(Dialog):
         self._table = TableView("Placement")
         self.add_button("Copy", lambda: QGuiApplication.clipboard().setText(self.text.toPlainText()), closes=False)
         self._save = self.add_button("Save the table…", self._table.save, closes=False)
-        self.lay_out(self.target, self.text, self._table, size=(680, 600))
+        self.lay_out(self.target, self.text, self._table)
         self._table.hide()  # it only saves: the text shows thousands of rows faster
         self.work = Background(self)
         self.work.finished.connect(self._show_placement)

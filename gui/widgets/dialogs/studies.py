@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QLayout, QProgressBar, QSplitter, QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QLayout, QProgressBar, QSplitter, QWidget
 
 from ....model import Scenario, plan
 from ....model.analysis.adapt import with_layout_of
@@ -18,20 +19,22 @@ from ....model.present.studies.study import Study, question_of, with_usual_limit
 from ...state.background import Background
 from ...state.document import Document
 from ...state.entry import commit_typing, outermost
-from ...state.qt_objects import configured
+from ...state.qt_objects import configured, timer
 from ...state.view_state import ViewState
 from ..charts.plot import ChartView
 from ..panels.fields import DocumentForm, Field
 from ..panels.table_view import TableView
 from ..panels.widgets import button, label, row
-from .base import Dialog
+from .base import Page
 from .export import export_chart
 
 _LIMIT_FIELDS = [
     Field("max_tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
     Field("max_ttft_ms", "Limit for the first token", most=1e7, suffix=" ms"),
 ]
-_OUT_OF_DATE = "Out of date: the scenario has changed since this was worked out. Press Run again."
+_OUT_OF_DATE = "Out of date: the scenario has changed."
+_REST_MS = 600
+_PINS_IN_A_ROW = 4
 _TRAINING_PINS = {
     "tp": "TP",
     "pp": "PP",
@@ -50,10 +53,9 @@ def _with_limit(key: str, limit_ms: float, scenario: Scenario) -> Scenario:
     return scenario.changed({"budget": {key: limit_ms}})
 
 
-class StudyDialog(Dialog):
-    """It studies the scenario as it was when it opened, or when "Run again" was last pressed.
-
-    Once the scenario asks another question, the result is marked out of date and cannot be applied.
+class StudyDialog(Page):
+    """It follows the document. Once the scenario asks another question, the result is marked out of date and cannot be
+    applied; the study runs again when the scenario has come to rest, if it is on show.
     """
 
     def __init__(
@@ -84,20 +86,16 @@ class StudyDialog(Dialog):
         panes.addWidget(self.chart)
         panes.addWidget(self.table)
         panes.setSizes([300, 280])
-        for text, act in (
-            ("Run again", self.run),
-            ("Save the table…", self.table.save),
-            ("Export the chart…", self._export_chart),
-        ):
-            self.add_button(text, act, closes=False)
+        self.add_button("Run again", self.run, closes=False)
+        self.add_saves({"The table…": self.table.save, "The chart…": self._export_chart})
+        self._rest = timer(self, _REST_MS, self._run_if_outdated, once=True)
         self.lay_out(
             *controls,
-            row(*self.limits, None, spacing=18),
+            *self.limits,
             row(self._progress, self._cancel),
             self._out_of_date,
             self.summary,
             panes,
-            size=(920, 700),
         )
         self.layout().setStretchFactor(panes, 1)  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
         self.work.progressed.connect(lambda share: self._progress.setValue(round(100 * share)))
@@ -136,6 +134,16 @@ class StudyDialog(Dialog):
                 form.show_values(asdict(scenario.budget))
         self._out_of_date.setVisible(not self.is_current)
         self.table.setEnabled(self.is_current)
+        self._rest.start()
+
+    def _run_if_outdated(self) -> None:
+        if self._document.is_previewing:  # a drag gets the whole processor
+            self._rest.start()
+        elif self.isVisible() and not self.is_current:
+            self.run()
+
+    def showEvent(self, arg__1: QShowEvent) -> None:
+        self._rest.start()
 
     def _stop(self) -> None:
         self.work.cancel()
@@ -190,21 +198,27 @@ class PlannerDialog(StudyDialog):
         self.pins = {key: configured(QCheckBox(title), accessibleName=f"Pin {title}") for key, title in titles.items()}
         self.megatron_only = QCheckBox("Only layouts that Megatron-LM runs")
         self._plan: Plan | None = None
+        self._grid = QGridLayout()
+        self._grid.addWidget(label("Keep:"), 0, 0)
         super().__init__(
             parent,
             document,
             state,
             "Planner",
             _planned,
-            row(label("Keep:"), *self.pins.values(), None),
+            self._grid,
             row(self.megatron_only),
         )
         for box in (*self.pins.values(), self.megatron_only):
             box.clicked.connect(self.run)
 
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
-        offered = {*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"}
+        offered = [*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"]
         for key, box in self.pins.items():
+            self._grid.removeWidget(box)
+            if key in offered:
+                line, place = divmod(offered.index(key), _PINS_IN_A_ROW)
+                self._grid.addWidget(box, line, place + 1)
             box.setVisible(key in offered)
         self.megatron_only.setVisible(not scenario.job.is_serving)
         pins = [key for key in offered if self.pins[key].isChecked()]

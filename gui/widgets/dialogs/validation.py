@@ -18,10 +18,10 @@ from ...state.background import Background
 from ..charts.plot import ChartView
 from ..panels.table_view import TableView
 from ..panels.widgets import Choice, label, row
-from .base import Dialog
+from .base import Page
 
 
-class ValidationDialog(Dialog):
+class ValidationDialog(Page):
     def __init__(self, parent: QWidget, theme: Theme, open_run: Callable[[Scenario], Any]) -> None:
         super().__init__(parent, "Validation")
         self._theme = theme
@@ -41,7 +41,6 @@ class ValidationDialog(Dialog):
             self.chart,
             self.errors,
             self._verdicts,
-            size=(900, 740),
         )
         self.show_runs(published_measurements, are_published=True)
 

@@ -10,10 +10,12 @@ from ...state.document import Document
 from ...state.qt_objects import configured
 from ...state.view_state import ViewState
 from ..panels.widgets import Choice
-from .base import Dialog
+from .base import Page
 
 
-class WorkingDialog(Dialog):
+class WorkingDialog(Page):
+    is_wide = False  # a click opens it, and a click never shifts the canvas
+
     def __init__(self, parent: QWidget, document: Document, state: ViewState, asked: Explain) -> None:
         super().__init__(parent, "Working")
         self._document = document
@@ -22,7 +24,7 @@ class WorkingDialog(Dialog):
         self.figure = Choice("Figure", on_choice=self._choose)
         self.text = configured(QTextBrowser(), accessibleName="Working")
         self.text.document().setDocumentMargin(12)
-        self.lay_out(self.figure, self.text, size=(760, 620))
+        self.lay_out(self.figure, self.text)
         document.changed.connect(self._forget_device)
         state.theme_changed.connect(self._refresh)
         self._refresh()

@@ -28,7 +28,7 @@ class Presenter:
 
     def _enter(self) -> None:
         window = self._window
-        panels = window.menuBar(), window.setup, window.charts, window.inspector, window.canvas_bar, window.advice
+        panels = window.menuBar(), window.setup, window.charts, window.side, window.canvas_bar
         self._before = (
             window.state.theme,
             window.state.scale,

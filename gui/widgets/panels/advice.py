@@ -1,9 +1,8 @@
-"""Up to three suggestions beside the bottleneck. They are worked out once the scenario has come to rest."""
+"""Up to three suggestions, at the foot of the side panel. They are worked out once the scenario has come to rest."""
 
 from functools import partial
 
-from PySide6.QtCore import QSize
-from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from ....model import advise
 from ....model.analysis.advice import Advice
@@ -24,27 +23,22 @@ class AdvicePanel(QWidget):
         self.work = Background(self)
         self._timer = timer(self, _REST_MS, self._start, once=True)
         self._is_stale = True
-        grid = configured(QGridLayout(self), horizontalSpacing=6, verticalSpacing=1)
-        grid.setContentsMargins(0, 4, 8, 2)
+        grid = configured(QGridLayout(self), horizontalSpacing=6, verticalSpacing=4)
+        grid.setContentsMargins(10, 0, 8, 8)
         grid.setColumnStretch(0, 1)
+        self._heading = label("TRY", "heading")
+        grid.addWidget(self._heading, 0, 0)
         self.rows = [
-            (label(role="muted"), label(role="good"), button("Apply", partial(self._apply, i), role="small"))
+            (label(wraps=True), label(role="good"), button("Apply", partial(self._apply, i), role="small"))
             for i in range(_ROWS)
         ]
-        for index, widgets in enumerate(self.rows):
-            widgets[0].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-            grid.setRowStretch(index, 1)
+        for index, widgets in enumerate(self.rows, 1):
             for place, widget in enumerate(widgets):
                 grid.addWidget(widget, index, place)
-        self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
         self.work.finished.connect(self._show)
         document.changed.connect(self._forget)
         document.shown_changed.connect(self._wait_for_rest)
         self._forget()
-
-    def sizeHint(self) -> QSize:
-        """The same whatever it shows, so that the figures beside it stay put."""
-        return QSize(self.fontMetrics().horizontalAdvance("A layer from stage 10 to 11 +100% Apply") + 28, 0)
 
     def showEvent(self, event: object) -> None:
         self._wait_for_rest()
@@ -54,7 +48,8 @@ class AdvicePanel(QWidget):
         self._is_stale = True
 
     def _wait_for_rest(self) -> None:
-        """A drag gets the whole processor."""
+        """A drag gets the whole processor, and the advice, which is not about the drop, steps aside."""
+        self.setHidden(self._document.is_previewing)
         self.work.cancel()
         self._timer.start() if self._is_stale and not self._document.is_previewing else self._timer.stop()
 
@@ -65,13 +60,15 @@ class AdvicePanel(QWidget):
 
     def _show(self, advice: list[Advice]) -> None:
         self.advice, self._is_stale = advice, False
+        self._heading.setVisible(bool(advice))
         for index, (text, gain, apply) in enumerate(self.rows):
             each = advice[index] if index < len(advice) else None
             text.setText(each.text if each else "")
             gain.setText(each.gain_text if each else "")
-            gain.setToolTip("The change in throughput")
+            gain.setToolTip("The change in the time that the same tokens take")
             apply.setAccessibleName(f"Apply: {text.text()}")
-            apply.setVisible(each is not None)
+            for widget in (text, gain, apply):
+                widget.setVisible(each is not None)
 
     def _apply(self, index: int) -> None:
         if self.advice:  # the click may have committed typed text, and so outdated the advice

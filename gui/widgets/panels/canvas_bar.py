@@ -5,16 +5,16 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QLayout, QSizePolicy, QWidget
 
 from ....model.present.diagram.hall import has_elevation
 from ....model.present.diagram.wires import Rect
+from ....model.present.inspection.headline import traffic_name
 from ...state.qt_objects import configured
 from ..canvas.canvas import Canvas
 from .widgets import Choice, action_button, row
 
 _COLOURS = [(key, f"Colour by {key}") for key in ("stage", "group", "replica", "memory", "time")]
-_TRAFFIC = [(None, "All traffic"), *((cause, f"{cause.upper()} traffic") for cause in ("tp", "pp", "dp", "cp", "ep"))]
 
 
 class CanvasBar(QWidget):
@@ -27,15 +27,19 @@ class CanvasBar(QWidget):
         self.breadcrumb.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.breadcrumb.linkActivated.connect(self._go_to_place)
         self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))
-        self.traffic = Choice("Traffic", _TRAFFIC, lambda cause: state.set_look(traffic=cause))
+        self.traffic = Choice("Traffic", on_choice=lambda cause: state.set_look(traffic=cause))
         self.racks = Choice(
             "Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation)
         )
-        self._rescue = action_button(actions["rescue"])
-        buttons = (action_button(actions[name]) for name in ("plan", "tidy", "reset", "fit"))
+        self.traffic.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
+        # These come and go at the left, where they shift nothing.
+        self._fit, self._rescue, self._reset = (action_button(actions[name]) for name in ("fit", "rescue", "reset"))
+        buttons = (action_button(actions[name]) for name in ("tidy", "plan"))
         layout = row(
             self.breadcrumb,
+            self._fit,
             self._rescue,
+            self._reset,
             self.racks,
             self.colours,
             self.traffic,
@@ -44,6 +48,8 @@ class CanvasBar(QWidget):
             spacing=4,
         )
         layout.setStretch(0, 1)
+        layout.setSizeConstraints(QLayout.SizeConstraint.SetNoConstraint, QLayout.SizeConstraint.SetDefaultConstraint)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)  # it never sets the canvas's width
         self.setLayout(layout)
         canvas.view_changed.connect(self._show_place)
         for signal in (canvas.document.changed, state.look_changed, state.theme_changed):
@@ -55,6 +61,13 @@ class CanvasBar(QWidget):
     def refresh(self) -> None:
         scene = self._canvas.scene
         self.colours.set_value(scene.look.colour_by)
+        scenario, jobs = self._canvas.document.scenario, self._canvas.document.report.jobs
+        present = [cause for job in jobs for cause in job.bandwidth or ()]
+        causes = dict.fromkeys(filter(None, [*present, scene.look.traffic]))
+        self.traffic.set_options([(None, "All traffic"), *((c, f"{traffic_name(c)} traffic") for c in causes)])
+        self.traffic.setVisible(len(causes) > 1 or scene.look.traffic is not None)
+        self.colours.setVisible(scenario.model is not None)
+        self._reset.setVisible(bool(scenario.placement.moves))
         self.traffic.set_value(scene.look.traffic)
         self.racks.set_value(scene.diagram.is_elevation)
         self.racks.setVisible(has_elevation(scene.diagram.cluster.wiring))
@@ -62,6 +75,7 @@ class CanvasBar(QWidget):
         self._show_place()
 
     def _show_place(self) -> None:
+        self._fit.setVisible(not self._canvas.is_fitted)
         self._places = self._canvas.scene.diagram.places_around(self._canvas.view)
         theme, metrics = self._canvas.state.theme, self.breadcrumb.fontMetrics()
         titles = [title for title, _ in self._places]

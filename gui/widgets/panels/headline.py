@@ -7,16 +7,15 @@ from PySide6.QtGui import QCursor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter,
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ....model.present.inspection.glossary import definition
-from ....model.present.inspection.headline import job_verdict, key_figures, scenario_title
+from ....model.present.inspection.headline import Figure, job_verdict, key_figures, scenario_title
 from ....model.present.inspection.sections import Explain
 from ...render.ink import Ink
-from ...render.key_figures import FIGURES_HEIGHT, paint_figures
+from ...render.key_figures import FIGURES_HEIGHT, least_width, paint_figures
 from ...render.lettering import elided, text_width, wrapped
 from ...state.document import Document
 from ...state.view_state import ViewState
 
 _HEIGHT = 72
-_MIN_WIDTH = 400  # for the figures to be legible
 
 
 class Headline(QWidget):
@@ -31,18 +30,21 @@ class Headline(QWidget):
         )
         self._document = document
         self._state = state
-        self._places: list[tuple[float, float, str]] = []
+        self._places: list[tuple[float, float, Figure]] = []
         self._restyle()
         document.shown_changed.connect(self._refresh)
+        document.changed.connect(self._restyle)
         state.theme_changed.connect(self._restyle)
         self._refresh()
 
     def _restyle(self) -> None:
-        self.setFixedHeight(round(_HEIGHT * self._state.scale))
+        """It grows with the interface only as far as every figure stays on show."""
+        self._scale = min(self._state.scale, max(self.width() / (least_width(self._document.report) + 24), 1))
+        self.setFixedHeight(round(_HEIGHT * self._scale))
         self.update()
 
-    def min_width(self) -> int:
-        return round(_MIN_WIDTH * self._state.scale)
+    def resizeEvent(self, event: object) -> None:
+        self._restyle()
 
     def text(self) -> str:
         report = self._document.shown
@@ -54,13 +56,11 @@ class Headline(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        document, width = self._document, self.width() / self._state.scale - 24
+        document, width = self._document, self.width() / self._scale - 24
         with QPainter(self) as painter:
-            painter.scale(self._state.scale, self._state.scale)
+            painter.scale(self._scale, self._scale)
             ink = Ink(painter, self._state.theme)
-            self._places = paint_figures(
-                ink, document.shown, document.report if document.is_previewing else document.baseline, 12, 2, width
-            )
+            self._places = paint_figures(ink, document.shown, document.reference, 12, 2, width, document.report)
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
             sentence, mood = job_verdict(document.shown)
@@ -73,35 +73,35 @@ class Headline(QWidget):
             if self.hasFocus():
                 ink.boxes((2, 2, width + 20, _HEIGHT - 4), None, "accent", 4)
 
-    def _figure_at(self, x: float, y: float) -> str | None:
-        x, y = x / self._state.scale, y / self._state.scale
-        return next((key for left, right, key in self._places if left <= x <= right and y < FIGURES_HEIGHT), None)
+    def _figure_at(self, x: float, y: float) -> Figure | None:
+        x, y = x / self._scale, y / self._scale
+        return next((each for left, right, each in self._places if left <= x <= right and y < FIGURES_HEIGHT), None)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if key := self._figure_at(event.position().x(), event.position().y()):
-            self.explain_requested.emit(Explain(key))
-        elif event.position().y() / self._state.scale >= FIGURES_HEIGHT:
+        if figure := self._figure_at(event.position().x(), event.position().y()):
+            self.explain_requested.emit(Explain(f"time_s.{figure.cause}" if figure.cause else figure.key))
+        elif event.position().y() / self._scale >= FIGURES_HEIGHT:
             self.bottleneck_requested.emit()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Space) and self._places:
-            self.explain_requested.emit(Explain(self._places[0][2]))
+            self.explain_requested.emit(Explain(self._places[0][2].key))
         else:
             super().keyPressEvent(event)
 
+    def _tip(self, figure: Figure | None) -> str:
+        report = self._document.shown
+        if figure is None:
+            return f"<p>{escape(job_verdict(report)[0])}</p>"
+        parts = [definition("busbw" if figure.cause else figure.key)]
+        if limit := (report.bandwidth or {}).get(figure.cause):
+            parts.append(f"This is the slowest group of the traffic that costs the step most. {escape(limit['text'])}")
+        if report.error_band and figure == self._places[0][2]:
+            parts.append(report.error_band.text)
+        return "<br><br>".join([*parts, "Click to see the working."])
+
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
-            key, report = self._figure_at(event.x(), event.y()), self._document.shown
-            band = (
-                f"<br><br>{report.error_band.text}"
-                if report.error_band and self._places and key == self._places[0][2]
-                else ""
-            )
-            tip = (
-                f"{definition(key)}{band}<br><br>Click to see the working."
-                if key
-                else f"<p>{escape(job_verdict(report)[0])}</p>"
-            )
-            QToolTip.showText(event.globalPos(), tip, self)
+            QToolTip.showText(event.globalPos(), self._tip(self._figure_at(event.x(), event.y())), self)
             return True
         return super().event(event)

@@ -14,8 +14,8 @@ JOB_FIELDS = [
     Field("tp", "Tensor (TP)", most=1024, doubles=True),
     Field("pp", "Pipeline (PP)", most=4096),
     Field("dp", "Data (DP)", most=131072),
-    Field("cp", "Context (CP)", most=4096, doubles=True),
     Field("ep", "Experts (EP)", most=4096, doubles=True),
+    Field("schedule", "Schedule", [(name, schedule.title) for name, schedule in SCHEDULES.items()]),
     Field("precision", "Precision", named("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4")),
     Field("global_batch", "Global batch", doubles=True),
     Field("micro_batch", "Micro-batch", doubles=True),
@@ -28,9 +28,9 @@ JOB_FIELDS = [
     Field("batching", "Batching", named("continuous", "static")),
 ]
 MORE_FIELDS = [
+    Field("cp", "Context (CP)", most=4096, doubles=True),
     Field("stack", "Stack", named("classic", "standard", "tuned")),
     Field("vpp", "Interleaving", most=4096),
-    Field("schedule", "Schedule", [(name, schedule.title) for name, schedule in SCHEDULES.items()]),
     Field("zero_group", "ZeRO group", most=131072, doubles=True),
     Field("recompute_share", "Layers recomputed", least=0, most=1, decimals=2),
     Field("expert_tp", "Expert TP", most=1024, doubles=True),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from string import digits
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QSize, Qt
@@ -40,7 +41,7 @@ class NumberBox(QAbstractSpinBox):
         super().__init__()
         self._field, self._on_change = field, on_change
         self._value, self._suffix = field.least, field.suffix
-        self.entry = Entry(field.title, self._take)
+        self.entry = Entry(field.title, self._take, digits + "." * bool(field.decimals))
         self.setLineEdit(self.entry)
         self.setAccessibleName(field.title)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)

@@ -3,17 +3,18 @@
 import numpy as np
 
 from ...core.arrays import Ints
-from ...core.units import bytes_text, gib_text, plural, ranges_text, rate_text, seconds_text, share_text
+from ...core.units import bytes_text, plural, ranges_text, rate_text, share_text
 from ...engine.report import Report
-from ...engine.titles import CAUSE_TITLES, PART_TITLES
+from ...engine.titles import CAUSE_TITLES
 from ...network.channels import element_channels, element_title
 from ...network.pairs import find_route
 from ...network.parts import Element, element_name
 from ...workload.mesh import GROUP_NOUNS
 from .fault_cost import fault_sections
 from .jobs import job_sections
-from .sections import Explain, OtherJob, Row, Section, Selection
+from .sections import OtherJob, Row, Section, Selection
 from .spec_sheet import overview
+from .step_facts import device_memory, step_sections
 
 _MAX_LISTED = 6
 _MAX_NAMED_GROUPS = 4
@@ -50,67 +51,13 @@ def facts_about(report: Report, selection: Selection, baseline: Report | None = 
     if devices:
         return [*([_route(report, *devices)] if len(devices) == 2 else []), _many(report, devices, selection.ranks)]
     return [
-        overview(cluster),
         *job_sections(report),
         *fault_sections(report, cluster.health.of_element),
-        *_with_changes(step_sections(report), report, baseline),
+        *(
+            section._replace(remark="") for section in step_sections(report, baseline)
+        ),  # the headline has the error band
+        overview(cluster),
     ]
-
-
-def _with_changes(sections: list[Section], report: Report, baseline: Report | None) -> list[Section]:
-    def with_change(row: Row) -> Row:
-        if not (baseline and isinstance(row.leads_to, Explain)):
-            return row
-        group, part = row.leads_to.figure.split(".")
-        change = getattr(report, group)[part] - (getattr(baseline, group) or {}).get(part, 0)
-        text = (seconds_text if group == "time_s" else gib_text)(abs(change))
-        return (
-            row._replace(value=f"{row.value.split(' (')[0]} ({'+' if change > 0 else '−'}{text})")
-            if abs(change) > 1e-9
-            else row
-        )
-
-    return [section._replace(rows=list(map(with_change, section.rows))) for section in sections]
-
-
-def time_section(report: Report) -> Section | None:
-    if not (report.time_s and report.step_time_s and report.error_band):
-        return None
-    rows = [
-        Row(
-            CAUSE_TITLES[cause],
-            f"{seconds_text(time_s)} ({share_text(time_s / report.step_time_s)})",
-            Explain(f"time_s.{cause}"),
-        )
-        for cause, time_s in report.time_s.items()
-        if time_s
-    ]
-    title = f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(report.step_time_s)}"
-    return Section(title, rows, report.error_band.text)
-
-
-def memory_section(report: Report) -> Section | None:
-    return _memory(report, report.memory_use.fullest_device, "Fullest GPU") if report.memory else None
-
-
-def step_sections(report: Report) -> list[Section]:
-    return [section for section in (time_section(report), memory_section(report)) if section]
-
-
-def _memory(report: Report, device: int, title: str) -> Section:
-    parts = report.memory_use.of_device(device)
-    rows = [
-        Row(PART_TITLES[part], gib_text(size), Explain(f"memory.{part}", device))
-        for part, size in parts.items()
-        if size
-    ]
-    free_bytes = report.cluster.memory_bytes[device] - report.memory_use.device_bytes[device]
-    rows.append(Row("Free" if free_bytes >= 0 else "Over by", gib_text(abs(free_bytes))))
-    return Section(
-        f"{title}: {gib_text(report.memory_use.device_bytes[device]).split()[0]} of "
-        f"{gib_text(report.cluster.memory_bytes[device])}",
-        rows,
-    )
 
 
 def _health_row(health: float) -> list[Row]:
@@ -132,7 +79,7 @@ def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Sectio
     sections = [Section(cluster.device_name(device), rows, "" if ranks or others else "Idle.")]
     sections += [_shard(report, rank) for rank in (chosen or ranks)[:_MAX_LISTED]]
     if ranks or others:
-        sections.append(_memory(report, device, "Memory"))
+        sections.append(device_memory(report, device, "Memory"))
     return [*sections, _traffic(report, element_channels(cluster.wiring, element))]
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...core.units import GIB, gib_text, number_text, plural, seconds_text, share_text
+from ...core.units import GB, GIB, gib_text, number_text, plural, rate_text, seconds_text, share_text
 from ...engine.report import Report
 from ...workload.job import MEGATRON_ORDER
 
@@ -19,7 +19,7 @@ _NAMES = {
 
 
 class Figure(NamedTuple):
-    key: str  # as `explain` names it
+    key: str  # as `explain` names it; or for a kind of traffic, as in "bandwidth.tp"
     label: str
     value: float
     text: str
@@ -29,7 +29,14 @@ class Figure(NamedTuple):
     @property
     def name(self) -> str:
         """As a table's heading; the label reads on from the value."""
+        if self.cause:
+            return f"{traffic_name(self.cause)} bandwidth"
         return "Tokens/s per GPU" if "per GPU" in self.label else _NAMES[self.key]
+
+    @property
+    def cause(self) -> str:
+        """The kind of traffic, if this is a bandwidth."""
+        return self.key.partition(".")[2]
 
 
 class Change(NamedTuple):
@@ -37,43 +44,70 @@ class Change(NamedTuple):
     mood: str  # "good", "danger" or "muted"
 
 
+def traffic_name(cause: str) -> str:
+    return cause.upper() if len(cause) == 2 else cause.capitalize()
+
+
+def bandwidth_figures(report: Report) -> list[Figure]:
+    """One for each kind of traffic. The first is the one for which the step waits longest."""
+    rates, time_s = report.bandwidth or {}, report.time_s or {}
+    return [
+        Figure(f"bandwidth.{cause}", f"{traffic_name(cause)} bandwidth", rate, rate_text(rate * GB), True)
+        for cause in sorted(rates, key=lambda cause: -time_s.get(cause, 0))
+        for rate in [rates[cause]["busbw_GBps"]]
+    ]
+
+
+def _memory_figures(report: Report) -> list[Figure]:
+    if not (memory := report.memory):
+        return []
+    text = f"{memory['total_bytes'] / GIB:,.1f} of {gib_text(memory['capacity_bytes'])}"
+    mood = {"tight": "warning", "does not fit": "danger"}.get(memory["verdict"], "")
+    return [Figure("memory", f"fullest GPU: {memory['verdict']}", memory["total_bytes"], text, False, mood)]
+
+
 def key_figures(report: Report) -> list[Figure]:
-    figures = []
-    if report.step_time_s and report.tokens_per_s and report.mfu and report.error_band:
-        share = report.error_band.share
-        band = f" ±{share:.0%}" if share else " (unvalidated)"
-        if report.tpot_s and report.ttft_s:
-            figures += [
-                Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False),
-                Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
-                Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
-                Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
-            ]
-        else:
-            per_gpu = report.tokens_per_s / len(report.gpus_in_use)
-            figures += [
-                Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False),
-                Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
-                Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True),
-            ]
-    if memory := report.memory:
-        text = f"{memory['total_bytes'] / GIB:,.1f} of {gib_text(memory['capacity_bytes'])}"
-        mood = {"tight": "warning", "does not fit": "danger"}.get(memory["verdict"], "")
-        figures.append(Figure("memory", f"fullest GPU: {memory['verdict']}", memory["total_bytes"], text, False, mood))
-    return figures
+    """The pace, the bandwidth and the memory lead."""
+    if not (report.step_time_s and report.tokens_per_s and report.mfu and report.error_band):
+        return _memory_figures(report)
+    share = report.error_band.share
+    band = f" ±{share:.0%}" if share else " (unvalidated)"
+    if report.tpot_s and report.ttft_s:
+        pace = Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False)
+        rest = [
+            Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
+            Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
+            Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
+        ]
+    else:
+        per_gpu = report.tokens_per_s / len(report.gpus_in_use)
+        pace = Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False)
+        rest = [
+            Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
+            Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True),
+        ]
+    return [pace, *bandwidth_figures(report)[:1], *_memory_figures(report), *rest]
+
+
+def relative_change(value: float, before: float, more_is_better: bool = False) -> Change:
+    """A sign always tells which way the figure beside it has gone, and the mood whether that is good."""
+    ratio = value / before - 1 if before else float(value > 0)
+    if abs(ratio) < _MIN_NOTED_CHANGE:
+        return Change("no change", "muted")
+    text = f"×{number_text(1 + ratio)}" if ratio >= 9 else ("+" if ratio > 0 else "−") + share_text(abs(ratio))
+    return Change(text, "good" if (ratio > 0) == more_is_better else "danger")
 
 
 def change_of(figure: Figure, before: Figure) -> Change:
-    ratio = figure.value / before.value - 1 if before.value else float(figure.value > 0)
-    if abs(ratio) < _MIN_NOTED_CHANGE:
-        return Change("no change", "muted")
-    size = gib_text(abs(figure.value - before.value)) if figure.key == "memory" else share_text(abs(ratio))
-    text = f"×{number_text(1 + ratio)}" if ratio >= 9 and figure.key != "memory" else ("+" if ratio > 0 else "−") + size
-    return Change(text, "good" if (ratio > 0) == figure.more_is_better else "danger")
+    change, growth = relative_change(figure.value, before.value, figure.more_is_better), figure.value - before.value
+    if figure.key == "memory" and change.mood != "muted":
+        return change._replace(text=("+" if growth > 0 else "−") + gib_text(abs(growth)))
+    return change
 
 
 def changes_between(report: Report, before: Report) -> dict[str, Change]:
-    earlier = {figure.key: figure for figure in key_figures(before)}
+    """A bandwidth is set against that of the same kind of traffic, even if another mattered most before."""
+    earlier = {figure.key: figure for figure in (*key_figures(before), *bandwidth_figures(before))}
     return {
         figure.key: change_of(figure, earlier[figure.key]) for figure in key_figures(report) if figure.key in earlier
     }

@@ -5,6 +5,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from ...engine.report import Report
+from ...workload.job import Job
+from ...workload.shards import Shards
 
 _SERVING_ONLY = {"batch", "input_len", "output_len", "batching", "kv_precision", "sparsity"}
 _SHARED = {
@@ -24,6 +26,24 @@ _EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance"}
 _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
 
 
+def _conditions(shards: Shards) -> dict[str, bool]:
+    """Whether each of the settings that depend on others has any effect."""
+    job, replicas = shards.job, shards.layout.dp * shards.layout.cp
+    return {
+        "recompute_share": job.recompute == "full",
+        "schedule": job.pp > 1,
+        "vpp": job.pp > 1 and not shards.schedule.fixed_vpp,
+        "zero": replicas > 1,
+        "zero_group": replicas > 1 and job.zero > 0,
+        "sequence_parallel": job.tp > 1,
+    }
+
+
+def _is_default(job: Job, key: str) -> bool:
+    """One that is not stays on show, since it may be the cause of a warning."""
+    return getattr(job, key) == getattr(Job(), key)
+
+
 def job_settings(report: Report) -> dict[str, Any]:
     shards, program = report.shards, report.program
     if shards is None or program is None:
@@ -32,7 +52,7 @@ def job_settings(report: Report) -> dict[str, Any]:
     values |= {"precision": program.formats[0].weights, "kv_precision": program.formats[0].kv_cache}
     keys = _SHARED | _SERVING_ONLY if shards.job.is_serving else set(values) - _SERVING_ONLY
     keys -= set() if shards.model.experts else _EXPERTS_ONLY
-    keys -= set() if shards.job.recompute == "full" else {"recompute_share"}
+    keys -= {key for key, applies in _conditions(shards).items() if not applies and _is_default(shards.job, key)}
     used = report.scenario.placement.gpus_per_unit or int(report.cluster.wiring.gpus_of_unit.max())
     return {key: values[key] for key in values if key in keys} | {"gpus_per_unit": used}
 

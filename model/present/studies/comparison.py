@@ -12,10 +12,11 @@ from ...engine.report import Report
 from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from ...scenario.records import Scenario
 from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
-from ..inspection.headline import job_summary, key_figures, scenario_title
+from ..inspection.headline import bandwidth_figures, job_summary, key_figures, scenario_title
 from ..inspection.sections import Table
 from .study import Study
 
+_MIN_NOTED_SHARE = 5e-4
 _SHARE_TITLES = {"gpu": ("The GPUs' own work", "c0"), "interconnect": ("Waiting for the interconnect", "c1")}
 
 
@@ -50,10 +51,12 @@ def attribution(first: Report, second: Report, names: tuple[str, str]) -> tuple[
     ratio = second.tokens_per_s / first.tokens_per_s
     if abs(ratio - 1) < 0.005:
         return f"{names[1]} and {names[0]} have the same throughput.", saved
-    parts = (f"{seconds_text(abs(time_s))} {'less' if time_s >= 0 else 'more'}" for time_s in saved.values())
-    detail = "On a million tokens it spends {} on the GPUs' own work and {} waiting for the interconnect.".format(
-        *parts
+    min_s = _MIN_NOTED_SHARE * min(sum(before.values()), sum(after.values()))
+    own, waiting = (
+        f"{seconds_text(abs(time_s))} {'less' if time_s > 0 else 'more'}" if abs(time_s) >= min_s else "the same time"
+        for time_s in saved.values()
     )
+    detail = f"On a million tokens it spends {own} on the GPUs' own work and {waiting} waiting for the interconnect."
     return f"{names[1]} has {number_text(ratio)} times the throughput of {names[0]}. {detail}", saved
 
 
@@ -69,7 +72,8 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
         _, racks, power_kw = footprint(report)
         cells["Racks"] = f"{racks:,}", racks
         cells |= {"Rated power": (f"{number_text(power_kw)} kW", power_kw)} if power_kw else {}
-    cells |= {figure.name: (figure.text, figure.value) for figure in key_figures(report)}
+    cells |= {figure.name: (figure.text, figure.value) for figure in key_figures(report) if not figure.cause}
+    cells |= {figure.name: (figure.text, figure.value) for figure in bandwidth_figures(report)}
     if report.tokens_per_s and report.time_s:
         cells["Tokens/s"] = number_text(report.tokens_per_s), report.tokens_per_s
         cells |= {
@@ -105,7 +109,7 @@ def compare(first: Scenario, second: Scenario) -> Study:
         (before_text, before), (after_text, after) = left.get(name, ("–", None)), right.get(name, ("–", None))
         change = (
             f"{'+' if after > before else '−'}{share_text(abs(after / before - 1))}"
-            if before and after and abs(after / before - 1) > 5e-4
+            if before and after and abs(after / before - 1) >= _MIN_NOTED_SHARE
             else ""
         )
         rows.append([name, before_text, after_text, change])

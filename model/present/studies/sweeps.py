@@ -123,7 +123,8 @@ def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
         )
     sizes, rates = np.array([(trial.gpus, trial.rate) for trial in fitting]).T
     ideal = sizes * (rates / sizes).max()
-    good = int(sizes[rates >= _GOOD_SCALING * ideal].max())
+    good = int(np.flatnonzero(rates >= _GOOD_SCALING * ideal)[-1])
+    kept = [share_text(rate / most) for rate, most in zip(rates, ideal, strict=True)]
     tips = [
         f"{trial.name} GPUs: {number_text(trial.rate)} tokens/s, {share_text(trial.rate / most)} of perfect scaling"
         for trial, most in zip(fitting, ideal, strict=True)
@@ -139,9 +140,16 @@ def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
     )
     summary = (
         f"The job fits from {plural(fitting[0].report.gpus if fitting[0].report else 0, 'GPU')} up, "
-        f"and keeps {_GOOD_SCALING:.0%} of its best rate per GPU up to {good:,}."
+        f"and keeps {kept[good]} of its best rate per GPU on {fitting[good].name}."
     )
-    return _study(summary, "GPUs", trials, Chart("Scaling", x_axis, log_axis("tokens/s", [*rates, *ideal]), marks))
+    if good + 1 < len(fitting):
+        summary += f" On {fitting[good + 1].name} that falls to {kept[good + 1]}."
+    study = _study(summary, "GPUs", trials, Chart("Scaling", x_axis, log_axis("tokens/s", [*rates, *ideal]), marks))
+    kept_on = {trial.name: text for trial, text in zip(fitting, kept, strict=True)}
+    study.table.columns[3] = "Rate per GPU"  # the largest system has the best total, which says nothing
+    for row in study.table.rows:
+        row[3] = kept_on.get(row[0], "–")
+    return study
 
 
 def _lock_in_sentence(trials: dict[int, Trial]) -> tuple[str, int | None]:

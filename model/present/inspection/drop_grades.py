@@ -1,0 +1,38 @@
+"""A drop map in grades and words: what each place is tinted with, and what is written on it."""
+
+import numpy as np
+
+from ...analysis.drop_map import Drop, DropMap, Verdict
+from ...core.arrays import Ints
+from .headline import relative_change
+
+UNGRADED = -1
+_LIMITS = (-0.005, 0.005, 0.05, 0.25, 1.0)  # of the change in time, between one grade and the next
+GRADE_TITLES = ("faster", "±0.5%", "up to +5%", "+25%", "+100%", "more", "does not fit", "cannot run")
+FASTER, SAME, OVERFLOWS, CANNOT_RUN = 0, 1, 6, 7
+
+
+def grades_of(drops: DropMap) -> Ints:
+    """By device."""
+    verdicts, by_time = drops.verdicts, np.searchsorted(_LIMITS, drops.paces_s / drops.reference_s - 1)
+    kinds = verdicts == Verdict.FITS, verdicts == Verdict.OVERFLOWS, verdicts == Verdict.CANNOT_RUN
+    return np.select(kinds, (by_time, OVERFLOWS, CANNOT_RUN), UNGRADED)
+
+
+def drop_words(drop: Drop, reference_s: float) -> tuple[str, ...]:
+    """The fullest form first."""
+    if drop.verdict != Verdict.FITS:
+        return ("too full", "full", "!") if drop.verdict == Verdict.OVERFLOWS else ("cannot run", "no", "×")
+    change = relative_change(drop.pace_s, reference_s)
+    return ("same", "=", "=") if change.mood == "muted" else (change.text, change.text.rstrip("%"), change.text[0])
+
+
+def key_title(drops: DropMap) -> str:
+    pace = "Time per token" if drops.report.scenario.job.is_serving else "Step time"
+    against = "" if drops.report.runnable else ", against the best"
+    return f"{pace} if {'shared' if drops.shares else 'dropped'} there{against}"
+
+
+def best_words(drops: DropMap, device: int) -> str:
+    change = relative_change(drops.at(device).pace_s, drops.reference_s)
+    return f"Best: {change.text}" if drops.report.runnable else "Best"

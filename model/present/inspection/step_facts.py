@@ -1,0 +1,74 @@
+"""A job's time, bandwidth and memory, part by part, and how each part differs from an earlier report."""
+
+from collections.abc import Callable
+
+from ...core.units import gib_text, seconds_text, share_text
+from ...engine.report import Report
+from ...engine.titles import CAUSE_TITLES, PART_TITLES
+from .headline import bandwidth_figures, change_of
+from .places import find_place
+from .sections import Explain, Row, Section
+
+_MIN_NOTED_SHARE = 5e-4  # of the whole
+
+
+def _difference(value: float, earlier: float, whole: float, text_of: Callable[[float], str]) -> str:
+    """Empty if it is too small to matter."""
+    change = value - earlier
+    return f" ({'+' if change > 0 else '−'}{text_of(abs(change))})" if abs(change) > _MIN_NOTED_SHARE * whole else ""
+
+
+def time_section(report: Report, before: Report | None = None) -> Section | None:
+    if not (report.time_s and report.step_time_s and report.error_band):
+        return None
+    step_s, earlier_s = report.step_time_s, (before and before.time_s) or report.time_s
+    rows = [
+        Row(
+            CAUSE_TITLES[cause],
+            seconds_text(time_s)
+            + (_difference(time_s, earlier_s[cause], step_s, seconds_text) or f" ({share_text(time_s / step_s)})"),
+            Explain(f"time_s.{cause}"),
+        )
+        for cause, time_s in report.time_s.items()
+        if time_s
+    ]
+    title = f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(step_s)}"
+    return Section(title, rows, report.error_band.text)
+
+
+def bandwidth_section(report: Report, before: Report | None = None) -> Section | None:
+    """Each row leads to the link that limits that traffic."""
+    earlier = {figure.key: figure for figure in bandwidth_figures(before)} if before else {}
+    figures, rows = {figure.cause: figure for figure in bandwidth_figures(report)}, []
+    for cause, limit in (report.bandwidth or {}).items():
+        figure = figures[cause]
+        change = change_of(figure, earlier.get(figure.key, figure))
+        value = figure.text + f" ({change.text})" * (change.mood != "muted")
+        rows.append(Row(CAUSE_TITLES[cause], value, find_place(report, limit["where"])))
+    return Section("Bus bandwidth, slowest group", rows) if rows else None
+
+
+def device_memory(report: Report, device: int, title: str, before: Report | None = None) -> Section:
+    """It is set against the fullest GPU of `before`."""
+    parts, capacity_bytes = report.memory_use.of_device(device), report.cluster.memory_bytes[device]
+    earlier, used_bytes = (before and before.memory) or parts, report.memory_use.device_bytes[device]
+    rows = [
+        Row(
+            PART_TITLES[part],
+            gib_text(size) + _difference(size, earlier[part], capacity_bytes, gib_text),
+            Explain(f"memory.{part}", device),
+        )
+        for part, size in parts.items()
+        if size
+    ]
+    rows.append(Row("Free" if used_bytes <= capacity_bytes else "Over by", gib_text(abs(capacity_bytes - used_bytes))))
+    return Section(f"{title}: {gib_text(used_bytes).split()[0]} of {gib_text(capacity_bytes)}", rows)
+
+
+def memory_section(report: Report, before: Report | None = None) -> Section | None:
+    return device_memory(report, report.memory_use.fullest_device, "Fullest GPU", before) if report.memory else None
+
+
+def step_sections(report: Report, before: Report | None = None) -> list[Section]:
+    sections = (section_of(report, before) for section_of in (time_section, bandwidth_section, memory_section))
+    return [section for section in sections if section]

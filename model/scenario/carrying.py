@@ -1,0 +1,49 @@
+"""Where shards land when they are carried together, for every GPU that they might be carried to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Ints
+from .records import Scenario, placement_of
+
+
+class Carry(NamedTuple):
+    """The shards keep their arrangement: all of them shift by the same number of places along `order`."""
+
+    ranks: Ints
+    order: Ints  # of the devices
+    held: Ints  # each rank's place in that order
+    shift_to: Ints  # by the device that is aimed at; 0 leaves the shards where they are
+
+    def landing(self, target: int) -> Ints:
+        """A device for each rank."""
+        return self.order[self.held + self.shift_to[target]]
+
+
+def carry_of(scenario: Scenario, ranks: Ints, grabbed: int) -> Carry:
+    """The device `grabbed` follows the pointer.
+
+    A run of GPUs that fills an aligned block, as a tensor group or a tray does, lands on an aligned block.
+    """
+    cluster, order = scenario.cluster, scenario.cluster.slots(None)
+    position = np.argsort(order)
+    held = position[placement_of(scenario)[ranks]]
+    first, span, shifts = int(held.min()), int(held.max() - held.min()) + 1, position - position[grabbed]
+    if span == len(np.unique(held)):
+        unit_first = position[cluster.wiring.first_gpu[cluster.unit_of]]
+        unit_gpus = cluster.wiring.gpus_of_unit[cluster.unit_of]
+        shifts = np.select(
+            [(unit_gpus % span == 0) & (first % span == 0), (span % unit_gpus == 0) & (first % unit_gpus == 0)],
+            [unit_first + (position - unit_first) // span * span - first, unit_first - unit_first[grabbed]],
+            shifts,
+        )
+    return Carry(ranks, order, held, np.clip(shifts, -first, len(order) - first - span))
+
+
+def block_carry_of(scenario: Scenario, ranks: Ints, block: range) -> Carry:
+    """Their tray, box or rack, which has the GPUs `block`, goes to the one under the pointer."""
+    cluster, wiring = scenario.cluster, scenario.cluster.wiring
+    origin = np.where(len(block) <= wiring.gpus_of_unit, wiring.first_gpu, 0)[cluster.unit_of]
+    first = np.minimum(origin + (cluster.gpu_of - origin) // len(block) * len(block), wiring.gpus - len(block))
+    return Carry(ranks, np.arange(wiring.gpus), cluster.gpu_of[placement_of(scenario)[ranks]], first - block.start)
