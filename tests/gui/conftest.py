@@ -59,6 +59,7 @@ class Driver:
         QTest.mouseClick(self.canvas, LEFT, keys, point)
 
     def press(self, keys):
+        QApplication.processEvents()  # a dialog that has just closed may still be about to take the focus away
         self.window.activateWindow()
         assert QTest.qWaitForWindowActive(self.window)
         QTest.keySequence(self.window, keys)
