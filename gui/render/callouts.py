@@ -26,7 +26,7 @@ _SCREEN_SIZE_PX, _WIDTH_SIZES, _MAX_LINES = 11, 16, 14
 _REACHES_PX = (10, 20, 34, 52)
 _CANDIDATES, _FINALISTS = 900, 200
 # What it costs to cover a square pixel, where a pixel of leader costs 1. A leader pays for what it crosses too.
-_COSTS = {"Backdrop": 0.012, "Links": 1.0, "Parts": 1.5, "text": 8.0, "callout": 40.0}
+_COSTS = {"Backdrop": 0.012, "Links": 1.0, "Parts": 1.5, "text": 20.0, "callout": 60.0}
 
 Offset = tuple[float, float]
 

@@ -8,14 +8,13 @@ from ....model.core.units import plural
 from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.inspection.headline import job_verdict
-from ....model.present.inspection.sections import Selection
 from ..callouts import room_among
-from ..legend import legend_entries
 from ..legend_drawing import LEGEND_HEIGHT, paint_entries
 from ..recording import Recorder, Shape
 from .moves import moves_between, paint_moves
-from .panel import Framing, Panel, detailed_panel, with_notes
+from .panel import Framing, Panel, with_notes
 from .picture import Part
+from .views import is_detailed, panels_of
 from .words import paint_paragraph
 
 _GUTTER_PX = 16
@@ -28,12 +27,6 @@ class Body(NamedTuple):
     parts: list[Part]
     height_px: float
     hall: tuple[float, float, View] | None = None
-
-
-def _panels(scenes: Sequence[Scene], framing: Framing) -> list[Panel]:
-    """A selection is of the last scene."""
-    plain = framing._replace(selection=Selection())
-    return [detailed_panel(scene, framing if scene is scenes[-1] else plain) for scene in scenes]
 
 
 def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
@@ -64,12 +57,13 @@ def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict
 
 def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixed: bool) -> tuple[Body, list[Panel]]:
     half = framing._replace(width_px=(framing.width_px - _GUTTER_PX) / 2)
-    is_abreast = half.width_px >= _MIN_HALF_PX and is_fixed
-    framing = half if is_abreast else framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.7))
+    stacked = framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.6))
+    is_abreast = half.width_px >= _MIN_HALF_PX and (is_fixed or not is_detailed(scenes, stacked))
+    framing = half if is_abreast else stacked
     captions = [_caption([scene.report for scene in scenes], i, framing, has_verdicts) for i in range(2)]
     tallest_px = max(height for _, height in captions)
     framing = framing._replace(max_height_px=max(framing.max_height_px - tallest_px, 40))
-    panels = [with_notes(panel, framing) for panel in _with_moves(_panels(scenes, framing), framing)]
+    panels = [with_notes(panel, framing) for panel in _with_moves(panels_of(scenes, framing), framing)]
     shapes, parts, y, height_px = [], [], 0.0, 0.0
     for i, (panel, (caption, caption_px)) in enumerate(zip(panels, captions, strict=True)):
         x = i * is_abreast * (framing.width_px + _GUTTER_PX)
@@ -84,15 +78,18 @@ def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixe
 
 
 def _single(scene: Scene, framing: Framing) -> tuple[Body, list[Panel]]:
-    panel = with_notes(_panels([scene], framing)[0], framing)
+    panel = with_notes(panels_of([scene], framing)[0], framing)
     return Body(panel.shapes, panel.parts, panel.height_px, panel.view and (*panel.corner, panel.view)), [panel]
 
 
 def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
-    ink, last = Recorder(framing.theme), panels[-1]
-    entries = legend_entries(last.scene, last.view) if last.view else []
+    """A tag in the legend gives a figure of its own panel, so it stays only if that holds for both."""
+    ink, entries = Recorder(framing.theme), dict.fromkeys(entry for panel in panels[::-1] for entry in panel.legend)
+    entries = [each for each in entries if each.kind != "tag" or all(each in panel.legend for panel in panels)]
     with ink.layer("Legend"):
-        rows = paint_entries(ink, entries, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px)
+        rows = paint_entries(
+            ink, entries, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px, size_px=framing.text_px
+        )
     return body._replace(
         shapes=body.shapes + ink.shapes, height_px=body.height_px + (4 + rows * LEGEND_HEIGHT) * bool(rows)
     )
