@@ -9,7 +9,8 @@ import numpy as np
 from ...model.engine.memory_use import TIGHT_SHARE
 from ...model.network.parts import Element
 from ...model.present.diagram.diagram import View
-from ...model.present.schematic.filling import ALARM, EMPTY
+from ...model.present.schematic.differences import MOODS
+from ...model.present.schematic.filling import ALARM, EMPTY_GPU
 from ...model.present.schematic.folds import STACK_EM
 from ...model.present.schematic.layout import FRAME_KINDS
 from ...model.present.schematic.schematic import Schematic
@@ -22,7 +23,6 @@ _USUAL_TEXT_PX = 11  # the type beside which lines have their usual widths
 _MIN_LINE_PX = 0.6
 _MIN_SHOWN_TEXT_PX = 4
 _BACKDROPS = ("pod", "group", "unit", "tray")
-_MARK_COLOURS = {"failed": "danger", "slowed": "warning"}
 # Each within a disc of radius 1: strokes, or a filled outline.
 _STROKES = {
     "failed": [(-0.42, -0.42, 0.42, 0.42), (-0.42, 0.42, 0.42, -0.42)],
@@ -132,12 +132,18 @@ class SchematicPainter:
         rects, colours = self._view.rects_px(schematic.filling.patches), schematic.filling.patch_colours
         is_seen = rects[:, 3] > 0
         for colour, batch in by_key(colours[is_seen], rects[is_seen]):
-            if colour != EMPTY:
+            if colour > EMPTY_GPU:
                 self._ink.cells(batch, "danger" if colour == ALARM else chip_role(scene, colour))
             elif self._draft.subject.has_shards:
                 self._ink.cells(batch, "faint")
             else:
-                self._ink.boxes(batch, "gpu", "edge", 0, max(0.6 * self._pen_px, 0.5) if self._ink.is_export else 1)
+                self._ink.boxes(
+                    batch,
+                    "gpu" if colour == EMPTY_GPU else "part",
+                    "edge",
+                    0,
+                    max(0.6 * self._pen_px, 0.5) if self._ink.is_export else 1,
+                )
 
     def _paint_gpus(self) -> None:
         ink, scene, layout, view = self._ink, self._schematic.scene, self._schematic.layout, self._view
@@ -159,7 +165,7 @@ class SchematicPainter:
             batches[kind, radius_px * self._view.scale, colour].append((x, y))
         for (kind, radius_px, colour), points in batches.items():
             centres, is_button = self._view.points_px(np.array(points)), kind in ("fold", "unfold")
-            fill = "canvas" if is_button else colour or _MARK_COLOURS.get(kind, "text")
+            fill = "canvas" if is_button else colour or MOODS.get(kind, "text")
             ink.discs(centres, radius_px, fill, "edge" if is_button else None)
             if kind in _STROKES:
                 strokes = np.tile(centres, 2)[:, None] + radius_px * np.array(_STROKES[kind])

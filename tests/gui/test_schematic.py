@@ -178,10 +178,7 @@ def check_nothing_is_folded_away(schematic):
     for verb, kind in (("failed", "failed"), ("slowed to", "slowed")):
         remarks = remarks_of(schematic, kind)
         assert all(verb in text for text in remarks)
-        told = sum(
-            int(match[1].replace(",", "")) if (match := re.match(r"([\d,]+) ", text)) else 1 + (" and " in text)
-            for text in remarks
-        )
+        told = sum(sum(map(int, re.findall(r"(?:^|, )(\d+) ", text))) or 1 for text in remarks)
         assert told == sum(each == kind for each, _ in differing)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -126,7 +127,16 @@ class Cabling:
             elements = tuple(Element(tier, number) for number in run)  # pyright: ignore[reportArgumentType]
             switches.append(_Switch(f"{tier}{run[0]}", rect, rail, run))
             draft.parts.append(
-                Part(switches[-1].id, forms[-1][0], tier, rect, "part", draft.rail_colour(rail), elements, len(run) > 1)
+                Part(
+                    switches[-1].id,
+                    forms[-1][0],
+                    tier,
+                    rect,
+                    f"pale {draft.rail_colour(rail)}",
+                    draft.rail_colour(rail),
+                    elements,
+                    len(run) > 1,
+                )
             )
         draft.name_alike([switch.rect for switch in switches], forms)
         return switches
@@ -143,7 +153,7 @@ class Cabling:
             if set(x_of_rail) == set(range(rails))
             else spread(rails, left, right)
         )
-        pitch = min(max(np.diff(sorted(wishes)).min(initial=9 * em), 2.4 * em), (right - left) / rails)
+        pitch = min(max(min([9 * em, *(b - a for a, b in pairwise(sorted(wishes)))]), 2.4 * em), (right - left) / rails)
         order = sorted(range(rails), key=wishes.__getitem__)
         x_of = dict(zip(order, packed(sorted(wishes), [pitch] * rails, left, right), strict=True))
         size = len(numbers) // rails
@@ -197,14 +207,18 @@ class Cabling:
         for own in blocks:
             is_card = len(own) > 1 and len({port.part for port in own}) == 1
             ports += [Port(((own[0].at[0] + own[-1].at[0]) / 2, own[0].at[1]), own[0].part, None)] if is_card else own
-        span = max(np.ptp([port.at[0] for port in ports] + [middle(each.rect)[0] for each in switches]), 1)
+        xs = [*(port.at[0] for port in ports), *(middle(each.rect)[0] for each in switches)]
+        span, fabric = max(max(xs) - min(xs), 1), self._draft.wiring.fabric
         for port in ports:
             x, end = port.at[0], min(port.at[1], y)
+            spines = {each.index: fabric.spines_of(each.index) for each in port.elements if each.kind == "leaf uplinks"}
             for switch in switches:
                 start = bottom(switch.rect, 0.5 + 0.4 * (x - middle(switch.rect)[0]) / span)
-                leaves = [each.index for each in port.elements if each.kind == "leaf uplinks"]
-                uplinks = [Element("uplink", switch.numbers[0], leaf) for leaf in leaves]
-                uplinks = [each for each in uplinks if each.index in self._draft.wiring.fabric.spines_of(each.owner)]
+                uplinks = [
+                    Element("uplink", switch.numbers[0], leaf)
+                    for leaf, own in spines.items()
+                    if switch.numbers[0] in own
+                ]
                 points = [start, (x, end), *([port.at] if port.at[1] > end else [])]
                 self._add(switch.id, port, points, 1.2 if port.rail is None else 0.7, uplinks)
 

@@ -8,16 +8,14 @@ import numpy as np
 
 from ...core.arrays import Ints
 from ...core.caching import cached_on_owner
-from ...core.units import plural, share_text
 from ...engine.report import Report
-from ...network.channels import element_place, element_title
 from ...network.cluster import Cluster
 from ...network.parts import Element, find_element
 from ...network.unit import FABRIC, PART_NOUNS
 from ...network.wiring import ClusterWiring
 
 KINDS = ("failed", "slowed", "bottleneck", "note", "moved", "split", "kept")  # the gravest first
-_MAX_NAMED = 2
+MOODS = {"failed": "danger", "slowed": "warning"}  # colour roles; the other kinds are plain text
 _CAUSES = {
     "bubble": "pipeline bubble",
     "optimizer": "optimizer",
@@ -33,6 +31,8 @@ class Sites:
 
     def __init__(self, wiring: ClusterWiring) -> None:
         self._wiring = wiring
+        # Units of one family are of one kind, though a system may list that kind more than once.
+        self.family_of_unit = wiring.per_unit([wiring.kinds.index(unit) for unit in wiring.kinds])
         self.hosts_of_unit = wiring.per_unit([unit.hosts for unit in wiring.kinds])
         self.unit_of_host = np.repeat(np.arange(wiring.units), self.hosts_of_unit)
         self.hosts = len(self.unit_of_host)
@@ -135,52 +135,3 @@ def differences_of(report: Report, kept: Iterable[Element] = ()) -> list[Topic]:
         cause = _CAUSES.get(bottleneck.kind, f"{bottleneck.kind.upper()} traffic")
         topics += _topics(wiring, "bottleneck", [find_element(wiring, bottleneck.where)], cause)
     return sorted(topics, key=lambda topic: KINDS.index(topic.kind))
-
-
-class Remark(NamedTuple):
-    kind: str
-    phrases: tuple[str, ...]
-    elements: Sequence[Element] = ()
-
-
-def _counted(count: int, noun: str) -> str:
-    return plural(count, noun).replace("leafs", "leaves")
-
-
-def _speeds_text(cluster: Cluster, elements: Sequence[Element]) -> str:
-    speeds = [cluster.health.of_element[element] for element in elements]
-    low, high = share_text(min(speeds)), share_text(max(speeds))
-    return low if low == high else f"{low[:-1]}–{high}"
-
-
-def remark_on(cluster: Cluster, topic: Topic, chosen: Ints, is_one_unit: bool) -> Remark:
-    """On some of a topic's differences: one or two by name, and more by their number."""
-    count = len(chosen)
-    if topic.kind == "moved":
-        if count > _MAX_NAMED:
-            return Remark("moved", (plural(count, "shard"), "moved in" if topic.detail == "to" else "moved out"))
-        names = " and ".join(dict.fromkeys(cluster.device_name(d).split()[1] for d in topic.devices[chosen].tolist()))
-        return Remark(
-            "moved",
-            (f"{'Shards' if count > 1 else 'Shard'} moved {topic.detail}", f"GPU{'s' * ('and' in names)} {names}"),
-        )
-    elements = [topic.elements[i] for i in chosen.tolist()]
-    if count > _MAX_NAMED:
-        subject = [_counted(count, topic.noun)]
-    else:
-        name = element_title if is_one_unit else element_place
-        subject = [name(cluster.wiring, elements[0]), *(f"and {name(cluster.wiring, each)}" for each in elements[1:])]
-    match topic.kind:
-        case "failed":
-            phrases = *subject, "failed"
-        case "slowed":
-            phrases = *subject, f"slowed to {_speeds_text(cluster, elements)}"
-        case "bottleneck":
-            phrases = "Bottleneck:", *subject, f"({topic.detail})"
-        case "note":
-            phrases = "Notes on" if count > 1 else "Note on", *subject
-        case "split":
-            phrases = *subject, "split by MIG"
-        case _:
-            phrases = tuple(subject)
-    return Remark(topic.kind, phrases, elements)

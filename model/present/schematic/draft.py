@@ -10,7 +10,8 @@ from ...network.cluster import Cluster
 from ...network.parts import Element
 from ..diagram.scene import Look
 from ..diagram.wires import Point, Rect
-from .differences import Remark, Topic, remark_on, sites_of
+from .differences import Topic, sites_of
+from .remarks import Remark, remarks_on
 from .sheet import Mark, Page, Part, Sheet
 
 ICON_EM = 1.3  # the indent of a remark
@@ -28,6 +29,7 @@ class Subject(NamedTuple):
     has_shards: bool
     has_traffic: bool
     rates: Sequence[Floats] = ()  # on every channel, in each of those reports
+    max_lots: int = 6  # of those that differ, in one fold
 
 
 class Port(NamedTuple):
@@ -94,10 +96,11 @@ class Draft(Sheet):
         self.wiring = cluster.wiring
         self.look = subject.look
         self.sites = sites_of(self.wiring)
+        self.host_of_device = self.sites.host_of_gpu[cluster.gpu_of]
         self.topics = [topic for topics in subject.differences for topic in topics]
         self.is_narrow = page.width_px < _NARROW_EM * em
         self.pad = (0.4 if self.is_narrow else 0.55) * em
-        self.gutter = em * float(np.clip(0.175 * page.width_px / em, 10.9, 19))
+        self.gutter = em * float(np.clip(0.175 * page.width_px / em, 10.9 if self.is_narrow else 12.9, 19))
         self.bounds: Rect = (0, 0, 0, 0)
         self.is_wrapped = False
         self.device_rects = np.zeros((cluster.devices, 4))
@@ -117,7 +120,7 @@ class Draft(Sheet):
     def devices_of_hosts(self, hosts: Ints | Sequence[int]) -> Ints:
         is_chosen = np.zeros(self.sites.hosts, dtype=bool)
         is_chosen[hosts] = True
-        return np.flatnonzero(is_chosen[self.sites.host_of_gpu[self.cluster.gpu_of]])
+        return is_chosen[self.host_of_device].nonzero()[0]
 
     def hosts_of_units(self, units: Ints | Sequence[int]) -> Ints:
         is_chosen = np.zeros(self.wiring.units, dtype=bool)
@@ -160,12 +163,10 @@ class Draft(Sheet):
         self.remarks_of_site[sites] = slot
         for topics in self.subject.differences:
             used = 0.0
-            for topic in topics:
-                if len(chosen := np.flatnonzero(self.remarks_of_site[topic.sites] == slot)):
-                    remark = remark_on(self.cluster, topic, chosen, is_one_unit)
-                    icon = x, y + used + 0.125 * self.em, self.em, self.em
-                    self.remark_anchors.update(dict.fromkeys(remark.elements, icon))
-                    used += len(self.remark_lines(remark, width)) * self.line_px
+            for remark in remarks_on(self.cluster, topics, self.remarks_of_site == slot, is_one_unit):
+                icon = x, y + used + 0.125 * self.em, self.em, self.em
+                self.remark_anchors.update(dict.fromkeys(remark.elements, icon))
+                used += len(self.remark_lines(remark, width)) * self.line_px
             height = max(height, used)
         self.remarks.append(Remarks((x, y, width, height), is_one_unit))
         self.home_of_remarks.append(home)

@@ -11,13 +11,14 @@ from ...core.units import plural, rate_text
 from ..diagram.names import gpu_name
 from ..diagram.scene import Scene
 from ..diagram.wires import Rect
-from .differences import Topic, remark_on
+from .differences import MOODS, Topic
 from .draft import ICON_EM, Holdings, Meter
 from .folding import runs_text
 from .layout import Layout
+from .remarks import listed, remarks_on
 from .sheet import CENTRE, RIGHT, Label, Mark
 
-EMPTY, ALARM = -1, 99
+EMPTY_BOX, EMPTY_GPU, ALARM = -2, -1, 99
 _MIN_BYTES_PER_S = 1.0
 _CORNERS = ((1, 0), (0, 0), (1, 1), (0, 1))
 
@@ -43,7 +44,8 @@ class Filling:
     def _patches(self) -> tuple[Floats, Ints]:
         """The swatches, with those of one colour that touch joined."""
         scene, swatch_of = self._scene, self._draft.swatch_of_device
-        colours = np.full(len(self._layout.swatch_rects) + 1, EMPTY)  # the last is for what is drawn in full
+        colours = np.full(len(self._layout.swatch_rects) + 1, EMPTY_BOX)  # the last is for what is drawn in full
+        colours[swatch_of[self._draft.has_own_cell]] = EMPTY_GPU
         colours[swatch_of[scene.chips.device]] = scene.colour_of_chip
         colours[swatch_of[scene.placement]] = scene.colour_of_rank
         colours[swatch_of[self.is_alarmed]] = ALARM
@@ -115,7 +117,7 @@ class Filling:
         draft, (x, y, width, height) = self._draft, holdings.rect
         room, lines = round(height / draft.line_px), []
         for phrases in self._holdings_forms(holdings.devices):
-            lines = draft.wrapped([*(f"{phrase}," for phrase in phrases[:-1]), *phrases[-1:]], width)
+            lines = draft.wrapped(listed(phrases, ";"), width)
             if len(lines) <= room:
                 break
         colour = "danger" if self.is_alarmed[holdings.devices].any() else "text"
@@ -146,23 +148,16 @@ class Filling:
 
     def _remark(self, topics: Sequence[Topic]) -> None:
         """During a drag there may be more to say than the layout has room for. The marks still show it."""
-        draft, used = self._draft, defaultdict[int, int](int)
-        for topic in topics:
-            slots = draft.remarks_of_site[topic.sites]
-            for slot in np.flatnonzero(np.bincount(slots)).tolist():
-                (x, y, width, height), is_one_unit = draft.remarks[slot]
-                if used[slot] * draft.line_px >= height:
-                    continue
-                lines = draft.remark_lines(
-                    remark_on(draft.cluster, topic, np.flatnonzero(slots == slot), is_one_unit), width
-                )
-                if (used[slot] + len(lines)) * draft.line_px <= height + 0.01:
-                    y += (used[slot] + 0.5) * draft.line_px
-                    self.marks.append(Mark(topic.kind, x + 0.5 * draft.em, y, 0.5 * draft.em))
-                    colour = {"failed": "danger", "slowed": "warning"}.get(topic.kind, "text")
-                    for i, line in enumerate(lines):
-                        self.labels.append(draft.label(line, x + ICON_EM * draft.em, y + i * draft.line_px, colour))
-                    used[slot] += len(lines)
+        draft = self._draft
+        for slot, ((x, y, width, height), is_one_unit) in enumerate(draft.remarks):
+            room, y = round(height / draft.line_px), y + draft.line_px / 2
+            for remark in remarks_on(draft.cluster, topics if room else (), draft.remarks_of_site == slot, is_one_unit):
+                lines = draft.remark_lines(remark, width)
+                if len(lines) <= room:
+                    self.marks.append(Mark(remark.kind, x + 0.5 * draft.em, y, 0.5 * draft.em))
+                    for line in lines:
+                        self.labels.append(draft.label(line, x + ICON_EM * draft.em, y, MOODS.get(remark.kind, "text")))
+                        room, y = room - 1, y + draft.line_px
 
     def _mark(self, topics: Sequence[Topic]) -> None:
         """On a corner of each part that is drawn for itself, and on the middle of each such link."""

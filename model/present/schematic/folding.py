@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Ints
+from ...core.arrays import Flags, Ints
 from ...network.wiring import ClusterWiring
 from .differences import KINDS, Topic, sites_of
 from .sheet import Page
@@ -18,18 +18,23 @@ class Lot(NamedTuple):
     kind: str = ""  # the gravest way in which they differ; empty if they are ordinary
 
 
-def hosts_in_full(wiring: ClusterWiring, topics: Sequence[Topic], unfolded: frozenset[int]) -> frozenset[int]:
-    """Those asked for, and one of every kind of unit that has none among them: the first with the most to show."""
+def hosts_in_full(
+    wiring: ClusterWiring, topics: Sequence[Topic], unfolded: frozenset[int], is_used: Flags | None = None
+) -> frozenset[int]:
+    """Those asked for, and one of every kind of unit that has none among them: the first with the most to show.
+
+    `is_used` says which hosts hold shards.
+    """
     sites = sites_of(wiring)
     hosts = {host for host in unfolded if 0 <= host < sites.hosts}
-    first_like = np.array([wiring.kinds.index(unit) for unit in wiring.kinds])
-    kind_of_host = first_like[wiring.kind_of_unit[sites.unit_of_host]]
+    family_of_host = sites.family_of_unit[sites.unit_of_host]
     marked = [topic.sites for kind in _WORTH_OPENING for topic in topics if topic.kind == kind]
     found = np.concatenate([*marked, np.arange(sites.hosts)])
     found = found[found < sites.first_group]
     found = np.where(found < sites.hosts, found, wiring.first_host[sites.unit_of_site[found]])
-    for kind in set(first_like.tolist()) - {int(kind_of_host[host]) for host in hosts}:
-        hosts.add(int(found[np.argmax(kind_of_host[found] == kind)]))
+    found = found if is_used is None else np.concatenate([found[is_used[found]], found])
+    for family in set(sites.family_of_unit.tolist()) - {int(family_of_host[host]) for host in hosts}:
+        hosts.add(int(found[np.argmax(family_of_host[found] == family)]))
     return frozenset(hosts)
 
 
@@ -74,8 +79,11 @@ def lots_of(members: Ints, family: Ints, member_of_site: Ints, topics: Sequence[
 
 def runs_text(numbers: Ints, max_runs: int = 3) -> str:
     """Sorted numbers as in 0–3, 6; empty if they make more runs than that."""
-    breaks = np.flatnonzero(np.diff(numbers) != 1)
+    breaks = (numbers[1:] != numbers[:-1] + 1).nonzero()[0].tolist()
     if len(breaks) >= max_runs:
         return ""
-    firsts, lasts = numbers[np.append(0, breaks + 1)].tolist(), numbers[np.append(breaks, -1)].tolist()
-    return ", ".join(str(a) if a == b else f"{a}–{b}" for a, b in zip(firsts, lasts, strict=True))
+    runs = (
+        (numbers[first], numbers[last])
+        for first, last in zip([0, *(i + 1 for i in breaks)], [*breaks, -1], strict=True)
+    )
+    return ", ".join(f"{first}" if first == last else f"{first}–{last}" for first, last in runs)

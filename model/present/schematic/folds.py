@@ -8,18 +8,20 @@ import numpy as np
 from ...core.arrays import Floats, Ints
 from ...core.units import plural
 from ..diagram.wires import Rect
+from .differences import MOODS
 from .draft import Draft, Drawn, Holdings, Port, Zone
 from .folding import Lot, lots_of, runs_text
 from .sheet import RIGHT, Mark, Part, spread
 
 STACK_EM = 0.45  # how far the cards behind it show
 _COLUMN_EM = 13.0
+_MIN_WORDED_EM = 9.0
 _MAX_GPU_CELLS = 72
 _MAX_CELLS = 320
 _MAX_NUMBERED_CELLS = 48
 _MAX_RAILS_DRAWN = 16
 _SWATCHES_IN_A_CELL = 4
-_OUTLINES = {"failed": "danger", "slowed": "warning", "": "border"}
+_OUTLINES = MOODS | {"": "border"}
 
 
 class Members(NamedTuple):
@@ -94,7 +96,7 @@ def _cell_grid(count: int, per_block: int, area: Rect, em: float) -> Floats:
     across = next((n for n in range(across, int(1.5 * across) + 1) if per_block % n == 0 or n % per_block == 0), across)
     wide = width / across
     tall, seam = (
-        float(np.clip(height / math.ceil(count / across), wide / 1.5, wide / 1.15)),
+        min(max(height / math.ceil(count / across), wide / 1.5), wide / 1.15),
         min(0.25 * em, 0.16 * wide),
     )
     tall = min(max(tall, 0.45 * em), 2.3 * em)
@@ -151,18 +153,20 @@ class Fold:
     ) -> None:
         self._draft, self._noun, self._numbers, self._owner = draft, noun, numbers, owner
         self._members, self._switches, self._switch_sites = members, switches, switch_sites
-        wiring, sites = draft.wiring, draft.sites
+        sites = draft.sites
         if owner is None:
-            first_like = np.array([wiring.kinds.index(unit) for unit in wiring.kinds])
-            family, member_of_site = first_like[wiring.kind_of_unit[members]], sites.unit_of_site
+            family, member_of_site = sites.family_of_unit[members], sites.unit_of_site
         else:
             family, member_of_site = (
                 members * 0,
                 np.append(np.arange(sites.hosts), np.full(sites.core + 1 - sites.hosts, -1)),
             )
-        self._lots = lots_of(members, family, member_of_site, draft.topics, 4 if draft.is_narrow else 6)
+        self._lots = lots_of(
+            members, family, member_of_site, draft.topics, min(draft.subject.max_lots, 4 if draft.is_narrow else 6)
+        )
         self.id = f"fold-{noun.replace(' ', '-')}-{members[0]}"
         self.rect: Rect = (0, 0, 0, 0)
+        self.unremarked: list[int] = []  # trays whose lots are too narrow for words, which their rack then has
         self.gutter = 0.0
         columns = min(math.ceil(len(self._lots) / 3), 2)
         self.min_width = draft.em * (7.6 if owner is not None else 11.0 * columns)
@@ -222,12 +226,16 @@ class Fold:
                 draft, members, area, int(sizes[0]) if sizes[1:].size and not np.ptp(sizes) else 1
             )
         y += 0.3 * draft.em
+        if self._owner is not None and lot.kind and width < _MIN_WORDED_EM * draft.em:
+            self.unremarked += lot.members.tolist()
+            return y
+        sites = lot.members if self._owner is not None else draft.sites_of_units(lot.members)
+        y += draft.keep_for_remarks(sites, home, x, y, width)
         if draft.subject.has_shards:
             lines = 1 if width > 20 * draft.em or len(lot.members) == 1 else 2
             draft.holdings.append(Holdings((x, y, width, lines * draft.line_px), draft.devices_of_hosts(members.hosts)))
             y += lines * draft.line_px
-        sites = lot.members if self._owner is not None else draft.sites_of_units(lot.members)
-        return y + draft.keep_for_remarks(sites, home, x, y, width)
+        return y
 
     def _add_zone(self, lot: Lot, rect: Rect) -> None:
         members = self._members_of(lot)
@@ -240,7 +248,7 @@ class Fold:
         draft, pad = self._draft, 0.4 * self._draft.em
         columns = max(min(int(width / (10 * draft.em)), len(self._lots)), 1)
         bottoms, lot_width = [y] * columns, (width + pad) / columns - pad
-        is_mixed = len(set(draft.wiring.kinds)) > 1 and self._owner is None
+        is_mixed = len(set(draft.wiring.kinds)) > 1 and bool(self._switches)
         for number, lot in enumerate(self._lots):
             column, members, name = bottoms.index(min(bottoms)), self._members_of(lot), f"{self.id}-lot{number}"
             left, top, inner = x + column * (lot_width + pad), bottoms[column] + pad, lot_width - 2 * pad
@@ -273,7 +281,7 @@ class Fold:
             bottom += draft.keep_for_remarks(self._switch_sites, self.id, x + pad, bottom, inner)
         lot, floor = self._lots[0], beside - behind
         spare = floor - bottom - (4.0 if draft.subject.has_shards else 1.4) * draft.em
-        self.cells_height = float(np.clip(spare, 6.5 * draft.em, 24 * draft.em))
+        self.cells_height = min(max(spare, 6.5 * draft.em), 24 * draft.em)
         is_plain = len(self._lots) == 1 and (not lot.kind or not self._switches)
         if is_plain:
             bottom = self._lot_body(lot, self.id, x + pad, bottom, inner, self.cells_height) + 0.5 * pad

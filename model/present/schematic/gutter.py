@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Ints
+from ...core.caching import cached_on_owner
 from ...core.units import rate_text
 from ...network.unit import Unit
+from ...network.wiring import ClusterWiring
 from ..diagram.link_classes import LinkClass
 from ..diagram.wires import Rect
+from .differences import sites_of
 from .draft import Draft, Meter
 from .sheet import RIGHT, Link
 
@@ -131,11 +134,19 @@ def title_gutter(draft: Draft, title: str) -> float:
     return min(draft.width(title, True, draft.title_px), 7 * draft.em) + _CLEARANCE_EM * draft.em + 1
 
 
+@cached_on_owner(max_size=32)
+def _channels_of(wiring: ClusterWiring, family: int, links: tuple[int, ...]) -> Ints:
+    forward, is_alike = (
+        np.unique(wiring.kinds[family].link_channel[list(links)]),
+        sites_of(wiring).family_of_unit == family,
+    )
+    return (wiring.first_channel[is_alike, None] + np.append(forward, forward ^ 1)).ravel()
+
+
 def links_of_kind(draft: Draft, unit: Unit, link_class: LinkClass) -> Links:
     """In every unit of this kind. Most host links are idle, and get no meter."""
-    wiring, forward = draft.wiring, np.unique(unit.link_channel[list(link_class.links)])
-    is_alike = np.array([kind is unit for kind in wiring.kinds])[wiring.kind_of_unit]
-    channels = (wiring.first_channel[is_alike, None] + np.append(forward, forward ^ 1)).ravel()
+    wiring = draft.wiring
+    channels = _channels_of(wiring, wiring.kinds.index(unit), link_class.links)
     is_busy = any(rates[channels].any() for rates in draft.subject.rates)
     is_trunk = link_class.tier == "gpu" or (link_class.tier == "cable" and wiring.fabric.exists)
     return Links(link_class, channels, is_busy or (is_trunk and draft.subject.has_traffic), 1, bool(unit.boards))

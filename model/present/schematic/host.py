@@ -99,7 +99,10 @@ class Host:
         for node in sorted(self._nodes, key=lambda node: (node not in below, len(self._lineage(node)))):
             beside = [edge.lower for edge in self._edges if edge.upper is node and edge.lower.kind == "gpu"]
             if node in below:
-                node.x, node.span = (min(below[node]) + max(below[node])) / 2, np.ptp(below[node]) + pitch
+                node.x, node.span = (
+                    (min(below[node]) + max(below[node])) / 2,
+                    max(below[node]) - min(below[node]) + pitch,
+                )
             elif beside or node.parts[0] in self._parent:
                 node.x, node.span = (beside[0] if beside else self.node_of[self._parent[node.parts[0]]]).x, pitch
             else:
@@ -198,7 +201,7 @@ class Host:
             part, node.rect = node.parts[0], (node.rect[0], top, node.rect[2], height)
             node.id = f"u{self._owner}/{f'{kind}s' if self.is_pooled else unit.part_names[part]}"
             number = unit.index_in_kind(part) + (int(draft.wiring.first_gpu[self._owner]) if kind == "gpu" else 0)
-            noun, is_rail = name.short if kind == "pcie" else name.noun, kind == "nic" and not self.is_pooled
+            noun = name.short if kind == "pcie" else name.noun
             title = name.counted(len(node.parts)) if self.is_pooled else f"{name.noun} {number}, {name.full}"
             forms.append(
                 [title, name.short]
@@ -206,8 +209,8 @@ class Host:
                 else [f"{noun} {number}", f"{number}" if kind in ("gpu", "nic") else noun, f"{number}"]
             )
             elements = tuple(Element("part", part, self._owner) for part in node.parts)
-            fill = "gpu" if kind == "gpu" and not self.is_pooled else "part"
-            outline = draft.rail_colour(unit.rail_of(part)) if is_rail else "edge"
+            outline = draft.rail_colour(None if self.is_pooled else unit.rail_of(part)) if kind == "nic" else "edge"
+            fill = f"pale {outline}" if kind == "nic" else "gpu" if kind == "gpu" and not self.is_pooled else "part"
             draft.parts.append(Part(node.id, title, kind, node.rect, fill, outline, elements))
             if kind == "gpu" and not self.is_pooled:
                 draft.seat_in_full(number, node.rect)
@@ -297,12 +300,11 @@ def _tree(unit: Unit, parts: list[int]) -> tuple[dict[int, int], dict[int, int]]
 def _columns(unit: Unit, gpus: list[Node], parent: dict[int, int]) -> list[list[Node]]:
     """A square of four or a cube of eight stands two deep, with the columns that are linked as near as can be."""
     numbers = [node.parts[0] for node in gpus]
-    linked = {frozenset(link[:2]) for link in unit.links if link.kind == "nvlink"}
+    linked = set() if unit.boards else {frozenset(link[:2]) for link in unit.links if link.kind == "nvlink"}
     pairs = list(zip(gpus[::2], gpus[1::2], strict=False))
     quads = (numbers[:4], numbers[4:])
     if not (
         len(gpus) in (4, 8)
-        and not unit.boards
         and all(frozenset(two) in linked for quad in quads for two in combinations(quad, 2))
         and len(linked) <= 2 * len(gpus)
         and all(parent.get(upper.parts[0]) == parent.get(lower.parts[0]) for upper, lower in pairs)

@@ -13,49 +13,55 @@ from ...network.channels import element_channels
 from ...network.cluster import Cluster
 from ...network.parts import Element
 from ..diagram.names import gpu_name
+from ..diagram.scene import Look
 from ..diagram.wires import Rect, bounds
 from .draft import Draft, Subject
+from .folding import hosts_in_full
 from .sheet import Link, Page
 from .tiers import lay_out
 
 MIN_WIDTH_EM = 36
+_PART_KINDS = ("part", "leaf", "spine", "core")
+_SPARE_EM = 4.0
 FRAME_KINDS = ("pod", "group", "unit", "tray", "fold", "lot")  # each may hold those after it
 
 
 def _drafted(subject: Subject, page: Page, em: int) -> Draft:
-    draft = Draft(subject, page._replace(width_px=max(page.width_px, MIN_WIDTH_EM * em)), em)
-    lay_out(draft, max(page.width_px, MIN_WIDTH_EM * em))
+    page = page._replace(width_px=max(page.width_px, MIN_WIDTH_EM * em))
+    draft = Draft(subject, page, em)
+    lay_out(draft, page.width_px)
     return draft
 
 
-def _largest_fitting(subject: Subject, page: Page, em: int) -> Draft:
+def _largest_fitting(subject: Subject, page: Page, em: int, spare_em: float = 0.0) -> Draft:
     """On a page of no set height, what matters is that siblings stand side by side."""
     while True:
         draft = _drafted(subject, page, em)
-        height = draft.bounds[3]
+        height = draft.bounds[3] + spare_em * em
         if em <= page.min_text_px or (height <= page.height_px and not (draft.is_wrapped and np.isinf(page.height_px))):
             return draft
-        em = max(em - 1 - (height > 1.5 * page.height_px), page.min_text_px)
+        em = max(em - 1 - (height > 1.3 * page.height_px), page.min_text_px)
 
 
 @cached_on_owner(max_size=8)
-def _usual_em(cluster: Cluster, page: Page, *choices: object) -> list[int]:
-    return []
+def _usual_em(
+    cluster: Cluster, page: Page, look: Look, unfolded: frozenset[int], has_shards: bool, has_traffic: bool
+) -> int:
+    """The type that suits the system when nothing differs. It leaves room for remarks, so few drops change it."""
+    largest = max(min(page.max_text_px, int(page.width_px / MIN_WIDTH_EM)), page.min_text_px)
+    if largest == page.min_text_px:
+        return largest
+    subject = Subject(cluster, look, hosts_in_full(cluster.wiring, (), unfolded), (), has_shards, has_traffic)
+    return _largest_fitting(subject, page, largest, _SPARE_EM * has_shards).em
 
 
-def laid_out(subject: Subject, page: Page) -> "Layout":
-    """The search starts from the size that suits the system with nothing to remark on, which is worked out once."""
-    known = _usual_em(
-        subject.cluster, page, subject.look, len(subject.in_full), subject.has_shards, subject.has_traffic
-    )
-    if not known:
-        largest = max(min(page.max_text_px, int(page.width_px / MIN_WIDTH_EM)), page.min_text_px)
-        known.append(
-            largest
-            if largest == page.min_text_px
-            else _largest_fitting(subject._replace(differences=(), rates=()), page, largest).em
-        )
-    return Layout(_largest_fitting(subject, page, known[0]))
+def laid_out(subject: Subject, page: Page, unfolded: frozenset[int]) -> "Layout":
+    """If the least type is still too tall for the page, what differs is folded into fewer lots."""
+    em = _usual_em(subject.cluster, page, subject.look, unfolded, subject.has_shards, subject.has_traffic)
+    draft = _largest_fitting(subject, page, em)
+    if draft.bounds[3] > page.height_px and sum(part.kind == "lot" for part in draft.parts) > 3:
+        draft = _drafted(subject._replace(max_lots=2), page, draft.em)
+    return Layout(draft)
 
 
 class Layout:
@@ -112,7 +118,7 @@ class Layout:
         return {element: part.rect for part in self.draft.parts for element in part.elements}
 
     @cached_property
-    def links_of_element(self) -> dict[Element, list[Link]]:
+    def _links_of_element(self) -> dict[Element, list[Link]]:
         links = defaultdict(list)
         for link in self.draft.links:
             for element in link.elements:
@@ -126,7 +132,7 @@ class Layout:
             gpu = int(draft.wiring.first_gpu[owner]) + index
             if draft.has_own_cell[gpu]:
                 return bounds(draft.device_rects[draft.cluster.gpu_of == gpu if draft.cluster.splits else gpu])
-        if links := self.links_of_element.get(element):
+        if kind not in _PART_KINDS and (links := self._links_of_element.get(element)):
             runs = list(pairwise(links[0].points))
             (x0, y0), (x1, y1) = runs[len(runs) // 2 if links[0].technology == "nvlink" else -1]
             return (x0 + x1) / 2, (y0 + y1) / 2, 0, 0

@@ -3,11 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ...core.caching import cached_on_owner
 from ...core.units import plural, rate_text
 from ...network.parts import Element
+from ...network.unit import Unit
 from ..diagram.link_classes import unit_link_classes
 from ..diagram.names import part_name, switch_trays
 from ..diagram.wires import Point, Rect, bottom, bounds, top
@@ -21,6 +24,34 @@ _MAX_LANES_DRAWN = 2
 _ARC_STEPS = 24
 
 
+class _Sorted(NamedTuple):
+    """A unit's NVLinks, by what they join."""
+
+    direct: list[int]
+    trunks: list[int]  # between switches
+    spokes: dict[int, list[int]]  # each with its GPU and its switch
+    spokes_of_board: dict[int, dict[int, list[int]]]  # by the GPU or switch that they end at
+
+
+@cached_on_owner(max_size=1)
+def _sorted_links(unit: Unit) -> _Sorted:
+    found = _Sorted([], [], {}, {board: defaultdict(list) for board in unit.boards})
+    for index, link in enumerate(unit.links):
+        low, high = ends = sorted(link[:2])
+        if link.kind == "nvlink" and low < unit.gpus <= high:
+            found.spokes[index] = ends
+            for end in ends:
+                found.spokes_of_board[unit.node_of_part[high]][end].append(index)
+        elif link.kind == "nvlink":
+            (found.direct if high < unit.gpus else found.trunks).append(index)
+    return found
+
+
+@cached_on_owner(max_size=16)
+def _link_elements(unit: Unit, owner: int) -> list[Element]:
+    return [Element("link", index, owner) for index in range(len(unit.links))]
+
+
 class NvLinks:
     def __init__(
         self, draft: Draft, owner: int, hosts: Sequence[Host], gutter: Gutter, left: float, right: float
@@ -30,7 +61,7 @@ class NvLinks:
         self._host = hosts[0]
         self.gap = 0.0  # between the GPUs and the switches, once they are drawn
         self._gpus = {part: node for host in hosts for part, node in host.node_of.items() if node.kind == "gpu"}
-        self._links = {index: link for index, link in enumerate(unit.links) if link.kind == "nvlink"}
+        self._links, self._sorted = unit.links, _sorted_links(unit)
         self._classes = {
             each.tier: links_of_kind(draft, unit, each)
             for each in unit_link_classes(unit)
@@ -38,16 +69,14 @@ class NvLinks:
         }
 
     def _add(self, source: str, target: str, points: Sequence[Point], weight: float, links: Sequence[int]) -> None:
-        elements = tuple(Element("link", index, self._owner) for index in links)
+        elements = tuple(map(_link_elements(self._unit, self._owner).__getitem__, links))
         self._draft.links.append(Link(source, target, tuple(points), "nvlink", "nvlink", weight, elements))
 
     def draw(self, y: float, folded: tuple[str, Rect] | None, min_gap: float) -> float:
         """Under GPUs that end at y, and under the card of the trays that are folded. Returns the bottom."""
-        if not self._links:
+        if not self._classes:
             return y
-        direct = (
-            [] if self._host.is_pooled else [i for i, link in self._links.items() if max(link[:2]) < self._unit.gpus]
-        )
+        direct = [] if self._host.is_pooled else self._sorted.direct
         lowest = (self._draw_lattice if self._host.is_two_deep else self._draw_arcs)(direct, y) if direct else y
         if self._unit.boards:
             return self._draw_switches(y, max(lowest - y + self._draft.em, min_gap), folded)
@@ -134,10 +163,10 @@ class NvLinks:
         return [Node("nvswitch", [switch], 0) for switch in switches], name, ""
 
     def _draw_switches(self, y: float, min_gap: float, folded: tuple[str, Rect] | None) -> float:
-        unit, em = self._unit, self._draft.em
+        em = self._draft.em
         nodes, name, remark = self._switch_nodes()
         node_of = {switch: node for node in nodes for switch in node.parts}
-        spokes = {i: sorted(link[:2]) for i, link in self._links.items() if min(link[:2]) < unit.gpus <= max(link[:2])}
+        spokes = self._sorted.spokes
         is_fanned = nodes[0].kind == "nvswitch" and len(spokes) <= _MAX_FANNED_LINKS
         gap = max((3.6 if is_fanned else 2.8) * em, min_gap)
         row_top = self._gutter.row(y, gap, BOX_EM * em, name, remark, [self._classes["gpu"]] if spokes else [])
@@ -148,15 +177,10 @@ class NvLinks:
                 one, other = self._gpus[gpu], node_of[switch]
                 lean = (other.x - one.x) / (self._right - self._left)
                 ends = bottom(one.rect, 0.5 + 0.4 * lean), top(other.rect, 0.5 - 0.45 * lean)
-                self._add(
-                    one.id,
-                    other.id,
-                    ends,
-                    min(0.3 + 0.07 * self._links[index].lanes, 0.8) + 0.6 * (len(spokes) < 9),
-                    [index],
-                )
+                weight = min(0.3 + 0.07 * self._links[index].lanes, 0.8) + 0.6 * (len(spokes) < 9)
+                self._add(one.id, other.id, ends, weight, [index])
         else:
-            self._draw_buses(spokes, node_of, row_top - 1.2 * em, folded)
+            self._draw_buses(node_of, row_top - 1.2 * em, folded)
         return self._draw_between_boards(node_of, row_top + BOX_EM * em)
 
     def _place_switches(self, nodes: list[Node], row_top: float) -> None:
@@ -183,18 +207,17 @@ class NvLinks:
             }[node.kind]
             forms.append(titles)
             elements = tuple(Element("part", switch, self._owner) for switch in node.parts)
-            draft.parts.append(Part(node.id, titles[0], "nvswitch", node.rect, "part", "nvlink", elements))
+            draft.parts.append(Part(node.id, titles[0], "nvswitch", node.rect, "pale nvlink", "nvlink", elements))
         draft.name_alike([node.rect for node in nodes], forms)
 
-    def _draw_buses(
-        self, spokes: dict[int, list[int]], node_of: dict[int, Node], y: float, folded: tuple[str, Rect] | None
-    ) -> None:
+    def _draw_buses(self, node_of: dict[int, Node], y: float, folded: tuple[str, Rect] | None) -> None:
         """Where every GPU meets every switch of its board, a bar stands for all those links."""
         em, by_board = self._draft.em, defaultdict[int, dict[Node | None, list[int]]](lambda: defaultdict(list))
-        for index, (gpu, switch) in spokes.items():
-            board = self._unit.node_of_part[node_of[switch].parts[0]]
-            by_board[board][self._gpus.get(gpu)].append(index)
-            by_board[board][node_of[switch]].append(index)
+        for board, spokes in self._sorted.spokes_of_board.items():
+            for part in sorted(spokes):
+                by_board[self._unit.node_of_part[node_of[board].parts[0]]][
+                    node_of.get(part) or self._gpus.get(part)
+                ] += spokes[part]
         for number, (board, taps) in enumerate(by_board.items()):
             name, level, xs = f"u{self._owner}/nvlinks{board}", y - 0.6 * em * (number % 2), []
             for node, links in taps.items():
@@ -208,9 +231,10 @@ class NvLinks:
 
     def _draw_between_boards(self, node_of: dict[int, Node], y: float) -> float:
         pairs = defaultdict[tuple[Node, Node], list[int]](list)
-        for index, link in self._links.items():
-            if min(link[:2]) >= self._unit.gpus and node_of[link.first] is not node_of[link.second]:
-                pairs[node_of[link.first], node_of[link.second]].append(index)
+        for index in self._sorted.trunks:
+            one, other = (node_of[end] for end in self._links[index][:2])
+            if one is not other:
+                pairs[one, other].append(index)
         lowest, step = y, min(0.32, 2.5 / max(len(pairs), 1)) * self._draft.em
         for number, ((one, other), links) in enumerate(pairs.items()):
             depth = 0.6 * self._draft.em + step * number

@@ -16,7 +16,7 @@ from ..diagram.diagram import Hit, View
 from ..diagram.link_classes import fabric_link_classes, unit_link_classes
 from ..diagram.scene import Scene
 from ..diagram.wires import Rect, containing
-from .differences import Topic, differences_of
+from .differences import Topic, differences_of, sites_of
 from .draft import Subject, Zone
 from .filling import Filling
 from .folding import hosts_in_full, pair_side_by_side
@@ -124,7 +124,7 @@ class Schematic:
         if (device := self._device_at(x, y)) is not None:
             if self.is_in_full[device] or draft.has_own_cell[device]:
                 return Hit(device)
-            host = draft.sites.host_of_gpu[self.cluster.gpu_of[device]]
+            host = draft.host_of_device[device]
             if self._zones_at(x, y)[1:] and draft.sites.unit_of_host[host] in self._open_units:
                 first = int(draft.sites.first_gpu[host])
                 return Hit(carries=range(first, first + int(draft.sites.gpus_of_host[host])))
@@ -154,7 +154,7 @@ class Schematic:
             return self.unfolded - set(zone.hosts.tolist())
         device = self.nearest_device(view, x_px, y_px)
         if device is not None and _holds(tuple(self.device_rects[device]), x, y, 0.5 * self.text_px):
-            return self.unfolded | {int(self.layout.draft.sites.host_of_gpu[self.cluster.gpu_of[device]])}
+            return self.unfolded | {int(self.layout.draft.host_of_device[device])}
         return self.unfolded | {int(zone.hosts[0])}
 
     def tip(self, view: View, x_px: float, y_px: float) -> str:
@@ -210,13 +210,14 @@ def schematic_of(
     """`kept` is not folded away, and nor is what differs in `before`, an earlier report on the same system."""
     kept, look, reports = tuple(kept), scene.look, [scene.report, *([before] if before else [])]
     differences = [_differences(scene, report, kept) for report in reports]
-    unfolded = unfolded or pair_side_by_side(scene.report.cluster.wiring, page)
-    in_full = hosts_in_full(
-        scene.report.cluster.wiring, [topic for topics in differences for topic in topics], unfolded
-    )
-    jobs = [job for report in reports for job in report.jobs]
+    cluster, jobs = scene.report.cluster, [job for report in reports for job in report.jobs]
+    sites, used = sites_of(cluster.wiring), np.concatenate([job.placement for job in jobs])
+    is_used = np.bincount(sites.host_of_gpu[cluster.gpu_of[used]], minlength=sites.hosts) > 0
+    topics = [topic for own in differences for topic in own]
+    unfolded = unfolded or pair_side_by_side(cluster.wiring, page)
+    in_full = hosts_in_full(cluster.wiring, topics, unfolded, is_used)
     has_shards = look.shards and any(len(job.placement) for job in jobs)
     has_traffic = look.load and look.rates and any(job.runnable for job in jobs)
     rates = [report.link_loads.bytes_per_s(look.traffic) for report in reports if has_traffic]
-    subject = Subject(scene.report.cluster, look, in_full, differences, has_shards, has_traffic, rates)
-    return Schematic(laid_out(subject, page), scene, kept, differences[0])
+    subject = Subject(cluster, look, in_full, differences, has_shards, has_traffic, rates)
+    return Schematic(laid_out(subject, page, unfolded), scene, kept, differences[0])

@@ -14,15 +14,12 @@ from .draft import Block, Draft, Drawn
 from .folds import Fold, titles_of
 from .gutter import Gutter, Links, links_of_kind
 from .host import BOX_EM
+from .remarks import counted, listed
 from .sheet import Part
 from .unit import UnitBlock
 
 _CORE, _POD, _GROUP = range(3)
 _TIERS = ("core", "spine", "leaf")
-
-
-def _counted(count: int, tier: str) -> str:
-    return plural(count, tier).replace("leafs", "leaves")
 
 
 class Tier:
@@ -55,9 +52,11 @@ class Tier:
                 like = labelled.get(draft.wiring.unit(member))
                 self._blocks.append(UnitBlock(draft, member, room, like if isinstance(like, UnitBlock) else None))
                 labelled.setdefault(draft.wiring.unit(member), self._blocks[-1])
-        if not is_open.all():
-            folded = members[~is_open]
+        folded = members[~is_open]
+        if level < _GROUP and len(folded):
             self._blocks.append(self._fold(folded, self._units[np.isin(member_of_unit[self._units], folded)]))
+        elif len(folded):
+            self._fold_units(folded)
         self.gutter = self._pad + self._blocks[0].gutter
         around = 2 * self._pad + GAP_EM * draft.em * (len(self._blocks) - 1)
         self.min_width = around + sum(block.min_width for block in self._blocks)
@@ -69,20 +68,27 @@ class Tier:
             return "scalable unit" if design.spines_by_rail and design.units_per_scalable_unit else "pod"
         return "scalable unit" if design.units_per_scalable_unit == design.units_per_leaf else "leaf group"
 
+    def _fold_units(self, units: Ints) -> None:
+        """A card for each kind, after the last of that kind that is drawn in full."""
+        wiring = self._draft.wiring
+        for family in np.unique(self._draft.sites.family_of_unit[units]).tolist():
+            own, unit = units[self._draft.sites.family_of_unit[units] == family], wiring.kinds[family]
+            alike = [
+                i + 1 for i, block in enumerate(self._blocks) if isinstance(block, UnitBlock) and block.unit is unit
+            ]
+            self._blocks.insert(
+                max(alike, default=len(self._blocks)), Fold(self._draft, unit.machine.unit_noun, own, own)
+            )
+
     def _fold(self, numbers: Ints, units: Ints) -> Fold:
         draft, fabric, sites = self._draft, self._draft.wiring.fabric, self._draft.sites
-        if self._level == _GROUP:
-            nouns = {
-                draft.wiring.kinds[kind].machine.unit_noun for kind in set(draft.wiring.kind_of_unit[units].tolist())
-            }
-            return Fold(draft, nouns.pop() if len(nouns) == 1 else "unit", numbers, units)
         groups = np.unique(fabric.group_of_unit[units])
         switches, switch_sites = (
-            _counted(len(groups) * fabric.rails * fabric.planes, "leaf"),
+            counted(len(groups) * fabric.rails * fabric.planes, "leaf"),
             sites.first_group + groups,
         )
         if self._level == _CORE:
-            switches = f"{_counted(len(numbers) * fabric.spines // fabric.pods, 'spine')}, {switches}"
+            switches = f"{counted(len(numbers) * fabric.spines // fabric.pods, 'spine')}, {switches}"
             switch_sites = np.append(switch_sites, sites.first_pod + numbers)
         return Fold(draft, self._noun(self._level + 1), numbers, units, None, switches, switch_sites)
 
@@ -101,22 +107,12 @@ class Tier:
         if not draft.look.network:
             return []
         if self._level == _GROUP:
-            units = dict.fromkeys(block.unit for block in self._blocks if isinstance(block, UnitBlock))
-            cables = [
-                links_of_kind(draft, unit, each)
-                for unit in units
-                for each in unit_link_classes(unit)
-                if each.tier == "cable"
-            ]
-            alike: dict[str, Links] = {}
-            for links in cables:
-                label = links.link_class.full_label
-                alike[label] = (
-                    links._replace(channels=np.union1d(alike[label].channels, links.channels))
-                    if label in alike
-                    else links
-                )
-            return list(alike.values())
+            units = [wiring.kinds[family] for family in np.unique(draft.sites.family_of_unit[self._units]).tolist()]
+            cables = [(unit, each) for unit in units for each in unit_link_classes(unit) if each.tier == "cable"]
+            if len({each.full_label for _, each in cables}) > 1:
+                return [links_of_kind(draft, unit, each._replace(per=unit.machine.name)) for unit, each in cables]
+            alike = [links_of_kind(draft, unit, each) for unit, each in cables]
+            return [links._replace(channels=np.concatenate([each.channels for each in alike])) for links in alike[:1]]
         if self._level == _POD:
             channels, pooled = np.arange(wiring.first_leaf_channel, wiring.first_core_channel), fabric.planes
         else:
@@ -139,7 +135,7 @@ class Tier:
             remarks.append(f"{fabric.planes} planes")
         if fabric.oversubscription > 1 and self._level == _GROUP and fabric.spines:
             remarks.append(f"{fabric.oversubscription:g}:1 oversubscribed")
-        return _counted(count, switches.tier), ", ".join(remarks)
+        return counted(count, switches.tier), ", ".join(remarks)
 
     def draw(self, x: float, y: float, width: float, beside: float = 0.0) -> Drawn:
         draft, em, pad, switches = self._draft, self._draft.em, self._pad, self._switches()
@@ -179,14 +175,14 @@ def _totals(draft: Draft) -> list[str]:
         gpus[gpu_name(unit.gpu).full] += count * unit.gpus
         units[unit.machine.unit_noun] += count
     counts = (fabric.leaves, "leaf"), (fabric.spines, "spine"), (fabric.cores, "core")
-    switches = [_counted(count, tier) for count, tier in counts if count and draft.look.network]
+    switches = [counted(count, tier) for count, tier in counts if count and draft.look.network]
     totals = [
         *(f"{count:,} × {name}" for name, count in gpus.items()),
         *(plural(n, noun) for noun, n in units.items()),
         *switches,
     ]
     medium = [f"on {fabric.name}"] * (fabric.exists and draft.look.network)
-    return ["In all:", *(f"{each}," for each in totals[:-1]), totals[-1], *medium]
+    return ["In all:", *listed(totals), *medium]
 
 
 def lay_out(draft: Draft, width_px: float) -> None:

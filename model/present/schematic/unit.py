@@ -115,7 +115,7 @@ class UnitBlock:
         )
         self.nvlinks_gap = nvlinks.gap
         own = self._all_hosts[self._trays] if self._trays else self._all_hosts
-        sites = np.append(own, draft.sites.first_unit + self._owner)
+        sites = [*own, *(self._fold.unremarked if self._fold else ()), draft.sites.first_unit + self._owner]
         remarks = draft.keep_for_remarks(sites, name, x + pad, lowest + pad, width - 2 * pad)
         bottom = lowest + 1.4 * pad + (remarks + 0.3 * pad if remarks else 0)
         frame = Part(name, self._title, "unit", (x, y, width, bottom - y), "unit", "edge")
