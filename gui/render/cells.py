@@ -87,7 +87,10 @@ class Cells:
             )
             for step, batch in by_key(steps, rects):
                 role = "nvlink" if step == IDLE else f"r{step}"
-                ink.boxes(batch, f"pale {role}" if fit else role, role if fit else None)
+                if fit:
+                    ink.boxes(batch, f"pale {role}", role)
+                else:
+                    ink.cells(batch * (1, 1, 1, 0.5 if height > 3 else 1), role)
             for i in np.flatnonzero(ink.touches(rects)).tolist() if fit else ():
                 x, y = centres_of(rects[i]).tolist()
                 ink.text(f"{noun} {owners[i]}" if fit[0] == 0 else str(owners[i]), x, y, fit[1], "text", CENTRE)  # pyright: ignore[reportOptionalSubscript]

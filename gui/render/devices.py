@@ -68,12 +68,13 @@ class DeviceFrames:
         cluster, first = self.cluster, members[0]
         centred, header, product = _names(cluster, int(self.shown[first]), cluster.wiring.gpus - 1)
         (width, height), (header_width, header_height) = self.rects[first, 2:], self.inside.header[first, 2:]
-        size_px = int(np.clip(width * 0.135, 10, 24))
+        size_px = int(np.clip(width * 0.12, 10, 22))
         header_fit = fitting(header, int(header_width), int(header_height + 0.5), max(size_px - 1, 9))
         room_px = int(header_width - text_width(header[header_fit[0]][0], header_fit[1]) - 4) if header_fit else 0
         return Alike(
             members,
-            fitting(centred, int(width - 5), int(height), size_px) or fitting(centred, int(width - 1), int(height), 8),
+            fitting(centred, int(min(0.92 * width, width - 4)), int(height), size_px)
+            or fitting(centred, int(width - 1), int(height), 8),
             header_fit,
             fitting(product, int(self.inside.chips[first, 2] - 1), int(self.inside.chips[first, 3]), size_px - 1),
             header_fit and fitting(_WIDEST_MEMORY, room_px, int(header_height + 0.5), header_fit[1]),
@@ -106,8 +107,8 @@ class Devices:
 
     @property
     def chip_form(self) -> Fit:
-        """Of the largest chips."""
-        areas = self.frames.inside.chips
+        """Of the largest chips in view."""
+        areas = self.frames.inside.chips[self.is_used]
         return chip_form(self.scene, *areas[areas[:, 2].argmax(), 2:].round(3).tolist()) if len(areas) else None
 
     @property
@@ -160,7 +161,7 @@ class Devices:
             return
         wanted = ink.touches(grown(frames.rects, 3))
         self._paint_split_gpus(ink, radius_px)
-        ink.boxes(frames.rects, "gpu", "edge" if frames.rects[0, 3] >= _MIN_OUTLINED_PX else None, radius_px)
+        ink.boxes(frames.rects, "gpu", "edge" if frames.rects[:, 3].max() >= _MIN_OUTLINED_PX else None, radius_px)
         ink.cells(grown(frames.rects[wanted & self.is_over], -radius_px / 4), "pale danger")
         used = wanted & self.is_used
         _paint_gauges(ink, frames.inside.gauge[used], self.fill[used])

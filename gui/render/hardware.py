@@ -15,7 +15,7 @@ from ...model.present.diagram.drawing import Drawing, layer_of_part
 from ...model.present.diagram.names import Name, part_name, switch_name
 from ...model.present.diagram.wires import NETWORK, overlapping
 from .ink import CENTRE, LEFT, Ink, by_key, centres_of
-from .lettering import fitting, fitting_all, text_width
+from .lettering import MIN_TEXT_PX, fitting, fitting_all, text_width
 from .words import Word, paint_words, rects_of, stacked
 
 # The outline of each kind of part is the colour of the links that it serves, and its fill a pale form of that.
@@ -29,7 +29,7 @@ _PANEL_STYLES = {
     "heading": (None, None),
 }
 _MIN_PART_PX = 2.5
-_MIN_OUTLINED_PX = 7
+_MIN_DOMAIN_SCALE = 0.3  # below it, the outline would run into what it holds
 _MAX_TYPE_PX = 17
 
 
@@ -46,6 +46,7 @@ class Unnamed(NamedTuple):
 
     text: str
     colour: str
+    is_speck: bool
 
 
 def _part_forms(name: Name, number: int) -> Forms:
@@ -56,18 +57,29 @@ def _part_forms(name: Name, number: int) -> Forms:
     return (name.full.removesuffix(f" {name.noun}"), numbered), (numbered,), (str(number),)
 
 
+def speck_style(role: str, rect: Floats | None = None) -> tuple[str, str | None]:
+    """The fill and the outline."""
+    return (role, None) if rect is not None and rect[2:].min() < 4 else (f"pale {role}", f"soft {role}")
+
+
+def _is_speck(rect: Floats) -> bool:
+    """Too small for a label: it is drawn more quietly."""
+    return bool(rect[2:].min() < MIN_TEXT_PX + 1)
+
+
 class Hardware:
     def __init__(self, diagram: Diagram, view: View, shows_rails: bool) -> None:
-        self._diagram, self._view, self._shows_rails = diagram, view, shows_rails
+        self._diagram, self._view = diagram, view
         self._hall, self._wiring = diagram.hall, diagram.cluster.wiring
         self._level = level = diagram.level(view)
+        self._shows_rails = shows_rails and (level.is_hall_fine or not diagram.hall.has_lanes)
         self._radius_px = min(7 * view.scale, 12)
         self.backdrop: list[Boxes] = []
         self.parts: list[Boxes] = []
         self.words: list[Word] = []  # inside parts
         self.captions: list[Word] = []
         self.unnamed: list[Unnamed] = []
-        self.unnamed_tiers: list[str] = []
+        self.unnamed_tiers: dict[str, bool] = {}  # with whether its switches are specks
         self.captioned_gpus = True  # whether every unit's caption names its GPUs
         self.has_domains = False
         self.has_blank_switches = False
@@ -124,7 +136,7 @@ class Hardware:
         for role, (fill, outline) in _PANEL_STYLES.items():
             panels = [panel for panel in drawing.panels if panel.role == role]
             rects = self.copies([panel.rect for panel in panels], owners)
-            if not len(shown := self._in_view(rects)):
+            if not len(shown := self._in_view(rects)) or (role == "domain" and self._view.scale < _MIN_DOMAIN_SCALE):
                 continue
             self.has_domains |= role == "domain"
             if fill or outline:
@@ -132,7 +144,7 @@ class Hardware:
             if role == "backplane" and self._level.is_fine:
                 continue
             areas = self.copies([panel.handle if panel.gpus else panel.rect for panel in panels], owners)
-            size_px = int(np.clip(20 * self._view.scale, 9, 15))
+            size_px = int(np.clip(16 * self._view.scale, 9, 14))
             trays = tuple((panel.labels,) for panel in panels if panel.gpus)
             for i in shown.tolist():
                 panel, (x, y, width, height) = panels[i % len(panels)], areas[i].tolist()
@@ -177,11 +189,13 @@ class Hardware:
         batches = [(colour, rects)]
         if rails is not None and self._shows_rails:
             batches = [(f"rail{rail}", batch) for rail, batch in by_key(rails, rects)]
-        is_speck = rects[0, 2] < _MIN_OUTLINED_PX or rects[0, 3] < 0.5 * _MIN_OUTLINED_PX
+        is_speck = _is_speck(rects[0])
         for role, batch in batches:
             radius_px = min(0.6 * self._radius_px + 1, rects[0, 3] / 4)
             self.parts.append(
-                Boxes(batch, role, None, 0) if is_speck else Boxes(batch, f"pale {role}", role, radius_px)
+                Boxes(batch, *speck_style(role, rects[0]), radius_px)
+                if is_speck
+                else Boxes(batch, f"pale {role}", role, radius_px)
             )
 
     def _label(self, labels: Sequence[Forms], rects: Floats, shown: Ints, numbers: Ints) -> int | None:
@@ -219,7 +233,13 @@ class Hardware:
         self.captioned_gpus &= told > 0
         for kind in unnamed:
             if counted[kind] not in listed[:told]:
-                self.unnamed.append(Unnamed(part_name(unit, kind).full, PART_COLOURS[kind]))
+                self.unnamed.append(
+                    Unnamed(
+                        part_name(unit, kind).full,
+                        PART_COLOURS[kind],
+                        _is_speck(drawing.rects[unit.parts(kind)[0]] * self._view.scale),
+                    )
+                )
 
     def _add_switches(self) -> None:
         fabric = self._wiring.fabric
@@ -232,7 +252,8 @@ class Hardware:
             labels = {n: _part_forms(name, n) for n in (*shown.tolist(), len(rects) - 1)}
             form = self._label([labels.get(n, ()) for n in range(len(rects))], rects, shown, shown)
             self.has_blank_switches |= form is None
-            self.unnamed_tiers += [tier] * (form != 0)
+            if form != 0:
+                self.unnamed_tiers[tier] = _is_speck(rects[0])
 
     @cached_property
     def _word_rects(self) -> Floats:

@@ -5,10 +5,10 @@ import numpy as np
 from ...model.engine.titles import CAUSE_TITLES
 from ...model.present.diagram.chips import chip_meanings
 from ...model.present.diagram.diagram import View
-from ...model.present.diagram.link_classes import LinkClass
+from ...model.present.diagram.link_classes import TECHNOLOGIES, LinkClass
 from ...model.present.diagram.names import gpu_name, part_name, tier_label
 from ...model.present.diagram.playback import Playback
-from ...model.present.diagram.scene import JOB_COLOURS, Scene, load_steps
+from ...model.present.diagram.scene import JOB_COLOURS, Scene
 from .cells import Cells
 from .chips import chip_role
 from .devices import Devices
@@ -58,9 +58,12 @@ def link_entry(link_class: LinkClass, text: str | None = None, width_px: float |
 def _link_entries(marks: Marks) -> list[Entry]:
     """A class whose label is in the picture needs only the name of its technology here."""
     scene, lines, entries = marks.scene, marks.links.lines, []
-    for each in lines.drawn_classes:
+    for each in sorted(lines.drawn_classes, key=lambda each: TECHNOLOGIES.index(each.technology)):
         is_told = each in marks.plates.classes or not scene.look.rates
         entry = link_entry(each, each.name if is_told else None, marks.links.idle_width_px(each.technology))
+        if (role := marks.links.role_of(each)) != each.technology:
+            entries += [entry._replace(role=role, width_px=lines.width_px(each.technology))] * (not is_told)
+            continue
         rails = np.unique(lines.rail[lines.class_index == lines.classes.index(each)])
         if scene.shows_rails and rails[-1] >= 0:
             swatches = [(str(rail), f"rail{rail}") for rail in rails[rails >= 0].tolist()]
@@ -85,17 +88,17 @@ def _load_entries(marks: Marks) -> list[Entry]:
             Entry(
                 "tag",
                 "busiest of its kind, mean one way",
-                marks.tags[0].fill or "",
+                "text",
                 after="GB/s",
                 brief="busiest, mean",
             )
         )
     for each in marks.untagged:
-        role, name = f"r{load_steps(np.array(each.load))}", each.link_class.name.split("b/s ")[-1]
+        name = each.link_class.name.split("b/s ")[-1]
         where = {"leaf": "leaf uplinks", "spine": "spine uplinks", "cable": "NIC", "board": "board links"}.get(
             each.link_class.tier, name
         )
-        entries.append(Entry("tag", f"busiest {where}, mean", role, after=each.texts[0], brief=where))
+        entries.append(Entry("tag", f"busiest {where}, mean", "text", after=each.texts[0], brief=where))
     return entries
 
 
@@ -134,12 +137,18 @@ def _part_entries(marks: Marks) -> list[Entry]:
         if units and not (gpus.names_product or hardware.captioned_gpus):
             entries.append(Entry("gpu", names))
         entries += [Entry("gauge", "Memory used")] * bool(gpus.is_used.any())
-    entries += [Entry("box", text, colour) for text, colour in hardware.unnamed]
+    entries += [Entry("speck" if is_speck else "box", text, colour) for text, colour, is_speck in hardware.unnamed]
     tiers = [
         tier_label(wiring, tier).rsplit(", ", 1) for tier in hardware.unnamed_tiers if tier not in marks.plates.tiers
     ]
     if tiers:
-        entries.append(Entry("box", f"{tiers[0][1]}: {', '.join(count for count, _ in tiers)}", "network"))
+        entries.append(
+            Entry(
+                "speck" if all(hardware.unnamed_tiers.values()) else "box",
+                f"{tiers[0][1]}: {', '.join(count for count, _ in tiers)}",
+                "network",
+            )
+        )
     if hardware.has_domains:
         link = next((unit.gpu.link for unit in units if unit.gpu.link), None)
         entries.append(Entry("dashed", f"{link.name.partition(' ')[0] if link else 'NVLink'} domain", "nvlink"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...model.present.diagram.scene import RAMP_STEPS
 from .faults import paint_failure_badges
+from .hardware import speck_style
 from .ink import CENTRE, Ink
 from .lettering import MIN_TEXT_PX, elided, text_width
 
@@ -21,6 +22,7 @@ Kind = Literal[
     "tag",
     "line",
     "box",
+    "speck",
     "gpu",
     "cell",
     "dashed",
@@ -159,6 +161,8 @@ def _paint_swatch(ink: Ink, entry: Entry, x: float, y: float) -> None:
             ink.lines([(x, y, x + _SWATCH_PX, y)], role, entry.width_px)
         case "box":
             ink.boxes(rect, f"pale {role}", role, 2.5)
+        case "speck":
+            ink.boxes((x, y - 3.5, _SWATCH_PX, 7), *speck_style(role), 2)
         case "gpu":
             ink.boxes(rect, "gpu", "edge", 2.5)
         case "cell":

@@ -152,6 +152,11 @@ class Links:
         """Beside links that are busy, the idle ones recede."""
         return max(self.lines.width_px(technology) * (0.55 if self._shows_loads else 1), 1)
 
+    def role_of(self, link_class: LinkClass) -> str:
+        """Its technology's colour if any of its links is idle, and otherwise that of the least busy."""
+        step = load_steps(self.loads[self.lines.class_index == self.lines.classes.index(link_class)].min())
+        return link_class.technology if step == IDLE else f"r{step}"
+
     def _pen(self, style: int) -> tuple[str, float]:
         if style >= _BUSY:
             step, technology = divmod(style - _BUSY, len(TECHNOLOGIES))

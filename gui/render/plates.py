@@ -1,6 +1,7 @@
 """Labels that find their own room: one for each class of link and tier of switches, and the busiest links' rates."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...model.present.diagram.chips import Forms
 from ...model.present.diagram.diagram import Diagram, View
 from ...model.present.diagram.link_classes import LinkClass
 from ...model.present.diagram.names import tier_count, tier_label
-from ...model.present.diagram.scene import Busiest, load_steps
+from ...model.present.diagram.scene import Busiest
 from ...model.present.diagram.wires import Rect, bounds, overlapping
 from .devices import device_frames
 from .hardware import hardware_in
@@ -21,6 +22,7 @@ from .links import Links, lines_in
 from .words import paint_words, stacked
 
 _MAX_ANCHORS = 10
+_MAX_LABELLED_UNITS = 3
 _MAX_HIDDEN_PX = 30  # of other classes' lines
 _BESIDE = np.array([(0, 0), (1, 0), (-1, 0), (0, -1), (0, 1)])
 _NO_POINTS = np.empty((0, 2))
@@ -44,7 +46,9 @@ class Plate(NamedTuple):
 
 
 def _size_of(lines: Sequence[str], size_px: int) -> Floats:
-    return np.array([max(text_width(line, size_px) for line in lines) + 9, len(lines) * size_px * LINE_SPACING + 2.5])
+    return np.array(
+        [max(text_width(line, size_px) for line in lines) + size_px + 1, len(lines) * size_px * LINE_SPACING + 2.5]
+    )
 
 
 def _hidden_px(rects: Floats, segments: Floats) -> Floats:
@@ -74,7 +78,7 @@ class Plates:
         self._diagram, self._view = diagram, view
         self._hardware = hardware = hardware_in(diagram, view, shows_rails)
         self._lines = lines_in(diagram, view)
-        self._size_px = int(np.clip(view.width_px / 95, MIN_TEXT_PX, 11))
+        self._size_px = int(np.clip(min(view.width_px / 75, 9.2 + 2.5 * view.scale), MIN_TEXT_PX, 13))
         level = diagram.level(view)
         gpus = (
             view.rects_px(diagram.hall.unit_rects[level.units]) if level.is_far else device_frames(diagram, view).rects
@@ -126,11 +130,17 @@ class Plates:
         hall, spots = self._diagram.hall, [_NO_POINTS]
         for kind, owners in () if self._diagram.level(self._view).is_far else self._hardware.owners_by_kind:
             drawing = hall.drawings[kind]
-            if link_class.tier in drawing.label_spots and link_class in (c.key for c in hall.unit_wires[kind].classes):
-                spots.append(self._view.points_px(hall.unit_rects[owners, :2] + drawing.label_spots[link_class.tier]))
+            if link_class in drawing.label_spots:
+                spots.append(self._view.points_px(hall.unit_rects[owners, :2] + drawing.label_spots[link_class]))
+        # In a hall of small boxes, a label would hide all the links of the box that it stands in.
+        is_inside = link_class.technology != "network" and len(hall.unit_rects) > _MAX_LABELLED_UNITS
+        widest_px = 0.6 * hall.unit_rects[0, 2] * self._view.scale if is_inside else np.inf
         for size_px in dict.fromkeys((self._size_px, MIN_TEXT_PX)):
             for lines in _link_forms(link_class):
-                if rect := self._find_room(_size_of(lines, size_px), is_own, is_own, np.vstack(spots), _NO_POINTS):
+                size = _size_of(lines, size_px)
+                if size[0] <= widest_px and (
+                    rect := self._find_room(size, is_own, is_own, np.vstack(spots), _NO_POINTS)
+                ):
                     return Plate(rect, lines, size_px, "canvas", link_class.technology)
         return None
 
@@ -147,13 +157,17 @@ class Plates:
         points = (anchors[:, :2] * (1 - along) + anchors[:, 2:] * along).reshape(-1, 1, 2)
         centres = (points + _BESIDE * (size / 2 + 2)).reshape(-1, 2)
         rects = np.column_stack([centres - size / 2, np.tile(size, (len(centres), 1))])
-        rects = rects[self._is_free(rects) & ~_overlap(rects, taken.reshape(-1, 4))]
-        if not len(rects):
+        free = np.flatnonzero(self._is_free(rects) & ~_overlap(rects, taken.reshape(-1, 4)))
+        if not len(free):
             return None
+        rects, is_beside = rects[free], free % len(_BESIDE) > 0
         others, own = self._hidden(grown(rects, 1), np.column_stack([~is_own, is_own])).T
+        # A label that lay on another class's line, and on none of its own, would be read as that one's.
+        is_clear = others <= np.where(own > 0, _MAX_HIDDEN_PX, 0)
         off_centre = np.abs(centres_of(rects)[:, 0] - self._view.width_px / 2)
-        best = (3 * others + 0.25 * own + 0.01 * off_centre).argmin()
-        return tuple(rects[best].tolist()) if others[best] <= _MAX_HIDDEN_PX else None
+        # A rate belongs to one link, so it stands on it. A class's label would rather hide nothing.
+        cost = 3 * others + 0.01 * off_centre + (0.25 * own if is_anchor is is_own else 40 * is_beside + 0.05 * own)
+        return tuple(rects[is_clear][cost[is_clear].argmin()].tolist()) if is_clear.any() else None
 
     def tag(self, busiest: Busiest, links: Links, other_tags: list[Plate]) -> Plate | None:
         """On one of the links that are that busy; rather on a wire of its own than on a bundle."""
@@ -164,16 +178,18 @@ class Plates:
         is_anchor = is_own & (links.loads >= busiest.load * (1 - 1e-6))
         if not is_anchor.any():
             return None
-        step, rects = int(load_steps(np.array(busiest.load))), np.array([tag.rect for tag in other_tags])
+        rects = np.array([tag.rect for tag in other_tags])
         is_single = is_anchor & (lines.pair_count == lines.pair_count[is_anchor].min())
         for anchors in (is_single, is_anchor)[: 1 + (is_single != is_anchor).any()]:
-            for text in busiest.texts:
-                size = _size_of([text], size_px := max(self._size_px - 1, MIN_TEXT_PX))
+            for text, size_px in product(
+                busiest.texts, dict.fromkeys((max(self._size_px - 1, MIN_TEXT_PX), MIN_TEXT_PX))
+            ):
+                size = _size_of([text], size_px)
                 key = np.packbits(anchors).tobytes(), size[0], rects.tobytes()
                 if rect := self._tags.get(
                     key, self._find_room, size, anchors, is_own, _NO_POINTS, grown(rects.reshape(-1, 4), 2)
                 ):
-                    return Plate(rect, (text,), size_px, f"r{step}", "canvas", f"on r{step}")
+                    return Plate(rect, (text,), size_px, "text", "canvas", "canvas")
         return None
 
     def paint(self, ink: Ink) -> None:

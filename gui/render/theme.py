@@ -14,7 +14,7 @@ from ...model.present.diagram.scene import RAMP_STEPS
 
 # A colour has one meaning at a time. Chips are light fills with no orange, red, violet or grey among them: orange to
 # red is a busy link or trouble, violet is the charts' time in traffic, and grey is hardware at rest.
-_CATEGORIES = ("#8ccdf7", "#f4dc5a", "#63c9a0", "#f7bccf", "#5b8fd9", "#b8935a", "#d6f0b2", "#13898f")
+_CATEGORIES = ("#8ccdf7", "#f4dc5a", "#63c9a0", "#f7bccf", "#5b8fd9", "#8a9a2b", "#d6f0b2", "#0c7a80")
 LINK_WIDTHS_PX: dict[Technology, float] = {"nvlink": 2.0, "c2c": 1.8, "network": 1.4, "pcie": 1.0, "socket": 1.4}
 
 
@@ -83,7 +83,7 @@ class Theme:
 
     def colour(self, role: str) -> QColor:
         """A field's name, or a palette's with a number: "c3" (a category), "r3" (link load), "m3" (the chips' ramp),
-        "job3" or "rail3". "on c3" is ink that reads on that colour, and "pale nvlink" a fill to go with it.
+        "job3" or "rail3". "on c3" is ink that reads on that colour; "pale nvlink" and "soft nvlink" are tints.
         """
         if role not in self._colours:
             if role.startswith("on "):
@@ -92,8 +92,8 @@ class Theme:
                     (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
                 )
                 self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
-            elif role.startswith("pale "):
-                self._colours[role] = _ramp((self.part, self.colour(role[5:]).name()))[2]
+            elif role.startswith(("pale ", "soft ")):
+                self._colours[role] = _ramp((self.part, self.colour(role[5:]).name()))[2 if role[0] == "p" else 10]
             elif numbered := re.fullmatch(r"(c|r|m|job|rail)(\d+)", role):
                 palette = self._palettes[numbered[1]]
                 self._colours[role] = QColor(palette[int(numbered[2]) % len(palette)])

@@ -6,11 +6,10 @@ from ...network.paths import unit_paths
 from ...network.unit import Unit
 from .cube_mesh import cube_mesh_places, draw_cube_mesh
 from .drawing import GPU_HEIGHT, GPU_WIDTH, Drawing, Panel
-from .host_rows import MARGIN, chain, draw_cables, host_link_points, host_tree, place_host_rows
+from .host_rows import MARGIN, chain, draw_cables, draw_host_link, host_tree, place_host_rows
 from .wires import ALWAYS, COARSE, FINE, NETWORK, Point, bottom, bounds, middle, top
 
 _PITCH, _MIN_WIDTH = 116, 330
-_SWITCH_HEIGHT = 36
 _MAX_BOXES_WITH_FANS = 3  # in a larger hall, a bar stands for a box's NVLinks until the zoom can tell them apart
 
 
@@ -53,10 +52,10 @@ def _place_row(drawing: Drawing, gpus: list[int], is_whole: bool) -> list[int]:
         rects[gpu] = x - GPU_WIDTH / 2, y, GPU_WIDTH, GPU_HEIGHT
     switches = [s for s in unit.parts("nvswitch") if is_whole or unit.boards[unit.node_of_part[s]] == gpus]
     pitch = min(len(gpus) * _PITCH / max(len(switches), 1), 232)
-    switch_y = y + GPU_HEIGHT + (96 if drawing.units_in_hall <= _MAX_BOXES_WITH_FANS else 52)
+    drop, height = (96, 36) if drawing.units_in_hall <= _MAX_BOXES_WITH_FANS else (68, 44)
     for i, switch in enumerate(switches):
         centre = drawing.width / 2 + (i - (len(switches) - 1) / 2) * pitch
-        rects[switch] = centre - pitch * 0.44, switch_y, pitch * 0.88, _SWITCH_HEIGHT
+        rects[switch] = centre - pitch * 0.44, y + GPU_HEIGHT + drop, pitch * 0.88, height
     hosts = (part for kind in ("pcie", "cpu", "nic") for part in unit.parts(kind) if chain(above, part)[0] in roots)
     return [*gpus, *switches, *hosts]
 
@@ -80,7 +79,7 @@ def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
             (x0, y0), (x1, y1) = ((rects[part, 0], middle(rects[part])[1]) for part in (first, second))
             drawing.wire(link, [(x0, y0), (14, y0), (14, y1), (x1, y1)])
         else:
-            drawing.wire(link, host_link_points(drawing, first, second))
+            draw_host_link(drawing, link)
     draw_cables(drawing)
     order = np.concatenate(rows).tolist()
     for domain in unit_paths(unit, frozenset()).nvlink_domains:
@@ -111,9 +110,9 @@ def _draw_direct_links(drawing: Drawing, order: list[int]) -> float:
             lanes = min(drawing.unit.links[link].lanes, 18)
             depth = 14 + 30 * span**0.8 + lanes
             drawing.wire(link, _arc(start, end, depth), lane_gap=min(3.2, 20 / lanes))
-            if start[1] + depth + 26 > lowest:
-                lowest = start[1] + depth + 26
-                drawing.label_spots["gpu"] = (start[0] + end[0]) / 2, lowest - 10
+            lowest = max(lowest, start[1] + depth + 26)
+    if lowest:
+        drawing.keep_room(drawing.links("nvlink")[0][0], drawing.width / 2, lowest - 10)
     return lowest
 
 
@@ -135,12 +134,13 @@ def _draw_switch_links(drawing: Drawing) -> None:
         points = [port(first, second), port(second, first)]
         if min(first, second) >= unit.gpus:
             drawing.wire(link, points, lane_gap=8)
+            drawing.keep_room(link, drawing.width / 2, (points[0][1] + points[1][1]) / 2)
         elif max(first, second) >= unit.gpus:
             drawing.wire(link, points, min(1.5, 8 / unit.links[link].lanes), FINE if has_bars else ALWAYS)
             by_board.setdefault(unit.node_of_part[max(first, second)], []).append(link)
     for links in by_board.values():
         ends = np.array([end for link in links for end in drawing.routes[link]])
-        drawing.label_spots.setdefault("gpu", tuple(ends.mean(axis=0)))
+        drawing.keep_room(links[0], *ends.mean(axis=0).tolist())
         if has_bars:
             drawing.fine_scale = 0.6
             _draw_bar(drawing, links, float(ends[:, 1].mean()))

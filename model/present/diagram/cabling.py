@@ -102,6 +102,9 @@ class Cabling:
             ends, rise = [*self._exits(0, rail), *self._exits(1, rail)], 30 + self._lane * rail
             self._add_cables([[ends[0], (ends[0][0], -rise), (ends[-1][0], -rise), ends[-1]]], [0, 1], rail)
 
+    def _rail_of(self, leaf: int) -> int:
+        return leaf // self._fabric.planes % self._fabric.rails
+
     def draw_uplinks(self, leaves: range, detail: int) -> None:
         """Each has its own port on the spine, in the order of the leaves."""
         for leaf in leaves:
@@ -109,7 +112,14 @@ class Cabling:
                 start, upper = top(self._switch_rects["leaf"][leaf]), self._switch_rects["spine"][spine]
                 line = [start, bottom(upper, 0.1 + 0.8 * (leaf - leaves.start + 0.5) / len(leaves))]
                 pairs = [self._wiring.leaf_channel(leaf) // 2]
-                self.wire_list.add([line], pairs, Element("uplink", spine, leaf), self._uplink_class["leaf"], detail)
+                self.wire_list.add(
+                    [line],
+                    pairs,
+                    Element("uplink", spine, leaf),
+                    self._uplink_class["leaf"],
+                    detail,
+                    self._rail_of(leaf),
+                )
 
     def draw_bus(
         self, kind: str, blocks: list[range], uppers: range, drop: float, trunks_x: list[float], detail: int = ALWAYS
@@ -122,8 +132,10 @@ class Cabling:
         lower_rects, upper_rects = self._switch_rects[kind], self._switch_rects[upper_kind]
         channel_of, tall = wiring.leaf_channel if kind == "leaf" else wiring.core_channel, lower_rects[0, 3]
 
+        rail = self._rail_of(blocks[0][0]) if kind == "leaf" and len(uppers) < self._fabric.spines else NO_RAIL
+
         def add(line: list[Point], pairs: Ints | list, subject: object) -> None:
-            self.wire_list.add([line], pairs, subject, self._uplink_class[kind], detail)  # pyright: ignore[reportArgumentType]
+            self.wire_list.add([line], pairs, subject, self._uplink_class[kind], detail, rail)  # pyright: ignore[reportArgumentType]
 
         top_y = bottom(upper_rects[uppers[0]])[1] + drop
         stops, everything = [middle(upper_rects[uppers[0]])[0], middle(upper_rects[uppers[-1]])[0]], []

@@ -8,7 +8,7 @@ import numpy as np
 from ...network.paths import unit_paths
 from ...network.unit import Unit
 from .drawing import GPU_HEIGHT, GPU_WIDTH, Drawing, Panel
-from .host_rows import MARGIN, draw_cables, facing_points, host_link_points, host_tree, place_host_rows
+from .host_rows import MARGIN, draw_cables, draw_host_link, facing_points, host_tree, place_host_rows
 from .wires import bottom, top
 
 _COLUMNS = (112, 322, 622, 832)
@@ -48,7 +48,7 @@ def draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
     for link, first, second in drawing.links("host"):
         gpu, other = sorted((first, second))
         if gpu >= drawing.unit.gpus:
-            drawing.wire(link, host_link_points(drawing, first, second))
+            draw_host_link(drawing, link)
             continue
         place, rect = places.index(gpu), rects[gpu]
         from_left = _COLUMN_OF[place] % 2 == 0
@@ -59,8 +59,9 @@ def draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:
             bottom(rects[other])[1],
         )
         drawing.wire(link, [start, *([(lane, y - 42)] if start[0] != lane else []), (lane, entry[1]), entry])
+        drawing.keep_room(link, (lanes[0] + lanes[1]) / 2, y - 64)
     draw_cables(drawing)
-    drawing.label_spots["gpu"] = drawing.width / 2, y + _ROW_PITCH + GPU_HEIGHT + 34
+    drawing.keep_room(drawing.links("nvlink")[0][0], drawing.width / 2, y + _ROW_PITCH + GPU_HEIGHT + 34)
     drawing.panels.append(Panel("domain", (MARGIN, y - 46, drawing.width - 2 * MARGIN, _ROW_PITCH + GPU_HEIGHT + 100)))
 
 

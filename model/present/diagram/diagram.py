@@ -20,7 +20,6 @@ _MAX_NEAR_DEVICES = 620
 _MAX_FINE_SEGMENTS = 2400
 _MIN_GRABBED_CELL_PX = 9
 _MIN_GRABBED_BOX_PX = 16
-_MIN_LANE_PX = 2.2
 _PICK_RADIUS_PX = 5
 
 
@@ -154,10 +153,7 @@ class Diagram:
             and view.scale >= hall.drawings[0].fine_scale
             and shares @ self._fine_segments[units] <= _MAX_FINE_SEGMENTS
         )
-        if hall.has_lanes:
-            is_hall_fine = not is_far or hall.lane * view.scale >= _MIN_LANE_PX
-        else:
-            is_hall_fine = len(units) <= 2 * max(self.cluster.fabric.design.units_per_scalable_unit, 1)
+        is_hall_fine = view.scale >= hall.fine_scale or (hall.has_lanes and not is_far)
         shows_hosts = not is_far and view.scale >= max(drawing.host_scale for drawing in hall.drawings)
         return Level(units, bool(is_far), bool(is_fine), bool(is_hall_fine), bool(shows_hosts))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...network.unit import Unit
-from .link_classes import Tier, unit_link_classes
+from .link_classes import LinkClass, unit_link_classes
 from .wires import ALWAYS, COARSE, FINE, HOST, NETWORK, NO_RAIL, NVLINK, Point, Rect, WireList, parallel_lanes
 
 GPU_WIDTH, GPU_HEIGHT = 104, 92  # in a box
@@ -41,7 +41,7 @@ class Drawing:
         self.panels: list[Panel] = []
         self.wire_list = WireList()
         self.routes: dict[int, Sequence[Any]] = {}  # the line that a message follows along each link
-        self.label_spots: dict[Tier, Point] = {}  # room that is kept for the label of a class of link
+        self.label_spots: dict[LinkClass, Point] = {}
         self.exits: list[tuple[int, float]] = []  # where each rail's cables leave by the top edge: rail, x
         # Seen from afar, a unit is only a grid of GPUs and a band that shows its busiest NVLink.
         self.far_gpus = np.zeros((unit.gpus, 4))
@@ -70,6 +70,10 @@ class Drawing:
         else:
             self.bundle([points], [link], COARSE)
             self.bundle(parallel_lanes(points, lanes, lane_gap), [link], FINE)
+
+    def keep_room(self, link: int, x: float, y: float) -> None:
+        """For the label of this link's class."""
+        self.label_spots.setdefault(self._class_of[link].key, (x, y))
 
     def add_caption(self, height: float) -> None:
         if self.units_in_hall > 1:

@@ -18,6 +18,7 @@ from .wires import ALWAYS, COARSE, FINE, NETWORK, NO_RAIL, Rect, bounds
 
 _CANVAS_ASPECT = 2.2
 _MAX_FANNED_UNITS = 3
+_MIN_LANE_PX, _MIN_FANNED_LEAF_PX = 2.2, 34
 _MAX_DIRECT_UPLINKS = 140
 _LABEL_SHARE = 0.2  # of the width, kept free on each side of a tier for its name
 
@@ -73,8 +74,8 @@ class Hall:
         # Switches and the room for words grow with the hall, so that they can be read when all of it is on a page.
         self._line = max(math.sqrt(wiring.units * self._unit_size.prod()) / 33, 30)
         self._tall = float(np.clip(1.15 * self._line, 46, 140))
-        self.caption_height = 1.35 * self._line
-        self.lane = 24.0 if 16 < wiring.units <= 64 else 13.0
+        self.caption_height = 1.6 * self._line
+        self.lane = 36.0 if 16 < wiring.units <= 32 else 13.0
         self._cabling = Cabling(wiring, self.drawings, self.unit_rects, self.switch_rects, self.lane)
         self._lay_out()
         if wiring.units == 1 and self._has_network:
@@ -86,6 +87,9 @@ class Hall:
             corners = np.pad(self.wires.segments.reshape(-1, 2), ((0, 0), (0, 2)))
             rects += [*self.switch_rects.values(), corners]
             rects += [[panel.rect] for panel in self.drawings[0].panels if panel.role == "network"]
+        # The zoom from which each rail, or each uplink, can be told apart.
+        leaf_width = self.switch_rects["leaf"][:, 2].max(initial=1)
+        self.fine_scale = _MIN_LANE_PX / self.lane if self.has_lanes else _MIN_FANNED_LEAF_PX / leaf_width
         self.bounds = bounds(np.vstack(rects))
 
     def _lead_out(self, drawing: Drawing) -> None:
@@ -95,7 +99,7 @@ class Hall:
             drawing.bundle([[(x, 0.0), (x, -rise)]], drawing.unit.cables_on_rail(rail))
         if drawing.exits:
             drawing.panels.append(Panel("network", (0, -rise - height, drawing.width, height), ("Network",)))
-            drawing.label_spots["cable"] = drawing.width / 2, -rise - height / 2
+            drawing.keep_room(drawing.unit.cables_on_rail(0)[0], drawing.width / 2, -rise - height / 2)
 
     def _lay_out(self) -> None:
         wiring, fabric, design, tall = self.wiring, self._fabric, self._fabric.design, self._tall
@@ -106,7 +110,7 @@ class Hall:
         self._choose_grid(min(design.units_per_leaf, wiring.units))
         group_width = self._gutter + self._columns * self._pitch[0]
         own_spines = design.spines_by_rail and fabric.spines > 0
-        spines_height = 3.6 * tall * own_spines * self._has_network
+        spines_height = 4.4 * tall * own_spines * self._has_network
         height = spines_height + self._leaves_height + self._rows * self._pitch[1] - self._gap / 2
         block_size = np.array([groups_per_block * group_width - self._gap, height])
         pad = max(0.5 * tall, 0.25 * self._line)
@@ -205,9 +209,11 @@ class Hall:
             spine_blocks = [range(pod * per_pod, (pod + 1) * per_pod) for pod in range(fabric.pods)]
             for (x, block_y), own_leaves, own in zip(corners.tolist(), leaf_blocks, spine_blocks, strict=True):
                 self._row(spines[own.start : own.stop], x, block_width, block_y, self._tall)
-                cabling.draw_uplinks(own_leaves, FINE if fabric.pods > 1 else ALWAYS)
-                if fabric.pods > 1:
-                    cabling.draw_bus("leaf", [own_leaves], own, 1.3 * self._tall, [], COARSE)
+                cabling.draw_uplinks(own_leaves, FINE)
+                sets = fabric.rails * fabric.planes
+                for i in range(sets):  # each rail's leaves meet that rail's spines alone
+                    uppers, drop = fabric.spines_of(own_leaves[i]), self._tall * (0.3 + 2.8 * (i + 0.5) / sets)
+                    cabling.draw_bus("leaf", [own_leaves[i::sets]], uppers, drop, [], COARSE)
         else:
             self._row(spines, margin, width - 2 * margin, y, height)
             spine_blocks = [range(fabric.spines)]

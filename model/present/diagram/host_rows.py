@@ -52,7 +52,7 @@ def place_host_rows(drawing: Drawing, x_of: dict[int, float], roots: set[int]) -
         return wanted_x(above[part]) if part in above else drawing.width - MARGIN
 
     depth = {part: 0 if unit.part_kinds[part] == "nic" else len(chain(above, part)) for part in parts}
-    height, gap = (33, 20) if drawing.units_in_hall <= 2 else (28, 13)
+    height, gap = (35, 20) if drawing.units_in_hall <= 2 else (28, 13)
     y = 16.0
     for level in sorted(set(depth.values())):
         row = sorted((part for part in parts if depth[part] == level), key=wanted_x)
@@ -99,7 +99,7 @@ def facing_points(first: Floats, second: Floats) -> list[Point]:
     return [bottom(upper, towards(upper, lower)), top(lower, towards(lower, upper))]
 
 
-def host_link_points(drawing: Drawing, first: int, second: int) -> list[Point]:
+def _host_link_points(drawing: Drawing, first: int, second: int) -> list[Point]:
     """Straight down where one part stands over the other; otherwise out of the parent's side and round a corner."""
     unit, rects = drawing.unit, drawing.rects
     if rects[first, 1] == rects[second, 1]:
@@ -117,6 +117,16 @@ def host_link_points(drawing: Drawing, first: int, second: int) -> list[Point]:
     along = 0.35 * max(1 - abs(step) / drawing.width * 2, 0)  # a farther child's line runs outside a nearer one's
     y = middle(parent)[1] + parent[3] * along * (-1 if is_mirrored else 1)
     return [(parent[0] + parent[2] * (step > 0), y), (x, y), (x, bottom(child)[1] if is_mirrored else child[1])]
+
+
+def draw_host_link(drawing: Drawing, link: int) -> None:
+    unit, (first, second, *_) = drawing.unit, drawing.unit.links[link]
+    drawing.wire(link, points := _host_link_points(drawing, first, second))
+    x, y = np.mean(points, axis=0).tolist()
+    if min(first, second) < unit.gpus:
+        drawing.keep_room(link, drawing.width / 2, y - 2)
+    elif unit.part_kinds[first] == unit.part_kinds[second] == "cpu" or unit.gpus == 1:
+        drawing.keep_room(link, x, y)
 
 
 def draw_cables(drawing: Drawing) -> None:

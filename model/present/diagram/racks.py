@@ -5,11 +5,11 @@ import numpy as np
 from ...network.unit import Unit
 from .drawing import Drawing, Panel
 from .names import switch_trays
-from .wires import ALWAYS, COARSE, FINE, HOST, NETWORK, Point, Rect, bottom, bounds, middle, top
+from .wires import COARSE, FINE, HOST, NETWORK, Point, Rect, bottom, bounds, middle, top
 
 _GPU_WIDTH, _GPU_HEIGHT, _GPU_PITCH = 128, 54, 134
-_HANDLE, _STRIP_HEIGHT, _HEADING_HEIGHT = 34, 21, 32
-_LANE, _RAIL_GAP = 1.5, 8
+_HANDLE, _STRIP_HEIGHT, _HEADING_HEIGHT = 40, 22, 32
+_LANE, _RAIL_GAP = 1.2, 8
 _BACKPLANE_WIDTH, _SWITCH_TRAY_PITCH = 76, 46
 _UPPER_TRAYS_SHARE = 10 / 18
 _SHELF_HEIGHT = 56
@@ -21,13 +21,13 @@ class _Trays:
     def __init__(self, drawing: Drawing) -> None:
         self.drawing = drawing
         self.unit = unit = drawing.unit
-        drawing.fine_scale, drawing.host_scale = 1.15, 0.28
+        drawing.fine_scale, drawing.host_scale = 1.15, 0.33
         self.per_tray = unit.gpus // unit.hosts
         self.width = self.per_tray * _GPU_PITCH + _HANDLE + 4
-        self.gpus_y = 16 + _STRIP_HEIGHT if {HOST, NETWORK} & set(drawing.layers) else 6
-        self.height = self.gpus_y + _GPU_HEIGHT + 9
+        self.gpus_y = 15 + _STRIP_HEIGHT if {HOST, NETWORK} & set(drawing.layers) else 6
+        self.height = self.gpus_y + _GPU_HEIGHT + 10
         self.pitch = self.height + 4
-        self.rails_width = (unit.rails + 2) * _RAIL_GAP
+        self.rails_width = (unit.rails + 3) * _RAIL_GAP
         self.ways: dict[int, list[Point]] = {}  # from each GPU to the edge of its tray
         self.nvlinks = {(min(a, b), max(a, b)): link for link, a, b in drawing.links("nvlink")}
         self._lowest_cable: dict[tuple[int, float], tuple[float, list[int]]] = {}
@@ -58,30 +58,35 @@ class _Trays:
                 centre = span * (i + 0.5) / len(parts)
                 if kind == "nic" and len(parts) == 2 * unit.counts["cpu"] // unit.hosts:  # one each side of its CPU
                     centre += 0.2 * span / len(parts) * (1 if i % 2 else -1)
-                rects[part] = first_x - 3 + centre - width / 2, y + 8, width, max(self.gpus_y - 16, 0.01)
+                rects[part] = first_x - 3 + centre - width / 2, y + 6, width, max(self.gpus_y - 15, 0.01)
         cables = [(link, nic) for link, nic, _ in drawing.links("network") if unit.host_of(nic) == host]
         if cables:
             self._cables(cables, x if faces_right else x + self.width, -1 if faces_right else 1)
 
     def _cables(self, cables: list[tuple[int, int]], edge_x: float, outward: int) -> None:
-        """Each rail has a riser beside the trays. Until the zoom can tell them apart, a tray's cables share a lane."""
-        drawing, rails, shared = self.drawing, self.unit.rails, []
+        """Each rail has a riser beside the trays. From afar, a tray has one stub to them all."""
+        drawing, rails, stubs = self.drawing, self.unit.rails, []
         for link, nic in cables:
             rail, (x, y) = self.unit.rail_of(nic), top(drawing.rects[nic])
             rank = rail if outward < 0 else rails - 1 - rail
-            lane_y, rail_x = y - _LANE * (1.5 + rank * 3 / max(rails - 1, 1)), edge_x + outward * _RAIL_GAP * (rank + 1)
-            drawing.routes[link] = [(x, y), (x, lane_y), (rail_x, lane_y), (rail_x, 0.0)]
-            drawing.bundle([drawing.routes[link][:3]], [link], FINE)
-            shared.append([(x, y), (x, y - 5), (rail_x, y - 5)])
+            lane_y, rail_x = y - _LANE * (1.5 + rank * 3 / max(rails - 1, 1)), edge_x + outward * _RAIL_GAP * (rank + 2)
+            drawing.routes[link] = [(x, y), (x, lane_y), (rail_x, lane_y)]
+            drawing.bundle([drawing.routes[link]], [link], FINE)
+            stubs.append([(edge_x, y + _STRIP_HEIGHT / 2), (rail_x, y + _STRIP_HEIGHT / 2)])
             lowest, links = self._lowest_cable.get((rail, rail_x), (0.0, []))
-            self._lowest_cable[rail, rail_x] = max(lowest, lane_y, y - 5), [*links, link]
-        drawing.bundle(shared, [link for link, _ in cables], COARSE)
+            self._lowest_cable[rail, rail_x] = max(lowest, y + _STRIP_HEIGHT / 2), [*links, link]
+        drawing.bundle(stubs, [link for link, _ in cables], COARSE)
 
-    def finish(self) -> None:
-        drawing = self.drawing
+    def finish(self, spreads_exits: bool = False) -> None:
+        """The risers leave by the top edge: straight up, or each over its rail's column of GPUs."""
+        drawing, rails = self.drawing, self.unit.rails
         for (rail, x), (lowest, links) in self._lowest_cable.items():
-            drawing.bundle([[(x, lowest), (x, 0.0)]], links)
-            drawing.exits.append((rail, x))
+            turn_y, exit_x = 8 + (rails - 1 - rail) * 26 / rails, drawing.width * (rail + 0.5) / rails
+            way = [(x, turn_y), (exit_x, turn_y), (exit_x, 0.0)] if spreads_exits else [(x, 0.0)]
+            drawing.bundle([[(x, lowest), *way]], links)
+            drawing.exits.append((rail, way[-1][0]))
+            for link in links:
+                drawing.routes[link] = [*drawing.routes[link], *way]
         for link, first, second in drawing.links("host"):
             drawing.routes[link] = self._host_link(first, second)
             drawing.bundle([drawing.routes[link]], [link])
@@ -110,8 +115,9 @@ class _Trays:
         def lead_in(way: list[Point], stop_x: float, links: list[int]) -> None:
             edge = float(np.clip(way[-1][0], rect[0], rect[0] + rect[2])), way[-1][1]
             if links:
-                drawing.bundle([[*way[:-1], edge]], links, ALWAYS)
-                drawing.bundle([[edge, (stop_x, edge[1])]], links, FINE)
+                lane_y = way[0][1] + 6 if len(way) > 2 else edge[1]  # from afar, a tray's lanes are one
+                drawing.bundle([[*way[: len(way) - 2], (way[0][0], lane_y), (edge[0], lane_y)]], links, COARSE)
+                drawing.bundle([[*way[:-1], (stop_x, edge[1])]], links, FINE)
 
         for gpu in gpus:
             way = self.ways[gpu]
@@ -172,9 +178,10 @@ def draw_rack_wiring(drawing: Drawing) -> None:
         trays.join(
             gpus, (x, first_y, _BACKPLANE_WIDTH, height), {switch: [port, port] for switch, port in ports.items()}
         )
-    drawing.label_spots["gpu"] = drawing.width / 2, first_y + height + 26
+    for link in trays.nvlinks.values():
+        drawing.keep_room(link, drawing.width / 2, first_y + height + 26)
     drawing.height = first_y + height + 62
-    inside = trays.rails_width - 4, 8
+    inside = trays.rails_width - 8, 8
     drawing.panels.insert(0, Panel("domain", (*inside, drawing.width - 2 * inside[0], drawing.height - 20)))
     drawing.add_caption(50)
     drawing.far_gpus = drawing.rects[: unit.gpus] + (-3, -trays.gpus_y, 6, trays.pitch - _GPU_HEIGHT)
@@ -187,19 +194,19 @@ def draw_rack_elevation(drawing: Drawing) -> None:
     by_tray, left, upper = _switches_by_tray(unit), trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
     backplane_x = left + trays.width + 20
     drawing.width = backplane_x + _BACKPLANE_WIDTH + 22
-    first_y = 12 + 40 + _SHELF_HEIGHT + 12
+    first_y = 40 + 40 + _SHELF_HEIGHT + 12
     switches_y, switches_height = first_y + upper * trays.pitch, len(by_tray) * _SWITCH_TRAY_PITCH
     last_y = first_y + unit.hosts * trays.pitch + switches_height
     drawing.height = last_y + _SHELF_HEIGHT + 22
     drawing.panels += [
-        Panel("domain", (left - 4, first_y - 5, drawing.width - left - 6, last_y - first_y + 6)),
-        Panel("shelf", (left, 12, trays.width, 36), ("Management switches",)),
-        Panel("shelf", (left, 52, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
+        Panel("domain", (left - 8, first_y - 5, drawing.width - left - 2, last_y - first_y + 6)),
+        Panel("shelf", (left, 40, trays.width, 36), ("Management switches",)),
+        Panel("shelf", (left, 80, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
         Panel("shelf", (left, last_y + 8, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
     ]
     for host in range(unit.hosts):
         trays.place(host, left, first_y + host * trays.pitch + switches_height * (host >= upper), faces_right=True)
-    trays.finish()
+    trays.finish(spreads_exits=True)
     ways: dict[int, list[Point]] = {}
     for index, switches in enumerate(by_tray):
         frame: Rect = (left, switches_y + index * _SWITCH_TRAY_PITCH, trays.width, _SWITCH_TRAY_PITCH - 4)

@@ -133,6 +133,15 @@ class Scene:
             if self.pair_load[pair] > _MIN_LOAD:
                 rates = self._pair_bytes_per_s[pair], cluster.nominal_bytes_per_s[2 * pair]
                 found.append(Busiest(link_class, float(self.pair_load[pair]), *map(float, rates)))
+        # A NIC's own PCIe link carries what its cable does, and needs no telling twice.
+        cables = [each.bytes_per_s for each in found if each.link_class.tier == "cable"]
+        found = [
+            each
+            for each in found
+            if each.link_class.tier != "host"
+            or each.bytes_per_s not in cables
+            or each.load == max(f.load for f in found)
+        ]
         return sorted(found, key=lambda each: -each.load)
 
     @property
