@@ -5,15 +5,22 @@ Read it in this order.
     inputs.py             what every formula reads, and a rank's micro-batch
     precision.py          number formats, and the rates that a GPU reaches in them
     roofline.py           the time of one operation
+    recomputation.py      what a backward pass works out again
+    finetuning.py         LoRA's adapters
     compute.py            the time of a stage's layers, forward and backward
-    memory.py             what a rank keeps on its GPU
+
+    parameters.py         what a rank holds and trains, and its share under ZeRO
+    optimizer.py          gradients, the optimizer's state and its update
+    activations.py        what a micro-batch saves for its backward pass
+    memory.py             all that a rank keeps on its GPU, at the fullest moment
 
     exchange.py           what a message is; then the messages of each kind of parallelism:
     tensor_parallel.py    sums of partial results, in every layer
     context_parallel.py   keys and values, in every attention layer
     expert_parallel.py    tokens, to their experts and back
     pipeline_parallel.py  activations, from stage to stage
-    data_parallel.py      gradients and weights; and the state that ZeRO divides
+    data_parallel.py      gradients and weights, among the replicas
+    offload.py            whatever is kept on the host, to it and back
 
     site.py               what a step asks of the place where it runs
     training.py           a training step, assembled from all of the above

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, log2, norm3, sqrt
+from ..core.terms import Num, let, log2, norm2, norm3, sqrt
 from ..workload.layers import Block
 from ..workload.layers.embedding import Head
 from ..workload.layers.layer import Layer
 from ..workload.operations import DotProductAttention, Matmul, MemoryPass, Phase
-from .data_parallel import parameters_held, parameters_owned
+from .finetuning import adapters_forward_s, dequantizing_s
 from .inputs import Inputs, micro_batch, over_the_blocks
+from .recomputation import by_module, by_operation, recomputed_modules
 from .roofline import Kernel, kernel_of
 
 # A backward pass has two products for each of the forward pass's: one for the input's gradient, one for the weights'.
@@ -28,11 +29,17 @@ class Work(NamedTuple):
 
 
 class _Forward(NamedTuple):
-    """One forward pass, by the kind of kernel."""
+    """One forward pass of a block, by the kind of kernel."""
 
     dense_s: Num
     attention_s: Num
     experts_s: Num
+    products_s: Num  # of the first and the third: the products with weights
+    modules_s: Num  # of those two: what recomputing by module repeats
+
+    @property
+    def total_s(self) -> Num:
+        return self.dense_s + self.attention_s + self.experts_s
 
 
 def kernels_by_layer(inputs: Inputs, phase: Phase) -> dict[Layer, list[Kernel]]:
@@ -45,57 +52,91 @@ def kernels_by_layer(inputs: Inputs, phase: Phase) -> dict[Layer, list[Kernel]]:
     }
 
 
-def _forward(block: Block, kernels: dict[Layer, list[Kernel]]) -> _Forward:
-    dense_s = attention_s = experts_s = 0
-    for kernel in (kernel for layer in block.layers for kernel in kernels[layer]):
-        match kernel.operation:
-            case DotProductAttention():
-                attention_s = attention_s + kernel.time_s
-            case Matmul(weights="experts") | MemoryPass(kind="experts" | "routing"):
-                experts_s = experts_s + kernel.time_s
-            case _:
-                dense_s = dense_s + kernel.time_s
+def _forward(inputs: Inputs, block: Block, kernels: dict[Layer, list[Kernel]]) -> _Forward:
+    dense_s = attention_s = experts_s = products_s = modules_s = 0
+    modules = recomputed_modules(inputs)
+    for layer in block.layers:
+        for kernel in kernels[layer]:
+            match kernel.operation:
+                case DotProductAttention():
+                    attention_s = attention_s + kernel.time_s
+                    continue
+                case Matmul(weights="experts") | MemoryPass(kind="experts" | "routing"):
+                    experts_s = experts_s + kernel.time_s
+                case _:
+                    dense_s = dense_s + kernel.time_s
+            if isinstance(kernel.operation, Matmul):
+                products_s = products_s + kernel.time_s
+            if layer.module in modules or kernel.operation.module in modules:
+                modules_s = modules_s + kernel.time_s
+    if inputs.job.is_frozen:
+        dense_s = dense_s + adapters_forward_s(inputs, (k.operation for layer in block.layers for k in kernels[layer]))
     dense_s = let(f"{block.name} forward, attention and routed experts aside", dense_s, "s")
-    return _Forward(dense_s, attention_s, let("routed experts forward", experts_s, "s"))
+    products_s = let(f"{block.name}'s products with weights", products_s, "s")
+    return _Forward(dense_s, attention_s, let("routed experts forward", experts_s, "s"), products_s, modules_s)
 
 
-def _accumulation_s(inputs: Inputs, block: Block) -> Num:
-    """Each micro-batch adds its gradients to the stored ones, or copies them out for ZeRO to reduce."""
-    held = sum(sum(layer.parameters(inputs.model, inputs.job)) for layer in block.layers)
-    return inputs.stack.gradient_bytes * held / inputs.gpu.memory_bytes_per_s
+def _parameters(inputs: Inputs, block: Block) -> Num:
+    return sum(sum(layer.parameters(inputs.model, inputs.job)) for layer in block.layers)
 
 
-def _trained_block_s(inputs: Inputs, block: Block, forward: _Forward) -> tuple[Num, Num]:
-    """Forward and backward: the block's time, and that of its kernels alone."""
-    job, name = inputs.job, block.name
-    # Under FSDP "selective" is a policy that keeps every second matmul; elsewhere it repeats only the attention scores.
-    per_operation = job.recomputes_selectively * (job.zero == 3) * inputs.kernels.per_operation_recompute
-    passes = _PASSES + job.recomputed_share + per_operation
+def _weight_gradients_s(inputs: Inputs, block: Block, forward: _Forward) -> tuple[Num, Num]:
+    """Their products; and adding them to the stored ones, or copying them out for ZeRO. Frozen weights have neither."""
+    if inputs.job.is_frozen:
+        return 0, 0
+    width = inputs.stack.gradient_bytes + inputs.stack.gradient_copy_bytes
+    return forward.products_s, width * _parameters(inputs, block) / inputs.gpu.memory_bytes_per_s
+
+
+def _block_on_gpu_s(inputs: Inputs, block: Block, forward: _Forward) -> Num:
+    job = inputs.job
+    repeats = job.recomputed_share + by_operation(inputs) * inputs.kernels.per_operation_recompute
     if job.flash_attention:
         attention_passes = _FLASH_PASSES + job.recomputed_share
     else:
-        attention_passes = _PASSES + job.recomputed_share + job.recomputes_selectively
-    gpu_s = passes * (forward.dense_s + forward.experts_s) + attention_passes * forward.attention_s
-    gpu_s = let(f"{name} on the GPU", gpu_s + _accumulation_s(inputs, block), "s")
-    launches = inputs.kernels.expert_launches if block.has_experts else 1
-    launch_s = let(f"{name} launches", inputs.stack.launch_ms / 1000 * launches * passes / _PASSES, "s")
-    note = "A layer takes a smooth maximum, the cube root of the sum of cubes, of GPU time and CPU launch time."
-    return let(name, norm3(gpu_s, launch_s), "s", note), gpu_s
+        repeats_scores = by_operation(inputs) + by_module(inputs) * ("core_attn" in recomputed_modules(inputs))
+        attention_passes = _PASSES + job.recomputed_share + repeats_scores
+    gpu_s = (_PASSES + repeats) * (forward.dense_s + forward.experts_s) + attention_passes * forward.attention_s
+    gpu_s = gpu_s + by_module(inputs) * forward.modules_s + _weight_gradients_s(inputs, block, forward)[1]
+    if job.is_frozen:
+        gpu_s = gpu_s - forward.products_s + (2 + repeats) * dequantizing_s(inputs, _parameters(inputs, block))
+    return let(f"{block.name} on the GPU", gpu_s, "s")
 
 
-def _trained_head_s(kernels: dict[Layer, list[Kernel]]) -> Num:
+def _with_the_host_s(inputs: Inputs, block: Block, gpu_s: Num) -> Num:
+    """The CPU launches kernels ahead of the GPU, so a layer takes about the longer of their two times."""
+    job, stack, kernels, name = inputs.job, inputs.stack, inputs.kernels, block.name
+    share = (1 - stack.graphed_share) * (_PASSES + job.recomputed_share) / _PASSES
+    collectives = 1 + kernels.collective_launches * log2(job.tp)
+    launch_s = let(f"{name} launches", stack.launch_ms / 1000 * collectives * share, "s")
+    note = "A layer takes a smooth maximum of the GPU's time and the CPU's time to launch its kernels."
+    block_s = norm3(gpu_s, launch_s)
+    if block.has_experts:  # the CPU must wait to learn each expert's tokens, so less of its time is hidden
+        launches = 1 + kernels.launches_per_expert * inputs.model.experts / job.ep
+        block_s = norm2(
+            block_s, let("the host's work for experts", stack.expert_launch_ms / 1000 * launches * share, "s")
+        )
+    return let(name, block_s, "s", note)
+
+
+def _trained_head_s(inputs: Inputs, kernels: dict[Layer, list[Kernel]]) -> Num:
     logits, loss = kernels[Head()]
-    return let("logits and loss", _PASSES * logits.time_s + loss.time_s, "s")
+    passes = _PASSES - 1 if inputs.job.is_frozen else _PASSES
+    return let("logits and loss", (1 + inputs.job.mtp_layers) * (passes * logits.time_s + loss.time_s), "s")
 
 
 def _training_work(inputs: Inputs) -> Work:
     stage, kernels, copies = inputs.stage, kernels_by_layer(inputs, "training"), inputs.model_copies
-    forward = {block: _forward(block, kernels) for block in stage.blocks}
-    layers_s = over_the_blocks(stage, lambda block: _trained_block_s(inputs, block, forward[block])[0])
+    forward = {block: _forward(inputs, block, kernels) for block in stage.blocks}
+    layers_s = over_the_blocks(
+        stage, lambda block: _with_the_host_s(inputs, block, _block_on_gpu_s(inputs, block, forward[block]))
+    )
     # The expected maximum of n normal draws lies about √(2 ln n) deviations above their mean.
     note = "Replicas never run at quite the same speed, and a step waits for the slowest."
     spread = inputs.kernels.replica_spread * sqrt(_TWO_LN_2 * log2(inputs.job.dp))
-    total_s = (layers_s + stage.heads * _trained_head_s(kernels)) * let("slowest replica", 1 + spread, note=note)
+    total_s = (layers_s + stage.heads * _trained_head_s(inputs, kernels)) * let(
+        "slowest replica", 1 + spread, note=note
+    )
 
     def all_passes_s(name: str, of_block: Callable[[Block], Num]) -> Num:
         return let(name, _PASSES * over_the_blocks(stage, of_block) / copies, "s")
@@ -116,15 +157,16 @@ def training_passes_s(inputs: Inputs) -> tuple[Num, Num, Num]:
     """
     stage, kernels = inputs.stage, kernels_by_layer(inputs, "training")
     logits, loss = kernels[Head()]
-    total_s = stage.heads * _trained_head_s(kernels)
-    forward_s, weights_s = stage.heads * (logits.time_s + loss.time_s / 2), stage.heads * logits.time_s
+    heads = stage.heads * (1 + inputs.job.mtp_layers)
+    total_s, forward_s = stage.heads * _trained_head_s(inputs, kernels), heads * (logits.time_s + loss.time_s / 2)
+    weights_s = (0 if inputs.job.is_frozen else heads) * logits.time_s
     for block, count in stage.blocks.items():
-        forward = _forward(block, kernels)
-        block_s, gpu_s = _trained_block_s(inputs, block, forward)
-        products_s = sum(k.time_s for layer in block.layers for k in kernels[layer] if isinstance(k.operation, Matmul))
+        forward = _forward(inputs, block, kernels)
+        gpu_s = _block_on_gpu_s(inputs, block, forward)
+        block_s = _with_the_host_s(inputs, block, gpu_s)
         total_s = total_s + count * block_s
-        forward_s = forward_s + count * sum(forward) * block_s / gpu_s
-        weights_s = weights_s + count * (products_s + _accumulation_s(inputs, block)) * block_s / gpu_s
+        forward_s = forward_s + count * forward.total_s * block_s / gpu_s
+        weights_s = weights_s + count * sum(_weight_gradients_s(inputs, block, forward)) * block_s / gpu_s
     return forward_s, total_s - forward_s - weights_s, weights_s
 
 
@@ -147,9 +189,3 @@ def _serving_work(inputs: Inputs, phase: Phase) -> Work:
 
 def stage_work(inputs: Inputs, phase: Phase) -> Work:
     return _training_work(inputs) if phase == "training" else _serving_work(inputs, phase)
-
-
-def optimizer_s(inputs: Inputs) -> Num:
-    """Adam reads and writes each parameter's state, and is bound by memory."""
-    owned = let("parameters updated", parameters_owned(inputs, parameters_held(inputs), from_zero_stage=1))
-    return let("optimizer step", inputs.kernels.optimizer_bytes * owned / inputs.gpu.memory_bytes_per_s, "s")

@@ -3,12 +3,13 @@
 from typing import Literal, NamedTuple
 
 from ..core.terms import Num, let
-from ..network.algorithms import Operation
+from ..network.algorithms import Operation, pattern_of
+from ..network.flows import Pattern
 from ..workload.layers.layer import Syncs
 from ..workload.operations import MicroBatch, Phase
 from .inputs import Inputs
 
-Cause = Literal["tp", "cp", "ep", "pp", "dp"]
+Cause = Literal["tp", "cp", "ep", "pp", "dp", "offload"]
 When = Phase | Literal["step"]  # for each micro-batch of a phase, or once a step
 
 CAUSE_OF_GROUPS: dict[str, Cause] = {
@@ -22,6 +23,8 @@ CAUSE_OF_GROUPS: dict[str, Cause] = {
     "replica": "dp",
     "mirror": "dp",
     "expert_dp": "dp",
+    "to_host": "offload",
+    "from_host": "offload",
 }
 
 
@@ -37,6 +40,10 @@ class Exchange(NamedTuple):
     @property
     def cause(self) -> Cause:
         return CAUSE_OF_GROUPS[self.groups]
+
+    @property
+    def pattern(self) -> Pattern:
+        return self.groups if self.groups in ("to_host", "from_host") else pattern_of(self.operation)
 
 
 def exchange(

@@ -1,10 +1,11 @@
 """Expert parallelism deals the experts out, so that each token goes to its experts and back (arXiv:2006.16668).
 
-A token is sent once for each expert that it chose, and to every rank of the group. So it gains nothing from a ring, and
-beyond one NVLink domain most of it crosses the network.
+A plain all-to-all sends a token once for each expert that it chose, so beyond one NVLink domain most of it crosses the
+network. DeepEP sends it once to each box, and from there once to each GPU (DeepSeek-V3, arXiv:2412.19437, 3.2.2).
 """
 
-from ..core.terms import where
+from ..core.terms import let, where
+from ..network.algorithms import places_reached
 from ..workload.layers.layer import Syncs
 from ..workload.operations import MicroBatch
 from .exchange import Exchange, exchange, passes
@@ -14,7 +15,10 @@ from .inputs import Inputs
 def expert_exchanges(inputs: Inputs, batch: MicroBatch, syncs: Syncs) -> list[Exchange]:
     model, job = inputs.model, inputs.job
     token_bytes = inputs.gpu.bytes_per_routed_element * batch.tokens / job.tp * model.hidden
-    copies = model.experts_per_token * job.expert_imbalance
+    copies = model.experts_per_token
+    if job.sends_tokens_once:  # the saving between boxes depends on the placement, and is the collective's to know
+        copies = let("ranks that a token reaches", places_reached(job.ep, copies))
+    copies = copies * job.expert_imbalance
     count = 2 * passes(inputs, batch) * syncs.dispatches  # out, and back
     # An expert that is cut among ranks needs all of their tokens: the copies, if those have been dispatched already.
     gathered_bytes = token_bytes * job.expert_tp * where(job.ep > 1, copies, 1)

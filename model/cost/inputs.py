@@ -4,15 +4,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..core.terms import Num, let, maximum, minimum
-from ..hardware.constants import Constants, Kernels, Serving, Stack
+from ..hardware.constants import Constants, Kernels, Serving, Stack, StackChanges
 from ..hardware.gpu import Gpu
+from ..network.algorithms import Dispatch, Nccl, nccl_on
+from ..network.cluster import Cluster
 from ..workload.job import Job, ParallelConfig
 from ..workload.layers import Block
 from ..workload.layers.layer import Layer
 from ..workload.model_config import ModelConfig
 from ..workload.operations import MicroBatch, Phase
 from ..workload.schedules import SCHEDULES
-from ..workload.stages import Stages
+from ..workload.stages import Stages, with_prediction_layers
 from .precision import Rates, rates_for
 
 
@@ -31,10 +33,22 @@ class Inputs(NamedTuple):
         return SCHEDULES[self.job.schedule].copies
 
 
+def stack_of(job: Job, changes: StackChanges, constants: Constants) -> Stack:
+    return constants.stack(job.stack, job.framework, job.features, changes)
+
+
+def nccl_for(cluster: Cluster, model: ModelConfig, job: Job, constants: Constants) -> Nccl:
+    nccl = nccl_on(cluster, constants, job.is_serving)
+    if job.dispatcher == "alltoall" or not model.experts:
+        return nccl
+    return nccl._replace(dispatch=Dispatch(model.experts_per_token, model.expert_groups_per_token))
+
+
 def inputs_on(
     gpu: Gpu, model: ModelConfig, job: Job, layout: ParallelConfig, stages: Stages, stack: Stack, constants: Constants
 ) -> Inputs:
     rates = rates_for(gpu, model, job, stack, constants)
+    stages = with_prediction_layers(model, stages, layout.mtp_layers)
     return Inputs(model, layout, stages, rates, stack, constants.kernels, constants.serving)
 
 
@@ -54,7 +68,19 @@ def micro_batch(inputs: Inputs, phase: Phase) -> MicroBatch:
     job, element_bytes = inputs.job, inputs.gpu.bytes_per_activation
     if phase == "training":
         tokens = let("tokens on a rank", job.micro_batch * job.seq_len / job.cp)
-        return MicroBatch(phase, tokens, job.micro_batch, job.seq_len, element_bytes, inputs.stack.dropout)
+        stack = inputs.stack
+        return MicroBatch(
+            phase,
+            tokens,
+            job.micro_batch,
+            job.seq_len,
+            element_bytes,
+            uses_dropout=stack.dropout,
+            input_bytes=inputs.gpu.bytes_per_saved_input,
+            fuses_norms=stack.fuses_norms,
+            fuses_activations=stack.fuses_activations,
+            copies_attention=stack.copies_attention,
+        )
     if phase == "prefill":
         prompts = prompts_in_a_prefill(job)
         prompts = prompts / serving_microbatches(job, prompts)

@@ -1,16 +1,29 @@
-"""What a shard keeps in its GPU's memory."""
+"""What a shard keeps in its GPU's memory.
+
+The state is that of Rajbhandari et al. 2020 (arXiv:1910.02054, sections 3 and 5). Not all of it exists at once, so the
+peak is that of the fullest moment of a step.
+"""
 
 from typing import NamedTuple
 
-from ..core.terms import Num, floor, let, maximum, where
+from ..core.terms import Num, floor, let, maximum, minimum, where
 from ..core.units import GIB
-from .data_parallel import gradient_bytes, parameters_held, parameters_owned
-from .inputs import Inputs, micro_batch, over_the_layers
-from .roofline import logit_bytes, served_weight_bytes
+from .activations import Activations, activations_of
+from .finetuning import ADAPTER_BYTES
+from .inputs import Inputs, over_the_layers
+from .offload import has_gradients_on_host
+from .optimizer import (
+    gradient_bytes,
+    reduced_gradient_bytes,
+    state_bytes,
+    trained_weight_bytes,
+    update_temporary_bytes,
+)
+from .parameters import Held, owned, parameters_held, parameters_trained, weight_bytes
+from .roofline import served_weight_bytes
 
-_ADAM_BYTES = 8  # two moments in fp32
-_MASTER_WEIGHT_BYTES = 4
-_GATHERED_LAYERS = 2  # under ZeRO-3: the one at work, and the next
+_LAYERS_AT_HAND = 2  # of what is gathered or fetched layer by layer: the one at work, and the next
+_OVERLAP_BUFFERS = 12  # Transformer Engine's, for tensor traffic: each holds all the tokens of a micro-batch
 _PREFILL_CHUNK_TOKENS = 8192
 
 
@@ -23,53 +36,101 @@ class Memory(NamedTuple):
     reserve_bytes: Num
 
 
-def _model_state(inputs: Inputs) -> tuple[Num, Num, Num]:
-    """Weights, gradients and optimizer state (Rajbhandari et al. 2020, arXiv:1910.02054, sections 3 and 5)."""
-    job, element_bytes, held = inputs.job, inputs.gpu.bytes_per_activation, parameters_held(inputs)
-    layer = (held.in_layers + held.in_experts) / maximum(inputs.stage.layers_held, 1)
-    is_sharded = job.zero_group > 1
-    gathered = let("gathered parameters", (job.zero == 3) * is_sharded * (_GATHERED_LAYERS * layer + held.at_ends))
-    weights = let("weights", element_bytes * (parameters_owned(inputs, held, 3) + gathered), "bytes")
-    unreduced = let("gradients not yet reduced", (job.zero >= 2) * is_sharded * layer)
-    gradients = let("gradients", gradient_bytes(inputs) * (parameters_owned(inputs, held, 2) + unreduced), "bytes")
-    state_bytes = _ADAM_BYTES + (_MASTER_WEIGHT_BYTES if element_bytes < 4 else 0)
-    note = "Adam, with FP32 master weights."
-    return weights, gradients, let("optimizer", state_bytes * parameters_owned(inputs, held, 1), "bytes", note)
+class _Moment(NamedTuple):
+    """The bytes that come and go during a step, as they stand at one moment of it."""
+
+    gradients: Num
+    activations: Num
+    temporaries: Num = 0
 
 
-def _activations(inputs: Inputs, in_flight: Num) -> Num:
-    """What the micro-batches in flight have saved, and what one layer needs while it works.
+def _weights(inputs: Inputs, held: Held, trained: Held) -> Num:
+    job, gpu, stored = inputs.job, inputs.gpu, weight_bytes(inputs, held)
+    at_hand = _LAYERS_AT_HAND * stored.in_a_layer(inputs) + stored.at_ends
+    if "weights" in job.offload:
+        resident = let("weights at hand", at_hand, "bytes")
+    else:
+        gathered = let("gathered weights", (job.sharding == 3) * (job.zero_group > 1) * at_hand, "bytes")
+        resident = owned(inputs, stored, 3) + gathered
+    if job.is_frozen:
+        resident = resident + ADAPTER_BYTES * owned(inputs, trained, 3)
+    elif gpu.is_quantized:
+        cache = (job.sharding < 3) * inputs.stack.fp8_cache_bytes * (held.in_layers + held.in_experts)
+        resident = resident + let("quantized copies of the weights", cache, "bytes")
+    return let("weights", resident, "bytes")
 
-    After Korthikanti et al. 2022, arXiv:2205.05198, sections 4 and 5.
-    """
-    model, job, stage, batch = inputs.model, inputs.job, inputs.stage, micro_batch(inputs, "training")
-    layer_input = batch.element_bytes * batch.tokens * model.hidden / job.sequence_shards
-    layer_input = let("a layer's input", layer_input, "bytes")
-    stored = working = 0
-    for block, count in stage.blocks.items():
-        layers = [layer.saved_bytes(model, job, batch) for layer in block.layers]
-        saved = let(f"saved by each {block.name}", sum(layer.activations for layer in layers), "bytes")
-        scores, workspace = sum(layer.scores for layer in layers), sum(layer.workspace for layer in layers)
-        per_operation = layer_input + (saved - layer_input) / 3  # every second matmul's output, and attention's
-        kept = where(job.recomputes_selectively, where(job.zero == 3, per_operation, saved), saved + scores)
-        stored = stored + count * (job.recomputed_share * layer_input + (1 - job.recomputed_share) * kept)
-        recomputed = saved + scores - where(job.recomputed_share > 0, layer_input, kept)
-        working = maximum(working, (count > 0) * (recomputed + workspace))
-    stored, working = let("stored for a micro-batch", stored, "bytes"), let("working layer", working, "bytes")
-    logits = let("logits", stage.heads * logit_bytes(inputs) * batch.tokens * model.vocab / job.tp, "bytes")
-    boundaries = let("pipeline buffers", (job.pp > 1) * 2 * in_flight * layer_input, "bytes")  # received, and to send
-    return let("activations", in_flight * stored + boundaries + working + logits, "bytes")
+
+def _gradients(inputs: Inputs, trained: Held) -> tuple[Num, Num, Num]:
+    """All of them; those that exist before the last backward pass; and those on their way, during such a pass."""
+    job, stack, width, layer = inputs.job, inputs.stack, trained_weight_bytes(inputs), trained.in_a_layer(inputs)
+    # A unit's whole gradient, and the copy of it that is being reduced.
+    unit = maximum(layer, trained.at_ends * (job.sharding == 3) / 2)
+    unreduced = (job.sharding >= 2) * (job.zero_group > 1) * (width + reduced_gradient_bytes(inputs)) * unit
+    if stack.updates_in_backward:
+        return 0, 0, let("gradients of one layer", maximum(unreduced, width * maximum(layer, trained.at_ends)), "bytes")
+    stored = (1 - has_gradients_on_host(inputs)) * gradient_bytes(inputs) * owned(inputs, trained, 2)
+    stored = stored + stack.gradient_copy_bytes * (trained.dense + trained.in_experts)
+    if stack.transformer_engine:  # it keeps a placeholder for the gradient of each shape of matrix
+        stored = stored + (job.sharding < 2) * width * minimum(
+            layer, trained.in_layers / maximum(inputs.stage.layers_held, 1)
+        )
+    stored = let("stored gradients", stored, "bytes")
+    are_kept = (job.num_microbatches > 1) | ((job.zero < 3) & stack.keeps_gradients)
+    return stored, are_kept * stored, let("gradients not yet reduced", unreduced, "bytes")
+
+
+def _stored_activations(inputs: Inputs, each: Activations, in_flight: Num) -> tuple[Num, Num]:
+    """Those of one micro-batch; and those of the others in flight, with the buffers for traffic."""
+    job, stack, own = inputs.job, inputs.stack, each.stored
+    buffers = let("pipeline buffers", (job.pp > 1) * in_flight * each.boundary, "bytes")  # outputs are freed once sent
+    if stack.transformer_engine and job.sequence_parallel:
+        overlap_buffers = (stack.tp_overlap > 0) * (job.tp > 1) * _OVERLAP_BUFFERS * job.tp * each.boundary
+        buffers = buffers + let("buffers for overlapping tensor traffic", overlap_buffers, "bytes")
+    if "activations" in job.offload:
+        return own * minimum(_LAYERS_AT_HAND / maximum(inputs.stage.layers_held, 1), 1), buffers
+    return own, (in_flight - 1) * own + buffers
+
+
+def _fullest(moments: dict[str, _Moment]) -> _Moment:
+    fullest, most = _Moment(0, 0), 0
+    for when, moment in moments.items():
+        note = f"The peak comes {when}."
+        named = moment._replace(activations=let("activations", moment.activations, "bytes", note))
+        is_fuller = (total := sum(moment)) > most
+        fullest = _Moment(*(where(is_fuller, new, old) for new, old in zip(named, fullest, strict=True)))
+        most = maximum(total, most)
+    return fullest
+
+
+def runtime_bytes(inputs: Inputs) -> Num:
+    """What PyTorch's allocator never sees: the CUDA context, and NCCL's buffers."""
+    return (inputs.stack.runtime_gib + (inputs.job.pp > 1) * inputs.stack.pipeline_runtime_gib) * GIB
 
 
 def training_memory(inputs: Inputs, in_flight: Num) -> Memory:
     """`in_flight` is the most micro-batches whose activations the stage holds at once, which its schedule decides."""
-    stack = inputs.stack
-    weights, gradients, optimizer = _model_state(inputs)
-    activations = _activations(inputs, in_flight)
-    runtime = (stack.runtime_gib + (inputs.job.pp > 1) * stack.pipeline_runtime_gib) * GIB
-    note = "The reserve is the CUDA context, NCCL's and the framework's buffers, and fragmentation."
-    reserve = runtime + stack.fragmentation * (weights + gradients + optimizer + activations)
-    return Memory(weights, gradients, optimizer, activations, 0, let("reserve", reserve, "bytes", note))
+    held, each = parameters_held(inputs), activations_of(inputs)
+    trained = parameters_trained(inputs, held)
+    gradients, early_gradients, unreduced = _gradients(inputs, trained)
+    own, others = _stored_activations(inputs, each, in_flight)
+    is_on_gpu = "optimizer" not in inputs.job.offload
+    peak = _fullest(
+        {
+            "at the loss": _Moment(early_gradients, own + others + each.logits),
+            "as a backward pass begins": _Moment(early_gradients + unreduced, own + others + each.working),
+            "as a backward pass ends": _Moment(gradients + unreduced, others + each.working),
+            "in the optimizer's update": _Moment(gradients, 0, is_on_gpu * update_temporary_bytes(inputs, trained)),
+        }
+    )
+    parts = (
+        _weights(inputs, held, trained),
+        let("gradients", peak.gradients, "bytes"),
+        let("optimizer", is_on_gpu * state_bytes(inputs, trained) + peak.temporaries, "bytes"),
+        peak.activations,
+    )
+    note = "The reserve is the CUDA context, NCCL's buffers, and the blocks that the allocator has cached."
+    reserve = runtime_bytes(inputs) + inputs.stack.fragmentation * sum(parts)
+    return Memory(*parts, 0, let("reserve", reserve, "bytes", note))
 
 
 def serving_memory(inputs: Inputs) -> Memory:

@@ -6,9 +6,9 @@ It sends the least of all. Its price is the bubble, which `workload/schedules` d
 from ..core.terms import minimum
 from ..workload.layers.embedding import vocabulary_parameters
 from ..workload.operations import MicroBatch
-from .data_parallel import gradient_bytes
 from .exchange import Exchange, exchange
 from .inputs import Inputs
+from .optimizer import gradient_bytes
 
 
 def pipeline_exchanges(inputs: Inputs, batch: MicroBatch) -> list[Exchange]:
@@ -19,7 +19,8 @@ def pipeline_exchanges(inputs: Inputs, batch: MicroBatch) -> list[Exchange]:
     # The tensor ranks hold the same output, so each need send only a part (arXiv:2104.04473, section 4.1).
     size_bytes = size_bytes / (job.tp if inputs.stack.scatters_pipeline_sends else job.sequence_shards)
     exchanges = [exchange("pipeline send", "pp", "send_recv", pair, size_bytes, stage.sends, batch.phase)]
-    if model.tied_embeddings:  # where the head is on another stage, it has a copy whose gradient must be added
+    # Where the head is on another stage, it has a copy of the embedding whose gradient must be added.
+    if model.tied_embeddings and not job.is_frozen:
         tied_bytes = vocabulary_parameters(model, job) * gradient_bytes(inputs)
         count = stage.embeddings * (1 - stage.heads)
         exchanges.append(exchange("tied embedding all-reduce", "tied", "all_reduce", pair, tied_bytes, count, "step"))

@@ -11,6 +11,7 @@ from ..workload.model_config import ModelConfig
 
 # The 4-bit formats carry a scale for each block of weights: one byte in 16 (NVFP4), or 2.5 in 128 (AWQ, GPTQ).
 BYTES_PER_ELEMENT = {"fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1, "fp4": 4.5 / 8, "int4": 4.16 / 8}
+_NF4_BITS = 4.127  # QLoRA's, with a scale for each 64 weights, itself quantized (arXiv:2305.14314, section 3)
 _HALVINGS = {"fp8": 1, "int8": 1, "fp4": 2}
 
 
@@ -37,7 +38,9 @@ class Rates:
     kernel_s: float
     misaligned_slowdown: float
     bytes_per_activation: float
+    is_quantized: bool  # whether the layers' arithmetic is
     bytes_per_weight: float
+    bytes_per_saved_input: float
     bytes_per_cached_element: float
     bytes_per_routed_element: float
 
@@ -95,24 +98,32 @@ def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: C
     vendor_attention = job.is_serving or stack.vendor_attention
     activation_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
     weight_bytes = BYTES_PER_ELEMENT[formats.weights] if job.is_serving else activation_bytes
+    if job.finetune == "qlora" and not job.is_serving:
+        weight_bytes = _NF4_BITS / 8
     if _is_as_published(model, job) and model.weight_bits:
         weight_bytes = model.weight_bits / 8
-    sends_fp8 = formats.linear in ("fp8", "fp4") and (job.is_serving or stack.fp8_dispatch)
+    is_quantized = formats.linear in ("fp8", "fp4")
+    attention_efficiency = (
+        architecture.attention_efficiency if vendor_attention else architecture.flash_attention_efficiency
+    )
+    sends_fp8 = is_quantized and (job.is_serving or stack.fp8_dispatch)
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
         unquantized_peak_flops_per_s=getattr(gpu.tflops, formats.unquantized) * TERA,
         memory_bytes_per_s=gpu.memory_GBps * GB * tuning.memory_efficiency,
         matmul_efficiency=min(architecture.matmul_efficiency * speedup, 1.0),
         low_precision_efficiency=constants.kernels.low_precision_efficiency ** _HALVINGS.get(formats.linear, 0),
-        attention_efficiency=architecture.attention_efficiency
-        if vendor_attention
-        else architecture.flash_attention_efficiency,
+        attention_efficiency=attention_efficiency * stack.attention_speedup,
         attention_half_rate_tokens=architecture.attention_half_rate_tokens,
         kernel_s=architecture.kernel_us * MICROSECOND,
         misaligned_slowdown=architecture.misaligned_slowdown,
         bytes_per_activation=activation_bytes,
+        is_quantized=is_quantized,
         # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
         bytes_per_weight=weight_bytes / 2 + 1 / 8 if formats.is_sparse else weight_bytes,
+        bytes_per_saved_input=BYTES_PER_ELEMENT[formats.linear]
+        if is_quantized and stack.transformer_engine
+        else activation_bytes,
         bytes_per_cached_element=BYTES_PER_ELEMENT[formats.kv_cache],
         # Tokens go out to the experts in fp8, and their results come back in 16 bits.
         bytes_per_routed_element=(1 + activation_bytes) / 2 if sends_fp8 else activation_bytes,

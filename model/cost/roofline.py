@@ -58,9 +58,12 @@ def _training_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
     else:
         rate = _quantized_flops_per_s(gpu) / _misalignment(gpu, matmul.rows, matmul.columns)
     elements = matmul.tokens * (matmul.rows + matmul.columns) + matmul.copies * matmul.rows * matmul.columns
-    moved = let(f"{name} operands", gpu.bytes_per_activation * elements, "bytes")  # they are quantized on the way in
+    moved = let(f"{name} operands", gpu.bytes_per_activation * elements, "bytes")
     flops = matmul.flops
-    time_s = gpu.kernel_s + flops / rate + inputs.kernels.operand_passes * moved / gpu.memory_bytes_per_s
+    passes = inputs.kernels.operand_passes
+    if gpu.is_quantized and matmul.weights != "head":
+        passes = passes + inputs.stack.quantizing_passes
+    time_s = gpu.kernel_s + flops / rate + passes * moved / gpu.memory_bytes_per_s
     return Kernel(matmul, name, flops, moved, let(f"{name} time", time_s, "s"))
 
 
@@ -92,7 +95,9 @@ def logit_bytes(inputs: Inputs) -> Num:
 
 
 def _memory_pass(inputs: Inputs, operation: MemoryPass, batch: MicroBatch) -> Kernel:
-    if operation.kind == "routing":
+    if operation.kind == "experts" and inputs.stack.fuses_experts:  # it happens inside the matmuls
+        each_bytes = 0
+    elif operation.kind == "routing":
         each_bytes = inputs.kernels.routing_bytes
     elif operation.kind == "loss":
         each_bytes = logit_bytes(inputs)

@@ -15,11 +15,12 @@ from .data_parallel import data_exchanges
 from .exchange import Exchange, When, syncs_of
 from .expert_parallel import expert_exchanges
 from .inputs import Inputs, micro_batch
+from .offload import offload_exchanges
 from .pipeline_parallel import pipeline_exchanges
 from .tensor_parallel import tensor_exchanges
 
 Times = dict[str, Num]  # by cause
-CAUSES = ("compute", "tp", "cp", "ep", "pp", "dp", "bubble", "optimizer")
+CAUSES = ("compute", "tp", "cp", "ep", "pp", "dp", "bubble", "optimizer", "offload")
 
 
 class Site(Protocol):
@@ -65,6 +66,8 @@ def exchanges_of(inputs: Inputs, phase: Phase) -> list[Exchange]:
     exchanges += pipeline_exchanges(inputs, batch)
     if batch.is_training:
         exchanges += data_exchanges(inputs)
+    if inputs.job.offload:
+        exchanges += offload_exchanges(inputs)
     return [each for each in exchanges if is_ever(each.count)]
 
 

@@ -20,12 +20,15 @@ def _micro_batch_times(inputs: Inputs, work: Work, traffic_s: Times) -> Times:
         times["tp"] = _exposed_s("tensor traffic", traffic_s["tp"], work.dense_s, overlap)
     if "cp" in traffic_s:
         times["cp"] = _exposed_s("context traffic", traffic_s["cp"], work.attention_s, stack.cp_overlap)
-    if "ep" in traffic_s:
-        times["ep"] = _exposed_s("expert traffic", traffic_s["ep"], work.experts_s, stack.ep_overlap)
+    if "ep" in traffic_s:  # with one micro-batch's forward pass paired with another's backward pass, all work will do
+        window_s = work.total_s if stack.pairs_microbatches else work.experts_s
+        times["ep"] = _exposed_s("expert traffic", traffic_s["ep"], window_s, stack.ep_overlap)
     if "pp" in traffic_s:
         times["pp"] = _exposed_s("pipeline traffic", traffic_s["pp"], sum(times.values()), stack.pp_overlap)
     if "dp" in traffic_s:
         times["dp"] = _exposed_s("ZeRO traffic", traffic_s["dp"], sum(times.values()), stack.fsdp_overlap)
+    if "offload" in traffic_s:  # copy engines take nothing from the GPU's cores
+        times["offload"] = _exposed_s("offload traffic", traffic_s["offload"], sum(times.values()), 1)
     return times
 
 
@@ -46,8 +49,9 @@ def training_step(site: Site) -> Times:
     if "dp" in once:
         window_s = _gradient_window_s(job, sum(times.values()))
         times["dp"] = times.get("dp", 0) + _exposed_s("gradient traffic", once["dp"], window_s, inputs.stack.dp_overlap)
-    if "pp" in once:
-        times["pp"] = times.get("pp", 0) + once["pp"]
+    for cause in ("pp", "offload"):
+        if cause in once:
+            times[cause] = times.get(cause, 0) + once[cause]
     times["optimizer"] = site.longest_s(site.update_s())
     return site.with_link_waits(times)
 

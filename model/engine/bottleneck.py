@@ -100,7 +100,9 @@ def _overhead(timing: Timing, critical: CriticalStage, cause: str, where: str, c
         text = f"The pipeline bubble takes {cost}: {stages} stages have only {fill} to fill them."
         return Bottleneck(cause, where, text, subject="the pipeline bubble")
     if cause == "optimizer":
-        text = f"The optimizer's update takes {cost}: the batch is small for so many weights."
+        is_on_host = "optimizer" in program.shards.layout.offload
+        reason = "it runs on the CPU" if is_on_host else "the batch is small for so many weights"
+        text = f"The optimizer's update takes {cost}: {reason}."
         return Bottleneck(cause, where, text, subject="the optimizer")
     candidates = []
     for transfer, group_s in zip(program.transfers, timing.group_s, strict=True):
@@ -120,4 +122,6 @@ def _overhead(timing: Timing, critical: CriticalStage, cause: str, where: str, c
     text = f"{program.shards.group_name(kind, group)} {link.way}, and its traffic takes {cost}."
     place = f"the NVLinks of {link.place}" if link.is_switched else link.place
     where = element_name(cluster.wiring, link.element)
-    return Bottleneck(cause, where, text, subject=f"{cause.upper()} traffic on {place}")
+    return Bottleneck(
+        cause, where, text, subject=f"{cause if cause == 'offload' else cause.upper()} traffic on {place}"
+    )

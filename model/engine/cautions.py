@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..core.units import gib_text
 from ..network.channels import fabric_manager_warnings
 from ..network.cluster import Cluster
 from ..workload.rules import job_warnings
+from .memory_use import MemoryUse
 from .outcome import Evaluation, Outcome
 from .program import Program
 from .timing import Timing
@@ -25,7 +27,7 @@ def format_warnings(evaluation: Evaluation, job: int) -> list[str]:
     return list(dict.fromkeys(_format_warnings(evaluation.scenario.cluster, outcome, outcome.program)))
 
 
-def warnings_of(evaluation: Evaluation, job: int) -> list[str]:
+def warnings_of(evaluation: Evaluation, job: int, memory_use: MemoryUse) -> list[str]:
     outcome, scenario = evaluation.outcomes[job], evaluation.scenario
     if outcome.program is None:
         return []
@@ -38,6 +40,10 @@ def warnings_of(evaluation: Evaluation, job: int) -> list[str]:
     if shards.job.flash_attention and not shards.layout.flash_attention:
         gpu = cluster.gpu_kinds[0].name
         warnings.append(f"Flash attention needs Ampere or later, so the {gpu} runs unfused attention.")
+    if (host := memory_use.fullest_host) and host.overflows:
+        place = f"{cluster.wiring.unit(host.unit).machine.unit_noun} {host.unit}"
+        sizes = f"{gib_text(host.used_bytes)} is offloaded to {place}, which has {gib_text(host.capacity_bytes)}"
+        warnings.append(f"The host's memory is too small: {sizes}.")
     if timing:
         warnings += fabric_manager_warnings(cluster, outcome.seats.devices)
     for other, name in zip(evaluation.outcomes, scenario.job_names, strict=True):

@@ -8,14 +8,17 @@ import numpy as np
 from ..core.arrays import Floats, Ints, read_only
 from ..core.caching import Memo, cached_on_owner
 from ..core.terms import Num
-from ..cost.compute import Work, optimizer_s, stage_work, training_passes_s
+from ..core.units import GIB
+from ..cost.compute import Work, stage_work, training_passes_s
 from ..cost.exchange import Exchange
-from ..cost.inputs import Inputs, inputs_on, serving_microbatches
-from ..cost.memory import serving_memory, training_memory
+from ..cost.inputs import Inputs, inputs_on, nccl_for, serving_microbatches, stack_of
+from ..cost.memory import runtime_bytes, serving_memory, training_memory
+from ..cost.offload import host_bytes
+from ..cost.optimizer import optimizer_s
 from ..cost.precision import formats_for
 from ..cost.site import exchanges_of
 from ..hardware.constants import Constants, StackChanges
-from ..network.algorithms import bus_factor, nccl_on, pattern_of
+from ..network.algorithms import bus_factor
 from ..network.cluster import Cluster
 from ..network.flows import Pattern
 from ..workload.mesh import Groups
@@ -24,6 +27,7 @@ from ..workload.rules import job_problems
 from ..workload.schedules import SCHEDULES
 from ..workload.schedules.schedule import Pass
 from ..workload.shards import Shards
+from ..workload.stages import with_prediction_layers
 from .simulation import Order, Pipeline, microbatches_to_play, order_of
 
 _MIN_PASS_S = 1e-12  # a stage with no layer has no time, but still passes micro-batches on
@@ -55,10 +59,12 @@ class Program:
         self._gpus = cluster.gpu_kinds
         self._constants = constants
         self._orders = orders
-        self.stack = constants.stack(shards.job.stack, changes)
+        self.stack = stack_of(shards.job, changes, constants)
         self.formats = [formats_for(gpu, shards.model, shards.job) for gpu in self._gpus]
-        self.nccl = nccl_on(cluster, constants, self.is_serving)
+        self.nccl = nccl_for(cluster, shards.model, shards.job, constants)
         self.problems = list(job_problems(shards.model, shards.job, shards.layout))
+        if shards.layout.offload and not all(unit.counts["cpu"] for unit in cluster.wiring.kinds):
+            self.problems.append("Nothing can be offloaded: the machine has no CPU.")
 
     @cached_property
     def inputs(self) -> list[Inputs]:
@@ -85,6 +91,17 @@ class Program:
         inputs = self.inputs[0]
         parts = serving_memory(inputs) if self.is_serving else training_memory(inputs, self.in_flight)
         return read_only(np.array([self._by_stage(part) for part in parts]))
+
+    @cached_property
+    def host_bytes(self) -> Floats:
+        """[stage]: what each rank has offloaded."""
+        return self._by_stage(0 if self.is_serving else host_bytes(self.inputs[0], self.in_flight))
+
+    @property
+    def runtime_bytes(self) -> float:
+        """Of each rank's reserve, the part that PyTorch's allocator never sees."""
+        inputs = self.inputs[0]
+        return inputs.serving.runtime_gib * GIB if self.is_serving else float(runtime_bytes(inputs))
 
     @cached_property
     def bytes_of_rank(self) -> Floats:
@@ -128,7 +145,8 @@ class Program:
         for transfer in self.transfers:
             kind, operation = transfer.exchange.groups, transfer.exchange.operation
             volume = transfer.size_bytes * transfer.step_counts * float(bus_factor(operation, transfer.exchange.ranks))
-            found[kind] = pattern_of(operation), read_only(found[kind][1] + volume if kind in found else volume)
+            volume = read_only(found[kind][1] + volume if kind in found else volume)
+            found[kind] = transfer.exchange.pattern, volume
         return found
 
     @cached_property
@@ -156,7 +174,7 @@ class Program:
     @cached_property
     def _pass_shares(self) -> Floats:
         """[kind of pass, chunk]. A stage's traffic lengthens all its passes in proportion."""
-        chunks = self.shards.partition.chunks
+        chunks = with_prediction_layers(self.shards.model, self.shards.partition.chunks, self.shards.layout.mtp_layers)
         passes_s = np.zeros((len(Pass), len(self.shards.partition.chunk_sizes)))
         if self.is_serving:
             passes_s[Pass.FORWARD] = 1

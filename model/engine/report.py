@@ -64,7 +64,7 @@ class Report:
 
     @property
     def warnings(self) -> list[str]:
-        return warnings_of(self.evaluation, self.number)
+        return warnings_of(self.evaluation, self.number, self.memory_use)
 
     @property
     def runnable(self) -> bool:
@@ -121,7 +121,7 @@ class Report:
         device = self.memory_use.fullest_device
         parts = {name: round(size) for name, size in self.memory_use.of_device(device).items()}
         sizes = {"capacity_bytes": int(self.cluster.memory_bytes[device]), "total_bytes": sum(parts.values())}
-        return {"gpu": device, **sizes, **parts, "verdict": self.memory_use.verdict}
+        return {"gpu": device, **sizes, **parts, **self.memory_use.details(device), "verdict": self.memory_use.verdict}
 
     @property
     def bandwidth(self) -> dict[str, dict[str, Any]] | None:

@@ -12,6 +12,7 @@ CAUSE_TITLES = {
     "dp": "Data traffic",
     "bubble": "Bubble",
     "optimizer": "Optimizer",
+    "offload": "Offload traffic",
 }
 PART_TITLES = dict(
     zip(Memory._fields, ("Weights", "Gradients", "Optimizer", "Activations", "KV cache", "Reserve"), strict=True)

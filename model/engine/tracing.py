@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 
 from ..core.terms import Num, given, let, maximum, plain, traced
-from ..cost.compute import Work, optimizer_s, stage_work
+from ..cost.compute import Work, stage_work
 from ..cost.exchange import When
 from ..cost.inputs import Inputs
+from ..cost.optimizer import optimizer_s
 from ..cost.site import Times, by_cause, exchanges_of
 from ..network.algorithms import collective_time_s
 from ..network.channels import describe_limit

@@ -1,7 +1,7 @@
 """The cost model's constants. Each belongs to a GPU architecture, a software stack or a kind of kernel."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, defstruct
 from msgspec.structs import fields
@@ -10,6 +10,8 @@ from ..core.catalog import resource_table, with_base
 from ..core.records import Amount, Positive, Record, Share, read_record, write_record
 
 Factor = Annotated[float, Meta(ge=0.1, le=100)]
+# What selective recomputation can repeat, by Megatron-Core's names.
+Module = Literal["core_attn", "layernorm", "moe_act", "mla_up_proj", "mlp", "moe"]
 
 
 class Architecture(Record, frozen=True):
@@ -26,29 +28,54 @@ class Architecture(Record, frozen=True):
 
 
 class Stack(Record, frozen=True):
-    """The habits of a software stack. An overlap is the share of that traffic that can run beside compute."""
+    """The habits of the software: a stack's, changed by those of the framework and then of the features."""
 
+    # Kernels
     matmul_speedup: Factor
-    elementwise_passes: Factor
-    launch_ms: Amount
+    attention_speedup: Factor
     vendor_attention: bool
+    elementwise_passes: Factor
+    quantizing_passes: Amount
+    adapter_passes: Factor
+    fuses_norms: bool
+    fuses_activations: bool
+    fuses_experts: bool
+    repeated_kv_reads: Share
+    # The host
+    launch_ms: Amount
+    expert_launch_ms: Amount
+    graphed_share: Share
+    # Traffic. An overlap is the share of it that can run beside compute.
     tp_overlap: Share
     cp_overlap: Share
     ep_overlap: Share
     pp_overlap: Share
     dp_overlap: Share
     fsdp_overlap: Share
+    pairs_microbatches: bool
     scatters_pipeline_sends: bool
     fp8_dispatch: bool
-    dropout: bool
-    gradient_bytes: Factor
+    all_reduces_gradients: bool
     gradient_traffic_passes: Factor
+    fsdp_gradient_bytes: Factor
+    # Memory
+    gradient_bytes: Factor
+    gradient_copy_bytes: Amount
+    keeps_gradients: bool
+    updates_in_backward: bool
+    update_copies: Amount
+    fp8_cache_bytes: Amount
+    transformer_engine: bool
+    dropout: bool
+    copies_attention: bool
+    selective: Literal["modules", "operations", "by_zero"]
+    recompute_modules: tuple[Module, ...]
     logit_bytes: Amount
     fsdp_logit_bytes: Amount
+    loss_chunks: Annotated[int, Meta(ge=1, le=4096)]
     runtime_gib: Amount
     pipeline_runtime_gib: Amount
     fragmentation: Share
-    repeated_kv_reads: Share
 
 
 if TYPE_CHECKING:
@@ -73,9 +100,10 @@ class Kernels(Record, frozen=True):
     operand_passes: Positive
     score_bytes: Positive
     expert_efficiency: Positive
-    expert_launches: Positive
+    launches_per_expert: Amount
+    collective_launches: Amount
     routing_bytes: Positive
-    optimizer_bytes: Positive
+    host_update_GBps: Positive
     low_precision_efficiency: Positive
     per_operation_recompute: Share
     replica_spread: Share
@@ -112,10 +140,23 @@ class Constants:
     def _architecture(self, name: str) -> Architecture:
         return read_record(Architecture, with_base(name, self.table["architectures"].__getitem__))
 
-    def _stack(self, name: str, changes: StackChanges) -> Stack:
-        return read_record(Stack, with_base(name, self.table["stacks"].__getitem__) | write_record(changes))
+    def _stack(self, name: str, framework: str | None, features: tuple[str, ...], changes: StackChanges) -> Stack:
+        habits = with_base(name, self.table["stacks"].__getitem__)
+        layers = [self.table["features"][feature] for feature in self.table["features"] if feature in features]
+        if framework:
+            table = self.table["frameworks"][framework]
+            layers[:0] = table["habits"], table.get(name, {})
+        for layer in layers:
+            habits = habits | layer
+            if "logit_bytes" in layer:  # only a job that names no loss has one that depends on its ZeRO stage
+                habits["fsdp_logit_bytes"] = layer["logit_bytes"]
+        return read_record(Stack, habits | write_record(changes))
+
+
+def packaged_constants() -> dict[str, Any]:
+    return resource_table("constants.toml") | resource_table("frameworks.toml")
 
 
 @cache
 def fitted_constants() -> Constants:
-    return Constants(resource_table("constants.toml"))
+    return Constants(packaged_constants())

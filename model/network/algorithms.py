@@ -31,6 +31,13 @@ _IN_SWITCH_CHANNELS = 8
 _NEVER_S = 1e30
 
 
+class Dispatch(NamedTuple):
+    """An all-to-all that sends a token once to each domain, whose NVLinks pass it on."""
+
+    choices: int  # of experts, for each token
+    max_domains: int  # that the router lets a token reach; 0 for no limit
+
+
 class Nccl(NamedTuple):
     """How NCCL behaves on these GPUs and this fabric."""
 
@@ -39,6 +46,7 @@ class Nccl(NamedTuple):
     in_switch_efficiency: float
     has_gpudirect: bool
     tuning: Collectives
+    dispatch: Dispatch | None = None
 
 
 class Cost(NamedTuple):
@@ -75,12 +83,26 @@ def bus_factor(operation: Operation, ranks: Num) -> Num:
     return (2 if operation == "all_reduce" else 1) * (ranks - 1) / ranks
 
 
+def places_reached(places: Num, choices: Num) -> Num:
+    """How many of so many equally likely places get at least one of a token's choices."""
+    return places * (1 - (1 - 1 / places) ** choices)
+
+
+def _share_between_domains(dispatch: Dispatch | None, ranks: Num, domains: Num) -> Num:
+    """Of the copies that go to ranks, the share that must cross the network."""
+    if dispatch is None:
+        return 1.0
+    reached = minimum(places_reached(domains, dispatch.choices), dispatch.max_domains or dispatch.choices)
+    return where(domains > 1, minimum(reached / places_reached(ranks, dispatch.choices), 1), 1.0)
+
+
 def _direct(operation: Operation, ranks: Num, topology: GroupTopology, nccl: Nccl, hop_s: Num) -> Cost:
     latency_s, tuning = _START_S + 2 * where(topology.domains > 1, nccl.network_hop_s, hop_s), nccl.tuning
     if operation == "send_recv":
         return Cost(latency_s, 1.0, 1.0, tuning.send_efficiency)
     efficiencies = tuning.all_to_all_nvlink_efficiency, tuning.all_to_all_network_efficiency
-    return Cost(latency_s, 1 / ranks, 1 / ranks, *efficiencies)
+    network_share = _share_between_domains(nccl.dispatch, ranks, topology.domains)
+    return Cost(latency_s, 1 / ranks, network_share / ranks, *efficiencies)
 
 
 def _ring(operation: Operation, topology: GroupTopology, nccl: Nccl, hop_s: Num) -> Cost:

@@ -12,9 +12,9 @@ from .cluster import Cluster
 from .fabric import VIA_CORE
 from .relays import Relays
 from .stamping import Stamped, stamp
-from .stencils import Side, Stencil, all_to_all_stencil, ring_stencil, send_stencil
+from .stencils import Side, Stencil, all_to_all_stencil, host_stencil, ring_stencil, send_stencil
 
-Pattern = Literal["ring", "all_to_all", "send"]
+Pattern = Literal["ring", "all_to_all", "send", "to_host", "from_host"]
 
 _NEXT = scrambled(np.array([2**40]))[0] | np.uint64(1)
 _DISTANCES = scrambled(2**41 + np.arange(VIA_CORE + 1))
@@ -139,6 +139,8 @@ def route(cluster: Cluster, pattern: Pattern, members: Ints, relays: Relays) -> 
     """`members` has a row of devices for each group; a send goes from the first column to the second."""
     if pattern == "send":
         return _route_sends(cluster, members, relays)
+    if pattern in ("to_host", "from_host"):
+        return _route_to_hosts(cluster, pattern, members[:, 0], relays)
     segments = _Segments(cluster, members)
     stamped = (_stamp_rings if pattern == "ring" else _stamp_all_to_all)(cluster, segments, relays)
     totals = np.add.reduceat(stamped.traits, segments.first_of_group, axis=1)
@@ -169,6 +171,16 @@ def _route_sends(cluster: Cluster, pairs: Ints, relays: Relays) -> Flows:
     stamped = stamp(cluster, "send", keys, build, units)
     sizes, _, leaves_nvlink, _, has_no_route = stamped.traits
     traits = 1 + (pairs[:, 0] != pairs[:, 1]), 1 + apart, leaves_nvlink, np.zeros(len(pairs)), has_no_route
+    return Flows(stamped.channel, stamped.share, sizes, np.array(traits, dtype=float))
+
+
+def _route_to_hosts(cluster: Cluster, pattern: Pattern, devices: Ints, relays: Relays) -> Flows:
+    def build(i: int) -> Stencil:
+        return host_stencil(side_of(cluster, devices[i : i + 1], relays), pattern == "to_host", cluster.fabric)
+
+    stamped = stamp(cluster, pattern, cluster.hash_of[devices], build, cluster.unit_of[devices, None].repeat(2, axis=1))
+    sizes, *_, has_no_route = stamped.traits
+    traits = np.broadcast_arrays(2, 1, 1, 0, has_no_route)  # the CPU counts as a second device
     return Flows(stamped.channel, stamped.share, sizes, np.array(traits, dtype=float))
 
 

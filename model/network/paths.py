@@ -59,10 +59,17 @@ class UnitPaths:
     def host_path(self, gpu: int, part: int) -> Path | None:
         return self._channels(self._host_routes_from(gpu).get(part))
 
+    def _route_to_cpu(self, gpu: int) -> list[int] | None:
+        routes = self._host_routes_from(gpu)
+        return min((routes[cpu] for cpu in self.unit.parts("cpu") if cpu in routes), key=len, default=None)
+
+    def path_to_memory(self, gpu: int) -> Path | None:
+        """To the GPU's nearest CPU."""
+        return self._channels(self._route_to_cpu(gpu))
+
     def path_through_memory(self, gpu: int, part: int) -> Path | None:
         """By way of the memory of the GPU's nearest CPU."""
-        routes = self._host_routes_from(gpu)
-        to_cpu = min((routes[cpu] for cpu in self.unit.parts("cpu") if cpu in routes), key=len, default=None)
+        to_cpu = self._route_to_cpu(gpu)
         onward = to_cpu and self._host_routes_from(to_cpu[-1]).get(part)
         return self._channels(to_cpu + onward[1:]) if to_cpu and onward else None
 

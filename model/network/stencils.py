@@ -15,7 +15,7 @@ from ..core.arrays import Floats, Ints
 from ..core.caching import cached_on_owner
 from .exits import Exits
 from .fabric import SAME_LEAF, VIA_CORE, VIA_SPINE, Fabric
-from .paths import Path
+from .paths import Path, reversed_path
 from .rings import ring_hops, ring_relays, rings_of
 from .unit import Unit
 from .wiring import CORE_DOWN, CORE_UP, FABRIC_CHANNELS_PER_RAIL, LEAF_DOWN, LEAF_UP
@@ -226,6 +226,13 @@ def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) ->
         _add_hop(loads, receiver, distance)
     else:
         loads.add_inside(sender.endpoints[0], receiver.endpoints[0], 1.0)
+    return loads.stencil()
+
+
+def host_stencil(side: Side, is_outbound: bool, fabric: Fabric) -> Stencil:
+    """For each byte copied between a GPU and the memory of its nearest CPU."""
+    loads, path = _Loads(side, fabric), side.paths.path_to_memory(side.gpus[0])
+    loads.add(path if is_outbound else path and reversed_path(path), 1.0)
     return loads.stencil()
 
 

@@ -1,16 +1,39 @@
 """The [job] and [placement] tables of a scenario, and a job with its defaults filled in."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
 from ..core.errors import ShardscopeError, quoted
 from ..core.records import Count, Index, Record, Share
+from ..core.terms import Num, minimum, where
+from ..hardware.constants import Module
 
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 KvPrecision = Literal["fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 ScheduleName = Literal["1f1b", "gpipe", "zb-1p", "zb-2p", "zb-v", "dualpipe"]
+FrameworkName = Literal["megatron", "deepspeed", "torchtitan", "fsdp", "transformers", "nanotron"]
+Feature = Literal[
+    "fused_loss",
+    "chunked_loss",
+    "compiled",
+    "unfused_norm",
+    "tp_overlap",
+    "ep_overlap",
+    "part_graph",
+    "full_graph",
+    "fused_experts",
+    "fp8_attention",
+    "mxfp8",
+    "balanced",
+    "mtp",
+    "step_in_backward",
+]
+Finetune = Literal["full", "lora", "qlora"]
+LoraTarget = Literal["q", "k", "v", "o", "gate", "up", "down"]
+OptimizerName = Literal["adam", "adam-bf16", "adam-8bit", "muon"]
+Offloaded = Literal["weights", "optimizer", "activations"]
 AXES = ("tp", "cp", "ep", "dp", "pp")
 MEGATRON_ORDER = "-".join(AXES)
 
@@ -34,9 +57,18 @@ class Job(Record, frozen=True):
     precision: Precision | None = None
     recompute: Literal["none", "selective", "full"] = "none"
     recompute_share: Share = 1.0  # of the layers, under full recomputation
+    recompute_modules: tuple[Module, ...] = ()  # under selective recomputation; by default the framework's
     sequence_parallel: bool | None = None
     flash_attention: bool | None = None
     stack: Literal["classic", "standard", "tuned"] = "standard"
+    framework: FrameworkName | None = None
+    features: tuple[Feature, ...] = ()
+    finetune: Finetune = "full"
+    lora_rank: Annotated[int, Meta(ge=1, le=4096)] = 16
+    lora_targets: Annotated[tuple[LoraTarget, ...], Meta(min_length=1)] = get_args(LoraTarget)
+    optimizer: OptimizerName = "adam"
+    offload: tuple[Offloaded, ...] = ()
+    dispatcher: Literal["alltoall", "deepep", "hybridep"] = "alltoall"
     schedule: ScheduleName = "1f1b"
     layers_per_stage: tuple[Index, ...] = ()
     rank_order: str = MEGATRON_ORDER
@@ -92,6 +124,14 @@ class ParallelConfig:
     seq_len: int = 1
     recomputed_share: float = 0  # of the layers, recomputed whole
     recomputes_selectively: bool = False
+    recompute_modules: tuple[Module, ...] = ()
+    finetune: Finetune = "full"
+    lora_rank: int = 0
+    lora_targets: tuple[LoraTarget, ...] = ()
+    optimizer: OptimizerName = "adam"
+    offload: tuple[Offloaded, ...] = ()
+    mtp_layers: int = 0
+    sends_tokens_once: bool = False  # to each rank and each box, however many of their experts a token chose
     sequence_parallel: bool = False
     flash_attention: bool = True
     schedule: ScheduleName = "1f1b"
@@ -109,6 +149,22 @@ class ParallelConfig:
     def sequence_shards(self) -> int:
         """Into how many parts the tokens are cut between a layer's matrices."""
         return self.tp if self.sequence_parallel else 1
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether only adapters are trained."""
+        return self.finetune != "full"
+
+    @property
+    def sharding(self) -> Num:
+        """The ZeRO stage that is in force. A pipeline keeps whole weights and gradients until the step's end, since
+        gathering them for every micro-batch would stall it (torch.distributed.pipelining does so with FSDP)."""
+        return where(self.pp > 1, minimum(self.zero, 1), self.zero)
+
+    @property
+    def usual_ends(self) -> tuple[int, int]:
+        """The layers that the first and last stages give up: for each further token predicted, a layer and a head."""
+        return 0, 2 * self.mtp_layers
 
     @property
     def expert_dp(self) -> int:

@@ -18,7 +18,13 @@ TRAINING_ONLY = (
     "zero_group",
     "recompute",
     "recompute_share",
+    "recompute_modules",
     "schedule",
+    "finetune",
+    "lora_rank",
+    "lora_targets",
+    "optimizer",
+    "offload",
 )
 
 

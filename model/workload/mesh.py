@@ -23,6 +23,8 @@ GROUP_NOUNS = {
     "dp": "data-parallel group",
     "replica": "replica group",
     "expert_dp": "expert data-parallel group",
+    "to_host": "upload to the host",
+    "from_host": "download from the host",
 }
 
 
@@ -83,6 +85,8 @@ class RankMesh:
             case "mirror":  # DualPipe has each stage's weights on the stage at the other end too
                 half = self.pp // 2
                 return np.stack([self.dense[:half].ravel(), self.dense[::-1][:half].ravel()], axis=1)
+            case "to_host" | "from_host":
+                return np.arange(self.ranks)[:, None]
             case "pipeline":
                 return along(self.dense, 0)
             case _:

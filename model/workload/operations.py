@@ -3,8 +3,11 @@
 from typing import Literal, NamedTuple
 
 from ..core.terms import Num, let
+from ..hardware.constants import Module
+from .job import LoraTarget
 
 Phase = Literal["training", "prefill", "decode"]
+Targets = tuple[tuple[LoraTarget, Num], ...]  # the projections that a matrix fuses, by LoRA's names, and their columns
 
 
 class MicroBatch(NamedTuple):
@@ -16,6 +19,10 @@ class MicroBatch(NamedTuple):
     context: Num  # the tokens of a whole sequence; in a decode step, those in its cache
     element_bytes: Num = 2  # of an activation
     uses_dropout: bool = False
+    input_bytes: Num = 2  # of an element that a matrix saves for its gradient, which may be quantized
+    fuses_norms: bool = True
+    fuses_activations: bool = True
+    copies_attention: bool = False  # whether keys, values and the output are copied to change their layout
 
     @property
     def is_training(self) -> bool:
@@ -31,6 +38,8 @@ class Matmul(NamedTuple):
     columns: Num
     weights: Literal["layer", "experts", "head"] = "layer"  # each may have a number format of its own
     copies: Num = 1
+    targets: Targets = ()
+    module: Module | None = None  # by which it can be recomputed
 
     @property
     def flops(self) -> Num:
@@ -46,6 +55,7 @@ class DotProductAttention(NamedTuple):
     kv_elements: Num  # for each token
     heads_per_kv: Num = 1
     has_one_key: bool = False  # all heads share it, so that they fill a tensor core even for one query
+    module: Module | None = "core_attn"
 
     @property
     def flops(self) -> Num:
@@ -60,6 +70,7 @@ class MemoryPass(NamedTuple):
     name: str
     elements: Num
     kind: Literal["elementwise", "experts", "routing", "loss"] = "elementwise"
+    module: Module | None = None
 
     @property
     def flops(self) -> Num:

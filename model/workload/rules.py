@@ -1,9 +1,9 @@
 """Why a job cannot run on a model, and what is merely unwise."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ..core.units import plural
+from .frameworks import framework, has_a_short_round
 from .job import Job, ParallelConfig
 from .model_config import ModelConfig
 from .schedules import SCHEDULES
@@ -70,12 +70,6 @@ def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
         yield f"{job.precision} is for serving; train in fp32, tf32, fp16, bf16, fp8 or fp4."
 
 
-def has_a_short_round(layout: ParallelConfig) -> Any:
-    """Interleaving works in rounds of PP micro-batches."""
-    is_interleaved = (layout.vpp > 1) & (SCHEDULES[layout.schedule].fixed_vpp is None)
-    return is_interleaved & (layout.num_microbatches % layout.pp > 0)
-
-
 def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     if model.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
         parts = f"{layout.pp} stages" + (f" × {layout.vpp} chunks" if layout.vpp > 1 else "")
@@ -102,3 +96,18 @@ def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
         yield "2:4 sparsity applies to serving only."
     if job.is_serving and job.cp > 1:
         yield "Context parallelism applies to training only."
+    if not job.is_serving:
+        yield from _training_warnings(model, job, layout)
+
+
+def _training_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
+    if job.framework:
+        yield from framework(job.framework).objections(layout)
+    if layout.sharding < layout.zero and layout.zero_group > 1:
+        yield f"A pipeline holds whole weights and gradients through the step, so ZeRO-{job.zero} saves what ZeRO-1 does."
+    if job.recompute_modules and job.recompute != "selective":
+        yield "recompute_modules has no effect unless recompute is selective."
+    if "step_in_backward" in job.features and layout.num_microbatches > 1:
+        yield f"An update inside the backward pass cannot add up {layout.num_microbatches} micro-batches."
+    if layout.ep > 1 and job.expert_imbalance == 1 and "balanced" not in job.features:
+        yield "Tokens are taken to spread evenly over the experts. Real routing is slower by the busiest GPU's excess."

@@ -35,7 +35,7 @@ class Shards:
 
     @cached_property
     def layers_per_stage(self) -> tuple[int, ...]:
-        return self.job.layers_per_stage or even_split(self.model.layers, self.layout.pp)
+        return self.job.layers_per_stage or even_split(self.model.layers, self.layout.pp, self.layout.usual_ends)
 
     @cached_property
     def partition(self) -> Partition:

@@ -1,7 +1,7 @@
 """Which layers each pipeline stage holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -35,11 +35,27 @@ class Stages:
         return Stages(change(self.index), blocks, change(self.embeddings), change(self.heads), change(self.sends))
 
 
-def even_split(layers: int, stages: int) -> tuple[int, ...]:
-    """Layers left over go to the middle stages: the last has the logits to compute and the first the most to store."""
-    first_served = [*range(1, stages - 1), 0, stages - 1]
-    extra = set(first_served[: layers % stages])
-    return tuple(layers // stages + (stage in extra) for stage in range(stages))
+def with_prediction_layers(model: ModelConfig, stages: Stages, count: int) -> Stages:
+    """Multi-token prediction puts more layers, like the last one, beside the head (arXiv:2412.19437, section 2.2)."""
+    if not count:
+        return stages
+    last = next(block for block, is_block in blocks_of(model).items() if is_block[-1])
+    return replace(stages, blocks=stages.blocks | {last: stages.blocks[last] + count * stages.heads})
+
+
+def even_split(layers: int, stages: int, ends: tuple[int, int] = (0, 0)) -> tuple[int, ...]:
+    """Layers left over go to the middle stages: the last has the logits to compute and the first the most to store.
+
+    `ends` is how many layers the embedding and the head each count as, as far as their stages have any to give up.
+    """
+    slots, first_served = layers + sum(ends), [*range(1, stages - 1), 0, stages - 1]
+    extra = set(first_served[: slots % stages])
+    split = [slots // stages + (stage in extra) for stage in range(stages)]
+    split[0] -= ends[0]
+    split[-1] -= ends[1]
+    if min(split) < 0:
+        return even_split(layers, stages, (max(ends[0] - 1, 0), max(ends[1] - 1, 0)))
+    return tuple(split)
 
 
 class Partition:

@@ -8,15 +8,16 @@ import numpy as np
 from ...core.arrays import Floats
 from ...core.caching import cached_on_owner
 from ...core.terms import Num
-from ...cost.compute import Work, optimizer_s, stage_work
+from ...cost.compute import Work, stage_work
 from ...cost.exchange import Exchange, When
-from ...cost.inputs import inputs_on
+from ...cost.inputs import inputs_on, nccl_for, stack_of
 from ...cost.memory import serving_memory, training_memory
+from ...cost.optimizer import optimizer_s
 from ...cost.serving import decode_step, latency
 from ...cost.site import Times, by_cause, exchanges_of
 from ...cost.training import trained_tokens_per_s, training_step
 from ...hardware.constants import StackChanges, fitted_constants
-from ...network.algorithms import collective_time_s, nccl_on, pattern_of
+from ...network.algorithms import collective_time_s
 from ...network.contention import GroupTopology
 from ...workload.defaults import default_expert_tp
 from ...workload.operations import Phase
@@ -40,11 +41,11 @@ class _EstimatedSite:
         self._space = space
         staged, stages, self._repeats, self._starts = space.by_stage(rows)
         constants, gpu = fitted_constants(), space.cluster.gpu_kinds[gpu_kind]
-        stack = constants.stack(space.job.stack, changes)
+        stack = stack_of(space.job, changes, constants)
         self.by_stage = inputs_on(gpu, space.model, space.job, space.layout_of(staged), stages, stack, constants)
         self.inputs = self.by_stage._replace(job=space.layout_of(rows))
         self._fill = staged["fill"]
-        self._nccl = nccl_on(space.cluster, constants, space.job.is_serving)
+        self._nccl = nccl_for(space.cluster, space.model, space.job, constants)
         self._topologies: dict[str, GroupTopology] = {}
 
     def work(self, phase: Phase) -> Work:
@@ -58,7 +59,7 @@ class _EstimatedSite:
         space, layout = self._space, self.by_stage.job
         if each.groups not in self._topologies:
             size, stride = group_shape(each.groups, layout, space.job.rank_order)
-            pattern, both_ways = pattern_of(each.operation), not space.job.is_serving
+            pattern, both_ways = each.pattern, not space.job.is_serving
             ranks = np.asarray(layout.ranks)
             found = estimated_topology(space.cluster, pattern, size, stride, ranks, self._fill, both_ways)
             self._topologies[each.groups] = found

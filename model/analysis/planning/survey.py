@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from ...core.arrays import Flags, Floats, Ints
 from ...core.progress import Progress
+from ...cost.inputs import stack_of
 from ...cost.precision import rates_for
 from ...hardware.constants import StackChanges, fitted_constants
 from ...scenario.records import Scenario
+from ...workload.frameworks import framework
 from ...workload.job import Placement
-from ...workload.megatron_rules import megatron_refuses
 from ...workload.totals import total_parameters, training_flops_per_token
 from .candidates import GRID_KEYS, Columns, Space, batches_after, select
 from .estimates import estimate
@@ -96,7 +97,7 @@ class Survey:
         space, constants = self._space, fitted_constants()
         model, layout, pp = space.model, space.layout, grids["pp"]
         rates = [
-            rates_for(gpu, model, space.job, constants.stack(space.job.stack, self._changes), constants)
+            rates_for(gpu, model, space.job, stack_of(space.job, self._changes, constants), constants)
             for gpu in space.cluster.gpu_kinds
         ]
         per_replica = grids["tp"] * grids["cp"] * pp
@@ -118,7 +119,9 @@ class Survey:
         capacity = rows.pop("capacity")
         figures = estimate(self._space, rows, self._changes, gpu_kind)
         space, shape = self._space, figures.time_s.shape
-        suits_megatron = np.broadcast_to(space.job.is_serving or ~megatron_refuses(space.layout_of(rows)), shape)
+        suits_megatron = np.broadcast_to(
+            space.job.is_serving or framework("megatron").runs(space.layout_of(rows)), shape
+        )
         zero, recompute, row = (space.is_distinct(rows) & (suits_megatron | (not space.megatron_only))).nonzero()
         columns: dict[str, Any] = {key: values[zero, recompute, row] for key, values in figures._asdict().items()}
         columns |= select(rows, row) | {

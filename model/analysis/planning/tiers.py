@@ -26,6 +26,8 @@ def group_shape(kind: str, layout: ParallelConfig, rank_order: str) -> tuple[Int
         )
     if kind in ("tied", "mirror"):
         return 2 * ones, strides["pp"] * np.maximum(layout.pp - 1, 1)
+    if kind in ("to_host", "from_host"):
+        return ones, ones
     axis = kind.removeprefix("expert_")
     return ones * sizes[axis], strides[axis]
 
@@ -42,6 +44,9 @@ def estimated_topology(
     cluster: Cluster, pattern: Pattern, size: Ints, stride: Ints, ranks: Ints, fill: Ints, both_ways: bool
 ) -> GroupTopology:
     """Of the worst group, with NVLink inside a unit and the member's share of the NICs between units."""
+    if pattern in ("to_host", "from_host"):
+        counts, which = np.unique(np.minimum(ranks, fill), return_inverse=True)
+        return GroupTopology(*np.array([_routed_in_a_box(cluster, pattern, 1, 1, n) for n in counts.tolist()])[which].T)
     wiring, fabric, unit = cluster.wiring, cluster.fabric, cluster.wiring.kinds[0]
     rates = unit.healthy_bytes_per_s
     port_rate = max(

@@ -10,7 +10,7 @@ from ...core.progress import Progress, part_of, unwatched
 from ...core.units import gib_text, number_text, plural, seconds_text, share_text
 from ...engine.report import Report
 from ...scenario.records import Scenario
-from ...workload.megatron_rules import megatron_refuses
+from ...workload.frameworks import framework
 from ...workload.rules import job_problems
 from ..inspection.sections import Table
 
@@ -21,7 +21,7 @@ _TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "recompute":
 
 def _suits_megatron(report: Report) -> bool:
     assert report.shards
-    return not megatron_refuses(report.shards.layout)
+    return bool(framework("megatron").runs(report.shards.layout))
 
 
 class Plan:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...core.terms import Num, let, maximum, minimum
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
-from ..operations import DotProductAttention, Matmul, MicroBatch, Op, Phase
+from ..operations import DotProductAttention, MicroBatch, Op, Phase
 from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 
 
@@ -19,12 +19,17 @@ def keys_per_query(model: ModelConfig, batch: MicroBatch, is_windowed: bool) -> 
     return let("keys per query in a window", window - window * window / (2 * batch.context))
 
 
-def score_bytes(model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Num:
+def _score_bytes(model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Num:
     """Korthikanti's 5·a·s²·b: the softmax's output, and dropout's mask and result. Flash attention keeps none."""
     if job.flash_attention:
         return 0
     each_bytes = 2 * batch.element_bytes + 1 if batch.uses_dropout else batch.element_bytes
     return let("attention scores", each_bytes * model.heads / job.tp * batch.tokens * batch.context, "bytes")
+
+
+def saved_with_scores(model: ModelConfig, job: ParallelConfig, batch: MicroBatch, saved_bytes: Num) -> Saved:
+    scores = _score_bytes(model, job, batch)
+    return Saved(let("saved by attention", saved_bytes, "bytes") + scores, (("core_attn", scores),))
 
 
 def shared_attention_parameters(model: ModelConfig, job: ParallelConfig, matrices: list[Matrix]) -> Num:
@@ -52,9 +57,12 @@ def _kv_elements(model: ModelConfig, job: ParallelConfig) -> Num:
 
 def _matrices(model: ModelConfig, job: ParallelConfig) -> list[Matrix]:
     query_width = model.heads / job.tp * model.head_dim
+    kv_width = _kv_elements(model, job)
     return [
-        Matrix("QKV", model.hidden, query_width + _kv_elements(model, job)),
-        Matrix("attention output", query_width, model.hidden),
+        Matrix(
+            "QKV", model.hidden, query_width + kv_width, (("q", query_width), ("k", kv_width / 2), ("v", kv_width / 2))
+        ),
+        Matrix("attention output", query_width, model.hidden, (("o", model.hidden),)),
     ]
 
 
@@ -76,12 +84,12 @@ class Attention(Layer):
             kv_elements=_kv_elements(model, job),
             heads_per_kv=heads / _kv_heads(model, job),
         )
-        return [*(Matmul(m.name, batch.tokens, m.rows, m.columns) for m in _matrices(model, job)), attention]
+        return [*(matrix.applied_to(batch.tokens) for matrix in _matrices(model, job)), attention]
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
-        queries_and_outputs = 2 * model.heads / job.tp * model.head_dim
-        saved = batch.element_bytes * batch.tokens * (queries_and_outputs + _kv_elements(model, job))
-        return Saved(let("saved by attention", saved, "bytes"), score_bytes(model, job, batch))
+        query_width, copies = model.heads / job.tp * model.head_dim, 2 if batch.copies_attention else 1
+        elements = query_width + copies * (_kv_elements(model, job) + query_width)  # Q; then K, V and the output
+        return saved_with_scores(model, job, batch, batch.element_bytes * batch.tokens * elements)
 
     def syncs(self, model: ModelConfig, job: ParallelConfig, phase: Phase) -> Syncs:
         return Syncs(tensor_reductions=1, kv_elements=_kv_elements(model, job))

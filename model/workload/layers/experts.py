@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from ...core.terms import Num, let, where
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
-from ..operations import Matmul, MemoryPass, MicroBatch, Op, Phase
+from ..operations import MemoryPass, MicroBatch, Op, Phase
 from .layer import Layer, Parameters, Saved, Syncs
-from .mlp import activation_elements, mlp_matrices, mlp_operations, mlp_parameters
+from .mlp import activation_elements, mlp_matrices, mlp_operations, mlp_parameters, saved_by_activation
 
 
 def routed_tokens(model: ModelConfig, job: ParallelConfig, tokens: Num) -> Num:
@@ -32,6 +32,7 @@ def _shared_width(model: ModelConfig, job: ParallelConfig) -> Num:
 @dataclass(frozen=True)
 class Experts(Layer):
     has_experts = True
+    module = "moe"
 
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
         has_bias = model.router_bias or model.biases == "all"
@@ -46,21 +47,24 @@ class Experts(Layer):
             operations += mlp_operations(model, "shared experts", _shared_width(model, job), batch)
         tokens, width = routed_tokens(model, job, batch.tokens), model.expert_ffn / job.expert_tp
         copies = _experts_at_work(model, job, batch)
-        operations += [
-            Matmul(m.name, tokens, m.rows, m.columns, "experts", copies) for m in mlp_matrices(model, "experts", width)
-        ]
+        for matrix in mlp_matrices(model, "experts", width):
+            operations.append(matrix.applied_to(tokens)._replace(weights="experts", copies=copies))
         if batch.is_training:
-            operations.append(MemoryPass("expert activation", activation_elements(model, tokens, width), "experts"))
+            activation = activation_elements(model, batch, tokens, width)
+            operations.append(MemoryPass("expert activation", activation, "experts", "moe_act"))
             operations.append(MemoryPass("token routing", tokens * model.hidden, "routing"))
         return operations
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         tokens = routed_tokens(model, job, batch.tokens)
-        shared = activation_elements(model, batch.tokens, _shared_width(model, job))
-        routed = activation_elements(model, tokens, model.expert_ffn / job.expert_tp)
-        dispatched = 2 * tokens * model.hidden  # each copy of a token, and its result
-        saved = let("saved by the experts", batch.element_bytes * (shared + routed + dispatched), "bytes")
-        return Saved(saved, workspace=saved)
+        shared = sum(saved_by_activation(model, batch, batch.tokens, _shared_width(model, job)))
+        inputs, output = saved_by_activation(model, batch, tokens, model.expert_ffn / job.expert_tp)
+        # The router's weight is applied with the activation, so that an expert's result need not be kept.
+        saved = let(
+            "saved by the experts", shared + inputs + output + batch.input_bytes * tokens * model.hidden, "bytes"
+        )
+        in_transit = let("copies of tokens in transit", 2 * batch.element_bytes * tokens * model.hidden, "bytes")
+        return Saved(saved, (("moe_act", output),), workspace=shared + inputs + output + in_transit)
 
     def syncs(self, model: ModelConfig, job: ParallelConfig, phase: Phase) -> Syncs:
         if phase == "training":

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from ...core.terms import Num, let, minimum
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
-from ..operations import DotProductAttention, Matmul, MicroBatch, Op, Phase
-from .attention import keys_per_query, score_bytes, shared_attention_parameters
+from ..operations import DotProductAttention, MicroBatch, Op, Phase, Targets
+from .attention import keys_per_query, saved_with_scores, shared_attention_parameters
 from .layer import Layer, Matrix, Parameters, Saved, Syncs
 
 
@@ -17,11 +17,16 @@ def _latent_elements(model: ModelConfig) -> Num:
 
 def _matrices(model: ModelConfig, job: ParallelConfig) -> list[Matrix]:
     heads = model.heads / job.tp
+    query_width, kv_width = heads * (model.qk_nope + model.qk_rope), heads * (model.qk_nope + model.v_head_dim)
+    # The projection into the latent counts as LoRA's k, and that out of it as its v.
+    down: Targets = (("k", _latent_elements(model)),)
+    if model.q_lora_rank:
+        down += (("q", model.q_lora_rank),)
     return [
-        Matrix("latent down", model.hidden, model.q_lora_rank + _latent_elements(model)),
-        Matrix("query up", model.q_lora_rank or model.hidden, heads * (model.qk_nope + model.qk_rope)),
-        Matrix("KV up", model.kv_lora_rank, heads * (model.qk_nope + model.v_head_dim)),
-        Matrix("attention output", heads * model.v_head_dim, model.hidden),
+        Matrix("latent down", model.hidden, model.q_lora_rank + _latent_elements(model), down),
+        Matrix("query up", model.q_lora_rank or model.hidden, query_width, (("q", query_width),), "mla_up_proj"),
+        Matrix("KV up", model.kv_lora_rank, kv_width, (("v", kv_width),), "mla_up_proj"),
+        Matrix("attention output", heads * model.v_head_dim, model.hidden, (("o", model.hidden),)),
     ]
 
 
@@ -49,17 +54,15 @@ class LatentAttention(Layer):
             kv_elements=_latent_elements(model),
             has_one_key=is_folded,
         )
-        return [
-            Matmul(down.name, down_tokens, down.rows, down.columns),
-            *(Matmul(m.name, batch.tokens, m.rows, m.columns) for m in others),
-            attention,
-        ]
+        return [down.applied_to(down_tokens), *(matrix.applied_to(batch.tokens) for matrix in others), attention]
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         latents = 2 * (model.q_lora_rank + model.kv_lora_rank) / job.sequence_shards  # before and after their norms
-        heads = 2 * model.heads / job.tp * (model.head_dim + model.v_head_dim)  # Q and K, V and the output
-        saved = let("saved by attention", batch.element_bytes * batch.tokens * (latents + heads), "bytes")
-        return Saved(saved, score_bytes(model, job, batch))
+        expanded = model.heads / job.tp * (2 * model.head_dim + model.v_head_dim)  # Q, K and V
+        output = model.heads / job.tp * model.v_head_dim
+        each_bytes = batch.element_bytes * batch.tokens
+        saved = saved_with_scores(model, job, batch, each_bytes * (latents + expanded + output))
+        return saved._replace(by_module=(*saved.by_module, ("mla_up_proj", each_bytes * expanded)))
 
     def syncs(self, model: ModelConfig, job: ParallelConfig, phase: Phase) -> Syncs:
         return Syncs(tensor_reductions=1, kv_elements=_latent_elements(model))

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
 from ...core.terms import Num
+from ...hardware.constants import Module
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
-from ..operations import MicroBatch, Op, Phase
+from ..operations import Matmul, MicroBatch, Op, Phase, Targets
 
 
 class Parameters(NamedTuple):
@@ -21,7 +22,7 @@ class Saved(NamedTuple):
     """Bytes for one micro-batch of training."""
 
     activations: Num = 0  # kept for the backward pass
-    scores: Num = 0  # kept too, unless they are recomputed selectively
+    by_module: tuple[tuple[Module, Num], ...] = ()  # the parts of that which recomputing a module saves
     workspace: Num = 0  # held only while this layer is at work
 
 
@@ -37,6 +38,7 @@ class Layer(ABC):
     """A kind of layer. It holds no size: those come from the model, which may be traced or full of arrays."""
 
     has_experts: ClassVar[bool] = False
+    module: ClassVar[Module | None] = None  # by which the whole of it can be recomputed
 
     @abstractmethod
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters: ...
@@ -60,6 +62,11 @@ class Matrix(NamedTuple):
     name: str
     rows: Num
     columns: Num
+    targets: Targets = ()
+    module: Module | None = None
+
+    def applied_to(self, tokens: Num) -> Matmul:
+        return Matmul(self.name, tokens, self.rows, self.columns, targets=self.targets, module=self.module)
 
 
 def weights_in(matrices: Iterable[Matrix]) -> Num:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from ...core.terms import Num, let
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
-from ..operations import Matmul, MemoryPass, MicroBatch, Op, Phase
+from ..operations import MemoryPass, MicroBatch, Op, Phase, Targets
 from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 
 
 def mlp_matrices(model: ModelConfig, name: str, width: Num) -> list[Matrix]:
+    up: Targets = (("gate", width), ("up", width)) if model.gated_mlp else (("up", width),)
     return [
-        Matrix(f"{name} up", model.hidden, 2 * width if model.gated_mlp else width),
-        Matrix(f"{name} down", width, model.hidden),
+        Matrix(f"{name} up", model.hidden, len(up) * width, up),
+        Matrix(f"{name} down", width, model.hidden, (("down", model.hidden),)),
     ]
 
 
@@ -22,20 +23,30 @@ def mlp_parameters(model: ModelConfig, width: Num) -> Num:
     return weights_in(matrices) + biases
 
 
-def activation_elements(model: ModelConfig, tokens: Num, width: Num) -> Num:
-    """The activation's input and output, and the gate if there is one. Training both moves and saves these."""
-    return (3 if model.gated_mlp else 2) * tokens * width
+def activation_elements(model: ModelConfig, batch: MicroBatch, tokens: Num, width: Num) -> Num:
+    """Read and written: the activation's input and output, and the gate. Unfused, the product is a second kernel."""
+    if not model.gated_mlp:
+        return 2 * tokens * width
+    return (3 if batch.fuses_activations else 5) * tokens * width
+
+
+def saved_by_activation(model: ModelConfig, batch: MicroBatch, tokens: Num, width: Num) -> tuple[Num, Num]:
+    """Bytes of its inputs, and of its output. Unfused, a gate keeps the activation's result beside its two inputs."""
+    inputs = (2 if batch.fuses_activations else 3) if model.gated_mlp else 1
+    return inputs * batch.element_bytes * tokens * width, batch.input_bytes * tokens * width
 
 
 def mlp_operations(model: ModelConfig, name: str, width: Num, batch: MicroBatch) -> list[Op]:
-    operations: list[Op] = [Matmul(m.name, batch.tokens, m.rows, m.columns) for m in mlp_matrices(model, name, width)]
+    operations: list[Op] = [matrix.applied_to(batch.tokens) for matrix in mlp_matrices(model, name, width)]
     if batch.is_training:  # serving fuses it into the products
-        operations.append(MemoryPass(f"{name} activation", activation_elements(model, batch.tokens, width)))
+        operations.append(MemoryPass(f"{name} activation", activation_elements(model, batch, batch.tokens, width)))
     return operations
 
 
 @dataclass(frozen=True)
 class Mlp(Layer):
+    module = "mlp"
+
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
         return Parameters(let("MLP parameters", mlp_parameters(model, model.ffn / job.tp)))
 
@@ -43,8 +54,9 @@ class Mlp(Layer):
         return mlp_operations(model, "MLP", model.ffn / job.tp, batch)
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
-        elements = activation_elements(model, batch.tokens, model.ffn / job.tp)
-        saved = let("saved by an MLP", batch.element_bytes * elements, "bytes")
+        saved = let(
+            "saved by an MLP", sum(saved_by_activation(model, batch, batch.tokens, model.ffn / job.tp)), "bytes"
+        )
         return Saved(saved, workspace=saved)  # the gradients of the same tensors
 
     def syncs(self, model: ModelConfig, job: ParallelConfig, phase: Phase) -> Syncs:
