@@ -128,6 +128,11 @@ def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[.
     return apply
 
 
+def _norm6(first: Any, second: Any) -> Any:
+    first, second = first * first * first, second * second * second
+    return (first * first + second * second) ** (1 / 6)
+
+
 maximum = _function("max", np.maximum, max)
 minimum = _function("min", np.minimum, min)
 sqrt = _function("√", np.sqrt, math.sqrt)
@@ -136,6 +141,7 @@ log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
 # Smooth maxima, for two limits that partly overlap. They have no corner, so figures do not jump during a drag.
 norm2 = _function("2-norm", lambda first, second: np.sqrt(first * first + second * second), math.hypot)
 norm3 = _function("3-norm", lambda a, b: np.cbrt(a * a * a + b * b * b), lambda a, b: math.cbrt(a**3 + b**3))
+norm6 = _function("6-norm", _norm6, _norm6)
 
 
 def where(condition: Any, if_true: Num, if_false: Num) -> Num:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, log2, norm2, norm3, sqrt
+from ..core.terms import Num, let, log2, norm2, norm3, norm6, sqrt
 from ..workload.layers import Block
 from ..workload.layers.embedding import Head
 from ..workload.layers.layer import Layer
@@ -107,16 +107,21 @@ def _with_the_host_s(inputs: Inputs, block: Block, gpu_s: Num) -> Num:
     """The CPU launches kernels ahead of the GPU, so a layer takes about the longer of their two times."""
     job, stack, kernels, name = inputs.job, inputs.stack, inputs.kernels, block.name
     share = (1 - stack.graphed_share) * (_PASSES + job.recomputed_share) / _PASSES
-    collectives = 1 + kernels.collective_launches * log2(job.tp)
-    launch_s = let(f"{name} launches", stack.launch_ms / 1000 * collectives * share, "s")
+    launch_s = let(f"{name} launches", stack.launch_ms / 1000 * share, "s")
     note = "A layer takes a smooth maximum of the GPU's time and the CPU's time to launch its kernels."
-    block_s = norm3(gpu_s, launch_s)
+    block_s = norm6(gpu_s, launch_s)
     if block.has_experts:  # the CPU must wait to learn each expert's tokens, so less of its time is hidden
         launches = 1 + kernels.launches_per_expert * inputs.model.experts / job.ep
         block_s = norm2(
             block_s, let("the host's work for experts", stack.expert_launch_ms / 1000 * launches * share, "s")
         )
     return let(name, block_s, "s", note)
+
+
+def _between_passes_s(inputs: Inputs) -> Num:
+    """The GPU idles while the CPU fetches a batch, waits for a neighbouring stage, or starts a backward pass."""
+    stack = inputs.stack
+    return let("the host between passes", (1 - stack.graphed_share) * stack.microbatch_ms / 1000, "s")
 
 
 def _trained_head_s(inputs: Inputs, kernels: dict[Layer, list[Kernel]]) -> Num:
@@ -134,15 +139,14 @@ def _training_work(inputs: Inputs) -> Work:
     # The expected maximum of n normal draws lies about √(2 ln n) deviations above their mean.
     note = "Replicas never run at quite the same speed, and a step waits for the slowest."
     spread = inputs.kernels.replica_spread * sqrt(_TWO_LN_2 * log2(inputs.job.dp))
-    total_s = (layers_s + stage.heads * _trained_head_s(inputs, kernels)) * let(
-        "slowest replica", 1 + spread, note=note
-    )
+    pace = let("slowest replica", 1 + spread, note=note)
+    total_s = (layers_s + stage.heads * _trained_head_s(inputs, kernels)) * pace / copies + _between_passes_s(inputs)
 
     def all_passes_s(name: str, of_block: Callable[[Block], Num]) -> Num:
         return let(name, _PASSES * over_the_blocks(stage, of_block) / copies, "s")
 
     return Work(
-        let("compute for a micro-batch", total_s / copies, "s"),
+        let("compute for a micro-batch", total_s, "s"),
         all_passes_s("dense work", lambda block: forward[block].dense_s),
         all_passes_s("attention's work", lambda block: forward[block].attention_s),
         all_passes_s("the experts' work", lambda block: forward[block].experts_s),

@@ -23,7 +23,9 @@ from .parameters import Held, owned, parameters_held, parameters_trained, weight
 from .roofline import served_weight_bytes
 
 _LAYERS_AT_HAND = 2  # of what is gathered or fetched layer by layer: the one at work, and the next
-_OVERLAP_BUFFERS = 12  # Transformer Engine's, for tensor traffic: each holds all the tokens of a micro-batch
+# Each of these holds all the tokens of a micro-batch, however many tensor ranks there are.
+_TENSOR_BUFFERS = 3  # a layer's whole input, that input's gradient, and its output before the sum
+_OVERLAP_BUFFERS = 12  # Transformer Engine's, where it overlaps that traffic
 _PREFILL_CHUNK_TOKENS = 8192
 
 
@@ -71,10 +73,11 @@ def _gradients(inputs: Inputs, trained: Held) -> tuple[Num, Num, Num]:
     stored = (1 - has_gradients_on_host(inputs)) * gradient_bytes(inputs) * owned(inputs, trained, 2)
     stored = stored + stack.gradient_copy_bytes * (trained.dense + trained.in_experts)
     if stack.transformer_engine:  # it keeps a placeholder for the gradient of each shape of matrix
-        stored = stored + (job.sharding < 2) * width * minimum(
-            layer, trained.in_layers / maximum(inputs.stage.layers_held, 1)
-        )
-    stored = let("stored gradients", stored, "bytes")
+        stored = stored + (job.sharding < 2) * width * trained.in_layers / maximum(inputs.stage.layers_held, 1)
+    buckets = let("buckets for gradients", (job.dp * job.cp > 1) * (job.zero > 0) * stack.bucket_gib * GIB, "bytes")
+    stored = let(
+        "stored gradients", stored + minimum(buckets, 2 * width * (trained.dense + trained.in_experts)), "bytes"
+    )
     are_kept = (job.num_microbatches > 1) | ((job.zero < 3) & stack.keeps_gradients)
     return stored, are_kept * stored, let("gradients not yet reduced", unreduced, "bytes")
 
@@ -83,9 +86,10 @@ def _stored_activations(inputs: Inputs, each: Activations, in_flight: Num) -> tu
     """Those of one micro-batch; and those of the others in flight, with the buffers for traffic."""
     job, stack, own = inputs.job, inputs.stack, each.stored
     buffers = let("pipeline buffers", (job.pp > 1) * in_flight * each.boundary, "bytes")  # outputs are freed once sent
+    count = _TENSOR_BUFFERS
     if stack.transformer_engine and job.sequence_parallel:
-        overlap_buffers = (stack.tp_overlap > 0) * (job.tp > 1) * _OVERLAP_BUFFERS * job.tp * each.boundary
-        buffers = buffers + let("buffers for overlapping tensor traffic", overlap_buffers, "bytes")
+        count = where(stack.tp_overlap > 0, _OVERLAP_BUFFERS, count)
+    buffers = buffers + let("tensor buffers", (job.tp > 1) * count * job.sequence_shards * each.boundary, "bytes")
     if "activations" in job.offload:
         return own * minimum(_LAYERS_AT_HAND / maximum(inputs.stage.layers_held, 1), 1), buffers
     return own, (in_flight - 1) * own + buffers

@@ -122,6 +122,5 @@ def _overhead(timing: Timing, critical: CriticalStage, cause: str, where: str, c
     text = f"{program.shards.group_name(kind, group)} {link.way}, and its traffic takes {cost}."
     place = f"the NVLinks of {link.place}" if link.is_switched else link.place
     where = element_name(cluster.wiring, link.element)
-    return Bottleneck(
-        cause, where, text, subject=f"{cause if cause == 'offload' else cause.upper()} traffic on {place}"
-    )
+    noun = cause if cause == "offload" else cause.upper()
+    return Bottleneck(cause, where, text, subject=f"{noun} traffic on {place}")

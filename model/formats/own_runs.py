@@ -20,7 +20,8 @@ _COLLECTIVE_COLUMNS = ("op", "bytes", "algorithm", "time_us")
 COLUMNS: dict[str, Any] = (
     JOB_KEYS
     | dict.fromkeys((*_LABELS, "system", "model", "op", "algorithm", "memory_kind", "verdict"), kinds.StrType())
-    | dict.fromkeys(("gpus", "gpus_per_unit", "bytes"), kinds.IntType())
+    | dict.fromkeys(("gpu", "fabric", "memory_rank"), kinds.StrType())
+    | dict.fromkeys(("gpus", "gpus_per_unit", "bytes", "nics", "nic_gbps"), kinds.IntType())
     | dict.fromkeys((*FIGURES, "device_memory_gb"), kinds.FloatType())
     | {"reported_only": kinds.BoolType()}
 )
@@ -152,8 +153,8 @@ def _check_job(row: Row) -> list[str]:
         _require(row, ("input_len",), f"{of_serving[0] if of_serving else 'kind'} makes it a serving run, which")
         remarks += _unused(row, TRAINING_ONLY, "in serving")
     if "peak_memory_gib" not in row:
-        remarks += _unused(row, ["memory_kind"], "without peak_memory_gib")
-    if "verdict" not in row:
+        remarks += _unused(row, ["memory_kind", "memory_rank"], "without peak_memory_gib")
+    if "verdict" not in row and "step_time_s" not in row:
         remarks += _unused(row, ["device_memory_gb"], "without a verdict")
     return remarks + [f"{column} is 0, and is not used." for column in FIGURES if row.get(column) == 0]
 

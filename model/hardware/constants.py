@@ -44,6 +44,7 @@ class Stack(Record, frozen=True):
     # The host
     launch_ms: Amount
     expert_launch_ms: Amount
+    microbatch_ms: Amount
     graphed_share: Share
     # Traffic. An overlap is the share of it that can run beside compute.
     tp_overlap: Share
@@ -64,6 +65,7 @@ class Stack(Record, frozen=True):
     keeps_gradients: bool
     updates_in_backward: bool
     update_copies: Amount
+    bucket_gib: Amount
     fp8_cache_bytes: Amount
     transformer_engine: bool
     dropout: bool
@@ -101,7 +103,6 @@ class Kernels(Record, frozen=True):
     score_bytes: Positive
     expert_efficiency: Positive
     launches_per_expert: Amount
-    collective_launches: Amount
     routing_bytes: Positive
     host_update_GBps: Positive
     low_precision_efficiency: Positive

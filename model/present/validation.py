@@ -27,12 +27,12 @@ def file_notes(predictions: list[Prediction]) -> list[str]:
 
 def verdict_line(predictions: list[Prediction]) -> str:
     """What stands beneath the errors: how the memory verdicts fared, and then the notes on the file."""
-    count = sum(prediction.measurement.figure == "verdict" for prediction in predictions)
+    count = sum(prediction.fits is not None for prediction in predictions)
     false_fits, false_alarms = wrong_verdicts(predictions)
     lines = [f"Note: {note}" for note in file_notes(predictions)]
     if count:
         wrong = f"{len(false_fits)} wrongly say fits and {len(false_alarms)} wrongly say does not fit"
-        lines.insert(0, f"Of {count} memory verdicts, {wrong}.")
+        lines.insert(0, f"Of {count:,} memory verdicts, timed runs included, {wrong}.")
     return "\n".join(lines)
 
 

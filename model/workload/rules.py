@@ -104,7 +104,7 @@ def _training_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> 
     if job.framework:
         yield from framework(job.framework).objections(layout)
     if layout.sharding < layout.zero and layout.zero_group > 1:
-        yield f"A pipeline holds whole weights and gradients through the step, so ZeRO-{job.zero} saves what ZeRO-1 does."
+        yield f"A pipeline keeps whole weights and gradients, so ZeRO-{job.zero} saves no more than ZeRO-1."
     if job.recompute_modules and job.recompute != "selective":
         yield "recompute_modules has no effect unless recompute is selective."
     if "step_in_backward" in job.features and layout.num_microbatches > 1:

@@ -1,11 +1,14 @@
 """Predictions beside measurements, and the errors of each set of them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import Floats
 from ...core.errors import ShardscopeError
+from ...core.terms import Num
 from ...core.units import MIB
 from ...engine.evaluator import Evaluator
 from ...engine.report import Report
@@ -17,6 +20,7 @@ from .measurement import Measurement
 class Prediction(NamedTuple):
     measurement: Measurement
     predicted: float
+    fits: bool | None = None  # where the run tells whether it did: it has a verdict, or a training step was timed
 
     @property
     def error(self) -> float:
@@ -53,8 +57,14 @@ def _is_speed(run: Measurement) -> bool:
     return run.figure in ("step time", "time per token", "throughput")
 
 
+def _is_training_speed(run: Measurement) -> bool:
+    return _is_speed(run) and not run.scenario.job.is_serving
+
+
+_BY_FAMILY = "training, each family weighing alike"
 SETS: dict[str, Callable[[Measurement], bool]] = {
-    "training": lambda run: _is_speed(run) and not run.scenario.job.is_serving,
+    "training": _is_training_speed,
+    _BY_FAMILY: _is_training_speed,
     "training, korthikanti-2022": lambda run: run.figure == "step time" and run.family == "korthikanti-2022",
     "memory, allocated": lambda run: run.figure == "allocated memory",
     "memory, reserved and device": lambda run: run.figure in ("reserved memory", "device memory"),
@@ -65,17 +75,23 @@ SETS: dict[str, Callable[[Measurement], bool]] = {
 }
 
 
+def memory_figure(run: Measurement, total_bytes: Num, reserve_bytes: Num, runtime_bytes: Num) -> Num:
+    """The allocator never sees the runtime's memory, and does not count its own cache as allocated."""
+    return total_bytes - {"allocated memory": reserve_bytes, "reserved memory": runtime_bytes}.get(run.figure, 0)
+
+
+def capacity_bytes(run: Measurement, report: Report) -> float:
+    return run.capacity_bytes or float(report.cluster.memory_bytes[report.memory_use.fullest_device])
+
+
 def _figure(run: Measurement, report: Report) -> float:
-    if not (report.runnable and report.memory):
+    if not (report.runnable and report.memory and report.program):
         raise ShardscopeError(f"Run {run.id} cannot be evaluated. {report.problems[0]}")
-    total_bytes = report.memory["total_bytes"]
-    match run.figure:
-        case "verdict":
-            return float(total_bytes <= (run.capacity_bytes or report.memory["capacity_bytes"]))
-        case "allocated memory":
-            return total_bytes - report.memory["reserve_bytes"]
-        case "reserved memory" | "device memory":
-            return total_bytes
+    if run.figure == "verdict":
+        return float(report.fullest_bytes <= capacity_bytes(run, report))
+    if run.figure.endswith("memory"):
+        parts = report.memory_use.of_device(int(report.placement[0]) if run.is_of_first_stage else report.memory["gpu"])
+        return float(memory_figure(run, sum(parts.values()), parts["reserve_bytes"], report.program.runtime_bytes))
     attribute = {
         "step time": "step_time_s",
         "time per token": "tpot_s",
@@ -97,6 +113,7 @@ def predict(runs: Iterable[Measurement], evaluator: Evaluator | None = None) -> 
     reports: dict[Scenario, Report] = {}
     predictions = []
     for run in runs:
+        fits = None
         if run.collective:
             operation, gpus, size_bytes, algorithm = run.collective
             value = (
@@ -107,24 +124,37 @@ def predict(runs: Iterable[Measurement], evaluator: Evaluator | None = None) -> 
         else:
             if run.scenario not in reports:
                 reports = {run.scenario: evaluator.evaluate(run.scenario)}
-            value = _figure(run, reports[run.scenario])
-        predictions.append(Prediction(run, value))
+            report = reports[run.scenario]
+            value = _figure(run, report)
+            if run.tells_the_fit:
+                fits = report.fullest_bytes <= capacity_bytes(run, report)
+        predictions.append(Prediction(run, value, fits))
     return predictions
 
 
-def score(name: str, predictions: list[Prediction]) -> Score:
+def family_weights(runs: list[Measurement]) -> Floats:
+    """Each family's add up to one."""
+    sizes = Counter(run.family for run in runs)
+    return np.array([1 / sizes[run.family] for run in runs])
+
+
+def score(name: str, predictions: list[Prediction], by_family: bool = False) -> Score:
     errors = np.abs([prediction.error for prediction in predictions])
-    return Score(name, len(errors), float(errors.mean()), float(np.quantile(errors, 0.9, method="inverted_cdf")))
+    weights = family_weights([each.measurement for each in predictions]) if by_family else np.ones(len(errors))
+    ninth_decile = np.quantile(errors, 0.9, method="inverted_cdf", weights=weights)
+    return Score(name, len(errors), float(np.average(errors, weights=weights)), float(ninth_decile))
 
 
 def scores(predictions: list[Prediction]) -> list[Score]:
     sets = {
         name: [p for p in predictions if p.measurement.is_asserted and has(p.measurement)] for name, has in SETS.items()
     }
-    return [score(name, members) for name, members in sets.items() if members]
+    if len({each.measurement.family for each in sets[_BY_FAMILY]}) < 2:
+        del sets[_BY_FAMILY]
+    return [score(name, members, name == _BY_FAMILY) for name, members in sets.items() if members]
 
 
 def wrong_verdicts(predictions: list[Prediction]) -> tuple[list[str], list[str]]:
     """The runs that ran out of memory but are called a fit, and those that fitted but are not."""
-    wrong = [p for p in predictions if p.measurement.figure == "verdict" and p.predicted != p.measurement.measured]
-    return [p.measurement.id for p in wrong if p.predicted], [p.measurement.id for p in wrong if not p.predicted]
+    wrong = [p for p in predictions if p.fits is not None and p.fits != bool(p.measurement.measured)]
+    return [p.measurement.id for p in wrong if p.fits], [p.measurement.id for p in wrong if not p.fits]

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
+from ...core.catalog import resource_table
 from ...core.errors import ShardscopeError, quoted
 from ...core.records import choose, merged, nested, read_record
 from ...core.units import GIB
-from ...hardware.machine import Machine, find_machine
+from ...hardware.machine import Machine, every_machine_id, find_machine
+from ...hardware.system import WORKSTATION
 from ...network.algorithms import Algorithm, Operation
 from ...scenario.records import Scenario
 from ...workload.job import Job
@@ -24,6 +26,7 @@ FIGURES = {
     "tokens_per_s": ("throughput", 1.0),
     "time_us": ("collective time", 1e-6),
 }
+FABRIC_COLUMNS = {"fabric": "kind", "nics": "nics", "nic_gbps": "nic_gbps"}  # and their keys in [system.fabric]
 _MIN_FIGURE, _MAX_FIGURE = 1e-9, 1e15
 
 
@@ -38,6 +41,12 @@ class Measurement(NamedTuple):
     capacity_bytes: float = 0.0  # where the GPU was not the system's own
     collective: tuple[Operation, int, int, Algorithm | None] | None = None  # operation, GPUs, bytes, algorithm
     notes: tuple[str, ...] = ()  # what was assumed, or not used, in the file that it came from
+    is_of_first_stage: bool = False  # a memory figure, where it is not the fullest GPU's
+
+    @property
+    def tells_the_fit(self) -> bool:
+        """A training step that was timed did fit."""
+        return self.figure == "verdict" or (self.figure == "step time" and not self.scenario.job.is_serving)
 
 
 def _count(row: dict[str, Any], column: str) -> int:
@@ -81,15 +90,28 @@ def spare_gpus(scenario: Scenario) -> int:
     return whole - (scenario.placement.gpus_per_unit or whole)
 
 
+def _is_workstation(row: dict[str, Any]) -> bool:
+    return choose(row["system"], every_machine_id(), "system") == WORKSTATION
+
+
+def _system_table(row: dict[str, Any], machine: Machine, gpus: int, per_unit: int) -> dict[str, Any]:
+    if _is_workstation(row):
+        return {"preset": row["system"], "cards": gpus} | ({"gpu": row["gpu"]} if "gpu" in row else {})
+    if "gpu" in row:
+        raise ShardscopeError(f"gpu is for a workstation; the {machine.name} has its own.")
+    per_count = per_unit * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
+    fabric = {key: row[column] for column, key in FABRIC_COLUMNS.items() if column in row}
+    return {"preset": row["system"], "count": math.ceil(gpus / per_count), "fabric": fabric}
+
+
 def _scenario(row: dict[str, Any]) -> Scenario:
     machine, gpus = find_machine(row["system"]), _count(row, "gpus")
     per_unit = _gpus_per_unit(row, machine, gpus)
-    per_count = per_unit * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
-    tables: dict[str, Any] = {"system": {"preset": row["system"], "count": math.ceil(gpus / per_count)}}
+    tables: dict[str, Any] = {"system": _system_table(row, machine, gpus, per_unit)}
     if "op" not in row:
-        tables["model"] = {"preset": row["model"]}
+        tables["model"] = resource_table("measurements", "models.toml").get(row["model"], {"preset": row["model"]})
         tables["job"] = _job_table(row, gpus)
-        tables["placement"] = {"gpus_per_unit": per_unit}
+        tables["placement"] = {} if _is_workstation(row) else {"gpus_per_unit": per_unit}
     return Scenario.from_dict(tables)
 
 
@@ -113,6 +135,7 @@ def measurements_of(row: dict[str, Any]) -> Iterator[Measurement]:
         is_asserted=not row.get("reported_only"),
         capacity_bytes=row.get("device_memory_gb", 0) * GIB,
         collective=_collective(row),
+        is_of_first_stage=choose(row.get("memory_rank", "fullest"), ("fullest", "first"), "memory_rank") == "first",
     )
     for column, (figure, scale) in FIGURES.items():
         if not (value := row.get(column)):

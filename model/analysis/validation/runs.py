@@ -19,7 +19,8 @@ def published_measurements() -> list[Measurement]:
         table = resource_table("measurements", f"{kind}.toml")
         for study in table["studies"]:
             for run in study["runs"]:
-                cells = study | dict(zip(table["columns"], run, strict=True))
+                cells = study | study.get("shared", {})
+                cells |= zip(study.get("columns") or table["columns"], run, strict=True)
                 row = {key: bool(cell) if key in switches else cell for key, cell in cells.items() if cell != ""}
                 found += measurements_of(row)
     return found
