@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..core.terms import Num, floor, let, maximum, minimum, where
 from ..core.units import GIB
+from ..workload.layers.embedding import vocabulary_parameters
 from .activations import Activations, activations_of
 from .finetuning import ADAPTER_BYTES
 from .inputs import Inputs, over_the_layers
@@ -66,10 +67,11 @@ def _gradients(inputs: Inputs, trained: Held) -> tuple[Num, Num, Num]:
     """All of them; those that exist before the last backward pass; and those on their way, during such a pass."""
     job, stack, width, layer = inputs.job, inputs.stack, trained_weight_bytes(inputs), trained.in_a_layer(inputs)
     # A unit's whole gradient, and the copy of it that is being reduced.
-    unit = maximum(layer, trained.at_ends * (job.sharding == 3) / 2)
+    end = minimum(trained.at_ends, vocabulary_parameters(inputs.model, job))
+    unit = maximum(layer, (job.sharding == 3) * end)
     unreduced = (job.sharding >= 2) * (job.zero_group > 1) * (width + reduced_gradient_bytes(inputs)) * unit
     if stack.updates_in_backward:
-        return 0, 0, let("gradients of one layer", maximum(unreduced, width * maximum(layer, trained.at_ends)), "bytes")
+        return 0, 0, let("gradients of one layer", maximum(unreduced, width * maximum(layer, end)), "bytes")
     stored = (1 - has_gradients_on_host(inputs)) * gradient_bytes(inputs) * owned(inputs, trained, 2)
     stored = stored + stack.gradient_copy_bytes * (trained.dense + trained.in_experts)
     if stack.transformer_engine:  # it keeps a placeholder for the gradient of each shape of matrix

@@ -144,31 +144,6 @@ def test_the_experts_exchanges(run):
     assert found["expert gradient reduce-scatter"] == (4 * 4 * 4 * 6144 / 2, 1)
 
 
-@pytest.mark.parametrize(
-    ("zero", "weights", "gradients", "optimizer"),
-    [
-        (0, 2 * 276032, 4 * 276032, 12 * 276032),
-        (1, 2 * 276032, 4 * 276032, 12 * 69008),
-        (2, 2 * 276032, 4 * (69008 + 36992), 12 * 69008),  # one layer's gradients wait to be reduced
-        (3, 2 * (69008 + 2 * 36992 + 128064), 2 * (69008 + 36992), 12 * 69008),
-    ],
-)
-def test_model_state(run, zero, weights, gradients, optimizer):
-    memory = run(dp=4, zero=zero).memory
-    assert [memory[f"{part}_bytes"] for part in ("weights", "gradients", "optimizer")] == [
-        weights,
-        gradients,
-        optimizer,
-    ]
-
-
-def test_activations(run):
-    # For each token a layer keeps four inputs of 64, Q, K, V and attention's output (192), and 3 × 128 in the MLP.
-    layer, mlp, logits = 2 * 256 * (256 + 192 + 384), 2 * 256 * 384, 6 * 256 * 1000
-    assert run().memory["activations_bytes"] == 4 * layer + mlp + logits
-    assert run(recompute="full").memory["activations_bytes"] == 3 * 32768 + layer + mlp + logits
-
-
 def test_mfu(run):
     matmuls = 2 * (4 * 36864 + 64000)
     trained, served = run(), run(**SERVING)

@@ -104,7 +104,7 @@ def test_expert_weights_are_divided_by_ep_but_their_activations_are_not(memory):
 def test_gradient_width_is_the_stacks_and_can_be_overridden(memory):
     widths = [
         memory(**job)
-        for job in ({"stack": "classic"}, {"stack": "tuned"}, {"tables": {"stack": {"gradient_bytes": 2}}})
+        for job in ({"stack": "classic"}, {"stack": "standard"}, {"tables": {"stack": {"gradient_bytes": 2}}})
     ]
     assert [2 * each["gradients_bytes"] / each["weights_bytes"] for each in widths] == [2, 4, 2]
 

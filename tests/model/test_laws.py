@@ -7,7 +7,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from shardscope.model import Scenario, evaluate
-from shardscope.model.cost.data_parallel import parameters_held
+from shardscope.model.cost.memory import Memory
+from shardscope.model.cost.parameters import parameters_held
 from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.engine.explain import explain, figures_of
 from shardscope.model.engine.timeline import timeline_of
@@ -15,6 +16,7 @@ from shardscope.model.formats.scenario_file import scenario_from_text, scenario_
 from shardscope.model.network.parts import Element, element_name
 from shardscope.model.scenario.edits import dropped
 from shardscope.model.scenario.records import cluster_of
+from shardscope.model.workload.frameworks import FRAMEWORK_NAMES
 from shardscope.model.workload.job import ParallelConfig
 from shardscope.model.workload.layers.embedding import vocabulary_parameters
 from shardscope.model.workload.schedules.schedule import Pass
@@ -45,8 +47,12 @@ def scenarios(draw, systems=SYSTEMS, moves=4):
         "schedule": ["1f1b", "1f1b", "gpipe", "zb-1p", "zb-2p", "zb-v", "dualpipe"],
         "precision": ["bf16", "fp8", "fp32"], "sequence_parallel": [True, False], "batch": [1, 32],
         "batching": ["static", "continuous"], "rank_order": ["tp-cp-ep-dp-pp", "dp-pp-tp"],
+        "framework": [None, None, *FRAMEWORK_NAMES], "finetune": ["full", "full", "lora", "qlora"],
+        "optimizer": ["adam", "adam", "adam-8bit", "muon"], "dispatcher": ["alltoall", "deepep"],
+        "offload": [[], [], [], ["optimizer"], ["weights", "activations"]],
+        "features": [[], ["chunked_loss", "ep_overlap", "part_graph"], ["unfused_norm", "step_in_backward"]],
     }  # fmt: skip
-    job = {key: draw(pick(options)) for key, options in choices.items()}
+    job = {key: value for key, options in choices.items() if (value := draw(pick(options))) is not None}
     scenario = Scenario.from_dict(
         {"system": {"preset": preset, "count": count}, "model": {"preset": draw(pick(MODELS))}, "job": job}
     )
@@ -72,10 +78,8 @@ def test_every_figure_is_sane(scenario):
     figures = json.loads(json.dumps(evaluate(scenario).to_dict(), allow_nan=False))
     assert min(figures["time_s"].values()) >= 0
     memory = figures["memory"]
-    assert (
-        sum(size for key, size in memory.items() if key.endswith("bytes")) - memory["capacity_bytes"]
-        == 2 * memory["total_bytes"]
-    )
+    assert sum(memory[part] for part in Memory._fields) == memory["total_bytes"]
+    assert 0 < memory["runtime_bytes"] <= memory["reserve_bytes"]
     assert 0 < figures["mfu"] < 1
 
 

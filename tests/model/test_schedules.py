@@ -108,10 +108,11 @@ def test_it_matters_where_the_heavy_stage_stands(scenario_of):
 
 @pytest.mark.parametrize(("name", "vpp"), NAMES)
 def test_four_stages_on_one_gpu_have_no_bubble(scenario_of, name, vpp):
-    together = {"placement": {"moves": [[1, 0], [2, 0], [3, 0]]}}
+    together = {"placement": {"moves": [[1, 0], [2, 0], [3, 0]]}, "stack": {"microbatch_ms": 0}}
     report = evaluate(scenario_of(pp=4, vpp=vpp, schedule=name, tables=together))
     assert (report.time_s["bubble"], report.time_s["pp"], report.bottleneck.kind) == (0, 0, "shared_gpu")
-    assert report.time_s["compute"] == pytest.approx(evaluate(scenario_of()).time_s["compute"])
+    whole = evaluate(scenario_of(tables={"stack": together["stack"]}))
+    assert report.time_s["compute"] == pytest.approx(whole.time_s["compute"])
 
 
 def test_a_stage_may_hold_only_the_embedding_or_the_head(scenario_of):

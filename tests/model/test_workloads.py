@@ -147,6 +147,7 @@ def test_a_job_that_cannot_be_laid_out_does_not_fit(scenario_of):
 def test_the_working_has_the_formula_and_its_values(run):
     found = explain(run(tp=8, dp=1), "memory.optimizer_bytes")
     assert (found.steps[0].name, found.steps[0].result) == ("optimizer", "11.2 GiB")
-    assert "layer parameters" in found.steps[0].formula
-    assert found.steps[0].with_values.startswith("12 × ")
-    assert "Adam, with FP32 master weights." in found.assumptions
+    state = next(step for step in found.steps if step.name == "optimizer state")
+    assert "layer parameters" in state.formula
+    assert "12 × " in state.with_values
+    assert "The optimizer is Adam, with FP32 master weights." in found.assumptions
