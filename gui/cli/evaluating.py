@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from ...model import Report, evaluate
 from ...model.analysis.validation.compare import predict, scores, wrong_verdicts
-from ...model.analysis.validation.runs import published_measurements
+from ...model.analysis.validation.runs import published_predictions
 from ...model.core.records import choose
 from ...model.core.text import read_text
 from ...model.core.units import bytes_text, number_text, parse_bytes, parse_ranges, seconds_text
@@ -106,8 +106,8 @@ def _collective(arguments: argparse.Namespace) -> None:
 
 
 def _validate(arguments: argparse.Namespace) -> None:
-    predictions = predict(
-        measurements_from_csv(read_text(arguments.file)) if arguments.file else published_measurements()
+    predictions = (
+        predict(measurements_from_csv(read_text(arguments.file))) if arguments.file else published_predictions()
     )
     if arguments.json:
         verdicts = dict(zip(("wrongly_fit", "wrongly_overflow"), wrong_verdicts(predictions), strict=True))

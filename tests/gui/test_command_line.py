@@ -50,7 +50,7 @@ def test_collective_inspect_list_and_validate(printed):
     ] == pytest.approx(52, rel=0.05)
     assert printed("inspect --json superpod-gb200 --count 16")["nvlink_domains"] == [72] * 128
     assert "dgx-h100" in printed("list")
-    assert printed("validate --json")["sets"][0]["runs"] == 110
+    assert printed("validate --json")["sets"][0]["runs"] == 1063
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from msgspec import inspect as kinds
 
 from ...core.catalog import resource_table
 from ...workload.job_keys import JOB_KEYS
+from .compare import Prediction, predict
 from .measurement import Measurement, measurements_of
 
 KINDS = ("training", "memory", "serving", "collectives")
@@ -24,3 +25,9 @@ def published_measurements() -> list[Measurement]:
                 row = {key: bool(cell) if key in switches else cell for key, cell in cells.items() if cell != ""}
                 found += measurements_of(row)
     return found
+
+
+@cache
+def published_predictions() -> list[Prediction]:
+    """They take some seconds, and depend on nothing that can change."""
+    return predict(published_measurements())
