@@ -77,7 +77,7 @@ def test_validation_plots_every_training_run(open_window, qtbot):
     app = open_window(example_scenario())
     app.run("validation")
     qtbot.waitUntil(lambda: not app.dialog.work.is_busy, timeout=30_000)
-    assert sum(len(mark.x) for mark in app.dialog.chart.chart.marks if getattr(mark, "tips", ())) == 110
+    assert sum(len(mark.x) for mark in app.dialog.chart.chart.marks if getattr(mark, "tips", ())) == 1073
 
 
 def test_qt_does_not_lose_references_to_none(qapp):

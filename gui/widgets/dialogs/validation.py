@@ -7,8 +7,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from ....model import Scenario
 from ....model.analysis.validation.compare import Prediction, predict
-from ....model.analysis.validation.measurement import Measurement
-from ....model.analysis.validation.runs import published_measurements
+from ....model.analysis.validation.runs import published_predictions
 from ....model.core.text import read_text
 from ....model.formats.own_runs import measurements_from_csv
 from ....model.present.charts.validation_chart import FIGURE_UNITS, plotted_figure, validation_chart
@@ -42,11 +41,11 @@ class ValidationDialog(Page):
             self.errors,
             self._verdicts,
         )
-        self.show_runs(published_measurements, are_published=True)
+        self.show_runs(published_predictions, are_published=True)
 
-    def show_runs(self, read: Callable[[], list[Measurement]], are_published: bool) -> None:
+    def show_runs(self, predicted: Callable[[], list[Prediction]], are_published: bool) -> None:
         self._verdicts.setText("Working…")
-        self.work.start(lambda _: (predict(read()), are_published))
+        self.work.start(lambda _: (predicted(), are_published))
 
     def _show_failure(self, text: str) -> None:
         self._verdicts.setText(verdict_line(self._predictions))
@@ -66,4 +65,4 @@ class ValidationDialog(Page):
     def _open_csv(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Open measurements", "", "CSV (*.csv *.tsv *.txt);;All files (*)")
         if name:
-            self.show_runs(lambda: measurements_from_csv(read_text(name)), are_published=False)
+            self.show_runs(lambda: predict(measurements_from_csv(read_text(name))), are_published=False)
