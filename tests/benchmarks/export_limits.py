@@ -6,10 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from cases import job_on
 from shardscope.model import save
 from shardscope.model.present.charts.chart_menu import CHART_TITLES
+from shardscope.model.scenario.edits import dropped
 
 TARGET_S, TARGET_GB = 15, 3
 GIVE_UP_S, GIVE_UP_GB = 30, 4
@@ -22,11 +24,23 @@ LIMITS = {
     ),
 }
 EXPORTS = {
-    **{kind: ["-o", f"figure.{kind}"] for kind in ("svg", "png", "pdf", "html", "gif")},
+    **{kind: ["-o", f"figure.{kind}"] for kind in ("svg", "png", "pdf", "drawio", "html", "gif")},
+    **{f"detailed {kind}": ["--view", "detailed", "-o", f"figure.{kind}"] for kind in ("svg", "pdf", "drawio")},
+    "the widest png": ["--width-mm", "1200", "-o", "figure.png"],
+    "the widest detailed svg": ["--width-mm", "1200", "--view", "detailed", "-o", "figure.svg"],
+    "svg with every GPU highlighted": ["--highlight", "0-131039", "-o", "figure.svg"],
     "gif of 2,048 GPUs": ["--area", "0-2047", "-o", "figure.gif"],
     "svg of every GPU's area": ["--area", "0-131039", "-o", "figure.svg"],
     "gif of a collective": ["--play", "all_reduce", "-o", "figure.gif"],
     **{f"{name} chart": ["--chart", name, "-o", "chart.svg"] for name in CHART_TITLES},
+    "timeline chart for draw.io": ["--chart", "timeline", "-o", "chart.drawio"],
+}
+COMPARISONS = {
+    "before and after": ["-o", "pair.pdf"],
+    "before and after, detailed": ["--view", "detailed", "-o", "pair.svg"],
+}
+COMMANDS = {what: ["export", "case.shardscope", *flags] for what, flags in EXPORTS.items()} | {
+    what: ["compare", "case.shardscope", "moved.shardscope", *flags] for what, flags in COMPARISONS.items()
 }
 
 
@@ -47,10 +61,11 @@ def cost_of(arguments, folder):
 def limits():
     with tempfile.TemporaryDirectory() as folder:
         for case, build in LIMITS.items():
-            save(build(), Path(folder) / "case.shardscope")
+            save(scenario := build(), Path(folder) / "case.shardscope")
+            save(dropped(scenario, np.arange(1024), np.arange(1024) + 100_000), Path(folder) / "moved.shardscope")
             peaks_gb = []
-            for what, flags in EXPORTS.items():
-                time_s, peak_gb, ending = cost_of(["export", "case.shardscope", *flags], folder)
+            for what, arguments in COMMANDS.items():
+                time_s, peak_gb, ending = cost_of(arguments, folder)
                 peaks_gb.append(peak_gb)
                 yield f"{case}: {what}{ending}", time_s, "s", TARGET_S
             yield f"{case}: the most memory", max(peaks_gb), "GB", TARGET_GB
