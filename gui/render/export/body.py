@@ -10,6 +10,7 @@ from ....model.present.diagram.scene import Look, Scene
 from ....model.present.inspection.headline import job_verdict
 from ..callouts import room_among
 from ..legend_drawing import LEGEND_HEIGHT, paint_entries
+from ..lettering import MIN_TEXT_PX
 from ..recording import Recorder, Shape
 from .moves import moves_between, paint_moves
 from .panel import Framing, Panel, with_notes
@@ -56,8 +57,9 @@ def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict
 
 
 def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixed: bool) -> tuple[Body, list[Panel]]:
+    """One above the other if the detailed view is legible so, however tight: in it, every move can be seen."""
     half = framing._replace(width_px=(framing.width_px - _GUTTER_PX) / 2)
-    stacked = framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.6))
+    stacked = framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.6), min_gpu_px=0)
     is_abreast = half.width_px >= _MIN_HALF_PX and (is_fixed or not is_detailed(scenes, stacked))
     framing = half if is_abreast else stacked
     captions = [_caption([scene.report for scene in scenes], i, framing, has_verdicts) for i in range(2)]
@@ -88,7 +90,12 @@ def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
     entries = [each for each in entries if each.kind != "tag" or all(each in panel.legend for panel in panels)]
     with ink.layer("Legend"):
         rows = paint_entries(
-            ink, entries, 0, body.height_px + 4 + LEGEND_HEIGHT / 2, framing.width_px, size_px=framing.text_px
+            ink,
+            entries,
+            0,
+            body.height_px + 4 + LEGEND_HEIGHT / 2,
+            framing.width_px,
+            size_px=max(framing.text_px - 1, MIN_TEXT_PX),
         )
     return body._replace(
         shapes=body.shapes + ink.shapes, height_px=body.height_px + (4 + rows * LEGEND_HEIGHT) * bool(rows)

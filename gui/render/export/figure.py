@@ -41,7 +41,7 @@ class FigureOptions:
     scale: float = DEFAULT_SCALE
     area: Rect | None = None  # of the hall; None is all of it
     selection: Selection = field(default_factory=Selection)
-    unfolded: frozenset = frozenset()  # in the schematic
+    unfolded: frozenset[int] = frozenset()  # in the schematic
     chart: Chart | None = None  # in place of the topology
     before: Report | None = None  # to stand beside the report
     carries_scenario: bool = True

@@ -27,7 +27,8 @@ class Framing(NamedTuple):
     text_px: int
     selection: Selection
     area: Rect | None
-    unfolded: frozenset
+    unfolded: frozenset[int]
+    min_gpu_px: float = 40  # smaller ones are better folded
 
 
 class Panel(NamedTuple):

@@ -27,9 +27,9 @@ from .cropping import clean_area, cropped
 from .panel import Framing, Panel
 from .picture import Part
 
-_MAX_SCALE = 0.125  # for each pixel of the figure's own type, so that the drawing's never dwarfs it
+_MAX_SCALE = 0.1  # for each pixel of the figure's own type, so that the drawing's never dwarfs it
 _MAX_NAMED = 2000  # of each kind of part; more are too small to pick in an editor
-_MAX_DETAILED_GPUS, _MIN_GPU_PX = 600, 44
+_MAX_DETAILED_GPUS = 600
 
 
 def _detailed_parts(scene: Scene, view: View) -> list[Part]:
@@ -131,18 +131,20 @@ def _schematics(scenes: Sequence[Scene], framing: Framing) -> list[Schematic]:
     return [*(schematic_of(scene, page) for scene in earlier), schematic_of(last, page, framing.unfolded, kept)]
 
 
-def _has_room(scene: Scene, framing: Framing, min_gpu_px: float) -> bool:
+def _has_room(scene: Scene, framing: Framing) -> bool:
     if scene.report.cluster.wiring.gpus > _MAX_DETAILED_GPUS:
         return False
     view = _detailed_view(scene, framing)
-    return scene.diagram.hall.drawings[0].rects[0, 2] * view.scale >= min_gpu_px and is_legible(scene, view)
+    return scene.diagram.hall.drawings[0].rects[0, 2:].min() * view.scale >= framing.min_gpu_px and is_legible(
+        scene, view
+    )
 
 
 def is_detailed(scenes: Sequence[Scene], framing: Framing) -> bool:
-    """As asked; or else if it has room for its labels. Two drawings may be tighter, since they are about the moves."""
+    """As asked; or else if it has room for its labels."""
     if framing.area or scenes[0].look.view:
         return bool(framing.area) or scenes[0].look.view == "detailed"
-    return all(_has_room(scene, framing, _MIN_GPU_PX * (len(scenes) == 1)) for scene in scenes)
+    return all(_has_room(scene, framing) for scene in scenes)
 
 
 def panels_of(scenes: Sequence[Scene], framing: Framing) -> list[Panel]:
