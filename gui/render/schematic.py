@@ -64,7 +64,7 @@ class SchematicPainter:
             self._write(self._draft.labels)
         with ink.layer("Labels"):
             self._paint_links(self._draft.keys)
-            self._paint_marks(mark for mark in self._draft.marks if mark.kind == "junction" or not ink.is_export)
+            self._paint_marks(mark for mark in self._draft.marks if mark.kind == "dot" or not ink.is_export)
 
     def paint_report(self) -> None:
         ink, filling = self._ink, self._schematic.filling

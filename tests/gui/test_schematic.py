@@ -167,6 +167,8 @@ def check_nothing_is_folded_away(schematic):
         assert frames.setdefault(frame.id, owner in odd_units) == (owner in odd_units), frame.id
     # Each difference has the sign of its kind in the frame that it is anchored in.
     for kind, element in differing:
+        if kind == "note" and any(part.elements == (element,) for part in schematic.parts):
+            continue
         is_in_unit = element.kind in ("part", "link")
         area = (
             innermost_frame(schematic, schematic.device_rects[wiring.first_gpu[element.owner]]).rect

@@ -40,7 +40,6 @@ def flowed(draft: Draft, blocks: Sequence[Block], width: float) -> list[Row]:
     gap, rows = GAP_EM * draft.em, [list[Block]()]
     if len(blocks) > 1 and sum(block.min_width + gap for block in blocks) - gap > width + 0.01:
         width -= RISER_EM * draft.em
-        draft.is_wrapped = True
     for block in blocks:
         if rows[-1] and sum(each.min_width + gap for each in rows[-1]) + block.min_width > width + 0.01:
             rows.append([])
@@ -89,7 +88,7 @@ class Cabling:
         if not self._switches and not draft.wiring.fabric.is_cable:
             for port in first[0]:
                 self._add("", port, [(port.at[0], y - 0.9 * em), port.at])
-                draft.marks.append(Mark("junction", port.at[0], y - 0.9 * em, 0.2 * em, draft.rail_colour(port.rail)))
+                draft.marks.append(Mark("dot", port.at[0], y - 0.9 * em, 0.2 * em, draft.rail_colour(port.rail)))
             return lowest, []
         riser = Port((riser_x, y - 0.4 * em), f"{self._name}-trunk", None) if len(rows) > 1 else None
         right = x + width - (RISER_EM * em if riser else 0)
@@ -132,7 +131,7 @@ class Cabling:
                     forms[-1][0],
                     tier,
                     rect,
-                    f"pale {draft.rail_colour(rail)}",
+                    draft.rail_fill(rail),
                     draft.rail_colour(rail),
                     elements,
                     len(run) > 1,
@@ -224,7 +223,7 @@ class Cabling:
 
     def _rails(self, switches: list[_Switch], ports: list[Port], y: float, riser: Port | None) -> None:
         """Each rail runs level at a height of its own, and cables drop from it."""
-        draft, em, rails = self._draft, self._draft.em, self._draft.wiring.fabric.rails
+        draft, em = self._draft, self._draft.em
         by_rail = defaultdict[int | None, list[Port]](list)
         for port in ports:
             by_rail[port.rail].append(port)
@@ -246,7 +245,7 @@ class Cabling:
                 path = [start, (start[0], level), (riser.at[0], level)]
                 self._add(source, riser._replace(rail=rail), rounded(path, 0.35 * em))
         if riser:
-            reach = 0.5 * em + self._step * min(rails - 1, _MAX_RAILS_DRAWN) * bool(switches)
+            reach = 0.5 * em + self._step * max(rail or 0 for rail in by_rail) * bool(switches)
             bar = riser.at[0] - 0.17 * em, riser.at[1] - reach, 0.34 * em, reach
             draft.parts.append(Part(riser.part, "Trunk", "bus", bar, "network", None))
 

@@ -1,6 +1,6 @@
 """A schematic while it is laid out: its sheet, and the room kept on it for all that a report will fill in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Floats, Ints
 from ...network.cluster import Cluster
 from ...network.parts import Element
+from ..diagram.link_classes import LinkClass
 from ..diagram.scene import Look
 from ..diagram.wires import Point, Rect
 from .differences import Topic, sites_of
@@ -17,6 +18,7 @@ from .sheet import Mark, Page, Part, Sheet
 ICON_EM = 1.3  # the indent of a remark
 RAIL_COLOURS = 8
 _NARROW_EM = 56
+_POINTED_AT = ("note", "kept")  # by a callout or a highlight, so they need no remark where the part is drawn
 
 
 class Subject(NamedTuple):
@@ -29,7 +31,7 @@ class Subject(NamedTuple):
     has_shards: bool
     has_traffic: bool
     rates: Sequence[Floats] = ()  # on every channel, in each of those reports
-    max_lots: int = 6  # of those that differ, in one fold
+    is_brief: bool = False  # folds have fewer lots and smaller cells
 
 
 class Port(NamedTuple):
@@ -72,6 +74,7 @@ class Zone(NamedTuple):
 class Remarks(NamedTuple):
     rect: Rect
     is_one_unit: bool
+    drawn: frozenset[Element]  # those pointed at that have a part to themselves
 
 
 class Holdings(NamedTuple):
@@ -83,6 +86,7 @@ class Meter(NamedTuple):
     """Room for the rate that the busiest of some channels carries."""
 
     rect: Rect
+    link_class: LinkClass
     noun: str
     channels: Ints
     pooled: int = 1  # the trunks that each channel stands for
@@ -102,7 +106,7 @@ class Draft(Sheet):
         self.pad = (0.4 if self.is_narrow else 0.55) * em
         self.gutter = em * float(np.clip(0.175 * page.width_px / em, 10.9 if self.is_narrow else 12.9, 19))
         self.bounds: Rect = (0, 0, 0, 0)
-        self.is_wrapped = False
+        self.one_row_px = 0.0  # the width in which no block would have to go beneath another
         self.device_rects = np.zeros((cluster.devices, 4))
         self.is_in_full = np.zeros(cluster.devices, dtype=bool)
         self.gpus_in_full: dict[int, Rect] = {}
@@ -133,6 +137,10 @@ class Draft(Sheet):
     def rail_colour(self, rail: int | None) -> str:
         return "network" if rail is None or self.wiring.fabric.rails == 1 else f"rail{rail % RAIL_COLOURS}"
 
+    def rail_fill(self, rail: int | None) -> str:
+        """Where there are shards, a coloured fill is always one of them."""
+        return "part" if self.subject.has_shards else f"pale {self.rail_colour(rail)}"
+
     def seat_in_full(self, gpu: int, rect: Rect) -> None:
         """The instances of a split GPU stand one above another, under its name."""
         devices = np.flatnonzero(self.cluster.gpu_of == gpu) if gpu in self.cluster.splits else [gpu]
@@ -153,23 +161,36 @@ class Draft(Sheet):
         self.swatch_of_device[devices] = swatches + sum(map(len, self.swatch_rects))
         self.swatch_rects.append(rects)
 
-    def remark_lines(self, remark: Remark, width: float) -> list[str]:
-        return self.wrapped(remark.phrases, width - ICON_EM * self.em)
+    def remarks_in(self, slot: int, topics: Sequence[Topic]) -> Iterator[tuple[Remark, list[str]]]:
+        """Each with its lines."""
+        rect, is_one_unit, drawn = self.remarks[slot]
+        for remark in remarks_on(self.cluster, topics, self.remarks_of_site == slot, is_one_unit):
+            if remark.kind not in _POINTED_AT or not drawn.issuperset(remark.elements):
+                yield remark, self.wrapped(remark.phrases, rect[2] - ICON_EM * self.em)
 
     def keep_for_remarks(self, sites: Ints | Sequence[int], home: str, x: float, y: float, width: float) -> float:
         """Returns the height that the remarks on these sites need."""
-        units = self.sites.unit_of_site[sites]
-        slot, is_one_unit, height = len(self.remarks), bool((units == units[0]).all()), 0.0
+        units, noted = (
+            self.sites.unit_of_site[sites],
+            {each for topic in self.topics if topic.kind in _POINTED_AT for each in topic.elements},
+        )
+        drawn = (
+            frozenset(part.elements[0] for part in self.parts if len(part.elements) == 1 and part.elements[0] in noted)
+            if noted
+            else frozenset[Element]()
+        )
+        slot, height = len(self.remarks), 0.0
+        self.remarks.append(Remarks((x, y, width, 0), bool((units == units[0]).all()), drawn))
         self.remarks_of_site[sites] = slot
+        self.home_of_remarks.append(home)
         for topics in self.subject.differences:
             used = 0.0
-            for remark in remarks_on(self.cluster, topics, self.remarks_of_site == slot, is_one_unit):
+            for remark, lines in self.remarks_in(slot, topics):
                 icon = x, y + used + 0.125 * self.em, self.em, self.em
                 self.remark_anchors.update(dict.fromkeys(remark.elements, icon))
-                used += len(self.remark_lines(remark, width)) * self.line_px
+                used += len(lines) * self.line_px
             height = max(height, used)
-        self.remarks.append(Remarks((x, y, width, height), is_one_unit))
-        self.home_of_remarks.append(home)
+        self.remarks[slot] = self.remarks[slot]._replace(rect=(x, y, width, height))
         return height
 
     def add_frame(self, part: Part, handle: Rect, carries: range | None, hosts: Ints, can_fold: bool) -> None:

@@ -7,19 +7,19 @@ from itertools import islice
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ...core.units import plural, rate_text
-from ..diagram.names import gpu_name
-from ..diagram.scene import Scene
+from ...core.units import plural
+from ..diagram.scene import Busiest, Scene
 from ..diagram.wires import Rect
 from .differences import MOODS, Topic
 from .draft import ICON_EM, Holdings, Meter
 from .folding import runs_text
 from .layout import Layout
-from .remarks import listed, remarks_on
-from .sheet import CENTRE, RIGHT, Label, Mark
+from .remarks import listed
+from .sheet import RIGHT, Label, Mark
 
 EMPTY_BOX, EMPTY_GPU, ALARM = -2, -1, 99
 _MIN_BYTES_PER_S = 1.0
+_MAX_SIGNED_CELLS = 24
 _CORNERS = ((1, 0), (0, 0), (1, 1), (0, 1))
 
 
@@ -57,33 +57,23 @@ class Filling:
         return patches, colours[starts]
 
     def _label_gpus(self) -> None:
-        """Each one's memory, or what it is where it holds nothing; in one form for all of a size."""
-        draft, scene, layout = self._draft, self._scene, self._layout
+        """Each one's memory, in one form for all of a size; or that it holds nothing."""
+        draft, scene, layout, cluster = self._draft, self._scene, self._layout, self._draft.cluster
         rows: dict[tuple[int, str], list[tuple[Rect, Sequence[str]]]] = defaultdict(list)
-        for device, area, footer in zip(
-            layout.in_full.tolist(), layout.full_chip_areas.tolist(), layout.footers.tolist(), strict=True
-        ):
-            gpu = int(draft.cluster.gpu_of[device])
+        places = zip(layout.in_full.tolist(), layout.full_chip_areas.tolist(), layout.footers.tolist(), strict=True)
+        for device, area, footer in places:
+            profiles = cluster.splits.get(int(cluster.gpu_of[device]))
             if scene.count_on[device] and footer[3]:
-                forms = scene.memory_texts(device)
-                rows[round(footer[2]), "danger" if self.is_over[device] else "muted"].append((footer, forms))
-            elif not scene.count_on[device] and gpu in draft.cluster.splits:
-                name = draft.cluster.splits[gpu][draft.cluster.instance_of[device]].name
-                rows[round(area[2]), "text"].append((area, [name, name.partition(".")[0]]))
-            elif not scene.count_on[device]:
-                name = gpu_name(draft.cluster.gpu_kinds[draft.cluster.kind_of[device]])
-                rows[-round(area[2]) - 1000 * int(draft.cluster.kind_of[device]), "muted"].append(
-                    (area, ["idle"] if draft.subject.has_shards else name[:2])
+                rows[round(footer[2]), "danger" if self.is_over[device] else "muted"].append(
+                    (footer, scene.memory_texts(device))
                 )
+            elif not scene.count_on[device] and profiles:
+                name = profiles[cluster.instance_of[device]].name
+                rows[round(area[2]), "text"].append((area, [name, name.partition(".")[0]]))
+            elif not scene.count_on[device] and draft.subject.has_shards:
+                self.labels += draft.alike([area], [["idle"]], "muted", 0)
         for (_, colour), alike in rows.items():
-            width = alike[0][0][2]
-            for texts in zip(*(forms for _, forms in alike), strict=False):
-                if all(draft.width(text, False, draft.small_px) <= width for text in texts):
-                    for text, ((x, y, _, height), _) in zip(texts, alike, strict=True):
-                        self.labels.append(
-                            draft.label(text, x + width / 2, y + height / 2, colour, CENTRE, size=draft.small_px)
-                        )
-                    break
+            self.labels += draft.alike([rect for rect, _ in alike], [forms for _, forms in alike], colour, 0)
 
     def _holdings_forms(self, devices: Ints) -> Iterator[list[str]]:
         """From the fullest to the briefest."""
@@ -128,15 +118,10 @@ class Filling:
         """Of the channel that is busy for the greatest share of the time; from the fullest form to the briefest."""
         cluster = self._draft.cluster
         channel = int(meter.channels[(rates[meter.channels] * cluster.s_per_byte[meter.channels]).argmax()])
-        carried, nominal = (rate_text(each[channel] / meter.pooled) for each in (rates, cluster.nominal_bytes_per_s))
-        share, busiest = f"{carried.removesuffix(nominal[-5:])} of {nominal}", f"busiest {meter.noun}"
-        forms = [
-            f"{busiest} carries {share}",
-            f"{busiest}: {share}",
-            f"{busiest}: {carried}",
-            f"busiest: {carried}",
-            carried,
-        ]
+        carried, nominal = (float(each[channel]) / meter.pooled for each in (rates, cluster.nominal_bytes_per_s))
+        share, alone = Busiest(meter.link_class, carried / max(nominal, 1), carried, nominal).texts
+        busiest = f"busiest {meter.noun}"
+        forms = [f"{busiest} carries {share}", f"{busiest}: {share}", f"{busiest}: {alone}", f"busiest: {alone}", alone]
         return forms if rates[channel] >= _MIN_BYTES_PER_S else ["no traffic"]
 
     def _read_meters(self, rates: Floats) -> None:
@@ -149,10 +134,9 @@ class Filling:
     def _remark(self, topics: Sequence[Topic]) -> None:
         """During a drag there may be more to say than the layout has room for. The marks still show it."""
         draft = self._draft
-        for slot, ((x, y, width, height), is_one_unit) in enumerate(draft.remarks):
+        for slot, ((x, y, _, height), *_) in enumerate(draft.remarks):
             room, y = round(height / draft.line_px), y + draft.line_px / 2
-            for remark in remarks_on(draft.cluster, topics if room else (), draft.remarks_of_site == slot, is_one_unit):
-                lines = draft.remark_lines(remark, width)
+            for remark, lines in draft.remarks_in(slot, topics) if room else ():
                 if len(lines) <= room:
                     self.marks.append(Mark(remark.kind, x + 0.5 * draft.em, y, 0.5 * draft.em))
                     for line in lines:
@@ -164,8 +148,17 @@ class Filling:
         draft, layout = self._draft, self._layout
         places: dict[Rect, dict[str, None]] = defaultdict(dict)
         for topic in (topic for topic in topics if topic.kind not in ("split", "kept", "note")):
-            is_drawn = draft.is_in_full[topic.devices] | draft.has_own_cell[topic.devices]
-            rects = [tuple(rect) for rect in draft.device_rects[topic.devices[is_drawn]].tolist()]
+            cells = draft.device_rects[topic.devices[draft.has_own_cell[topic.devices]]]
+            if len(cells) and (len(cells) > _MAX_SIGNED_CELLS or cells[:, 2:].min() < 0.8 * draft.em):
+                # Signs would hide the colours of so many cells, or of such small ones.
+                for x, y, width, height in cells.tolist():
+                    self.marks.append(
+                        Mark("dot", x + width / 2, y + height / 2, min(0.24 * min(width, height), 0.2 * draft.em))
+                    )
+                cells = cells[:0]
+            rects = map(
+                tuple, [*cells.tolist(), *draft.device_rects[topic.devices[draft.is_in_full[topic.devices]]].tolist()]
+            )
             for rect in filter(None, [*rects, *map(layout.drawn_rect, topic.elements)]):
                 places[rect][topic.kind] = None
         for (x, y, width, height), kinds in places.items():
@@ -176,5 +169,5 @@ class Filling:
                     self.marks.append(Mark(kind, x + width / 2 + 2.1 * radius * i, y + height / 2, radius))
                 else:
                     across, down = _CORNERS[i]
-                    shift = (0.1 - 0.2 * across) * draft.em, (0.4 * down - 0.2) * draft.em
+                    shift = (0.4 - 0.8 * across) * draft.em, (0.6 * down - 0.3) * draft.em
                     self.marks.append(Mark(kind, x + across * width + shift[0], y + down * height + shift[1], radius))

@@ -55,7 +55,9 @@ def gpu_cells(draft: Draft, members: Members, area: Rect, max_cell_em: float = 1
     """A cell for each GPU, and a block of them for each member. Returns the height used."""
     (x, y, width, height), count, em = area, len(members.numbers), draft.em
     rows = members.gpus // members.trays if 1 < members.trays <= 18 else math.ceil(members.gpus / 8)
-    rows = rows if rows <= 4 else math.ceil(math.sqrt(members.gpus / 3))
+    if rows > 4:
+        rows = math.ceil(math.sqrt(members.gpus / 4))
+        rows = next((n for n in range(rows, 2 * rows) if members.gpus % n == 0), rows)
     columns, gap = math.ceil(members.gpus / rows), 0.45 * em
     indent = draft.width(str(members.numbers[-1]), False, draft.small_px) + 0.3 * em if count > 1 else 0
     least = 1.2 * draft.small_px  # the pitch that a member's number needs
@@ -162,7 +164,7 @@ class Fold:
                 np.append(np.arange(sites.hosts), np.full(sites.core + 1 - sites.hosts, -1)),
             )
         self._lots = lots_of(
-            members, family, member_of_site, draft.topics, min(draft.subject.max_lots, 4 if draft.is_narrow else 6)
+            members, family, member_of_site, draft.topics, 2 if draft.subject.is_brief else 4 if draft.is_narrow else 6
         )
         self.id = f"fold-{noun.replace(' ', '-')}-{members[0]}"
         self.rect: Rect = (0, 0, 0, 0)
@@ -216,7 +218,7 @@ class Fold:
         """Returns its bottom."""
         draft, members, wiring = self._draft, self._members_of(lot), self._draft.wiring
         area = x, y + 0.3 * draft.em, width, height
-        has_room = width * height >= len(lot.members) * members.gpus * (0.72 * draft.em) ** 2 and len(lot.members) <= 3
+        has_room = len(lot.members) <= 3 and height >= 10 * draft.em and members.gpus <= _MAX_GPU_CELLS
         if len(lot.members) == 1 or len(lot.members) * members.gpus <= _MAX_GPU_CELLS or has_room:
             y = area[1] + gpu_cells(draft, members, area)
         else:
@@ -281,7 +283,7 @@ class Fold:
             bottom += draft.keep_for_remarks(self._switch_sites, self.id, x + pad, bottom, inner)
         lot, floor = self._lots[0], beside - behind
         spare = floor - bottom - (4.0 if draft.subject.has_shards else 1.4) * draft.em
-        self.cells_height = min(max(spare, 6.5 * draft.em), 24 * draft.em)
+        self.cells_height = min(max(spare, (3.5 if draft.subject.is_brief else 6.0) * draft.em), 24 * draft.em)
         is_plain = len(self._lots) == 1 and (not lot.kind or not self._switches)
         if is_plain:
             bottom = self._lot_body(lot, self.id, x + pad, bottom, inner, self.cells_height) + 0.5 * pad

@@ -52,7 +52,7 @@ class Gutter:
             draft.write(line, self._left, self.y - draft.line_px / 2 - 0.35 * (size - draft.em), bold=True, size=size)
         if subtitle and self._is_labelled:
             taken = draft.width(lines[-1], True, size) + 0.5 * draft.em
-            if taken + draft.width(subtitle) <= self._width:
+            if len(lines) == 1 and taken + draft.width(subtitle) <= self._width:
                 draft.write(subtitle, self._left + taken, self.y - draft.line_px / 2, "muted")
             else:
                 for line in draft.wrapped(subtitle.replace(", ", ",\n").split("\n"), self._width)[:3]:
@@ -125,7 +125,7 @@ class Gutter:
         if links.is_metered:
             rect, tier = (self._left, self.y, self._width, draft.line_px), links.link_class.tier
             noun = "link" if tier == "gpu" and not links.is_switched else _METERED_NOUNS[tier]
-            draft.meters.append(Meter(rect, noun, links.channels, links.pooled))
+            draft.meters.append(Meter(rect, links.link_class, noun, links.channels, links.pooled))
             self.y += draft.line_px
 
 

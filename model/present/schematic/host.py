@@ -63,7 +63,10 @@ class Host:
             nodes.setdefault(kind if is_pooled else part, Node(kind, [], row)).parts.append(part)
         self._nodes = list(nodes.values())
         self.node_of = {part: node for node in self._nodes for part in node.parts}
-        gpus = sorted((node for node in self._nodes if node.kind == "gpu"), key=lambda node: self._lineage(node))
+        gpus, first_gpu = [node for node in self._nodes if node.kind == "gpu"], dict[int, int]()
+        for node in gpus:
+            first_gpu = dict.fromkeys(self._lineage(node), node.parts[0]) | first_gpu
+        gpus.sort(key=lambda node: [first_gpu[part] for part in self._lineage(node)])
         self.columns = [[node] for node in gpus] if is_pooled else _columns(unit, gpus, self._parent)
         for column in self.columns:
             column[-1].row += len(column) - 1
@@ -115,21 +118,28 @@ class Host:
         em, nodes = self._draft.em, [node for node in self._nodes if node.row == row]
         seam = min(0.6 * em, 0.12 * pitch)
         lanes = {edge: self._lane_wish(edge, pitch) for edge in self._edges if edge.upper.row < row < edge.lower.row}
-        lane = min(_LANE_EM * em, (right - left) / 3 / max(len(lanes), 1))
+        lane = min(
+            _LANE_EM * em * (1.8 if len(lanes) <= 4 and not self.is_two_deep else 1),
+            (right - left) / 3 / max(len(lanes), 1),
+        )
         share = (right - left - lane * len(lanes)) / len(nodes)
         widths: dict[Node | _Edge, float] = dict.fromkeys(lanes, lane)
         for node in nodes:
             clear = min((2 * abs(x - node.x) - lane for x in lanes.values()), default=math.inf)
-            wanted = {"gpu": pitch * (0.62 if self.is_two_deep else 1), "nic": pitch}.get(node.kind, node.span)
             if self.is_pooled:
                 wanted = (right - left) * (1 if node.kind in ("gpu", "nic") else 0.62)
-            elif node.kind != "gpu":
-                wanted = min(wanted, 8 * em if node.kind == "nic" else 13 * em, clear if clear > 1.3 * em else 4.5 * em)
-                wanted = min(wanted, max(0.78 * node.span, pitch)) if node.kind == "cpu" else wanted
+            elif node.kind == "gpu":
+                wanted = pitch * (0.62 if self.is_two_deep else 1)
+            elif node.kind == "nic":
+                wanted = min(max(pitch, 3.9 * em * (len(nodes) < 3)), 8 * em)
+            else:
+                wanted = max(0.78 * node.span, pitch) if node.kind == "cpu" else node.span
+                wanted = min(wanted, 13 * em, clear if clear > 1.3 * em else (3.9 if len(lanes) < 9 else 1.8) * em)
             widths[node] = min(wanted, share)
         wishes = lanes | {node: node.x for node in nodes}
         order = sorted(wishes, key=lambda item: round(wishes[item], 3))
-        centres = packed([wishes[item] for item in order], [widths[item] for item in order], left, right)
+        weights = [1000.0 if item in lanes else 1.0 for item in order]  # a part gives way, so that links stay straight
+        centres = packed([wishes[item] for item in order], [widths[item] for item in order], left, right, weights)
         for item, x in zip(order, centres, strict=True):
             if isinstance(item, Node):
                 item.x, item.rect = x, (x - (widths[item] - seam) / 2, 0, widths[item] - seam, 0)
@@ -209,8 +219,10 @@ class Host:
                 else [f"{noun} {number}", f"{number}" if kind in ("gpu", "nic") else noun, f"{number}"]
             )
             elements = tuple(Element("part", part, self._owner) for part in node.parts)
-            outline = draft.rail_colour(None if self.is_pooled else unit.rail_of(part)) if kind == "nic" else "edge"
-            fill = f"pale {outline}" if kind == "nic" else "gpu" if kind == "gpu" and not self.is_pooled else "part"
+            fill, outline = "gpu" if kind == "gpu" and not self.is_pooled else "part", "edge"
+            if kind == "nic":
+                rail = None if self.is_pooled else unit.rail_of(part)
+                fill, outline = draft.rail_fill(rail), draft.rail_colour(rail)
             draft.parts.append(Part(node.id, title, kind, node.rect, fill, outline, elements))
             if kind == "gpu" and not self.is_pooled:
                 draft.seat_in_full(number, node.rect)
@@ -222,10 +234,13 @@ class Host:
         if edge.upper is edge.lower:
             return
         if edge.upper.row == edge.lower.row:
-            between = [
-                node for node in self._nodes if node.row == edge.upper.row and _lies_between(node.rect, upper, lower)
-            ]
-            points = level_link(upper, lower, -(0.35 + 0.25 * min(len(between), 3)) * em if between else 0, em)
+            row = sorted(node.rect for node in self._nodes if node.row == edge.upper.row)
+            first, last = sorted((row.index(upper), row.index(lower)))
+            between = min(last - first - 1, 3)
+            bow = (0.1 + 0.35 * between + 0.25 * (first % 2) * (between == 1)) * em
+            points = level_link(
+                upper, lower, -bow if between else 0, em, max(between - 1, 0) * min(0.5 * em, upper[2] / 8)
+            )
         else:
             through = [(x, y) for x, top, bottom in lanes for y in (top, bottom)]
             narrower = min(edge.upper, edge.lower, key=lambda node: (round(node.rect[2]), node.kind != "gpu"))
@@ -268,10 +283,6 @@ def _port_on(rect: Rect, towards: float, em: float) -> float:
     centre, reach = middle(rect)[0], max(rect[2] / 2 - 0.3 * em, 0)
     away = towards - centre
     return towards if abs(away) <= reach else centre + reach * away / (abs(away) + 1.2 * rect[2])
-
-
-def _lies_between(rect: Rect, one: Rect, other: Rect) -> bool:
-    return min(one[0], other[0]) < rect[0] < max(one[0], other[0])
 
 
 def level_link(one: Rect, other: Rect, bow: float, em: float, shift: float = 0.0) -> tuple[Point, ...]:

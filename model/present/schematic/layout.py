@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Floats
 from ...core.caching import cached_on_owner
+from ...hardware.gpu import Gpu
 from ...network.channels import element_channels
 from ...network.cluster import Cluster
 from ...network.parts import Element
@@ -34,13 +35,16 @@ def _drafted(subject: Subject, page: Page, em: int) -> Draft:
 
 
 def _largest_fitting(subject: Subject, page: Page, em: int, spare_em: float = 0.0) -> Draft:
-    """On a page of no set height, what matters is that siblings stand side by side."""
+    """Type also shrinks, a little, so that siblings can stand side by side."""
     while True:
         draft = _drafted(subject, page, em)
-        height = draft.bounds[3] + spare_em * em
-        if em <= page.min_text_px or (height <= page.height_px and not (draft.is_wrapped and np.isinf(page.height_px))):
+        height, one_row_em = draft.bounds[3] + spare_em * em, int(em * page.width_px / draft.one_row_px)
+        if max(0.75 * em, page.min_text_px) <= one_row_em < em:
+            em = one_row_em
+        elif height > page.height_px and em > page.min_text_px:
+            em = max(em - 1 - (height > 1.3 * page.height_px), page.min_text_px)
+        else:
             return draft
-        em = max(em - 1 - (height > 1.3 * page.height_px), page.min_text_px)
 
 
 @cached_on_owner(max_size=8)
@@ -56,11 +60,11 @@ def _usual_em(
 
 
 def laid_out(subject: Subject, page: Page, unfolded: frozenset[int]) -> "Layout":
-    """If the least type is still too tall for the page, what differs is folded into fewer lots."""
+    """If the least type is still too tall for the page, the folds are made briefer."""
     em = _usual_em(subject.cluster, page, subject.look, unfolded, subject.has_shards, subject.has_traffic)
     draft = _largest_fitting(subject, page, em)
-    if draft.bounds[3] > page.height_px and sum(part.kind == "lot" for part in draft.parts) > 3:
-        draft = _drafted(subject._replace(max_lots=2), page, draft.em)
+    if draft.bounds[3] > page.height_px and any(part.kind == "fold" for part in draft.parts):
+        draft = _drafted(subject._replace(is_brief=True), page, draft.em)
     return Layout(draft)
 
 
@@ -97,20 +101,20 @@ class Layout:
         self.chip_areas[self.in_full] = self.full_chip_areas
 
     def _name_gpus(self) -> None:
-        draft, by_width = self.draft, defaultdict[tuple[int, object], list[int]](list)
+        """Each by its number, over its chips; or, where there are none, over what it is."""
+        draft, alike = self.draft, defaultdict[tuple[int, Gpu], list[int]](list)
         for gpu, rect in draft.gpus_in_full.items():
-            by_width[round(rect[2]), draft.wiring.unit(draft.wiring.unit_of_gpu[gpu])].append(gpu)
-        for gpus in by_width.values():
-            rects, name = (
+            alike[round(rect[2]), draft.wiring.unit(draft.wiring.unit_of_gpu[gpu]).gpu].append(gpu)
+        for (_, product), gpus in alike.items():
+            rects, whole = (
                 [draft.gpus_in_full[gpu] for gpu in gpus],
-                gpu_name(draft.cluster.gpu_kinds[draft.cluster.kind_of[gpus[0]]]),
+                [gpu for gpu in gpus if gpu not in draft.cluster.splits],
             )
-            if (
-                draft.subject.has_shards
-                or draft.cluster.splits
-                or draft.width(name.short, False, draft.small_px) <= 0.88 * rects[0][2]
-            ):
+            areas = [] if draft.subject.has_shards else self.chip_areas[whole].tolist()
+            products = draft.alike(areas, [gpu_name(product)[:2]] * len(areas), "muted", 0)
+            if products or len(areas) < len(gpus):
                 rects = [(x, y + 0.2 * draft.em, width, 1.2 * draft.em) for x, y, width, _ in rects]
+            draft.labels += products
             draft.name_alike(rects, [(f"GPU {gpu}", f"{gpu}", f"…{gpu % 100:02}", f"…{gpu % 10}") for gpu in gpus])
 
     @cached_property

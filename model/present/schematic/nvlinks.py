@@ -19,7 +19,8 @@ from .gutter import Gutter, links_of_kind
 from .host import BOX_EM, Host, Node, level_link
 from .sheet import Link, Part, packed, spread
 
-_MAX_FANNED_LINKS = 96
+_MAX_FANNED_LINKS = 64  # of one board
+_MAX_ARCS = 28
 _MAX_LANES_DRAWN = 2
 _ARC_STEPS = 24
 
@@ -77,12 +78,15 @@ class NvLinks:
         if not self._classes:
             return y
         direct = [] if self._host.is_pooled else self._sorted.direct
+        is_thinned = len(direct) > _MAX_ARCS and len(direct) == math.comb(self._unit.gpus, 2)
+        direct = [index for index in direct if 0 in self._links[index][:2]] if is_thinned else direct
         lowest = (self._draw_lattice if self._host.is_two_deep else self._draw_arcs)(direct, y) if direct else y
         if self._unit.boards:
             return self._draw_switches(y, max(lowest - y + self._draft.em, min_gap), folded)
         self._gutter.row(y - 2 * self._draft.em * self._host.is_two_deep, lowest - y, 0, links=[self._classes["gpu"]])
-        if direct and self._draft.look.rates:
-            self._gutter.row(self._gutter.y - 0.3 * self._draft.em, 0, 0, remark=self._lines_remark(direct))
+        remarks = [f"all pairs linked, GPU {self._draft.wiring.first_gpu[self._owner]}'s links drawn"] * is_thinned
+        remarks += [self._lines_remark(direct)] if direct and self._draft.look.rates else []
+        self._gutter.row(self._gutter.y - 0.3 * self._draft.em, 0, 0, remark=", ".join(remarks))
         return lowest
 
     def _lanes_drawn(self, direct: list[int]) -> dict[int, int]:
@@ -167,7 +171,7 @@ class NvLinks:
         nodes, name, remark = self._switch_nodes()
         node_of = {switch: node for node in nodes for switch in node.parts}
         spokes = self._sorted.spokes
-        is_fanned = nodes[0].kind == "nvswitch" and len(spokes) <= _MAX_FANNED_LINKS
+        is_fanned = nodes[0].kind == "nvswitch" and len(spokes) <= _MAX_FANNED_LINKS * min(len(self._unit.boards), 2)
         gap = max((3.6 if is_fanned else 2.8) * em, min_gap)
         row_top = self._gutter.row(y, gap, BOX_EM * em, name, remark, [self._classes["gpu"]] if spokes else [])
         self.gap = row_top - y
@@ -207,7 +211,17 @@ class NvLinks:
             }[node.kind]
             forms.append(titles)
             elements = tuple(Element("part", switch, self._owner) for switch in node.parts)
-            draft.parts.append(Part(node.id, titles[0], "nvswitch", node.rect, "pale nvlink", "nvlink", elements))
+            draft.parts.append(
+                Part(
+                    node.id,
+                    titles[0],
+                    "nvswitch",
+                    node.rect,
+                    "part" if draft.subject.has_shards else "pale nvlink",
+                    "nvlink",
+                    elements,
+                )
+            )
         draft.name_alike([node.rect for node in nodes], forms)
 
     def _draw_buses(self, node_of: dict[int, Node], y: float, folded: tuple[str, Rect] | None) -> None:

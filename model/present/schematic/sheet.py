@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...network.parts import Element
 from ..diagram.link_classes import Technology
-from ..diagram.wires import Point, Rect
+from ..diagram.wires import Point, Rect, middle
 
 Measure = Callable[[str, int, bool], float]  # the width of a text, at a size, bold or not
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
@@ -53,7 +53,7 @@ class Label(NamedTuple):
 
 
 class Mark(NamedTuple):
-    kind: str  # a kind of difference; or fold, unfold or junction
+    kind: str  # a kind of difference; or fold, unfold or dot
     x: float
     y: float
     radius_px: float
@@ -109,14 +109,18 @@ class Sheet:
     def first_fitting(self, forms: Iterable[str], width: float, bold: bool = False, size_px: int = 0) -> str:
         return next((form for form in forms if self.width(form, bold, size_px) <= width), "")
 
-    def name_alike(self, rects: Sequence[Rect], forms: Sequence[Sequence[str]], colour: str = "text") -> None:
-        """Writes in each rect the fullest of its forms that every one of them has room for."""
+    def alike(
+        self, rects: Sequence[Sequence[float]], forms: Sequence[Sequence[str]], colour: str, margin_em: float
+    ) -> list[Label]:
+        """For each rect, the fullest of its forms that every one of them has room for. A number needs no margin."""
         for texts in zip(*forms, strict=False):
-            room = (rect[2] - (0.05 if texts[0].isdigit() else 0.35) * self.em for rect in rects)
-            if all(self.width(text, False, self.small_px) <= width for text, width in zip(texts, room, strict=True)):
-                for text, (x, y, width, height) in zip(texts, rects, strict=True):
-                    self.write(text, x + width / 2, y + height / 2, colour, CENTRE, size=self.small_px)
-                return
+            margin, pairs = self.em * (0.05 if texts[0].isdigit() else margin_em), list(zip(texts, rects, strict=True))
+            if all(self.width(text, False, self.small_px) + margin <= rect[2] for text, rect in pairs):
+                return [self.label(text, *middle(rect), colour, CENTRE, size=self.small_px) for text, rect in pairs]
+        return []
+
+    def name_alike(self, rects: Sequence[Rect], forms: Sequence[Sequence[str]], colour: str = "text") -> None:
+        self.labels += self.alike(rects, forms, colour, 0.35)
 
     def elided(self, text: str, width: float, bold: bool = False) -> str:
         if self.width(text, bold) <= width:
@@ -138,29 +142,29 @@ class Sheet:
         return lines
 
 
-def packed(wishes: Sequence[float], widths: Sequence[float], left: float, right: float) -> list[float]:
+def packed(
+    wishes: Sequence[float], widths: Sequence[float], left: float, right: float, weights: Sequence[float] = ()
+) -> list[float]:
     """Centres for things in a row, in order, as near their wishes as they can be without overlapping."""
     offsets, total = [], 0.0
     for width in widths:
         offsets.append(total + width / 2)
         total += width
-    runs: list[tuple[float, int]] = []  # neighbours that push one another move as one: their summed wish, and number
-    for wish, offset in zip(wishes, offsets, strict=True):
-        summed, count = wish - offset, 1
-        while runs and runs[-1][0] / runs[-1][1] > summed / count:
-            summed, count = summed + runs[-1][0], count + runs.pop()[1]
-        runs.append((summed, count))
-    shifts = [max(min(summed / count, right - total), left) for summed, count in runs for _ in range(count)]
+    runs: list[tuple[float, float, int]] = []  # neighbours that push one another move as one: shift, weight, number
+    for wish, offset, weight in zip(wishes, offsets, weights or [1.0] * len(wishes), strict=True):
+        shift, count = wish - offset, 1
+        while runs and runs[-1][0] > shift:
+            earlier, its_weight, its_count = runs.pop()
+            shift = (shift * weight + earlier * its_weight) / (weight + its_weight)
+            weight, count = weight + its_weight, count + its_count
+        runs.append((shift, weight, count))
+    shifts = [max(min(shift, right - total), left) for shift, _, count in runs for _ in range(count)]
     return [shift + offset for shift, offset in zip(shifts, offsets, strict=True)]
 
 
 def spread(count: int, left: float, right: float) -> list[float]:
     """The centres of so many equal columns."""
     return [left + (i + 0.5) * (right - left) / count for i in range(count)]
-
-
-def inset(rect: Rect, margin: float) -> Rect:
-    return rect[0] + margin, rect[1] + margin, rect[2] - 2 * margin, rect[3] - 2 * margin
 
 
 def rounded(points: Sequence[Point], radius: float) -> tuple[Point, ...]:

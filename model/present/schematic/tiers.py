@@ -182,15 +182,19 @@ def _totals(draft: Draft) -> list[str]:
         *switches,
     ]
     medium = [f"on {fabric.name}"] * (fabric.exists and draft.look.network)
-    return ["In all:", *listed(totals), *medium]
+    *phrases, last = "In all:", *listed(totals), *medium
+    return [*phrases, f"{last}."]
 
 
 def lay_out(draft: Draft, width_px: float) -> None:
     margin = 0.4 * draft.em  # for outlines and the marks on corners
     whole = Tier(draft, _CORE, 0, width_px - 2 * margin, {})
+    draft.one_row_px = whole.min_width + 2 * margin
     width = min(width_px - 2 * margin, whole.max_width)
     bottom = whole.draw(margin, margin, width).bottom
-    for i, line in enumerate(draft.wrapped(_totals(draft), width) if draft.wiring.units > 1 else ()):
+    phrases = _totals(draft) if draft.wiring.units > 1 else []
+    phrases += ["Traffic is the mean over a step."] * bool(draft.meters)
+    for i, line in enumerate(draft.wrapped(phrases, width)):
         bottom += draft.line_px + margin * (i == 0)
         draft.write(line, margin + 1, bottom - draft.line_px / 2, "muted")
     draft.bounds = 0, 0, float(width + 2 * margin), float(bottom + margin)
