@@ -7,7 +7,9 @@ from PySide6.QtGui import QRegion
 from ...model.core.arrays import Flags, Floats, Ints
 
 _TILE_PX = 12
-_SLACK_PX = 3  # half the widest pen, and its antialiasing
+_SLACK_PX = 4  # half the widest pen, and its antialiasing
+_CORNERS = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1]])  # of x, y, width and height
+_REACH = np.array([[-_SLACK_PX]] * 2 + [[_SLACK_PX + _TILE_PX]] * 2)
 
 
 def rects_around(segments: Floats) -> Floats:
@@ -18,6 +20,7 @@ def rects_around(segments: Floats) -> Floats:
 class Damage:
     def __init__(self, rects: Floats, width_px: float, height_px: float) -> None:
         self._tiles = np.array([width_px, height_px], dtype=np.intp) // _TILE_PX + 1
+        self._limits = np.tile(self._tiles, 2)[:, None]
         left, upper, right, lower = self._spans(rects)
         steps = np.zeros(self._tiles + 1, dtype=np.int32)
         for x, y, sign in ((left, upper, 1), (right, upper, -1), (left, lower, -1), (right, lower, 1)):
@@ -25,16 +28,10 @@ class Damage:
         self._is_damaged = steps.cumsum(0).cumsum(1)[:-1, :-1] > 0
         self._sums = np.zeros(self._tiles + 1, dtype=np.int32)
         self._sums[1:, 1:] = self._is_damaged.cumsum(0).cumsum(1)
-        self.share = float(self._sums[-1, -1] / self._is_damaged.size)
 
-    def _spans(self, rects: Floats) -> tuple[Ints, ...]:
-        low = (rects[:, :2] - _SLACK_PX) * (1 / _TILE_PX)
-        high = (rects[:, :2] + rects[:, 2:] + _SLACK_PX) * (1 / _TILE_PX) + 1
-        return tuple(
-            column
-            for corner in (low, high)
-            for column in np.minimum(np.maximum(corner, 0), self._tiles).astype(np.intp).T
-        )
+    def _spans(self, rects: Floats) -> Ints:
+        corners = (_CORNERS @ rects.T + _REACH) * (1 / _TILE_PX)
+        return np.minimum(np.maximum(corners, 0), self._limits).astype(np.intp)
 
     def touches(self, rects: Floats) -> Flags:
         left, upper, right, lower = self._spans(rects)

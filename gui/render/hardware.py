@@ -1,7 +1,6 @@
 """The frames, trays, switches and host parts in a view, with their names. None of it depends on a job."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from ...model.present.diagram.names import Name, part_name, switch_name
 from ...model.present.diagram.wires import NETWORK, overlapping
 from .ink import CENTRE, LEFT, Ink, by_key, centres_of
 from .lettering import MIN_TEXT_PX, fitting, fitting_all, text_width
-from .words import Word, paint_words, rects_of, stacked
+from .words import Word, paint_words, stacked
 
 # The outline of each kind of part is the colour of the links that it serves, and its fill a pale form of that.
 PART_COLOURS = {"nvswitch": "nvlink", "cpu": "socket", "pcie": "pcie", "nic": "network"}
@@ -255,14 +254,6 @@ class Hardware:
             if form != 0:
                 self.unnamed_tiers[tier] = _is_speck(rects[0])
 
-    @cached_property
-    def _word_rects(self) -> Floats:
-        return rects_of(self.words)
-
-    @cached_property
-    def caption_rects(self) -> Floats:
-        return rects_of(self.captions)
-
     def paint_backdrop(self, ink: Ink) -> None:
         for rects, fill, outline, radius_px, dashed in self.backdrop:
             ink.boxes(rects, fill, outline, radius_px, dashed=dashed)
@@ -270,10 +261,7 @@ class Hardware:
     def paint_parts(self, ink: Ink) -> None:
         for rects, fill, outline, radius_px, _ in self.parts:
             ink.boxes(rects, fill, outline, radius_px)
-        paint_words(ink, self.words, self._word_rects)
-
-    def paint_captions(self, ink: Ink) -> None:
-        paint_words(ink, self.captions, self.caption_rects)
+        paint_words(ink, self.words)
 
 
 @cached_on_owner(max_size=2)

@@ -16,6 +16,7 @@ from ...model.present.inspection.sections import Selection
 from .ink import Ink, centres_of, grown
 from .lettering import text_width
 from .links import channel_segments, element_segments
+from .painter import marks_of
 
 _MAX_RINGS_DRAWN = 8
 _MAX_BOLD_HOPS = 160
@@ -34,11 +35,16 @@ def outline_devices(
     ink.boxes(grown(rects, 1.5), None, colour, min(7 * view.scale, 12), 2 if len(rects) < 80 else 1, dashed)
 
 
+def _paint_links(ink: Ink, scene: Scene, view: View, segments: Floats) -> None:
+    ink.lines(segments, "selection", 3 if len(segments) < 30 else 2 if len(segments) < 200 else 1)
+    marks_of(scene, view).repaint_plates(ink, segments)
+
+
 def _paint_rate(ink: Ink, scene: Scene, view: View, device: int, text: str) -> None:
-    """Over the GPU at which a route ends."""
-    x, y, width, _ = view.rects_px(scene.diagram.rects_at(scene.diagram.level(view))[device]).tolist()
+    """On the GPU at which a route ends, in place of its label."""
+    x, y, width, height = view.rects_px(scene.diagram.rects_at(scene.diagram.level(view))[device]).tolist()
     size = text_width(text, 12, True) + 14
-    badge = x + (width - size) / 2, y - 23, size, 19
+    badge = x + (width - size) / 2, y + height / 2 - 9.5 if height > 30 else y - 23, size, 19
     ink.boxes(badge, "selection", None, 5)
     ink.label([text], badge, 12, "on selection", bold=True)
 
@@ -47,7 +53,7 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
     level, devices = scene.diagram.level(view), selected_devices(scene.report, selection)
     if selection.elements:
         segments = element_segments(scene, view, level, selection.elements)[0]
-        ink.lines(segments, "selection", 2.5 if len(segments) < 100 else 1)
+        _paint_links(ink, scene, view, segments)
         parts = [
             scene.diagram.element_rect(each)
             for each in selection.elements
@@ -55,8 +61,7 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
         ]
         ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "selection", 5, 2)
     if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
-        segments = channel_segments(scene, view, route.channels)
-        ink.lines(segments, "selection", 2.5 if len(segments) < 60 else 1)
+        _paint_links(ink, scene, view, channel_segments(scene, view, route.channels))
         _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
     if len(selection.ranks) == 1 and scene.report.shards:
         grid = scene.report.shards.mesh
@@ -98,7 +103,7 @@ def paint_collective(
     except ShardscopeError:
         return  # the chart says why
     if chosen in ("nvls", "pat", "direct"):
-        ink.lines(channel_segments(scene, view, collective.routed.flows.channel), "selection")
+        _paint_links(ink, scene, view, channel_segments(scene, view, collective.routed.flows.channel))
         return
     centres = centres_of(view.rects_px(scene.diagram.rects_at(level)))
     for i, hops in enumerate(collective.rings()[:_MAX_RINGS_DRAWN] if chosen == "ring" else [collective.tree()]):

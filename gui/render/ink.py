@@ -20,11 +20,12 @@ from .theme import Theme
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 _MAX_ROUNDED_BOXES = 260
+_MAX_UNSIFTED = 8  # so few are drawn sooner than they are tested against the damage
 _MAX_STAMP_AREA, _STAMP_MARGIN_PX = 60_000, 2
 
 
 class Ink:
-    """On screen, thin lines are cosmetic, which is several times faster. Exports need real pen widths."""
+    """On screen, hairlines are cosmetic, which is several times faster. Exports need real pen widths."""
 
     _damage: Damage | None = None
 
@@ -32,6 +33,7 @@ class Ink:
         """With `damage`, the painter is clipped to it, and what lies outside may be skipped."""
         self._damage = damage
         self.painter = painter
+        self._ratio = painter.deviceTransform().m11()
         self.theme = theme
         self.is_export = is_export
         self._text_style: tuple[Colour, int, bool] | None = None  # what the painter is set to, if it is set for text
@@ -73,7 +75,7 @@ class Ink:
             self.painter.setPen(Qt.PenStyle.NoPen)
             return
         pen = QPen(self._colour(colour), width_px if self.is_export else max(width_px, 1))
-        pen.setCosmetic(width_px <= 1 and not self.is_export)
+        pen.setCosmetic(not self.is_export and (width_px < 1 or width_px == self._ratio == 1))
         if dashed:
             pen.setDashPattern([4, 3])
         pen.setCapStyle(Qt.PenCapStyle.FlatCap if dashed or width_px <= 1 else Qt.PenCapStyle.SquareCap)
@@ -93,8 +95,10 @@ class Ink:
         is_level, width = (sizes[:, 0] < 0.01) | (sizes[:, 1] < 0.01), max(round(width_px), 1)
         if is_level.any():
             limit = 2.0**14  # far off the picture, and within the rasteriser's range
-            low, high = (np.rint(ends[is_level] - width / 2).clip(-limit, limit) for ends in (starts, starts + sizes))
-            self.cells(np.hstack([low, high - low + width]), colour)
+            rects = np.concatenate([starts, starts + sizes], axis=1)[is_level] - width / 2
+            rects = np.rint(np.minimum(np.maximum(rects, -limit), limit))
+            rects[:, 2:] += width - rects[:, :2]
+            self.cells(rects, colour)
         return segments[~is_level]
 
     def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
@@ -108,16 +112,15 @@ class Ink:
 
     def cells(self, rects: Any, fill: str | QColor) -> None:
         """Square-cornered and unoutlined: the fast way to fill thousands."""
-        if len(rects) == 1 and not self.is_export:
-            x, y, width, height = rects[0]
-            left, top = round(x), round(y)
-            self.painter.fillRect(left, top, round(x + width) - left, round(y + height) - top, self._colour(fill))
-        elif len(rects):
+        if len(rects):
             self._set_pen(None)
             self.painter.setBrush(self._colour(fill))
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, self.is_export)
-            batch = _batch(QRectF, rects)
-            self.painter.drawRects(*batch.drawargs())
+            if len(rects) == 1:
+                self.painter.drawRect(QRectF(*rects[0]))
+            else:
+                batch = _batch(QRectF, rects)
+                self.painter.drawRects(*batch.drawargs())
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
 
     def boxes(
@@ -142,7 +145,7 @@ class Ink:
             )
             rects = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
         is_stamped = rects[0, 2] * rects[0, 3] < _MAX_STAMP_AREA and not (self.is_export or dashed)
-        if self._damage and not len(rects := rects[self._damage.touches(rects)]):
+        if self._damage and len(rects) > _MAX_UNSIFTED and not len(rects := rects[self._damage.touches(rects)]):
             return
         if is_square:
             if fill is not None:
@@ -152,9 +155,8 @@ class Ink:
             return
         if is_stamped:
             colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
-            ratio = self.painter.deviceTransform().m11()
             for x, y, width, height in rects.round().astype(int).tolist():
-                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, ratio)
+                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, self._ratio)
                 self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
             return
         self._set_pen(outline, width_px, dashed)

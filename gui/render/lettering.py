@@ -17,6 +17,7 @@ def font_of(size_px: int, bold: bool = False) -> QFont:
     font.setPixelSize(size_px)
     font.setBold(bold)
     font.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)  # widths that hold at any scale
+    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)  # the same on a clear layer as on a solid one
     return font
 
 

@@ -19,6 +19,7 @@ from .theme import LINK_WIDTHS_PX
 
 # A slanting line wider than a pixel costs five times as much, so on screen only so much of them is drawn wide.
 _MAX_WIDE_PX = 30_000
+_HAIRLINE_PX = 0.9
 _RAILS, _BUSY = 10, 100  # where these kinds of style start; the hottest is painted last
 _RAIL_COLOURS = 8
 
@@ -102,10 +103,10 @@ class Lines:
             classes = np.array([self.classes.index(each.key) for each in wires.classes], dtype=np.intp)
             segments.append(lines)
             self._places.append(places)
-            by_wire = np.column_stack([classes[wires.class_index], wires.rail, wires.pair_counts])
+            by_wire = np.column_stack([classes[wires.class_index], wires.rail])
             columns.append(by_wire[places % max(len(by_wire), 1)])
         self.segments = np.concatenate(segments)
-        self.class_index, self.rail, self.pair_count = np.concatenate(columns).T
+        self.class_index, self.rail = np.concatenate(columns).T
         technologies = np.array([TECHNOLOGIES.index(each.technology) for each in self.classes], dtype=np.intp)
         self.technology = technologies[self.class_index]
         sizes = np.abs(self.segments[:, 2:] - self.segments[:, :2])
@@ -173,7 +174,7 @@ class Links:
         is_thin = self.lines.is_slanting & (self.lines.is_crowded and not ink.is_export)
         for key, batch in by_key((2 * self._styles + is_thin)[wanted], self.lines.segments[wanted]):
             role, width_px = self._pen(key // 2)
-            ink.lines(batch, role, 1 if key % 2 else width_px)
+            ink.lines(batch, role, _HAIRLINE_PX if key % 2 else width_px)
 
 
 def element_segments(scene: Scene, view: View, level: Level, elements: tuple[Element, ...]) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from .hardware import hardware_in
 from .ink import Ink, grown
 from .links import Links
 from .plates import Plate, plates_in
+from .words import paint_words
 
 _MAX_TAGS = 3
 
@@ -46,22 +47,42 @@ class Marks:
         return np.vstack([gpus, grown(tags, 2), self.links.changes_from(before.links)])
 
     def paint(self, ink: Ink) -> None:
+        for paint_layer in (self.paint_backdrop, self.paint_links, self.paint_hardware, self.paint_gpus):
+            paint_layer(ink)
+
+    # From the bottom up. The first and the third are the same whatever the job.
+
+    def paint_backdrop(self, ink: Ink) -> None:
         with ink.layer("Backdrop"):
             self.hardware.paint_backdrop(ink)
+
+    def paint_links(self, ink: Ink) -> None:
         with ink.layer("Links"):
             self.links.paint(ink)
             paint_dead_links(ink, self.scene, self.view)
+
+    def paint_hardware(self, ink: Ink) -> None:
         with ink.layer("Parts"):
             self.hardware.paint_parts(ink)
+        with ink.layer("Labels"):
+            paint_words(ink, self.hardware.captions)
+            self.plates.paint(ink)
+
+    def paint_gpus(self, ink: Ink) -> None:
+        with ink.layer("Parts"):
             self.gpus.paint(ink)
         with ink.layer("Faults"):
             self.gpus.paint_alarms(ink)
             paint_faults(ink, self.scene, self.view)
         with ink.layer("Labels"):
-            self.hardware.paint_captions(ink)
-            self.plates.paint(ink)
             for tag in self.tags:
                 tag.paint(ink)
+
+    def repaint_plates(self, ink: Ink, segments: Floats) -> None:
+        """Those that lines drawn over the picture have crossed."""
+        for plate in (*self.plates.classes.values(), *self.tags):
+            if plate.is_crossed_by(segments):
+                plate.paint(ink)
 
 
 @cached_on_owner(max_size=2)

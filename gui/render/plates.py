@@ -13,19 +13,19 @@ from ...model.present.diagram.diagram import Diagram, View
 from ...model.present.diagram.link_classes import LinkClass
 from ...model.present.diagram.names import tier_count, tier_label
 from ...model.present.diagram.scene import Busiest
-from ...model.present.diagram.wires import Rect, bounds, overlapping
+from ...model.present.diagram.wires import Rect, bounds
 from .devices import device_frames
 from .hardware import hardware_in
-from .ink import Ink, centres_of, grown
+from .ink import Ink, grown
 from .lettering import LINE_SPACING, MIN_TEXT_PX, text_width
 from .links import Links, lines_in
-from .words import paint_words, stacked
+from .words import paint_words, rects_of, stacked
 
-_MAX_ANCHORS = 10
+_MAX_ANCHORS = 9
 _MAX_LABELLED_UNITS = 3
 _MAX_HIDDEN_PX = 30  # of other classes' lines
 _BESIDE = np.array([(0, 0), (1, 0), (-1, 0), (0, -1), (0, 1)])
-_NO_POINTS = np.empty((0, 2))
+_ALONG = np.array([0.5, 0.25, 0.75, 1])[:, None, None]
 
 
 class Plate(NamedTuple):
@@ -37,6 +37,9 @@ class Plate(NamedTuple):
     fill: str | None
     outline: str | None
     colour: str = "text"
+
+    def is_crossed_by(self, segments: Floats) -> bool:
+        return bool(_length_inside(grown([self.rect], 2), segments).any())
 
     def paint(self, ink: Ink) -> None:
         x, y, width, height = self.rect
@@ -51,19 +54,20 @@ def _size_of(lines: Sequence[str], size_px: int) -> Floats:
     )
 
 
-def _hidden_px(rects: Floats, segments: Floats) -> Floats:
-    """[rect, segment]: how much of the segment lies under the rect (Liang and Barsky's clipping)."""
-    start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
-    safe = np.where(step == 0, 1e-9, step)
-    low, high = (rects[:, None, :2] - start) / safe, (rects[:, None, :2] + rects[:, None, 2:] - start) / safe
-    enters, leaves = np.minimum(low, high).max(axis=2).clip(0, 1), np.maximum(low, high).min(axis=2).clip(0, 1)
-    return (leaves - enters).clip(0) * np.hypot(*step.T)
-
-
-def _overlap(rects: Floats, others: Floats) -> Flags:
+def _meeting(rects: Floats, others: Floats) -> Flags:
+    """[rect, other]"""
     x, y, width, height = rects.T[:, :, None]
     left, upper, wide, tall = others.T
-    return ((x < left + wide) & (left < x + width) & (y < upper + tall) & (upper < y + height)).any(axis=1)
+    return (x < left + wide) & (left < x + width) & (y < upper + tall) & (upper < y + height)
+
+
+def _length_inside(rects: Floats, segments: Floats) -> Floats:
+    """Of each segment in its rect (Liang and Barsky's clipping)."""
+    start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
+    safe = np.where(step == 0, 1e-9, step)
+    low, high = (rects[:, :2] - start) / safe, (rects[:, :2] + rects[:, 2:] - start) / safe
+    enters, leaves = np.maximum(*np.minimum(low, high).T), np.minimum(*np.maximum(low, high).T)
+    return np.maximum(np.minimum(leaves, 1) - np.maximum(enters, 0), 0) * np.hypot(*step.T)
 
 
 def _link_forms(link_class: LinkClass) -> Forms:
@@ -85,7 +89,7 @@ class Plates:
         )
         splits = view.rects_px(diagram.split_rects)
         self._taken = np.vstack(
-            [gpus, splits, *(each.rects for each in hardware.parts), grown(hardware.caption_rects, 1)]
+            [gpus, splits, *(each.rects for each in hardware.parts), grown(rects_of(hardware.captions), 1)]
         )
         self._tags: Memo[Rect | None] = Memo(256)
         self.tiers = {tier: plate for tier in hardware.unnamed_tiers if (plate := self._keep(self._name_tier(tier)))}
@@ -98,16 +102,15 @@ class Plates:
         return plate
 
     def _is_free(self, rects: Floats) -> Flags:
-        view = self._view
-        is_inside = (rects[:, :2] >= 1).all(axis=1) & (
-            rects[:, :2] + rects[:, 2:] <= (view.width_px - 1, view.height_px - 1)
-        ).all(axis=1)
-        return is_inside & ~_overlap(rects, self._taken[overlapping(self._taken, bounds(rects))])
+        (x, y, width, height), view = rects.T, self._view
+        is_inside = (x >= 1) & (y >= 1) & (x + width <= view.width_px - 1) & (y + height <= view.height_px - 1)
+        return is_inside & ~_meeting(rects, self._taken).any(axis=1)
 
-    def _hidden(self, rects: Floats, weights: Floats) -> Floats:
-        """The weighted length of line that each rect would hide."""
-        near = overlapping(self._lines.rects, bounds(rects))
-        return _hidden_px(rects, self._lines.segments[near]) @ weights[near]
+    def _hidden(self, rects: Floats, is_own: Flags) -> tuple[Floats, Floats]:
+        """The length of other lines, and of these, that each rect would hide."""
+        rect, line = np.nonzero(_meeting(rects, self._lines.rects))
+        lengths = _length_inside(rects[rect], self._lines.segments[line])
+        return tuple(np.bincount(2 * rect + is_own[line], lengths, 2 * len(rects)).reshape(-1, 2).T)
 
     def _name_tier(self, tier: str) -> Plate | None:
         """Beside its row, if the switches stand in one."""
@@ -120,14 +123,14 @@ class Plates:
             size = _size_of(lines, self._size_px)
             corners = [(left, y + (height - size[1]) / 2) for left in (x - size[0] - 3, x + width + 3)]
             spots = np.column_stack([corners, [size] * 2])
-            is_clear = self._is_free(spots) & (self._hidden(spots, np.ones(len(self._lines.rects))) == 0)
+            is_clear = self._is_free(spots) & ~_meeting(spots, self._lines.rects).any(axis=1)
             if is_clear.any():
                 return Plate(tuple(spots[is_clear.argmax()].tolist()), lines, self._size_px, None, None)
         return None
 
     def _name_class(self, link_class: LinkClass) -> Plate | None:
         is_own = self._lines.class_index == self._lines.classes.index(link_class)
-        hall, spots = self._diagram.hall, [_NO_POINTS]
+        hall, spots = self._diagram.hall, [np.empty((0, 2))]
         for kind, owners in () if self._diagram.level(self._view).is_far else self._hardware.owners_by_kind:
             drawing = hall.drawings[kind]
             if link_class in drawing.label_spots:
@@ -138,64 +141,57 @@ class Plates:
         for size_px in dict.fromkeys((self._size_px, MIN_TEXT_PX)):
             for lines in _link_forms(link_class):
                 size = _size_of(lines, size_px)
-                if size[0] <= widest_px and (
-                    rect := self._find_room(size, is_own, is_own, np.vstack(spots), _NO_POINTS)
-                ):
+                if size[0] > widest_px:
+                    continue
+                if rect := self._at_kept_spot(size, np.vstack(spots), is_own) or self._by_lines(size, is_own):
                     return Plate(rect, lines, size_px, "canvas", link_class.technology)
         return None
 
-    def _find_room(self, size: Floats, is_anchor: Flags, is_own: Flags, kept: Floats, taken: Floats) -> Rect | None:
-        """At a spot that is kept for it, or else on or beside an anchor, where it hides the least of the lines."""
-        if len(kept):
-            rects = np.column_stack([kept - size / 2, np.tile(size, (len(kept), 1))])
-            if (is_free := self._is_free(rects)).any():
-                return tuple(rects[is_free.argmax()].tolist())
-        anchors = self._lines.segments[is_anchor]
-        if len(anchors) > _MAX_ANCHORS:  # the first few, and a sample of the rest
-            anchors = anchors[np.unique([*range(4), *np.linspace(0, len(anchors) - 1, _MAX_ANCHORS - 4).astype(int)])]
-        along = np.array([0.5, 0.25, 0.75, 1])[:, None, None]
-        points = (anchors[:, :2] * (1 - along) + anchors[:, 2:] * along).reshape(-1, 1, 2)
-        centres = (points + _BESIDE * (size / 2 + 2)).reshape(-1, 2)
-        rects = np.column_stack([centres - size / 2, np.tile(size, (len(centres), 1))])
-        free = np.flatnonzero(self._is_free(rects) & ~_overlap(rects, taken.reshape(-1, 4)))
-        if not len(free):
-            return None
+    def _at_kept_spot(self, size: Floats, spots: Floats, is_own: Flags) -> Rect | None:
+        rects = np.column_stack([spots - size / 2, np.tile(size, (len(spots), 1))])
+        rects = rects[self._is_free(rects)][:1]
+        return tuple(rects[0].tolist()) if len(rects) and self._hidden(rects, is_own)[0] <= 2 * _MAX_HIDDEN_PX else None
+
+    def _by_lines(self, size: Floats, is_own: Flags, other_tags: Floats | None = None) -> Rect | None:
+        """On or beside one of these lines. A rate belongs to one link, so it stands on it if it can; a class's label
+        would rather hide nothing.
+        """
+        anchors = self._lines.segments[is_own]
+        if len(anchors) > _MAX_ANCHORS:
+            anchors = anchors[np.linspace(0, len(anchors) - 1, _MAX_ANCHORS).astype(int)]
+        points = (anchors[:, :2] * (1 - _ALONG) + anchors[:, 2:] * _ALONG).reshape(-1, 1, 2)
+        rects = np.empty((len(points) * len(_BESIDE), 4))
+        rects[:, :2], rects[:, 2:] = (points + _BESIDE * (size / 2 + 2) - size / 2).reshape(-1, 2), size
+        free = np.flatnonzero(self._is_free(rects))
+        if other_tags is not None:
+            free = free[~_meeting(rects[free], other_tags).any(axis=1)]
         rects, is_beside = rects[free], free % len(_BESIDE) > 0
-        others, own = self._hidden(grown(rects, 1), np.column_stack([~is_own, is_own])).T
-        # A label that lay on another class's line, and on none of its own, would be read as that one's.
-        is_clear = others <= np.where(own > 0, _MAX_HIDDEN_PX, 0)
-        off_centre = np.abs(centres_of(rects)[:, 0] - self._view.width_px / 2)
-        # A rate belongs to one link, so it stands on it. A class's label would rather hide nothing.
-        cost = 3 * others + 0.01 * off_centre + (0.25 * own if is_anchor is is_own else 40 * is_beside + 0.05 * own)
+        others, own = self._hidden(grown(rects, 1), is_own)
+        # A label that lay on other lines, and on none of its own, would be read as theirs.
+        is_clear = others <= np.where(own > 0, _MAX_HIDDEN_PX * (1 if other_tags is None else 4), 0)
+        off_centre = np.abs(rects[:, 0] + size[0] / 2 - self._view.width_px / 2)
+        cost = 0.01 * off_centre + (3 * others + 0.25 * own if other_tags is None else others + 40 * is_beside)
         return tuple(rects[is_clear][cost[is_clear].argmin()].tolist()) if is_clear.any() else None
 
     def tag(self, busiest: Busiest, links: Links, other_tags: list[Plate]) -> Plate | None:
-        """On one of the links that are that busy; rather on a wire of its own than on a bundle."""
+        """On one of the links that are that busy."""
         lines = self._lines
         if busiest.link_class not in lines.drawn_classes:
             return None
         is_own = lines.class_index == lines.classes.index(busiest.link_class)
-        is_anchor = is_own & (links.loads >= busiest.load * (1 - 1e-6))
-        if not is_anchor.any():
-            return None
-        rects = np.array([tag.rect for tag in other_tags])
-        is_single = is_anchor & (lines.pair_count == lines.pair_count[is_anchor].min())
-        for anchors in (is_single, is_anchor)[: 1 + (is_single != is_anchor).any()]:
-            for text, size_px in product(
-                busiest.texts, dict.fromkeys((max(self._size_px - 1, MIN_TEXT_PX), MIN_TEXT_PX))
-            ):
-                size = _size_of([text], size_px)
-                key = np.packbits(anchors).tobytes(), size[0], rects.tobytes()
-                if rect := self._tags.get(
-                    key, self._find_room, size, anchors, is_own, _NO_POINTS, grown(rects.reshape(-1, 4), 2)
-                ):
-                    return Plate(rect, (text,), size_px, "text", "canvas", "canvas")
+        is_own &= links.loads >= busiest.load * (1 - 1e-6)
+        taken = grown(np.array([tag.rect for tag in other_tags]).reshape(-1, 4), 2)
+        sizes_px = dict.fromkeys((max(self._size_px - 1, MIN_TEXT_PX), MIN_TEXT_PX))
+        for text, size_px in product(busiest.texts, sizes_px) if is_own.any() else ():
+            size = _size_of([text], size_px)
+            key = np.packbits(is_own).tobytes(), size.tobytes(), taken.tobytes()
+            if rect := self._tags.get(key, self._by_lines, size, is_own, taken):
+                return Plate(rect, (text,), size_px, "text", "canvas", "canvas")
         return None
 
     def paint(self, ink: Ink) -> None:
         for plate in (*self.tiers.values(), *self.classes.values()):
-            if ink.touches(np.array([plate.rect]))[0]:
-                plate.paint(ink)
+            plate.paint(ink)
 
 
 @cached_on_owner(max_size=2)

@@ -41,10 +41,8 @@ def rects_of(words: Sequence[Word]) -> Floats:
     return np.array([word.rect for word in words]).reshape(-1, 4)
 
 
-def paint_words(ink: Ink, words: Sequence[Word], rects: Floats | None = None) -> None:
-    """With their rects, only those are painted that lie in what is being repainted."""
-    for i in range(len(words)) if rects is None else np.flatnonzero(ink.touches(rects)).tolist():
-        text, x, y, size_px, colour, align, bold, reads_upward = words[i]
+def paint_words(ink: Ink, words: Sequence[Word]) -> None:
+    for text, x, y, size_px, colour, align, bold, reads_upward in words:
         if reads_upward:
             with ink.at(x, y, -90):
                 ink.text(text, 0, 0, size_px, colour, align, bold)

@@ -51,8 +51,8 @@ def test_a_rack_has_trays_and_grace():
 def test_a_product_is_not_named_at_a_rate_or_on_a_medium_that_is_not_its_own():
     slower = wiring_of("dgx-h100", 2, fabric={"nic_gbps": 100})
     assert part_name(slower.kinds[0], "nic").full == "100 Gb/s NIC"
-    assert tier_label(slower, "leaf") == "8 leaves, InfiniBand switch"
-    assert tier_label(wiring_of("dgx-h100", 2, fabric={"kind": "tcp"}), "spine") == "1 spine, Ethernet switch"
+    assert tier_label(slower, "leaf") == "8 leaves, InfiniBand"
+    assert tier_label(wiring_of("dgx-h100", 2, fabric={"kind": "tcp"}), "spine") == "1 spine, Ethernet"
     assert tier_label(wiring_of("dgx-b300", 2, fabric={"kind": "spectrum-x"}), "leaf") == "16 leaves, Spectrum-4"
 
 

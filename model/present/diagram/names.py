@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...core.catalog import resource_table
 from ...core.units import GB, GIB, plural
-from ...hardware.gpu import Gpu, find_gpu
+from ...hardware.gpu import Gpu
 from ...hardware.machine import Product
 from ...network.unit import PART_KINDS, PART_NOUNS, Unit
 from ...network.wiring import ClusterWiring
@@ -31,7 +31,7 @@ def gbps_text(gbps: float) -> str:
 
 @cache
 def _catalog_sizes_mib() -> set[int]:
-    return {find_gpu(gpu_id).memory_mib for gpu_id in resource_table("gpus.toml")}
+    return {entry["memory_mib"] for entry in resource_table("gpus.toml").values() if "memory_mib" in entry}
 
 
 @lru_cache(maxsize=64)
@@ -77,7 +77,7 @@ def switch_name(wiring: ClusterWiring, tier: str) -> Name:
 
 def tier_label(wiring: ClusterWiring, tier: str) -> str:
     """16 spines, Quantum-2"""
-    return f"{tier_count(wiring, tier)}, {switch_name(wiring, tier).full}"
+    return f"{tier_count(wiring, tier)}, {switch_name(wiring, tier).short}"
 
 
 def tier_count(wiring: ClusterWiring, tier: str) -> str:

@@ -114,8 +114,7 @@ class Wires:
         self.classes = classes
         self.wire_of_segment = np.repeat(np.arange(len(rows)), sizes)
         self.pairs = np.concatenate([*pairs, []]).astype(np.intp)
-        self.pair_counts = np.array([len(each) for each in pairs], dtype=np.intp)
-        self._pair_starts = starts_of(self.pair_counts)
+        self._pair_starts = starts_of(np.array([len(each) for each in pairs], dtype=np.intp))
         self.subjects = subjects  # what a click on each wire selects
         lengths = np.hypot(*(self.segments[:, 2:] - self.segments[:, :2]).T)
         longest = self.segments[np.lexsort((-lengths, self.wire_of_segment))[starts_of(sizes)]]
