@@ -9,8 +9,16 @@ from shardscope.model import ShardscopeError, evaluate
 from shardscope.model.formats.opening import blank_scenario, read_file, recognise
 from shardscope.model.present.diagram.diagram import diagram_of
 
-SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
-EXPECTED = json.loads((SAMPLES / "expected.json").read_text()) if SAMPLES.exists() else {}
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+def expectations(folder, starts=""):
+    listing = SHARED / folder / "expected.json"
+    listed = json.loads(listing.read_text()) if listing.exists() else {}
+    return {f"{folder}/{name}": fields for name, fields in listed.items() if name.startswith(starts)}
+
+
+EXPECTED = expectations("samples") | expectations("more-samples", "c")
 ACCEPTED = [name for name, fields in EXPECTED.items() if "refuse" not in fields]
 FOR_THE_READER = {"note", "verified", "warn", "cause"}
 
@@ -27,7 +35,7 @@ def agrees(found, expected, key=""):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_inspect_gives_the_expected_figures(name, capsys):
-    status, expected = main(["inspect", "--json", str(SAMPLES / name)]), EXPECTED[name]
+    status, expected = main(["inspect", "--json", str(SHARED / name)]), EXPECTED[name]
     assert status == (2 if "refuse" in expected else 0)
     if not status:
         found = json.loads(capsys.readouterr().out)
@@ -37,7 +45,7 @@ def test_inspect_gives_the_expected_figures(name, capsys):
 
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_an_accepted_sample_becomes_a_scenario_that_draws(name):
-    reading = read_file(SAMPLES / name)
+    reading = read_file(SHARED / name)
     scenario = reading.apply(
         blank_scenario(), {question.key: question.guess for question in reading.questions}
     ).scenario
@@ -46,7 +54,7 @@ def test_an_accepted_sample_becomes_a_scenario_that_draws(name):
     assert len(diagram_of(report.cluster).device_rects) == report.cluster.devices
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", [name for name in EXPECTED if (SHARED / name).is_file()])
 def test_how_a_file_was_saved_makes_no_difference(name):
     def facts(data):
         try:
@@ -54,7 +62,7 @@ def test_how_a_file_was_saved_makes_no_difference(name):
         except ShardscopeError as error:
             return str(error)
 
-    text = (SAMPLES / name).read_text(encoding="utf-8")
+    text = (SHARED / name).read_text(encoding="utf-8")
     saved = (
         text.encode("utf-8-sig"),
         text.encode("utf-16"),

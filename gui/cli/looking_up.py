@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ...model import Scenario
+from ...model import Scenario, ShardscopeError
 from ...model.core.records import choose
 from ...model.core.toml import typed_value
 from ...model.core.units import bytes_text
@@ -12,6 +12,7 @@ from ...model.formats.opening import blank_scenario
 from ...model.formats.own_catalog import catalog_complaints
 from ...model.hardware.gpu import find_gpu, gpu_ids
 from ...model.hardware.machine import every_machine_id, find_machine, machine_ids
+from ...model.hardware.workstation import WORKSTATION
 from ...model.present.inspection.model_facts import model_counts, model_line, model_rows
 from ...model.present.inspection.sections import Row, Section, Table
 from ...model.present.inspection.spec_sheet import spec_sheet, system_counts
@@ -19,7 +20,7 @@ from ...model.present.lessons.lesson import lesson_titles
 from ...model.scenario.records import cluster_of
 from ...model.workload.model_config import every_model_id, model_ids, preset_shape
 from .output import print_json, print_note, print_sections, print_table
-from .scenario_flags import Imports, add_answer_flags, flag, names_file, reading_of
+from .scenario_flags import Imports, add_answer_flags, add_size_flags, flag, names_file, reading_of
 
 
 def add_commands(command: Any) -> None:
@@ -28,7 +29,7 @@ def add_commands(command: Any) -> None:
 
     parser = command("inspect", _inspect, "say what a file or a preset holds")
     parser.add_argument("subject", metavar="FILE-OR-PRESET", help="- is standard input")
-    parser.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
+    add_size_flags(parser)
     add_answer_flags(parser)
 
 
@@ -108,10 +109,13 @@ def _of_file(reading: ImportResult, imports: Imports, count: str | None) -> tupl
 
 def _inspect(arguments: argparse.Namespace) -> None:
     subject, imports = arguments.subject, Imports(arguments)
+    if arguments.cards is not None and (names_file(subject) or subject in every_model_id()):
+        raise ShardscopeError(f"--cards is for the {WORKSTATION} preset.")
     if names_file(subject):
         facts, sections = _of_file(reading_of(subject), imports, arguments.count)
     elif (preset := choose(subject, [*every_machine_id(), *every_model_id()], "file or preset")) in every_machine_id():
-        counts, sections = _of_system({"preset": preset}, arguments.count)
+        cards = {} if arguments.cards is None else {"cards": typed_value(arguments.cards)}
+        counts, sections = _of_system(imports.with_card({"preset": preset} | cards), arguments.count)
         facts = {"format": "system"} | counts
     else:
         shape = preset_shape(preset)

@@ -19,6 +19,8 @@ from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import ImportResult
 from ...model.formats.opening import blank_scenario, read_file, recognise
 from ...model.formats.outputs import check_output
+from ...model.hardware.machine import machine_id
+from ...model.hardware.workstation import MAX_CARDS, WORKSTATION
 from ...model.scenario.tables import with_current_names
 from ...model.workload.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.workload.model_config import every_model_id, preset_shape
@@ -68,7 +70,7 @@ ANSWER_FLAGS = {
 }
 _INSTEAD_OF_AN_ANSWER = {
     "nic_gbps": "--set system.fabric.nic_gbps=RATE changes any system's NICs.",
-    "gpu": "--system chooses a preset with another GPU.",
+    "gpu": f"--system chooses a preset with another GPU, and --system {WORKSTATION} takes any.",
 }
 _JOB_FORMATS = ("hf-config", "megatron", "nccl-tests")
 THIS_MACHINE = "this-machine"
@@ -97,12 +99,17 @@ def add_system_flags(parser: argparse.ArgumentParser) -> Any:
     group.add_argument(
         "--system", metavar="PRESET|FILE", help=f"see `shardscope list`; {THIS_MACHINE} runs the local nvidia-smi"
     )
-    group.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
+    add_size_flags(group)
     group.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any key, as in job.seq_len=4096"
     )
     add_answer_flags(parser)
     return group
+
+
+def add_size_flags(group: Any) -> None:
+    group.add_argument("--count", metavar="N", help="boxes, racks, or a SuperPOD's scalable units")
+    group.add_argument("--cards", metavar="N", help=f"in a {WORKSTATION}, 1 to {MAX_CARDS}; --gpu chooses the card")
 
 
 def add_answer_flags(parser: argparse.ArgumentParser) -> None:
@@ -178,6 +185,14 @@ class Imports:
             print_note(adapted.notice)
         return adapted.scenario
 
+    def with_card(self, system: Any) -> Any:
+        """--gpu chooses a workstation's card, unless a file has asked for it."""
+        if "gpu" not in self.answers or "gpu" in (self._asked or ()) or not isinstance(system, dict):
+            return system
+        if not system.get("preset") or machine_id(str(system["preset"])) != WORKSTATION:
+            return system
+        return system | {"gpu": str(self.answers.pop("gpu"))}
+
     def check_answers(self) -> None:
         for key in (key for key in self.answers if key not in (self._asked or ())):
             instead = _INSTEAD_OF_AN_ANSWER.get(key, "")
@@ -187,7 +202,8 @@ class Imports:
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
-    keys = [(f"job.{key}", getattr(arguments, key, None)) for key in JOB_FLAGS] + [("system.count", arguments.count)]
+    keys = [(f"job.{key}", getattr(arguments, key, None)) for key in JOB_FLAGS]
+    keys += [("system.count", arguments.count), ("system.cards", arguments.cards)]
     for setting in arguments.set:
         key, equals, value = setting.partition("=")
         if not equals or not key.strip():
@@ -203,7 +219,7 @@ def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _system_table(name: str, count: int, imports: Imports) -> dict[str, Any]:
     if not names_file(name):
-        return {"preset": name, "count": count}
+        return {"preset": name, "count": 1 if machine_id(name) == WORKSTATION else count}
     reading = reading_of(name)
     if reading.format in _JOB_FORMATS:
         raise ShardscopeError(f"--system needs a system, but {name} is not one. {reading.summary}.")
@@ -211,8 +227,9 @@ def _system_table(name: str, count: int, imports: Imports) -> dict[str, Any]:
 
 
 def _published_precision(reading: ImportResult | None, is_serving: bool) -> dict[str, Any]:
-    precision = is_serving and reading and reading.format == "hf-config" and reading.facts["precision"]
-    return {"job": {"precision": precision}} if precision else {}
+    facts = reading.facts if is_serving and reading and reading.format == "hf-config" else {}
+    formats = {key: facts[key] for key in ("precision", "kv_precision") if facts.get(key)}
+    return {"job": formats} if formats else {}
 
 
 def _model_tables(name: str, is_serving: bool, imports: Imports) -> dict[str, Any]:
@@ -261,5 +278,7 @@ def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
         print_note(f"Training ignores {', '.join(idle)}.")
     if idle := [flag(key) for key in TRAINING_ONLY if is_serving and getattr(arguments, key, None)]:
         print_note(f"Serving ignores {', '.join(idle)}; its sizes are --batch, --input-len and --output-len.")
+    tables = merged(tables, changes)
+    tables["system"] = imports.with_card(tables["system"])
     imports.check_answers()
-    return Scenario.from_dict(merged(tables, changes))
+    return Scenario.from_dict(tables)

@@ -127,9 +127,14 @@ def with_count(scenario: Scenario, count: int) -> Adapted:
     system = {
         key: value
         for key, value in scenario.to_dict()["system"].items()
-        if key in ("preset", "machine", "fabric", "calibration")
+        if key in ("preset", "machine", "gpu", "cards", "fabric", "calibration")
     }
     return with_system(scenario, with_free_leaves(system) | {"count": count})
+
+
+def with_cards(scenario: Scenario, cards: int) -> Adapted:
+    """In a workstation."""
+    return with_system(scenario, scenario.to_dict()["system"] | {"cards": cards})
 
 
 def with_room_for(scenario: Scenario, gpus: int) -> Adapted:

@@ -48,7 +48,7 @@ def _logits(inputs: Inputs, batch: MicroBatch) -> Num:
 
 def activations_of(inputs: Inputs) -> Activations:
     batch = micro_batch(inputs, "training")
-    block_input = batch.element_bytes * batch.tokens * inputs.model.hidden / inputs.job.sequence_shards
+    block_input = batch.element_bytes * batch.tokens * inputs.model.residual_width / inputs.job.sequence_shards
     block_input = let("a layer's input", block_input, "bytes")
     stored = working = 0
     for block, count in inputs.stage.blocks.items():

@@ -107,7 +107,7 @@ def _with_the_host_s(inputs: Inputs, block: Block, gpu_s: Num) -> Num:
     """The CPU launches kernels ahead of the GPU, so a layer takes about the longer of their two times."""
     job, stack, kernels, name = inputs.job, inputs.stack, inputs.kernels, block.name
     share = (1 - stack.graphed_share) * (_PASSES + job.recomputed_share) / _PASSES
-    launch_s = let(f"{name} launches", stack.launch_ms / 1000 * share, "s")
+    launch_s = let(f"{name} launches", stack.launch_ms / 1000 * block.kernel_share * share, "s")
     note = "A layer takes a smooth maximum of the GPU's time and the CPU's time to launch its kernels."
     block_s = norm6(gpu_s, launch_s)
     if block.has_experts:  # the CPU must wait to learn each expert's tokens, so less of its time is hidden
@@ -179,6 +179,7 @@ def _serving_work(inputs: Inputs, phase: Phase) -> Work:
 
     def block_s(block: Block) -> Num:
         count = serving.kernels_per_expert_layer if block.has_experts else serving.kernels_per_layer
+        count = count + (block.kernel_share - 1) * serving.kernels_per_layer
         gpu_s = sum(kernel.time_s for layer in block.layers for kernel in kernels[layer])
         gpu_s = let(f"{block.name}'s kernels", gpu_s, "s") + count * inputs.gpu.kernel_s
         if phase == "decode":  # it is replayed from a CUDA graph, so the CPU sets no floor

@@ -14,7 +14,7 @@ from .inputs import Inputs
 
 def expert_exchanges(inputs: Inputs, batch: MicroBatch, syncs: Syncs) -> list[Exchange]:
     model, job = inputs.model, inputs.job
-    token_bytes = inputs.gpu.bytes_per_routed_element * batch.tokens / job.tp * model.hidden
+    token_bytes = inputs.gpu.bytes_per_routed_element * batch.tokens / job.tp * model.routed_width
     copies = model.experts_per_token
     if job.sends_tokens_once:  # the saving between boxes depends on the placement, and is the collective's to know
         copies = let("ranks that a token reaches", places_reached(job.ep, copies))

@@ -149,7 +149,10 @@ def serving_memory(inputs: Inputs) -> Memory:
     weights = let("weights", weights, "bytes", "Embeddings and the head are not quantized.")
     context = job.input_len + job.output_len
     elements = over_the_layers(inputs.stage, lambda layer: layer.cached_elements(model, job, context))
-    request = let("KV cache of one request", elements * gpu.bytes_per_cached_element, "bytes")
+    state = let(
+        "state of one request", over_the_layers(inputs.stage, lambda layer: layer.state_bytes(model, job)), "bytes"
+    )
+    request = let("KV cache of one request", elements * gpu.bytes_per_cached_element + state, "bytes")
     kv_cache = let("KV cache", job.batch * request, "bytes", "Room is kept for every request at its full length.")
     # A token holds its residual, Q, K and V, and the MLP's gate, input and product.
     mlp_width = maximum(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp

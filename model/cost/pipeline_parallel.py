@@ -13,7 +13,7 @@ from .optimizer import gradient_bytes
 
 def pipeline_exchanges(inputs: Inputs, batch: MicroBatch) -> list[Exchange]:
     model, job, stage, pair = inputs.model, inputs.job, inputs.stage, minimum(inputs.job.pp, 2)
-    size_bytes = batch.element_bytes * batch.tokens * model.hidden
+    size_bytes = batch.element_bytes * batch.tokens * model.residual_width
     if not batch.is_training:
         return [exchange("pipeline send", "pp", "send_recv", pair, size_bytes, stage.sends, batch.phase)]
     # The tensor ranks hold the same output, so each need send only a part (arXiv:2104.04473, section 4.1).

@@ -30,6 +30,7 @@ class Rates:
 
     linear_peak_flops_per_s: float
     unquantized_peak_flops_per_s: float
+    fp8_peak_flops_per_s: float  # or the unquantized one, on a GPU without fp8
     memory_bytes_per_s: float
     matmul_efficiency: float
     low_precision_efficiency: float
@@ -110,6 +111,7 @@ def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: C
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
         unquantized_peak_flops_per_s=getattr(gpu.tflops, formats.unquantized) * TERA,
+        fp8_peak_flops_per_s=(gpu.tflops.fp8 or getattr(gpu.tflops, formats.unquantized)) * TERA,
         memory_bytes_per_s=gpu.memory_GBps * GB * tuning.memory_efficiency,
         matmul_efficiency=min(architecture.matmul_efficiency * speedup, 1.0),
         low_precision_efficiency=constants.kernels.low_precision_efficiency ** _HALVINGS.get(formats.linear, 0),

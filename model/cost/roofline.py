@@ -5,12 +5,14 @@ This is the roofline model (Williams, Waterman and Patterson 2009), with the rat
 
 from typing import NamedTuple
 
-from ..core.terms import Num, let, minimum, norm2, where
-from ..workload.operations import DotProductAttention, Matmul, MemoryPass, MicroBatch, Op
+from ..core.terms import Num, let, maximum, minimum, norm2, where
+from ..workload.operations import DotProductAttention, KeySelection, Matmul, MemoryPass, MicroBatch, Op, Recurrence
 from .inputs import Inputs
 from .precision import Rates
 
 _TENSOR_CORE_ALIGNMENT = 8
+_TILE_ROWS = 64  # the fewest that the tensor cores multiply at a time
+_SCORE_BYTES = 16  # an indexer's score is written in FP32, and read three times to find the best
 
 
 class Kernel(NamedTuple):
@@ -27,6 +29,10 @@ def kernel_of(inputs: Inputs, operation: Op, batch: MicroBatch) -> Kernel:
             return (_training_matmul if batch.is_training else _serving_matmul)(inputs, operation)
         case MemoryPass():
             return _memory_pass(inputs, operation, batch)
+        case Recurrence():
+            return _recurrence(inputs, operation, batch)
+        case KeySelection():
+            return _key_selection(inputs, operation, batch)
         case DotProductAttention() if batch.phase == "decode":
             return _decode_attention(inputs, operation)
         case DotProductAttention():
@@ -69,7 +75,15 @@ def _training_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
 
 def served_weight_bytes(inputs: Inputs, weights: str) -> Num:
     """Of one weight. The head and the embedding are never quantized, and some checkpoints quantize only the experts."""
+    if _is_left_in_fp8(inputs, weights):
+        return 1
     return inputs.gpu.bytes_per_weight if _is_quantized(inputs, weights) else inputs.gpu.bytes_per_activation
+
+
+def _is_left_in_fp8(inputs: Inputs, weights: str) -> bool:
+    """Beside experts that are narrower still."""
+    is_left = weights == "layer" and not _is_quantized(inputs, weights)
+    return is_left and inputs.model.dense_weights_fp8 and inputs.gpu.bytes_per_weight <= 1
 
 
 def _is_quantized(inputs: Inputs, weights: str) -> bool:
@@ -82,6 +96,8 @@ def _serving_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
     rate = _quantized_flops_per_s(gpu) if _is_quantized(inputs, matmul.weights) else _unquantized_flops_per_s(gpu)
     if matmul.weights == "experts":
         rate = rate * inputs.kernels.expert_efficiency
+    elif _is_left_in_fp8(inputs, matmul.weights):
+        rate = let("fp8 matmul rate", gpu.fp8_peak_flops_per_s * gpu.matmul_efficiency, "FLOP/s")
     weight_bytes = matmul.copies * matmul.rows * matmul.columns * served_weight_bytes(inputs, matmul.weights)
     token_bytes = gpu.bytes_per_activation * matmul.tokens * (matmul.rows + matmul.columns)
     flops, moved = matmul.flops, let(f"{name} bytes read", weight_bytes + token_bytes, "bytes")
@@ -110,12 +126,42 @@ def _memory_pass(inputs: Inputs, operation: MemoryPass, batch: MicroBatch) -> Ke
     return Kernel(operation, name, 0, moved, let(f"{name} time", moved / inputs.gpu.memory_bytes_per_s, "s"))
 
 
+def _recurrence(inputs: Inputs, recurrence: Recurrence, batch: MicroBatch) -> Kernel:
+    """It is bound by memory: in a decode step by the states, and otherwise by what one kernel hands to the next."""
+    gpu, name = inputs.gpu, recurrence.name
+    if batch.phase == "decode":
+        moved = 2 * batch.sequences * recurrence.state_bytes  # read, and written back
+    else:
+        moved = batch.element_bytes * recurrence.tokens * recurrence.chunk_elements
+    flops, moved = recurrence.flops, let(f"{name} bytes", moved, "bytes")
+    time_s = norm2(flops / _unquantized_flops_per_s(gpu), moved / gpu.memory_bytes_per_s)
+    return Kernel(recurrence, name, flops, moved, let(f"{name} time", time_s, "s"))
+
+
+def _key_selection(inputs: Inputs, selection: KeySelection, batch: MicroBatch) -> Kernel:
+    """The scores are multiplied in fp8, and go through memory. In a decode step each request also reads its keys."""
+    gpu, flops = inputs.gpu, selection.flops
+    key_elements = (batch.sequences if batch.phase == "decode" else 0) * selection.keys * selection.key_dim
+    key_bytes, score_bytes = (
+        key_elements * gpu.bytes_per_cached_element,
+        _SCORE_BYTES * selection.queries * selection.keys,
+    )
+    scoring_s = norm2(flops / (gpu.fp8_peak_flops_per_s * gpu.attention_efficiency), key_bytes / gpu.memory_bytes_per_s)
+    time_s = let("indexer's time", scoring_s + score_bytes / gpu.memory_bytes_per_s, "s")
+    return Kernel(selection, "indexer", flops, key_bytes + score_bytes, time_s)
+
+
+def _padding(attention: DotProductAttention) -> Num:
+    """A query with keys of its own has only its heads to fill a tile with. So more TP makes it no quicker."""
+    return maximum(_TILE_ROWS / attention.heads, 1) if attention.gathers_keys else 1
+
+
 def _flash_attention(inputs: Inputs, attention: DotProductAttention, batch: MicroBatch) -> Kernel:
     """The scores never leave the chip, so it is bound by arithmetic (Dao 2023, arXiv:2307.08691)."""
     gpu = inputs.gpu
     # The kernel needs long rows to reach its rate, and context parallelism hands it one piece of a sequence at a time.
     row_tokens = let("tokens in a kernel's row", minimum(2 * attention.keys, batch.context / inputs.job.cp))
-    filling = row_tokens / (row_tokens + gpu.attention_half_rate_tokens)
+    filling = row_tokens / (row_tokens + gpu.attention_half_rate_tokens) / _padding(attention)
     rate = let("attention rate", gpu.unquantized_peak_flops_per_s * gpu.attention_efficiency * filling, "FLOP/s")
     moved = batch.element_bytes * attention.queries * (2 * attention.heads * attention.key_dim + attention.kv_elements)
     flops = attention.flops
@@ -143,5 +189,6 @@ def _decode_attention(inputs: Inputs, attention: DotProductAttention) -> Kernel:
     flops, moved = attention.flops, let("KV read in a layer", reads * cache_bytes, "bytes")
     # One query row for each head fills little of a tensor core.
     efficiency = gpu.attention_efficiency if attention.has_one_key else inputs.serving.decode_attention_efficiency
+    efficiency = efficiency / _padding(attention)
     time_s = norm2(flops / (gpu.unquantized_peak_flops_per_s * efficiency), moved / gpu.memory_bytes_per_s)
     return Kernel(attention, "attention", flops, moved, let("attention time", time_s, "s"))

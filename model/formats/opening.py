@@ -1,6 +1,8 @@
 """One Open for every format: input is recognised by its content."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..analysis.adapt import Adapted
@@ -11,14 +13,15 @@ from ..present.inspection.model_facts import model_counts
 from ..present.lessons.lesson import Lesson
 from ..scenario.records import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
-from .importers import hf_model, megatron, nccl_tests, nccl_xml, nvidia_smi, slurm
+from .importers import megatron, nccl_tests, nccl_xml, nvidia_smi, slurm
+from .importers.huggingface import importer as huggingface
 from .importers.reading import Importer, ImportResult
 from .scenario_file import scenario_from_text
 
 # Other tools' formats. The first that recognises a text reads it.
 IMPORTERS = (
     nvidia_smi.IMPORTER,
-    hf_model.IMPORTER,
+    huggingface.IMPORTER,
     nccl_xml.IMPORTER,
     slurm.IMPORTER,
     nccl_tests.IMPORTER,
@@ -96,14 +99,26 @@ def recognise(data: bytes, name: str = "") -> ImportResult:
     raise ShardscopeError(f"This is none of the things that Shardscope reads: {', '.join(others)}, or {last}.")
 
 
-def read_file(path: AnyPath) -> ImportResult:
-    """A folder stands for the config.json in it."""
-    file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
-    data = read_bytes(file, _MAX_IMAGE_BYTES if file.suffix.lower() == ".png" else MAX_FILE_BYTES)
+@contextmanager
+def _blamed_on(file: Path) -> Iterator[None]:
     try:
-        return recognise(data, file.resolve().parent.name if file.stem == "config" else file.stem)
+        yield
     except ShardscopeError as error:
         raise ShardscopeError(f"{file.name}: {error}") from error
+
+
+def read_file(path: AnyPath) -> ImportResult:
+    """A folder stands for the config.json in it, which is read with any hf_quant_config.json beside it."""
+    file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
+    data = read_bytes(file, _MAX_IMAGE_BYTES if file.suffix.lower() == ".png" else MAX_FILE_BYTES)
+    name, beside = huggingface.folder_title(file.parent) if file.stem == "config" else file.stem, None
+    if file.name == "config.json" and (other := file.with_name(huggingface.QUANTIZATION_FILE)).exists():
+        with _blamed_on(other):
+            beside = huggingface.quantization_table(with_plain_spaces(decode(read_bytes(other, MAX_FILE_BYTES))))
+    with _blamed_on(file):
+        if beside is None:
+            return recognise(data, name)
+        return huggingface.model_reading(with_plain_spaces(decode(data)), name, beside)
 
 
 def blank_scenario() -> Scenario:

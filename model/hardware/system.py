@@ -74,7 +74,7 @@ def _resolved_units(units: Any) -> Any:
         )
     if preset == WORKSTATION and units.count > 1:
         raise ShardscopeError(
-            f"A workstation has no network, so its count is 1. For more GPUs give system.cards, up to {MAX_CARDS}."
+            f"A workstation has no network, so its count is 1. Give up to {MAX_CARDS} GPUs by --cards or system.cards."
         )
     gpu = units.gpu and packaged_gpu_id(units.gpu)
     if is_packaged_machine(preset) and gpu is not None:

@@ -56,12 +56,42 @@ class DotProductAttention(NamedTuple):
     heads_per_kv: Num = 1
     has_one_key: bool = False  # all heads share it, so that they fill a tensor core even for one query
     module: Module | None = "core_attn"
+    gathers_keys: bool = False  # each query has keys of its own, so that only its heads can be multiplied together
 
     @property
     def flops(self) -> Num:
         """Two products, QKᵀ and the weighted sum of V, at two FLOPs for each multiply-add."""
         products = self.queries * self.keys * self.heads * (self.key_dim + self.value_dim)
         return let("attention work", 2 * products, "FLOPs")
+
+
+class KeySelection(NamedTuple):
+    """An indexer scores keys for each query, and finds the best."""
+
+    queries: Num
+    keys: Num  # that a query scores, on average
+    heads: Num
+    key_dim: Num
+    module: Module | None = None
+
+    @property
+    def flops(self) -> Num:
+        return let("indexer's work", 2 * self.queries * self.keys * self.heads * self.key_dim, "FLOPs")
+
+
+class Recurrence(NamedTuple):
+    """Each token updates its sequence's state, and reads from it."""
+
+    name: str
+    tokens: Num
+    products: Num  # multiply-adds for a token
+    state_bytes: Num  # of a sequence
+    chunk_elements: Num  # read and written for a token, where a sequence is worked on in chunks
+    module: Module | None = None
+
+    @property
+    def flops(self) -> Num:
+        return let(f"{self.name} work", 2 * self.tokens * self.products, "FLOPs")
 
 
 class MemoryPass(NamedTuple):
@@ -77,4 +107,4 @@ class MemoryPass(NamedTuple):
         return 0
 
 
-Op = Matmul | DotProductAttention | MemoryPass
+Op = Matmul | DotProductAttention | KeySelection | Recurrence | MemoryPass

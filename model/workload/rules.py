@@ -7,6 +7,7 @@ from .frameworks import framework, has_a_short_round
 from .job import Job, ParallelConfig
 from .model_config import ModelConfig
 from .schedules import SCHEDULES
+from .traits import undivided_by
 
 
 def divisors(number: int) -> list[int]:
@@ -20,7 +21,7 @@ def _instead(value: int, valid: list[int]) -> str:
 
 
 def valid_tensor_degrees(model: ModelConfig) -> list[int]:
-    return [tp for tp in divisors(model.heads) if model.kv_heads % tp == 0 or tp % model.kv_heads == 0]
+    return [tp for tp in divisors(model.heads) if not undivided_by(model, tp)]
 
 
 def mesh_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
@@ -40,7 +41,7 @@ def mesh_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Itera
 def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     tensor_degrees = valid_tensor_degrees(model)
     if layout.tp not in tensor_degrees:
-        heads = f"{model.heads} heads" if model.heads % layout.tp else f"{model.kv_heads} KV heads"
+        heads = undivided_by(model, layout.tp)
         yield f"{heads} do not divide by TP {layout.tp}; {_instead(layout.tp, tensor_degrees)}."
     if model.experts % layout.ep:
         yield (

@@ -7,9 +7,12 @@ from ..core.terms import Num
 from .job import ParallelConfig
 from .layers import blocks_of
 from .layers.embedding import Embedding, Head, vocabulary_parameters
+from .layers.indexer import Indexer
 from .layers.layer import Layer
+from .layers.mlp import Mlp
+from .layers.recurrent import Recurrent
 from .model_config import ModelConfig
-from .operations import MicroBatch
+from .operations import MicroBatch, Phase
 
 MFU_CONVENTION = (
     "MFU counts the matrix products and causal attention that the model needs, without recomputation, "
@@ -42,14 +45,36 @@ def active_parameters(model: ModelConfig) -> int:
 
 
 def cached_elements_per_token(model: ModelConfig) -> float:
-    """Before any window is full."""
-    return _summed(model, lambda layer: layer.cached_elements(model, _WHOLE, 1))
+    """Attention's, before any window is full."""
+    return _summed(model, lambda layer: 0 if isinstance(layer, Indexer) else layer.cached_elements(model, _WHOLE, 1))
+
+
+def index_elements_per_token(model: ModelConfig) -> float:
+    return _summed(model, lambda layer: layer.cached_elements(model, _WHOLE, 1) if isinstance(layer, Indexer) else 0)
+
+
+def request_bytes(model: ModelConfig, tokens: int) -> float:
+    """All that serving keeps for a request, with a cache of 16 bits."""
+    return _summed(
+        model, lambda layer: 2 * layer.cached_elements(model, _WHOLE, tokens) + layer.state_bytes(model, _WHOLE)
+    )
+
+
+def state_values(model: ModelConfig) -> float:
+    """In the recurrent state of one request, without the convolutions'."""
+    return _summed(model, lambda layer: layer.sizes(model, _WHOLE).state_values if isinstance(layer, Recurrent) else 0)
+
+
+def mixers_share(model: ModelConfig) -> float:
+    """Of a dense model's layers: the parameters that are not in the MLPs."""
+    in_mlps = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense if isinstance(layer, Mlp) else 0)
+    return 1 - in_mlps / _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense)
 
 
 @cached_on_owner(max_size=16)
-def forward_flops(model: ModelConfig, tokens: float, logits: float) -> float:
+def forward_flops(model: ModelConfig, tokens: float, logits: float, phase: Phase = "prefill") -> float:
     """For one sequence of so many tokens, of which so many need logits."""
-    batch = MicroBatch("prefill", tokens, logits, tokens)
+    batch = MicroBatch(phase, tokens, logits, tokens)
 
     def flops(layer: Layer) -> Num:
         return sum(operation.flops for operation in layer.operations(model, _WHOLE, batch))
@@ -59,7 +84,7 @@ def forward_flops(model: ModelConfig, tokens: float, logits: float) -> float:
 
 def training_flops_per_token(model: ModelConfig, seq_len: int) -> float:
     """A backward pass has two products for each of the forward pass's (Kaplan et al. 2020, arXiv:2001.08361, 2.1)."""
-    return 3 * forward_flops(model, seq_len, seq_len) / seq_len
+    return 3 * forward_flops(model, seq_len, seq_len, "training") / seq_len
 
 
 def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int) -> float:

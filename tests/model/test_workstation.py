@@ -1,12 +1,16 @@
 """The workstation preset, host memory, and the GPUs that only a catalog entry or a PCI id brings."""
 
+import json
+
 import pytest
-from shardscope.model import Scenario, ShardscopeError, evaluate
+from shardscope.gui.cli.main import main
+from shardscope.model import Scenario, ShardscopeError, evaluate, plan
 from shardscope.model.formats.importers.found_machine import gpu_named
 from shardscope.model.formats.importers.nccl_xml import _GPUS_BY_DEVICE_ID
 from shardscope.model.hardware.gpu import find_gpu, gpu_ids
 from shardscope.model.hardware.machine import find_machine
 from shardscope.model.hardware.mig import full_splits
+from shardscope.model.present.studies.sweeps import scaling
 
 
 def with_system(**system):
@@ -90,3 +94,18 @@ def test_every_pci_id_names_a_gpu_of_the_catalog():
 )
 def test_a_drivers_name_finds_its_gpu(name, gpu):
     assert gpu_named(name) == gpu
+
+
+def test_the_command_line_chooses_the_card_and_the_number(capsys):
+    assert main(["inspect", "workstation", "--gpu", "RTX 5090", "--cards", "4"]) == 0
+    assert "4 × RTX 5090" in capsys.readouterr().out
+    flags = ["--system", "workstation", "--gpu", "rtx-5090", "--cards", "4", "--model", "gpt2", "--dp", "4"]
+    assert main(["eval", "--json", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["memory"]["capacity_bytes"] == 32607 * 2**20
+
+
+def test_studies_add_cards_of_the_chosen_kind():
+    serving = {"model": {"preset": "qwen3-32b"}, "job": {"kind": "serving", "batch": 1}}
+    scenario = with_system(gpu="rtx-5090", cards=1).changed(serving)
+    assert plan(scenario).gpus_needed == 3  # 61 GiB of weights, and a reserve, on cards of 31.8 GiB
+    assert [row[0] for row in scaling(scenario).table.rows] == ["1", "2", "4", "8"]

@@ -26,6 +26,7 @@ _FIGURE_NAMES = {
     "mig": "MIG",
     "nvlinks": "NVLink wiring",
     "host_links": "host wiring",
+    "host_memory_GB": "host memory",
     "nic_gbps": "NICs",
     "power_kw": "power",
 }
@@ -129,13 +130,18 @@ def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
         rows.append(Row(f"One {gpu.link.name} link", _both_ways(gpu.link.GBps * GB)))
         rows.append(Row(f"All {gpu.link.count} links", _both_ways(gpu.link.count * gpu.link.GBps * GB)))
     if gpu.mig:
-        rows.append(Row("MIG profiles", ", ".join(profile.name for profile in gpu.mig)))
+        if "mig.memory_mib" in gpu.unconfirmed:
+            rows.append(Row("MIG sizes", "scaled from the H100's (unconfirmed)"))
+        rows.append(Row("MIG profiles", ", ".join(profile.name for profile in gpu.mig) + _mark(gpu, "mig")))
     return [Section(f"Each {gpu.name}", rows), Section(f"Peaks of the {gpu.name}", peaks)]
 
 
 def _unit_section(unit: Unit) -> Section:
     machine = unit.machine
     rows = [Row("CPUs", f"{unit.counts['cpu']} × {machine.cpu}{_mark(machine, 'cpu')}")]
+    if machine.host_memory_GB is not None:
+        size = f"{machine.host_memory_GB:,g} GB" if machine.host_memory_GB else "shared with the GPU"
+        rows.append(Row("Host memory", size + _mark(machine, "host_memory_GB")))
     rates = {link.technology: link.bytes_per_s for link in unit.links if link.kind == "host"}
     rows += [Row(name, _both_ways(rate) + _mark(machine, "host_links")) for name, rate in rates.items()]
     if unit.counts["nic"]:

@@ -13,6 +13,7 @@ from ...core.units import gib_text, number_text, plural, seconds_text, share_tex
 from ...hardware.builder import Choices, build_machine
 from ...hardware.machine import find_machine
 from ...hardware.system import FabricChoice
+from ...hardware.workstation import MAX_CARDS, WORKSTATION, workstation
 from ...network.wiring import MAX_GPUS
 from ...scenario.records import Scenario, cluster_of
 from ..charts.marks import Chart, Dots, Line, Mark, log_axis
@@ -106,12 +107,12 @@ def scaling(scenario: Scenario, *, max_tpot_s: float | None = None, progress: Pr
     gpus, system = gpus_to_plan_for(scenario), scenario.system
     counts = sorted({count for power in range(-4, 4) if 1 <= (count := int(gpus * 2.0**power)) <= MAX_GPUS - 576})
     fabric = replace(system.fabric, leaf_sizes=(), pod_sizes=())
+    boxes = dict.fromkeys(counts, system.machine or system.preset)
+    if system.preset == WORKSTATION:
+        counts = [count for count in counts if count <= MAX_CARDS]
+        boxes = {count: workstation(system.gpu, count) for count in counts}
     trials = trials_on(
-        scenario,
-        [(f"{count:,}", system.machine or system.preset, count) for count in counts],
-        fabric,
-        max_tpot_s,
-        progress,
+        scenario, [(f"{count:,}", box, count) for count, box in boxes.items()], fabric, max_tpot_s, progress
     )
     fitting = [trial for trial in trials if trial.report]
     if not fitting:

@@ -6,6 +6,7 @@ from ...core.terms import Num, let
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
 from ..operations import Matmul, MemoryPass, MicroBatch, Op
+from .hyper_connections import merging_parameters
 from .layer import Layer, Parameters
 from .norms import norm_parameters
 
@@ -35,7 +36,7 @@ class Head(Layer):
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
         """As if the embedding were not tied."""
         norm = norm_parameters(model) if model.final_norm else 0
-        count = vocabulary_parameters(model, job) + norm + _projection_parameters(model)
+        count = vocabulary_parameters(model, job) + norm + _projection_parameters(model) + merging_parameters(model)
         return Parameters(let("output parameters", count))
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:

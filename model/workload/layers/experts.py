@@ -6,7 +6,7 @@ from ...core.terms import Num, let, where
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
 from ..operations import MemoryPass, MicroBatch, Op, Phase
-from .layer import Layer, Parameters, Saved, Syncs
+from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 from .mlp import activation_elements, mlp_matrices, mlp_operations, mlp_parameters, saved_by_activation
 
 
@@ -26,7 +26,17 @@ def _experts_at_work(model: ModelConfig, job: ParallelConfig, batch: MicroBatch)
 
 
 def _shared_width(model: ModelConfig, job: ParallelConfig) -> Num:
-    return model.shared_experts * model.expert_ffn / job.tp
+    return model.shared_width / job.tp
+
+
+def _latent_matrices(model: ModelConfig) -> list[Matrix]:
+    """Each rank applies the whole of these to the tokens that it dispatches."""
+    if not model.expert_latent:
+        return []
+    return [
+        Matrix("into the experts' latent", model.hidden, model.expert_latent),
+        Matrix("out of the experts' latent", model.expert_latent, model.hidden),
+    ]
 
 
 @dataclass(frozen=True)
@@ -36,34 +46,37 @@ class Experts(Layer):
 
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
         has_bias = model.router_bias or model.biases == "all"
-        router = model.experts * (model.hidden + has_bias)
-        shared = model.shared_experts * mlp_parameters(model, model.expert_ffn / job.tp)
-        expert = let("parameters of one expert", mlp_parameters(model, model.expert_ffn / job.expert_tp))
+        router = model.experts * (model.hidden + has_bias) + weights_in(_latent_matrices(model))
+        shared = mlp_parameters(model, (model.shared_expert_ffn or model.expert_ffn) / job.tp, model.hidden)
+        shared = model.shared_experts * shared + model.shared_expert_gate * model.hidden
+        expert = mlp_parameters(model, model.expert_ffn / job.expert_tp, model.routed_width)
+        expert = let("parameters of one expert", expert)
         return Parameters(let("router and shared experts", router + shared), model.experts / job.ep * expert)
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
-        operations: list[Op] = []
+        operations: list[Op] = [matrix.applied_to(batch.tokens / job.tp) for matrix in _latent_matrices(model)]
         if model.shared_experts:
             operations += mlp_operations(model, "shared experts", _shared_width(model, job), batch)
         tokens, width = routed_tokens(model, job, batch.tokens), model.expert_ffn / job.expert_tp
         copies = _experts_at_work(model, job, batch)
-        for matrix in mlp_matrices(model, "experts", width):
+        for matrix in mlp_matrices(model, "experts", width, model.routed_width):
             operations.append(matrix.applied_to(tokens)._replace(weights="experts", copies=copies))
         if batch.is_training:
             activation = activation_elements(model, batch, tokens, width)
             operations.append(MemoryPass("expert activation", activation, "experts", "moe_act"))
-            operations.append(MemoryPass("token routing", tokens * model.hidden, "routing"))
+            operations.append(MemoryPass("token routing", tokens * model.routed_width, "routing"))
         return operations
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         tokens = routed_tokens(model, job, batch.tokens)
         shared = sum(saved_by_activation(model, batch, batch.tokens, _shared_width(model, job)))
+        shared = shared + batch.input_bytes * batch.tokens / job.tp * model.expert_latent
         inputs, output = saved_by_activation(model, batch, tokens, model.expert_ffn / job.expert_tp)
         # The router's weight is applied with the activation, so that an expert's result need not be kept.
         saved = let(
-            "saved by the experts", shared + inputs + output + batch.input_bytes * tokens * model.hidden, "bytes"
+            "saved by the experts", shared + inputs + output + batch.input_bytes * tokens * model.routed_width, "bytes"
         )
-        in_transit = let("copies of tokens in transit", 2 * batch.element_bytes * tokens * model.hidden, "bytes")
+        in_transit = let("copies of tokens in transit", 2 * batch.element_bytes * tokens * model.routed_width, "bytes")
         return Saved(saved, (("moe_act", output),), workspace=shared + inputs + output + in_transit)
 
     def syncs(self, model: ModelConfig, job: ParallelConfig, phase: Phase) -> Syncs:

@@ -21,7 +21,7 @@ def _matrices(model: ModelConfig, job: ParallelConfig) -> list[Matrix]:
     # The projection into the latent counts as LoRA's k, and that out of it as its v.
     down: Targets = (("k", _latent_elements(model)),)
     if model.q_lora_rank:
-        down += (("q", model.q_lora_rank),)
+        down = (*down, ("q", model.q_lora_rank))
     return [
         Matrix("latent down", model.hidden, model.q_lora_rank + _latent_elements(model), down),
         Matrix("query up", model.q_lora_rank or model.hidden, query_width, (("q", query_width),), "mla_up_proj"),
@@ -36,16 +36,20 @@ class LatentAttention(Layer):
 
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
         latent_norms = model.q_lora_rank + model.kv_lora_rank
-        count = shared_attention_parameters(model, job, _matrices(model, job)) + latent_norms
+        count = shared_attention_parameters(model, job, _matrices(model, job), model.head_dim) + latent_norms
         return Parameters(let("attention parameters", count))
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
         down, *others = _matrices(model, job)
         # Each tensor rank has all of the first matrix, and in training applies it to its own part of the tokens.
         down_tokens = batch.tokens / job.sequence_shards if batch.is_training else batch.tokens
+        products = [down.applied_to(down_tokens), *(matrix.applied_to(batch.tokens) for matrix in others)]
+        return [*products, self.attention(model, job, batch)]
+
+    def attention(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> DotProductAttention:
         # In a decode step the queries are folded into the latent space, so that the cache is never expanded.
         is_folded = batch.phase == "decode"
-        attention = DotProductAttention(
+        return DotProductAttention(
             queries=batch.tokens,
             keys=keys_per_query(model, batch, self.is_windowed),
             heads=model.heads / job.tp,
@@ -54,7 +58,6 @@ class LatentAttention(Layer):
             kv_elements=_latent_elements(model),
             has_one_key=is_folded,
         )
-        return [down.applied_to(down_tokens), *(matrix.applied_to(batch.tokens) for matrix in others), attention]
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         latents = 2 * (model.q_lora_rank + model.kv_lora_rank) / job.sequence_shards  # before and after their norms

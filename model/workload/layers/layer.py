@@ -38,6 +38,7 @@ class Layer(ABC):
     """A kind of layer. It holds no size: those come from the model, which may be traced or full of arrays."""
 
     has_experts: ClassVar[bool] = False
+    kernel_share: ClassVar[float] = 0.5  # of the kernels that a block of attention and an MLP launches
     module: ClassVar[Module | None] = None  # by which the whole of it can be recomputed
 
     @abstractmethod
@@ -54,7 +55,11 @@ class Layer(ABC):
         return Syncs()
 
     def cached_elements(self, model: ModelConfig, job: ParallelConfig, context: Num) -> Num:
-        """The state that serving keeps for a request of so many tokens."""
+        """What serving keeps in the KV cache for a request of so many tokens."""
+        return 0
+
+    def state_bytes(self, model: ModelConfig, job: ParallelConfig) -> Num:
+        """What serving keeps for a request, whatever its length and the cache's format."""
         return 0
 
 

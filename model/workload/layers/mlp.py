@@ -9,16 +9,16 @@ from ..operations import MemoryPass, MicroBatch, Op, Phase, Targets
 from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 
 
-def mlp_matrices(model: ModelConfig, name: str, width: Num) -> list[Matrix]:
+def mlp_matrices(model: ModelConfig, name: str, width: Num, token_width: Num) -> list[Matrix]:
     up: Targets = (("gate", width), ("up", width)) if model.gated_mlp else (("up", width),)
     return [
-        Matrix(f"{name} up", model.hidden, len(up) * width, up),
-        Matrix(f"{name} down", width, model.hidden, (("down", model.hidden),)),
+        Matrix(f"{name} up", token_width, len(up) * width, up),
+        Matrix(f"{name} down", width, token_width, (("down", token_width),)),
     ]
 
 
-def mlp_parameters(model: ModelConfig, width: Num) -> Num:
-    matrices = mlp_matrices(model, "MLP", width)
+def mlp_parameters(model: ModelConfig, width: Num, token_width: Num) -> Num:
+    matrices = mlp_matrices(model, "MLP", width, token_width)
     biases = sum(matrix.columns for matrix in matrices) if model.biases in ("mlp", "all") else 0
     return weights_in(matrices) + biases
 
@@ -37,7 +37,9 @@ def saved_by_activation(model: ModelConfig, batch: MicroBatch, tokens: Num, widt
 
 
 def mlp_operations(model: ModelConfig, name: str, width: Num, batch: MicroBatch) -> list[Op]:
-    operations: list[Op] = [matrix.applied_to(batch.tokens) for matrix in mlp_matrices(model, name, width)]
+    operations: list[Op] = [
+        matrix.applied_to(batch.tokens) for matrix in mlp_matrices(model, name, width, model.hidden)
+    ]
     if batch.is_training:  # serving fuses it into the products
         operations.append(MemoryPass(f"{name} activation", activation_elements(model, batch, batch.tokens, width)))
     return operations
@@ -48,7 +50,7 @@ class Mlp(Layer):
     module = "mlp"
 
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
-        return Parameters(let("MLP parameters", mlp_parameters(model, model.ffn / job.tp)))
+        return Parameters(let("MLP parameters", mlp_parameters(model, model.ffn / job.tp, model.hidden)))
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
         return mlp_operations(model, "MLP", model.ffn / job.tp, batch)
