@@ -211,6 +211,13 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command("larger", "La&rger interface", partial(viewing.step_scale, direction=1), "Ctrl+=; Ctrl++"),
         Command("smaller", "S&maller interface", partial(viewing.step_scale, direction=-1), "Ctrl+-"),
         None,
+        Command(
+            "schematic",
+            "Sc&hematic view",
+            lambda w: w.state.set_look(view=None if w.canvas.is_schematic else "schematic"),
+            "V",
+            is_checked=lambda w: w.state.look.view == "schematic",
+        ),
         _layer("shards", "Shards"),
         _layer("load", "Link load"),
         _layer("rates", "Link rates"),

@@ -31,6 +31,8 @@ _GESTURES = {
     "Ctrl-click": "Add to the selection. Two GPUs show their route",
     "Shift-drag a box": "Select the GPUs inside it",
     "Right-click": "Fail, slow, split or annotate a part",
+    "Drag a callout": "Move it; a double-click edits its note",
+    "Click a fold": "In the schematic, unfold it; a click on its title folds it again",
     "Wheel or pinch": "Zoom at the pointer",
     "Space-drag": "Pan; so does a drag on the background",
     "Arrow keys": "Choose a GPU; with Shift, add it to the selection",

@@ -25,6 +25,7 @@ _TINTS = (
     *(("canvas", 1.0), ("canvas", 1.0)),
 )
 _MIN_WORDED_PX, _MAX_WORDED = 11, 700
+_AGREEMENT = 0.001  # of the step
 _MAX_HATCHED = 1500
 _KEY_PX, _SWATCH_PX = 11, 20
 
@@ -58,7 +59,7 @@ def _paint_words(ink: Ink, drops: DropMap, devices: Ints, rects: Floats, grades:
     words = [drop_grades.drop_words(drops.at(device), reference_s) for device in devices.tolist()]
     forms = tuple(tuple((form,) for form in each) for each in set(words))
     width, height = np.median(rects[:, 2:], axis=0).tolist()
-    if not (fit := fitting_all(forms, int(width - 3), int(height), int(np.clip(width * 0.24, 10, 20)), True)):
+    if not (fit := fitting_all(forms, int(width - 2), int(height), int(np.clip(width * 0.24, 10, 20)), True)):
         return
     for each, (x, y), grade in zip(words, centres_of(rects).tolist(), grades.tolist(), strict=True):
         if grade == OVERFLOWS:
@@ -79,19 +80,39 @@ def _paint_occupants(ink: Ink, scene: Scene, devices: Ints, device_rects_px: Flo
         ink.cells(batch, chip_role(scene, colour))
 
 
+def _uniform_units(drops: DropMap, grades: Ints, devices: Ints, device_rects_px: Floats) -> tuple[Ints, Floats]:
+    """A box or rack of small cells that all agree is worded once. Returns a device and a rect for each."""
+    units = drops.report.cluster.unit_of[devices]
+    if not len(devices):
+        return devices, device_rects_px[devices]
+    devices, starts = devices[np.argsort(units, kind="stable")], np.flatnonzero(np.diff(np.sort(units), prepend=-1))
+    rects, shares = device_rects_px[devices], np.nan_to_num(drops.paces_s[devices] / drops.reference_s)
+    values = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:], shares, grades[devices]])
+    low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    whole = np.hstack([low[:, :2], high[:, 2:4] - low[:, :2]])
+    whole[:, 3] *= np.where(whole[:, 3] > 2 * whole[:, 2], 0.4, 1)  # a rack has its number in the middle
+    is_worded = (high[:, 4:] - low[:, 4:] < _AGREEMENT).all(axis=1) & (whole[:, 2:].min(axis=1) >= _MIN_WORDED_PX)
+    return devices[starts][is_worded], whole[is_worded]
+
+
 def paint_drop_map(ink: Ink, drops: DropMap, scene: Scene, device_rects_px: Floats, view: View) -> None:
     grades = drop_grades.grades_of(drops)
     devices = overlapping(device_rects_px, (0, 0, view.width_px, view.height_px))
     devices = devices[grades[devices] != UNGRADED]
     if not len(devices):
         return
-    rects, radius_px = device_rects_px[devices], min(6 * view.scale, 12)
-    for grade, batch in by_key(grades[devices], rects):
-        _paint_tiles(ink, batch, grade, radius_px if rects[:, 2:].min() > _MIN_WORDED_PX else 0)
-    is_worded = (rects[:, 2:].min(axis=1) >= _MIN_WORDED_PX) & (grades[devices] != CANNOT_RUN)
-    if 0 < is_worded.sum() <= _MAX_WORDED:
-        _paint_occupants(ink, scene, devices, device_rects_px)
-        _paint_words(ink, drops, devices[is_worded], rects[is_worded], grades[devices][is_worded])
+    is_large = device_rects_px[devices, 2:].min(axis=1) >= _MIN_WORDED_PX
+    is_large &= is_large.sum() <= _MAX_WORDED
+    large, small = devices[is_large], devices[~is_large]
+    for grade, batch in by_key(grades[small], device_rects_px[small]):
+        _paint_tiles(ink, batch, grade, 0)
+    for grade, batch in by_key(grades[large], device_rects_px[large]):
+        _paint_tiles(ink, batch, grade, min(batch[:, 2:].min() * 0.1, 12))
+    _paint_occupants(ink, scene, large, device_rects_px)
+    for worded, rects in ((large, device_rects_px[large]), _uniform_units(drops, grades, small, device_rects_px)):
+        sizes = np.where(grades[worded] == CANNOT_RUN, -1, np.log2(rects[:, 2].clip(1)) * 2).astype(int)
+        for size in np.unique(sizes[sizes >= 0]).tolist():
+            _paint_words(ink, drops, worded[sizes == size], rects[sizes == size], grades[worded[sizes == size]])
 
 
 def paint_best(ink: Ink, drops: DropMap, device_rects_px: Floats, view: View) -> None:

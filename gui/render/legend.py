@@ -12,8 +12,7 @@ from ...model.present.diagram.scene import JOB_COLOURS, Scene
 from .cells import Cells
 from .chips import chip_role
 from .devices import Devices
-from .ink import Ink
-from .legend_drawing import Entry, paint_entries
+from .legend_drawing import Entry
 from .painter import Marks, marks_of
 from .theme import LINK_WIDTHS_PX
 
@@ -169,16 +168,3 @@ def legend_entries(scene: Scene, view: View, playback: Playback | None = None) -
     chips = _playback_entries(scene, playback) if playback else chip_entries(scene, fit[0] if fit else None)
     entries = *chips, *_alarm_entries(marks), *_load_entries(marks), *_link_entries(marks), *_part_entries(marks)
     return list(dict.fromkeys(entries))
-
-
-def paint_legend(
-    ink: Ink,
-    scene: Scene,
-    view: View,
-    x: float,
-    y: float,
-    width: float,
-    rows: int = 1,
-    playback: Playback | None = None,
-) -> None:
-    paint_entries(ink, legend_entries(scene, view, playback), x, y, width, rows)

@@ -22,6 +22,7 @@ class ViewState(QObject):
         self.theme = theme
         self.scale = 1.0  # of the whole interface
         self.look = Look()
+        self.unfolded = frozenset[int]()  # the hosts that the schematic draws in full, beside those that it must
         self.selection = Selection()
         self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
         self._wiring, self._job = document.report.cluster.wiring, document.report.number
@@ -29,6 +30,10 @@ class ViewState(QObject):
 
     def set_look(self, **changes: Any) -> None:
         self.look = self.look._replace(**changes)
+        self.look_changed.emit()
+
+    def unfold(self, hosts: frozenset[int]) -> None:
+        self.unfolded = hosts
         self.look_changed.emit()
 
     def set_theme(self, theme: Theme) -> None:
@@ -64,6 +69,8 @@ class ViewState(QObject):
         report, (ranks, devices, _) = self._document.report, self.selection
         is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
         is_stale |= report.cluster.wiring is not self._wiring or (bool(ranks) and report.number != self._job)
+        if report.cluster.wiring is not self._wiring:
+            self.unfolded = frozenset()
         self._wiring, self._job = report.cluster.wiring, report.number
         if is_stale:
             self.select(Selection())

@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 GROUPS = dict.fromkeys(("swaps", "growth", "planning", "tidying"), "model_speed") | dict.fromkeys(
-    ("frames", "memory", "launch", "export"), "window_speed"
+    ("frames", "drops", "memory", "launch", "export"), "window_speed"
 )
 GROUPS |= {"stalls": "stalls", "limits": "export_limits"}
 

@@ -18,6 +18,7 @@ from shardscope.model import save
 from shardscope.model.formats.examples import example_titles
 from shardscope.model.network.parts import Element
 from shardscope.model.present.charts.chart_menu import CHART_TITLES
+from shardscope.model.present.inspection.jobs import selection_of
 from shardscope.model.present.inspection.sections import Selection
 from window_speed import LARGEST, Stage
 
@@ -70,7 +71,7 @@ def trials(window, file):
     setup = window.setup
 
     def select(count):
-        return lambda: window.state.select(window.canvas.selection_of(np.arange(count)))
+        return lambda: window.state.select(selection_of(window.document.report, np.arange(count)))
 
     def serve():
         setup.job.editors["kind"].set_value("serving")
@@ -106,7 +107,7 @@ def trials(window, file):
         yield f"save a figure as {kind}", exporting_as(kind), partial(press, window, "Save…")
     yield "save a GIF", [run["play_step"]], window.player.save_gif
     yield "open 9,216 GPUs", [], partial(opening.open_path, window, file)
-    yield "a report on a comparison", [run["compare"]], partial(press, window, "Report…")
+    yield "a report on a comparison", [run["compare"]], lambda: open_dialogs(window)[-1].saves.actions()[-1].trigger()
     yield "another system", [], partial(setup.choose_system, "superpod-h100")
     yield "another model", [], partial(setup.choose_model, "deepseek-v3")
     yield "TP 4", [], partial(setup.job.editors["tp"].enter, 4)
@@ -123,7 +124,6 @@ def stalls(only=()):
     stage = Stage(LARGEST)
     window, start = stage.window, stage.window.document.scenario
     look = window.state.look
-    window.advice.show()
     gc.freeze()  # as the app does once it has started
     with tempfile.TemporaryDirectory() as folder:
         save(start.move(0, 9), file := Path(folder) / "large.shardscope")

@@ -1,6 +1,8 @@
 """The real window at 1600x1000. A frame is one input event and all the work and painting that follow from it."""
 
 import compileall
+import gc
+import itertools
 import random
 import statistics
 import subprocess
@@ -16,12 +18,17 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from shardscope import gui, model
 from shardscope.gui.render.application import application
+from shardscope.gui.render.callouts import callout_at
 from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
 from shardscope.gui.window import MainWindow
 from shardscope.model import evaluate, save
+from shardscope.model.present.diagram.diagram import Hit
 from shardscope.model.present.diagram.wires import middle
 
 LARGEST = "405B on 9,216 GB300"
+NOTES = {"notes": [{"at": f"u{rack}/gpu0", "text": "A note on this rack"} for rack in range(20)]}
+WINDOW_CASES = dict(list(CASES.items())[:5])
+WINDOW_CASES["the same with twenty notes"] = lambda: CASES["DeepSeek-V3 on 9,216 GB300"]().changed(NOTES)
 LEFT = Qt.MouseButton.LeftButton
 # The canvas is patched once the app has imported it, so that everything loads in the app's own order.
 _LAUNCH = """
@@ -39,25 +46,38 @@ main(sys.argv[1:])
 
 class Stage:
     def __init__(self, name):
-        self.app, self.window = application(), MainWindow(CASES[name]())
+        self.app, self.window = application(), MainWindow(WINDOW_CASES[name]())
         self.canvas = self.window.canvas
-        self.window.advice.hide()  # it works in a thread once a scenario rests, and never during a drag
         self.window.resize(1600, 1000)
+        self.window.side.show()
         self.window.show()
-        QTest.qWait(300)
+        QTest.qWait(500)
+        while self.window.advice.work.is_busy:  # it works in a thread once a scenario rests, and never during a drag
+            time.sleep(0.05)
+            self.app.processEvents()
+        gc.freeze()  # as the app does once it has started
 
-    def send(self, kind, point):
+    def post(self, kind, point):
         button = Qt.MouseButton.NoButton if kind == QEvent.Type.MouseMove else LEFT
         where = QPointF(*point)
         self.app.sendEvent(self.canvas, QMouseEvent(kind, where, where, button, LEFT, Qt.KeyboardModifier.NoModifier))
+        self.paint()
+
+    def paint(self):
+        """What is due, without any timer's work."""
+        self.app.sendPostedEvents()
+
+    def send(self, kind, point):
+        self.post(kind, point)
         self.app.processEvents()
-        self.app.processEvents()
+        self.paint()
 
     def gpus_in_view(self):
-        """The middles of those that are clear of the minimap, and of the edges that pan."""
-        view, diagram = self.canvas.view, self.canvas.scene.diagram
-        points = [middle(rect) for rect in view.rects_px(diagram.rects_at(diagram.level(view)))]
-        return [(x, y) for x, y in points if 30 < x < view.width_px - 200 and 30 < y < view.height_px - 30]
+        """The middles of those that are clear of the minimap, the callouts, and the edges that pan."""
+        view, drawing = self.canvas.view, self.canvas.drawing
+        points, callouts = [middle(rect) for rect in drawing.device_rects_px(view)], drawing.callouts(view)
+        inside = [(x, y) for x, y in points if 30 < x < view.width_px - 200 and 30 < y < view.height_px - 30]
+        return [point for point in inside if not callout_at(callouts, *point)]
 
     def views(self):
         diagram = self.canvas.scene.diagram
@@ -69,16 +89,44 @@ class Stage:
             self.canvas.go_to(tuple(diagram.hall.unit_rects[0]))
         self.canvas.zoom(2)
         yield "close"
+        self.window.state.set_look(view="schematic")
+        yield "schematic"
+
+    def pick_up(self, points):
+        """Returns the time until the drop map is complete and painted."""
+        start = next(point for point in points if self.canvas.drawing.hit(self.canvas.view, *point) != Hit())
+        self.post(QEvent.Type.MouseButtonPress, start)
+        turns_ms = [time_ms(lambda: self.post(QEvent.Type.MouseMove, (start[0] + 3, start[1] + 3)))]
+        while not self.canvas.gesture.drop_map.is_complete:
+            turns_ms.append(time_ms(self.turn))
+        return sum(turns_ms) + time_ms(self.paint)
+
+    def turn(self):
+        self.app.processEvents()
+        self.paint()
+
+    def target_ms(self, point):
+        """The pointer's own frame, and the time until the links, the figures and the chart show the drop too."""
+        drag = self.canvas.gesture
+        whole_ms = own_ms = time_ms(lambda: self.post(QEvent.Type.MouseMove, point))
+        while not drag.is_previewed:
+            whole_ms += time_ms(self.turn)
+        return own_ms, whole_ms
 
     def frames_ms(self):
         QTest.qWait(200)
         points = self.gpus_in_view()
         random.Random(1).shuffle(points)
-        self.send(QEvent.Type.MouseButtonPress, points[0])
-        target = median_ms(lambda turn: self.send(QEvent.Type.MouseMove, points[(turn + 1) % len(points)]), 60)
-        assert self.canvas.gesture, "no drag began"
-        x, y = points[60 % len(points)]
-        hover = median_ms(lambda turn: self.send(QEvent.Type.MouseMove, (x + turn % 2 / 4, y)), 60)
+        self.pick_up(points)
+        drag, times_ms = self.canvas.gesture, []
+        for point in itertools.cycle(points):
+            card = drag.card[:1]
+            both_ms = self.target_ms(point)
+            times_ms += [both_ms] * (drag.card[:1] != card)  # two points may lie on one target
+            if len(times_ms) == 60:
+                break
+        x, y = point
+        hover = median_ms(lambda turn: self.post(QEvent.Type.MouseMove, (x + turn % 2 / 4, y)), 60)
         self.canvas.cancel_gesture()
 
         def move(change):
@@ -88,16 +136,39 @@ class Stage:
         canvas = self.canvas
         pan = median_ms(lambda turn: move(lambda: canvas.set_view(canvas.view.panned(6 - turn % 2 * 12, 0))), 60)
         zoom = median_ms(lambda turn: move(lambda: canvas.zoom(1.03 if turn < 10 else 1 / 1.03)), 20)
-        return hover, target, max(pan, zoom)
+        return hover, *map(statistics.median, zip(*times_ms, strict=True)), max(pan, zoom)
 
 
 def frames():
-    for name, target_ms in zip(CASES, (33, 33, 50, 50, 50), strict=False):
+    for name in WINDOW_CASES:
         stage = Stage(name)
-        hover, target, moving = map(max, zip(*(stage.frames_ms() for _ in stage.views()), strict=True))
-        yield f"{name}, at its slowest zoom: hover frame", hover, "ms", 16
-        yield "  new target hovered", target, "ms", target_ms
+        hover, own, whole, moving = map(max, zip(*(stage.frames_ms() for _ in stage.views()), strict=True))
+        yield f"{name}, in its slowest view: hover frame", hover, "ms", 16
+        yield "  new target: the pointer's frame", own, "ms", 16
+        yield "  new target: until links, figures and chart have followed", whole, "ms", None
         yield "  pan or zoom frame", moving, "ms", 16
+        stage.window.close()
+
+
+def drops():
+    """From picking up one chip to the painted map, in the window."""
+    for name, target_ms in zip(WINDOW_CASES, (150, 150, 1000, 1000, 1000), strict=False):
+        stage, times_ms, counts = Stage(name), [], []
+        stage.canvas.go_to(tuple(stage.canvas.scene.diagram.hall.unit_rects[0]))
+        QTest.qWait(200)
+        held = stage.window.document.report.placement
+        view, drawing = stage.canvas.view, stage.canvas.drawing
+        points = [middle(rect) for rect in drawing.chip_areas_px(view, held[:8])]
+        for point in points[1:6]:
+            times_ms.append(stage.pick_up([point]))
+            counts.append(stage.canvas.gesture.drop_map.evaluations)
+            stage.canvas.cancel_gesture()
+        yield (
+            f"{name}: drop map, from {statistics.median(counts)} evaluations",
+            statistics.median(times_ms),
+            "ms",
+            target_ms,
+        )
         stage.window.close()
 
 
@@ -113,7 +184,8 @@ def memory():
             sizes_mb.append(psutil.Process().memory_info().rss / 1e6)
     assert stage.window.document.history.count() > 400, "the drags did nothing"
     stage.send(QEvent.Type.MouseButtonPress, points[0])
-    hover_ms = median_ms(lambda _: stage.send(QEvent.Type.MouseMove, pick.choice(points)), 40)
+    stage.send(QEvent.Type.MouseMove, points[-1])
+    hover_ms = statistics.median(stage.target_ms(pick.choice(points))[1] for _ in range(40))
     yield (
         f"new target hovered with {len(stage.window.document.scenario.placement.moves):,} shards astray",
         hover_ms,

@@ -26,8 +26,8 @@ class Driver:
 
     def gpu(self, device):
         QApplication.processEvents()
-        diagram = self.canvas.scene.diagram
-        return self.point(diagram.rects_at(diagram.level(self.canvas.view))[device])
+        x, y = middle(self.canvas.drawing.device_rects_px(self.canvas.view)[device])
+        return QPoint(round(x * self.canvas.magnification), round(y * self.canvas.magnification))
 
     def hover(self, point, keys=NO_KEYS, widget=None):
         widget = widget or self.canvas

@@ -4,8 +4,9 @@ import random
 import time
 from pathlib import Path
 
-from PySide6.QtCore import QDeadlineTimer, QEvent, QPoint, Qt
-from PySide6.QtGui import QGuiApplication
+import pytest
+from PySide6.QtCore import QDeadlineTimer, QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QGuiApplication, QHelpEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -14,18 +15,23 @@ from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
     QLineEdit,
+    QPushButton,
     QTableWidget,
     QWidget,
 )
 from shardscope.gui.commands import opening, teaching
 from shardscope.gui.state.entry import commit_typing
+from shardscope.gui.widgets.canvas.shard_drag import ShardDrag
 from shardscope.gui.widgets.dialogs.studies import StudyDialog
-from shardscope.model import load
+from shardscope.model import evaluate, load
 from shardscope.model.analysis.adapt import with_system
+from shardscope.model.analysis.drop_map import Verdict, pace_s
 from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.formats.examples import example_titles
 from shardscope.model.hardware.machine import machine_ids
+from shardscope.model.present.diagram.wires import middle
 from shardscope.model.present.lessons.lesson import lesson_ids
+from shardscope.model.scenario.edits import dropped
 
 INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
 LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program
@@ -55,7 +61,7 @@ class Monkey:
         if self.pick.random() < 0.25:
             return QPoint(self.pick.randrange(canvas.width()), self.pick.randrange(canvas.height()))
         report = self.app.document.report
-        held = report.placement.tolist() if self.pick.random() < 0.6 else []
+        held = self.pick.choice(report.jobs).placement.tolist() if self.pick.random() < 0.6 else []
         return self.app.gpu(self.pick.choice(held or range(report.cluster.devices)))
 
     def drag(self):
@@ -69,6 +75,40 @@ class Monkey:
         strip = self.window.stages
         if strip.isVisible():
             self.app.drag(*(QPoint(self.pick.randrange(strip.width()), 10) for _ in "ab"), widget=strip)
+
+    def hold(self):
+        """Long enough for the drop map to fill in. What it says of a target is what a drop there gives."""
+        self.app.carry(self.point(), self.point())
+        drag, deadline = self.app.canvas.gesture, QDeadlineTimer(150)
+        while isinstance(drag, ShardDrag) and drag.is_working and not deadline.hasExpired():
+            QApplication.processEvents()
+        if isinstance(drag, ShardDrag) and drag is self.app.canvas.gesture and not drag.is_working:
+            drops, device = drag.drop_map, self.pick.randrange(self.app.document.report.cluster.devices)
+            if drops.at(device).verdict in (Verdict.FITS, Verdict.OVERFLOWS) and len(set(drops.carry.shift_to)) <= 1024:
+                after = evaluate(dropped(drops.report.scenario, drops.carry.ranks, drops.carry.landing(device)))
+                assert drops.at(device).pace_s == pytest.approx(pace_s(after), rel=1e-8)
+        self.app.release()
+
+    def drag_callout(self):
+        canvas = self.app.canvas
+        if not self.app.document.scenario.notes:
+            self.app.document.edit("Note", lambda s: s.changed({"notes": [{"at": "u0/gpu0", "text": "A note"}]}))
+        for callout in canvas.drawing.callouts(canvas.view)[:1]:
+            self.app.drag((QPointF(*middle(callout.box)) * canvas.magnification).toPoint(), self.point())
+
+    def rest_the_pointer(self):
+        point = self.point()
+        QApplication.sendEvent(self.app.canvas, QHelpEvent(QEvent.Type.ToolTip, point, point))
+
+    def switch_view(self):
+        self.window.commands["schematic"].trigger()
+        self.click()
+
+    def change_jobs(self):
+        self.window.commands[self.pick.choice(["add_job", "add_job", "next_job", "remove_job"])].trigger()
+
+    def switch_tab(self):
+        self.window.side.setCurrentIndex(self.pick.randrange(self.window.side.count()))
 
     def click(self):
         self.app.click(self.point(), self.pick.choice([KEYS.NoModifier, KEYS.ControlModifier]))
@@ -182,6 +222,8 @@ class Monkey:
                     QTest.keyClick(control, Qt.Key.Key_Return)
             case QTableWidget() if control.rowCount():
                 self.click_row(control)
+            case QPushButton() if control.menu():  # a click would wait for the menu to close
+                self.pick.choice(control.menu().actions()).trigger()
             case QAbstractButton():
                 control.click()
 
@@ -193,6 +235,8 @@ class Monkey:
             often = [self.drag, self.command, self.use_control] * 3
             seldom = [self.drag_layers, self.click, self.fault, self.menu, self.undo, self.change_system, self.chart]
             careless = [self.type_and_go_on, self.open_study, self.return_to_study]
+            seldom += [self.hold, self.drag_callout, self.rest_the_pointer, self.switch_view, self.change_jobs]
+            seldom += [self.switch_tab]
             self.pick.choice([*often, *seldom, *careless, self.open_something, self.breathe])()
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

@@ -24,7 +24,6 @@ from ....model.scenario.carrying import block_carry_of, carry_of
 from ...render.callouts import Callout, callout_at
 from ...render.cards import paint_card
 from ...render.ink import Ink
-from ...render.overlays import minimap_of
 from ...state.document import Document
 from ...state.qt_objects import timer
 from ...state.view_state import ViewState
@@ -51,6 +50,7 @@ class Canvas(Viewport):
         self._press: tuple[QPointF, Hit, Modifiers] | None = None
         self._modifiers = Modifiers.NoModifier
         self._space_is_down = False
+        self._has_just_folded = False  # then something else lies under the second click of a double one
         self._edge_timer = timer(self, 16, self._pan_at_edge)
         document.changed.connect(self.cancel_gesture)
         self.view_changed.connect(self._hide_tip)
@@ -93,10 +93,13 @@ class Canvas(Viewport):
         return (RubberBand if modifiers & (Modifiers.ShiftModifier | Modifiers.ControlModifier) else Pan)(self, start)
 
     def _show_tip(self, position: QPointF) -> None:
-        is_clear = not (self.gesture or self._callout_at(position))
-        if is_clear and (shard := self._shard_at(self._hit(position), position)):
+        if self.gesture or self._callout_at(position):
+            return
+        if shard := self._shard_at(self._hit(position), position):
             self.tip = chip_lines(self.document.report.jobs[shard[0]], shard[1]), position
-            self.update()
+        elif text := self.drawing.tip(self.view, position.x(), position.y()):
+            self.tip = [[(line, "text")] for line in text.splitlines()], position
+        self.update()
 
     def _hide_tip(self) -> None:
         if self.tip:
@@ -144,7 +147,7 @@ class Canvas(Viewport):
             self.gesture.move(self.gesture.position, self._modifiers)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        position, minimap = event.position() / self.magnification, minimap_of(self.scene, self.view)
+        position, minimap = event.position() / self.magnification, self.drawing.minimap(self.view)
         if self.cancel_gesture() or event.button() == Qt.MouseButton.RightButton:
             return
         if event.button() == Qt.MouseButton.MiddleButton or self._space_is_down:
@@ -181,17 +184,30 @@ class Canvas(Viewport):
         if gesture := self._end_gesture():
             gesture.finish()
         elif press:
-            adds = press[2] & (Modifiers.ControlModifier | Modifiers.ShiftModifier)
-            (self.state.toggle if adds else self.state.select)(self._choose_at(press[1], press[0]))
+            self._click(*press)
+
+    def _toggled_at(self, position: QPointF) -> frozenset[int] | None:
+        return None if self._callout_at(position) else self.drawing.toggled(self.view, position.x(), position.y())
+
+    def _click(self, position: QPointF, hit: Hit, modifiers: Modifiers) -> None:
+        adds = modifiers & (Modifiers.ControlModifier | Modifiers.ShiftModifier)
+        unfolded = None if adds else self._toggled_at(position)
+        self._has_just_folded = unfolded is not None
+        if unfolded is not None:
+            self.state.unfold(unfolded)
+        else:
+            (self.state.toggle if adds else self.state.select)(self._choose_at(hit, position))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """On a chip it selects the chip's nearest group, on a callout it edits the note, and from afar it zooms in."""
-        position, diagram, ranks = event.position() / self.magnification, self.scene.diagram, self.state.selection.ranks
-        device = diagram.nearest_device(self.view, position.x(), position.y())
+        position, ranks = event.position() / self.magnification, self.state.selection.ranks
+        device = self.drawing.nearest_device(self.view, position.x(), position.y())
+        if self._has_just_folded:
+            return
         if self._callout_at(position):
             self.note_requested.emit()
-        elif device is not None and diagram.level(self.view).is_far:
-            self.go_to(tuple(diagram.hall.unit_rects[diagram.cluster.unit_of[device]]))
+        elif device is not None and self.drawing.is_far(self.view):
+            self.go_to(tuple(self.scene.diagram.hall.unit_rects[self.scene.diagram.cluster.unit_of[device]]))
         elif len(ranks) == 1 and event.button() == Qt.MouseButton.LeftButton and not event.modifiers():
             group = next(iter(groups_of_rank(self.document.report, ranks[0]).values()), np.array(ranks))
             self.state.select(Selection(tuple(group.tolist())))
@@ -239,9 +255,10 @@ class Canvas(Viewport):
             (self.state.toggle if event.modifiers() & Modifiers.ShiftModifier else self.state.select)(
                 selection_of(self.document.report, np.array([device]))
             )
-            rect = self.scene.diagram.device_rects[device]
-            if not len(containing(np.array([self.view.world]), rect[0], rect[1], -8 / self.view.scale)):
-                self.go_to(tuple(rect), self.view.scale)
+            x, y, _, _ = self.drawing.device_rects_px(self.view)[device]
+            is_in_sight = 8 < x < self.view.width_px - 8 and 8 < y < self.view.height_px - 8
+            if not is_in_sight:
+                self.set_view(self.view.panned(self.view.width_px / 2 - x, self.view.height_px / 2 - y))
         else:
             self._key_changed(event, is_down=True)
 

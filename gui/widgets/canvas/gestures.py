@@ -36,7 +36,7 @@ class Gesture:
     def cancel(self) -> None:
         pass
 
-    def paint_marks(self, ink: Ink) -> None:
+    def paint_marks(self, ink: Ink, view: View) -> None:
         """What changes seldom, and is kept between frames. Call `canvas.redraw_marks` when it does."""
 
     def paint(self, ink: Ink) -> None:

@@ -9,6 +9,7 @@ from ....model import Scenario
 from ....model.analysis.drop_map import DropMap
 from ....model.core.arrays import Ints
 from ....model.core.units import plural
+from ....model.present.diagram.diagram import View
 from ....model.present.inspection import cards
 from ....model.present.inspection.sections import Selection
 from ....model.scenario.carrying import Carry
@@ -43,6 +44,7 @@ class ShardDrag(Gesture):
         self._report = canvas.document.report
         self._carry, self._ranks, self._is_one_chip = carry, carry.ranks, is_one_chip
         self._sources = self._report.placement[carry.ranks]
+        canvas.state.unfolded = canvas.drawing.unfolded or canvas.state.unfolded  # and stays so after the drop
         self._maps: dict[bool, DropMap] = {}
         self.drop_map = self._map_for(shares=False)
         self._aim: int | None = None
@@ -147,8 +149,8 @@ class ShardDrag(Gesture):
         for drops in self._maps.values():
             drops.work.close()
 
-    def paint_marks(self, ink: Ink) -> None:
-        drawing, view = self.canvas.drawing_at_rest, self.canvas.view
+    def paint_marks(self, ink: Ink, view: View) -> None:
+        drawing = self.canvas.drawing_at_rest
         paint_drop_map(ink, self.drop_map, drawing.scene, drawing.device_rects_px(view), view)
 
     def paint_key(self, ink: Ink, x: float, y: float, width: float) -> bool:

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import (
-    QColor,
     QPainter,
     QPaintEvent,
     QPixmap,
@@ -16,18 +15,22 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ....model.core.arrays import Floats
 from ....model.present.diagram.diagram import View
+from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect
+from ...render.cached_scene import CachedScene
 from ...render.callouts import paint_callouts
 from ...render.ink import Ink
-from ...render.legend import paint_legend
-from ...render.legend_drawing import LEGEND_HEIGHT
+from ...render.legend_drawing import LEGEND_HEIGHT, paint_entries
 from ...render.overlays import paint_minimap, paint_notice
 from ...state.document import Document
 from ...state.qt_objects import timer
 from ...state.view_state import ViewState
 from .detailed import DetailedDrawing
+from .drawing import Drawing
 from .gestures import Gesture
+from .kept_picture import KeptPicture, Surface
+from .schematic import SchematicDrawing
 
 _MAX_SCALE = 14.0
 _LIVE_REDRAW_S = 0.009  # a scene slower than this is stretched while the view moves, and redrawn when it rests
@@ -49,20 +52,24 @@ class Viewport(QWidget):
         self.state = state
         self.view = View(0, 0, 1, 800, 500)
         self.magnification = 1.0  # of text and lines; the view counts pixels before it
-        self.drawing = self.drawing_at_rest = DetailedDrawing(Scene(document.shown, state.look))
+        self._detailed_cache = CachedScene()
+        self.drawing_at_rest: Drawing = self._laid_out()  # of the document's own report
+        self.drawing = self.drawing_at_rest  # of the one on show
+        self.playback: Playback | None = None  # that the legend is to key
         self.gesture: Gesture | None = None
         self.layers: list[Callable[[Ink], None]] = []  # animations, drawn over the picture
         self.is_fitted = True
-        self._picture, self._marks = QPixmap(), QPixmap()
+        self._picture = QPixmap()
+        self._marks, self._legend = KeptPicture(is_opaque=False), KeptPicture()
         self._pictured_view = self.view
-        self._is_picture_stale = self._are_marks_stale = True
+        self._is_picture_stale = True
         self._picture_s = 0.0
         self._notice: tuple[str, str] | None = None
         self._settle_timer = timer(self, _SETTLE_MS, self._redraw, once=True)
         self._notice_timer = timer(self, 0, self.clear_notice, once=True)
         document.changed.connect(self.clear_notice)
-        for signal in (document.shown_changed, state.look_changed):
-            signal.connect(self._take_scene)
+        document.shown_changed.connect(self._take_report)
+        state.look_changed.connect(self._lay_out)
         state.selection_changed.connect(self.redraw_marks)
         state.theme_changed.connect(self._restyle)
 
@@ -70,17 +77,33 @@ class Viewport(QWidget):
     def scene(self) -> Scene:
         return self.drawing.scene
 
-    def _take_scene(self) -> None:
-        document, bounds, at_rest = self.document, self.drawing.bounds, self.drawing_at_rest.scene
-        if at_rest.report is not document.report or at_rest.look != self.state.look:
-            self.drawing_at_rest = DetailedDrawing(Scene(document.report, self.state.look))
-            self._are_marks_stale = True
-        is_previewing = document.is_previewing
-        self.drawing = (
-            DetailedDrawing(Scene(document.shown, self.state.look)) if is_previewing else self.drawing_at_rest
-        )
+    @property
+    def is_schematic(self) -> bool:
+        return isinstance(self.drawing, SchematicDrawing)
+
+    def _laid_out(self) -> Drawing:
+        scene = Scene(self.document.report, self.state.look)
+        if scene.look.view == "schematic":
+            return SchematicDrawing.laid_out(scene, *self._size_px(), self.state.unfolded)
+        return DetailedDrawing(scene, self._detailed_cache)
+
+    def _lay_out(self) -> None:
+        bounds, self.drawing_at_rest = self.drawing.bounds, self._laid_out()
+        self._take_report()
         if self.drawing.bounds != bounds:
             self.fit()
+        self._redraw()
+
+    def _take_report(self) -> None:
+        """Neither a preview nor the choice of another job moves anything."""
+        report, shown, at_rest = self.document.report, self.document.shown, self.drawing_at_rest
+        if at_rest.scene.report.evaluation is not report.evaluation:
+            self._lay_out()
+            return
+        if at_rest.scene.report is not report:
+            self.drawing_at_rest = at_rest = at_rest.showing(Scene(report, self.state.look))
+            self._marks.forget()
+        self.drawing = at_rest if shown is report else at_rest.showing(Scene(shown, self.state.look))
         self._is_picture_stale = True
         self.update()
 
@@ -89,7 +112,8 @@ class Viewport(QWidget):
         self.redraw_marks()
 
     def redraw_marks(self) -> None:
-        self._are_marks_stale = True
+        self._marks.forget()
+        self._legend.forget()
         self.update()
 
     def _size_px(self) -> tuple[float, float]:
@@ -98,6 +122,7 @@ class Viewport(QWidget):
     def _restyle(self) -> None:
         if self.magnification != self.state.scale:
             self.magnification = self.state.scale
+            self._lay_out()
             self.fit()
         self._redraw()
 
@@ -136,53 +161,46 @@ class Viewport(QWidget):
         self._notice = None
         self.update()
 
-    def _drawn(self, pixmap: QPixmap, background: QColor, paint: Callable[[Ink], None]) -> QPixmap:
+    def _surface(self, size: QSize) -> Surface:
         ratio = self.devicePixelRatioF()
-        if pixmap.size() != self.size() * ratio:
-            pixmap = QPixmap(self.size() * ratio)
-        pixmap.setDevicePixelRatio(ratio * self.magnification)
-        pixmap.fill(background)
-        with QPainter(pixmap) as painter:
-            paint(Ink(painter, self.state.theme))
-        return pixmap
+        return Surface(self.state.theme, size * ratio, ratio * self.magnification)
 
     def _paint_marks(self, ink: Ink) -> None:
+        view, at_rest = self._pictured_view, self.drawing_at_rest
         if self.gesture:
-            self.gesture.paint_marks(ink)
-        self.drawing_at_rest.paint_selection(ink, self.view, self.state)
+            self.gesture.paint_marks(ink, view)
+        at_rest.paint_selection(ink, view, self.state)
         lifted = self.gesture.lifted_note if self.gesture else None
-        paint_callouts(ink, [callout for callout in self.drawing_at_rest.callouts(self.view) if callout.note != lifted])
+        paint_callouts(ink, [callout for callout in at_rest.callouts(view) if callout.note != lifted])
 
-    def _bring_pictures_up_to_date(self) -> None:
-        started_s, has_moved = time.perf_counter(), self._pictured_view != self.view
-        if has_moved and (self._is_picture_stale or self._are_marks_stale or self._picture_s < _LIVE_REDRAW_S):
-            self._pictured_view, self._is_picture_stale, self._are_marks_stale = self.view, True, True
+    def _pictures(self) -> tuple[QPixmap, QPixmap]:
+        started_s, surface = time.perf_counter(), self._surface(self.size())
+        is_new_view = self._pictured_view != self.view and (self._is_picture_stale or self._picture_s < _LIVE_REDRAW_S)
+        if is_new_view or self._is_picture_stale:
+            self._pictured_view, self._is_picture_stale = self.view, False
+            self._picture = self.drawing.picture(self.view, surface)
             self._settle_timer.stop()
-        is_whole = self._is_picture_stale and self._are_marks_stale
-        if self._is_picture_stale:
-            background = self.state.theme.colour("canvas")
-            self._picture = self._drawn(self._picture, background, lambda ink: self.drawing.paint(ink, self.view))
-        if self._are_marks_stale:
-            self._marks = self._drawn(self._marks, QColor(Qt.GlobalColor.transparent), self._paint_marks)
-        self._is_picture_stale = self._are_marks_stale = False
-        if is_whole:
+        marks = self._marks.of(self._pictured_view, surface, self._paint_marks)
+        if is_new_view:
             self._picture_s = time.perf_counter() - started_s
+        return self._picture, marks
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        self._bring_pictures_up_to_date()
+        pictures = self._pictures()
         with QPainter(self) as painter:
             painter.scale(self.magnification, self.magnification)
             if self._pictured_view == self.view:
-                for pixmap in (self._picture, self._marks):
+                for pixmap in pictures:
                     painter.drawPixmap(0, 0, pixmap)
             else:
                 painter.fillRect(self.rect(), self.state.theme.colour("canvas"))
                 x, y, width, height = self.view.rects_px(self._pictured_view.world).tolist()
                 height *= 1 + _LEGEND_ROWS * LEGEND_HEIGHT / self._pictured_view.height_px
-                for pixmap in (self._picture, self._marks):
+                for pixmap in pictures:
                     painter.drawPixmap(QRectF(x, y, width, height), pixmap, QRectF(pixmap.rect()))
                 self._settle_timer.start()
             self._paint_overlays(Ink(painter, self.state.theme))
+            painter.drawPixmap(QPointF(0, round(self.view.height_px)), self._legend_picture())
 
     def uncover(self, ink: Ink, rects_px: Floats) -> None:
         """Shows the scene there without its marks."""
@@ -194,18 +212,27 @@ class Viewport(QWidget):
         view = self.view
         for paint_layer in self.layers:
             paint_layer(ink)
-        paint_minimap(ink, self.scene, view)
+        if self.drawing.minimap(view):
+            paint_minimap(ink, self.scene, view)
         if self.gesture:
             self.gesture.paint(ink)
         elif self._notice:
             paint_notice(ink, *self._notice, view)
-        ink.cells([(0, view.height_px, view.width_px + 1, _LEGEND_ROWS * LEGEND_HEIGHT + 1)], "canvas")
-        y, width = view.height_px + LEGEND_HEIGHT / 2, view.width_px - 16
-        taken = bool(self.gesture and self.gesture.paint_key(ink, 12, y, width))
-        paint_legend(ink, self.scene, view, 12, y + taken * LEGEND_HEIGHT, width, _LEGEND_ROWS - taken)
+
+    def _legend_picture(self) -> QPixmap:
+        entries, width = self.drawing.legend(self._pictured_view, self.playback), self.view.width_px - 16
+
+        def paint(ink: Ink) -> None:
+            taken = bool(self.gesture and self.gesture.paint_key(ink, 12, LEGEND_HEIGHT / 2, width))
+            paint_entries(ink, entries, 12, (0.5 + taken) * LEGEND_HEIGHT, width, _LEGEND_ROWS - taken)
+
+        size = QSize(self.width(), round(_LEGEND_ROWS * LEGEND_HEIGHT * self.magnification) + 2)
+        return self._legend.of(entries, self._surface(size), paint)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         width_px, height_px = self._size_px()
+        if self.is_schematic:  # it is laid out for the page
+            self._lay_out()
         if self.is_fitted:
             self.fit()
         else:

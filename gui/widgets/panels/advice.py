@@ -23,7 +23,7 @@ class AdvicePanel(QWidget):
         self.work = Background(self)
         self._timer = timer(self, _REST_MS, self._start, once=True)
         self._is_stale = True
-        grid = configured(QGridLayout(self), horizontalSpacing=6, verticalSpacing=4)
+        grid = configured(QGridLayout(self), horizontalSpacing=5, verticalSpacing=4)
         grid.setContentsMargins(10, 0, 8, 8)
         grid.setColumnStretch(0, 1)
         self._heading = label("TRY", "heading")

@@ -28,9 +28,8 @@ class CanvasBar(QWidget):
         self.breadcrumb.linkActivated.connect(self._go_to_place)
         self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))
         self.traffic = Choice("Traffic", on_choice=lambda cause: state.set_look(traffic=cause))
-        self.racks = Choice(
-            "Rack view", [(False, "Wiring"), (True, "Elevation")], lambda elevation: state.set_look(elevation=elevation)
-        )
+        self.views = Choice("View", on_choice=self._choose_view)
+        self.views.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self.traffic.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         # These come and go at the left, where they shift nothing.
         self._fit, self._rescue, self._reset = (action_button(actions[name]) for name in ("fit", "rescue", "reset"))
@@ -40,7 +39,7 @@ class CanvasBar(QWidget):
             self._fit,
             self._rescue,
             self._reset,
-            self.racks,
+            self.views,
             self.colours,
             self.traffic,
             *buttons,
@@ -69,14 +68,24 @@ class CanvasBar(QWidget):
         self.colours.setVisible(scenario.model is not None)
         self._reset.setVisible(bool(scenario.placement.moves))
         self.traffic.set_value(scene.look.traffic)
-        self.racks.set_value(scene.diagram.is_elevation)
-        self.racks.setVisible(has_elevation(scene.diagram.cluster.wiring))
+        is_rack = has_elevation(scenario.cluster.wiring)
+        detailed = [(False, "Wiring"), (True, "Elevation")] if is_rack else [(False, "Detailed")]
+        self.views.set_options([*detailed, (None, "Schematic")])
+        self.views.set_value(None if self._canvas.is_schematic else scene.diagram.is_elevation)
         self._rescue.setVisible(bool(self._canvas.document.report.is_stranded.any()))
         self._show_place()
 
+    def _choose_view(self, is_elevation: bool | None) -> None:
+        state = self._canvas.state
+        if is_elevation is None:
+            state.set_look(view="schematic")
+        else:
+            is_rack = has_elevation(self._canvas.document.scenario.cluster.wiring)
+            state.set_look(view=None, elevation=is_elevation if is_rack else state.look.elevation)
+
     def _show_place(self) -> None:
         self._fit.setVisible(not self._canvas.is_fitted)
-        self._places = self._canvas.scene.diagram.places_around(self._canvas.view)
+        self._places = self._canvas.drawing.places_around(self._canvas.view)
         theme, metrics = self._canvas.state.theme, self.breadcrumb.fontMetrics()
         titles = [title for title, _ in self._places]
         for i in range(len(titles)):  # the outer places give way first

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QElapsedTimer, Qt, Signal
-from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
+from PySide6.QtGui import QFontMetrics
+from PySide6.QtWidgets import QApplication, QSlider, QWidget
 
 from ....model import ShardscopeError
 from ....model.core.progress import Progress, part_of
@@ -16,7 +17,7 @@ from ...render.sprites import paint_frame
 from ...state.qt_objects import configured, timer
 from ..canvas.canvas import Canvas
 from ..dialogs.files import ask_where_to_save, write_when_made
-from .widgets import button, label, row
+from .widgets import button, column, label, row
 
 _SLIDER_STEPS = 2000
 
@@ -43,28 +44,28 @@ class Player(QWidget):
         self.slider.valueChanged.connect(
             lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)
         )
-        self.caption = label(role="muted")
-        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.caption = label(role="muted", wraps=True)
         steps = button("‹", partial(self.step, -1), "One step back"), button("›", partial(self.step, 1), "One step on")
-        layout = row(
-            self._toggle,
-            *steps,
-            self.slider,
-            self.caption,
-            button("GIF…", self.save_gif),
-            button("×", self.stop, "Close the player"),
-            margins=(12, 3, 8, 3),
+        ends = button("GIF…", self.save_gif), button("×", self.stop, "Close the player")
+        # Two lines are kept for the caption, so that its length never shifts the canvas.
+        self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.setLayout(
+            column(row(self._toggle, *steps, self.slider, *ends), self.caption, margins=(12, 3, 8, 0), spacing=2)
         )
-        layout.setStretchFactor(self.slider, 1)
-        layout.setStretchFactor(self.caption, 4)
-        self.setLayout(layout)
+        canvas.state.theme_changed.connect(self._restyle)
+        self._restyle()
         self.hide()
         canvas.layers.append(self._paint)
         for signal in (self._document.shown_changed, canvas.state.look_changed):
             signal.connect(self._follow)
 
+    def _restyle(self) -> None:
+        self.caption.setFixedHeight(2 * QFontMetrics(QApplication.font()).lineSpacing() + 2)
+
     def play(self, make: Callable[[], Playback]) -> None:
         """`make` is called again whenever the scenario changes, so the playback follows a drop."""
+        if self._canvas.is_schematic:  # data travel along the links of the detailed view
+            self._canvas.state.set_look(view=None)
         try:
             self.playback, self._make = make(), make
         except ShardscopeError as error:
@@ -76,6 +77,7 @@ class Player(QWidget):
 
     def stop(self) -> bool:
         was_open, self.playback, self._make = self._make is not None, None, None
+        self._canvas.playback = None
         self._timer.stop()
         self.hide()
         self.time_changed.emit(None)
@@ -83,7 +85,9 @@ class Player(QWidget):
         return was_open
 
     def _follow(self) -> None:
-        if self._make and self.playback and not self._document.is_previewing:
+        if self._make and self._canvas.is_schematic:
+            self.stop()
+        elif self._make and self.playback and not self._document.is_previewing:
             share = self.time_s / self.playback.duration_s
             try:
                 self.playback = self._make()
@@ -117,6 +121,7 @@ class Player(QWidget):
 
     def _show_time(self, time_s: float) -> None:
         assert self.playback
+        self._canvas.playback = self.playback
         self.time_s, self._frame = time_s, self.playback.frame(time_s)
         self.slider.blockSignals(True)
         self.slider.setValue(round(time_s / self.playback.duration_s * _SLIDER_STEPS))
