@@ -115,7 +115,8 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
     if not before.tokens_per_s:
         return (after.fits, after.tokens_per_s), None, "runs" if after.fits else "runs, too full"
     gain = after.tokens_per_s / before.tokens_per_s - 1
-    gain_text = f"{'+' if gain >= 0 else '−'}{share_text(abs(gain))}"
+    # In time for the same tokens, as a drag gives it, so that a minus is good news in both.
+    gain_text = f"{'−' if gain >= 0 else '+'}{share_text(abs(gain / (1 + gain)))} time"
     if not before.fits:
         saved_bytes = before.fullest_bytes - after.fullest_bytes
         if after.fits:

@@ -1,4 +1,4 @@
-from shardscope.model import compare, scaling
+from shardscope.model import advise, compare, evaluate, scaling
 
 
 def test_a_difference_of_rounding_reads_as_the_same(scenario_of):
@@ -13,3 +13,10 @@ def test_the_scaling_sentence_quotes_its_table(scenario_of):
     gpus = max(gpus for gpus, share in kept.items() if share >= 0.75)
     assert f"keeps {kept[gpus]:.0%} of its best rate per GPU on {gpus}." in study.summary
     assert [row[3] for row in study.table.rows if row[0] == str(gpus)] == [f"{kept[gpus]:.0%}"]
+
+
+def test_advice_gives_its_gain_in_time_as_a_drag_does(scenario_of):
+    stray = scenario_of(count=2, tp=8).move(3, 12)
+    advice = advise(stray)[0]
+    saved = 1 - evaluate(stray).tokens_per_s / evaluate(advice.scenario).tokens_per_s
+    assert advice.gain_text == f"−{saved:.0%} time"
