@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...model.core.arrays import Floats
 from ...model.core.caching import cached_on_owner
 from ...model.network.parts import Element, find_element
 from ...model.present.diagram.diagram import View
@@ -17,16 +18,18 @@ from .ink import Ink, grown
 from .lettering import elided, text_width, wrapped
 from .links import element_segments
 from .painter import paint_scene
-from .recording import Recorder, Shape
+from .recording import Recorder, Shape, inside, pieces_of, spans_inside
 from .room import Room, leaders, lengths_of
-from .theme import LIGHT
+from .theme import LIGHT, THEMES
 
 MAX_CALLOUTS = 64
 _SCREEN_SIZE_PX, _WIDTH_SIZES, _MAX_LINES = 11, 16, 14
 _REACHES_PX = (10, 20, 34, 52)
+_NUDGES_PX, _NUDGE_COST = (3, 7, 12, 18, 26), 14
 _CANDIDATES, _FINALISTS = 900, 200
 # What it costs to cover a square pixel, where a pixel of leader costs 1. A leader pays for what it crosses too.
-_COSTS = {"Backdrop": 0.012, "Links": 1.0, "Parts": 1.5, "text": 20.0, "callout": 60.0}
+_COSTS = {"Backdrop": 0.012, "Links": 1.0, "Parts": 1.5, "leader": 8.0, "text": 20.0, "callout": 60.0}
+_FRAME_FILLS = {fill for theme in THEMES.values() for fill in (theme.region, theme.unit, theme.tray)}
 
 Offset = tuple[float, float]
 
@@ -37,6 +40,7 @@ class Callout(NamedTuple):
     box: Rect
     lines: tuple[str, ...]
     size_px: int
+    gaps: tuple[tuple[float, float], ...] = ()  # where its leader passes behind words, as shares of its length
 
     @property
     def offset(self) -> Offset:
@@ -45,7 +49,7 @@ class Callout(NamedTuple):
 
     def dragged(self, right_px: float, down_px: float) -> "Callout":
         x, y, width, height = self.box
-        return self._replace(box=(x + right_px, y + down_px, width, height))
+        return self._replace(box=(x + right_px, y + down_px, width, height), gaps=())
 
 
 def unplaced(notes: Sequence[Note], anchors: Mapping[int, Rect], size_px: int) -> list[Callout]:
@@ -72,7 +76,8 @@ def room_among(shapes: Iterable[Shape], width_px: float, height_px: float) -> Ro
         elif shape.kind == "polyline":
             room.take_lines(np.hstack([shape.rows[:-1], shape.rows[1:]]), _COSTS["Links"])
         elif shape.fill:
-            room.take(shape.rects, _COSTS.get(shape.layer, _COSTS["Parts"]))
+            is_backdrop = shape.layer == "Backdrop" or shape.fill.name() in _FRAME_FILLS
+            room.take(shape.rects, _COSTS["Backdrop" if is_backdrop else "Parts"])
     room.take(words, _COSTS["text"])
     return room
 
@@ -84,12 +89,17 @@ def _at(callout: Callout, offset: Offset, size: tuple[float, float]) -> Callout:
     )
 
 
-def _in_free_space(callout: Callout, room: Room) -> Callout:
+def _in_free_space(callout: Callout, room: Room, wish: Rect | None) -> Callout:
     size = np.array(callout.box[2:])
     step = np.sqrt(room.size.prod() / _CANDIDATES)
     across, down = (np.linspace(1, max(free - 1, 1), int(max(free, 0) / step) + 2) for free in room.size - size)
     corners = np.stack(np.meshgrid(across, down), axis=2).reshape(-1, 2)
     rects = np.vstack([room.around(callout.anchor, size, _REACHES_PX), np.hstack([corners, 0 * corners + size])])
+    if wish:
+        rects = np.vstack([wish, room.around((*middle(wish), 0, 0), (0, 0), _NUDGES_PX) + (*-size / 2, *size), rects])
+        rects = rects[inside(rects, (0, 0, *room.size))]
+        costs = room.cost_of(rects) + _NUDGE_COST * np.hypot(*(rects[:, :2] - wish[:2]).T)
+        return callout._replace(box=bounds(rects[costs.argmin()]) if len(rects) else wish)
     lines = leaders(callout.anchor, rects)
     slant = np.abs(lines[:, 2:] - lines[:, :2]).min(axis=1)
     costs = room.cost_of(grown(rects, 2)) + np.abs(lengths_of(lines) - _REACHES_PX[0]) + 0.3 * slant
@@ -99,24 +109,35 @@ def _in_free_space(callout: Callout, room: Room) -> Callout:
 
 
 def placed(
-    callouts: list[Callout], offsets: Mapping[int, Offset], size: tuple[float, float], find_room: Callable[[], Room]
+    callouts: list[Callout],
+    offsets: Mapping[int, Offset],
+    size: tuple[float, float],
+    shapes: list[Shape],
+    may_nudge: bool = False,
 ) -> list[Callout]:
-    """Those with an offset keep it, as far as the edges allow. The others find room, each clear of those before."""
-    done = [_at(callout, offsets[callout.note], size) for callout in callouts if callout.note in offsets]
-    if len(done) < len(callouts):
-        room = find_room()
-        room.take([grown(callout.anchor, 2) for callout in callouts], _COSTS["Parts"] * 2)
-        for callout in done:
-            _take(room, callout)
-        for callout in (callout for callout in callouts if callout.note not in offsets):
-            done.append(_in_free_space(callout, room))
-            _take(room, done[-1])
-    return done
+    """Those with an offset keep it, as far as the edges allow. The others find room, each clear of those before.
+
+    An offset that was chosen in another view or at another scale may now cover something, and is nudged off it.
+    """
+    room, done = room_among(shapes, *size), []
+    room.take([grown(callout.anchor, 2) for callout in callouts], _COSTS["Parts"] * 2)
+    for callout in sorted(callouts, key=lambda callout: callout.note not in offsets):
+        wish = _at(callout, offsets[callout.note], size) if callout.note in offsets else None
+        done.append(wish if wish and not may_nudge else _in_free_space(callout, room, wish and wish.box))
+        _take(room, done[-1])
+    words = grown(np.reshape([shape.rows for shape in shapes if shape.words], (-1, 4)), 0.5)
+    return [_behind(callout, words) for callout in done]
+
+
+def _behind(callout: Callout, words: Floats) -> Callout:
+    enters, leaves = spans_inside(_leader(callout.anchor, callout.box), words)
+    gaps = sorted(zip(enters[enters < leaves].tolist(), leaves[enters < leaves].tolist(), strict=True))
+    return callout._replace(gaps=tuple(gap for gap in gaps if gap[0] > 0 and gap[1] < 1))
 
 
 def _take(room: Room, callout: Callout) -> None:
     room.take(callout.box, _COSTS["callout"])
-    room.take_lines(leaders(callout.anchor, np.array([callout.box])), _COSTS["text"])
+    room.take_lines(_leader(callout.anchor, callout.box), _COSTS["leader"])
 
 
 def saved_offsets(notes: Sequence[Note]) -> dict[int, Offset]:
@@ -141,7 +162,7 @@ def detailed_anchor(scene: Scene, view: View, element: Element) -> Rect:
 
 
 @cached_on_owner(max_size=1)
-def _kept(layout: object, *key: object) -> tuple[dict[int, Offset], dict[View, list[Callout]]]:
+def _kept(layout: object, *key: object) -> tuple[dict[int, Callout], dict[View, list[Callout]]]:
     return {}, {}
 
 
@@ -152,17 +173,18 @@ def screen_callouts(
     scenario, size = scene.report.scenario, (view.width_px, view.height_px)
     if not scenario.notes:
         return []
-    offsets, by_view = _kept(layout, scenario.notes, scene.look, view.scale, size)
-
-    def find_room() -> Room:
-        paint(recorder := Recorder(LIGHT))
-        return room_among(recorder.shapes, *size)
-
+    known, by_view = _kept(layout, scenario.notes, scene.look, view.scale, size)
     if view not in by_view:
         callouts = unplaced(scenario.notes, anchors_of(scenario, rect_of, (0, 0, *size)), _SCREEN_SIZE_PX)
+        offsets = {note: callout.offset for note, callout in known.items()} | saved_offsets(scenario.notes)
+        if any(callout.note not in known for callout in callouts):
+            paint(recorder := Recorder(LIGHT))
+            known |= {callout.note: callout for callout in placed(callouts, offsets, size, recorder.shapes)}
         by_view.clear()
-        by_view[view] = placed(callouts, offsets | saved_offsets(scenario.notes), size, find_room)
-        offsets |= {callout.note: callout.offset for callout in by_view[view] if callout.note not in offsets}
+        by_view[view] = [
+            _at(callout, known[callout.note].offset, size)._replace(gaps=known[callout.note].gaps)
+            for callout in callouts
+        ]
     return by_view[view]
 
 
@@ -177,17 +199,23 @@ def callout_at(callouts: Sequence[Callout], x_px: float, y_px: float) -> Callout
     return callouts[found[-1]] if len(found) else None
 
 
-def paint_callouts(ink: Ink, callouts: Sequence[Callout]) -> None:
-    lines = np.reshape([_leader(callout.anchor, callout.box) for callout in callouts], (-1, 4))
+def paint_callouts(ink: Ink, callouts: Sequence[Callout], fill: str = "field") -> None:
     with ink.layer("Notes"):
-        ink.lines(lines, "text", 0.9)
-        ink.discs(lines[:, :2], 2.2, "text", "canvas", 0.6)
-        for _, _, box, texts, size_px in callouts:
-            ink.boxes(box, "field", "text", 3, 0.8)
+        for callout in callouts:
+            ink.lines(_leader_pieces(callout.anchor, callout.box, callout.gaps), "text", 0.9)
+        ink.discs([_leader(each.anchor, each.box)[:2] for each in callouts], 2.2, "text", "canvas", 0.6)
+        for _, _, box, texts, size_px, _ in callouts:
+            ink.boxes(box, fill, "text", 3, 0.8)
             for i, text in enumerate(texts):
-                ink.text(text, box[0] + size_px / 2, box[1] + (0.95 + 1.3 * i) * size_px, size_px)
+                ink.text(text, box[0] + size_px / 2, box[1] + (0.95 + 1.3 * i) * size_px, size_px, f"on {fill}")
 
 
 @lru_cache(maxsize=2 * MAX_CALLOUTS)
-def _leader(anchor: Rect, box: Rect) -> list[float]:
-    return leaders(anchor, np.array([box]))[0].tolist()
+def _leader(anchor: Rect, box: Rect) -> Floats:
+    return leaders(anchor, np.array([box]))[0]
+
+
+@lru_cache(maxsize=2 * MAX_CALLOUTS)
+def _leader_pieces(anchor: Rect, box: Rect, gaps: tuple[tuple[float, float], ...]) -> Floats:
+    starts = np.maximum.accumulate([0, *(end for _, end in gaps)])
+    return pieces_of(_leader(anchor, box), starts, np.array([*(start for start, _ in gaps), 1]))

@@ -73,13 +73,17 @@ def inside(rects: Floats, area: Any, slack_px: float = 0.01) -> Any:
     return ((rects[..., :2] >= low) & (rects[..., :2] + rects[..., 2:] <= high)).all(axis=-1)
 
 
-def _cut_segments(segments: Floats, area: Rect) -> Floats:
-    """By Liang and Barsky's method."""
-    start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
-    safe = np.where(step == 0, 1e-12, step)
-    crossings = np.sort([(area[:2] - start) / safe, (np.add(area[:2], area[2:]) - start) / safe], axis=0)
-    enters, leaves = crossings[0].max(axis=1).clip(0, 1)[:, None], crossings[1].min(axis=1).clip(0, 1)[:, None]
-    return np.hstack([start + step * enters, start + step * leaves])[(enters < leaves)[:, 0]]
+def spans_inside(segments: Floats, areas: Floats) -> tuple[Floats, Floats]:
+    """The shares of its length at which each segment enters and leaves an area, by Liang and Barsky's method."""
+    start, step = segments[..., :2], segments[..., 2:] - segments[..., :2]
+    edges = areas[..., :2], areas[..., :2] + areas[..., 2:]
+    crossings = np.sort([(edge - start) / np.where(step == 0, 1e-12, step) for edge in edges], axis=0)
+    return crossings[0].max(axis=-1).clip(0, 1), crossings[1].min(axis=-1).clip(0, 1)
+
+
+def pieces_of(segments: Floats, enters: Floats, leaves: Floats) -> Floats:
+    start, step = segments[..., :2], segments[..., 2:] - segments[..., :2]
+    return np.hstack([start + step * enters[:, None], start + step * leaves[:, None]])[enters < leaves]
 
 
 def cut(shapes: Iterable[Shape], area: Rect) -> Iterator[Shape]:
@@ -92,7 +96,7 @@ def cut(shapes: Iterable[Shape], area: Rect) -> Iterator[Shape]:
         if shape.kind == "polyline":
             shape = shape._replace(kind="lines", rows=np.hstack([shape.rows[:-1], shape.rows[1:]]))
         if shape.kind == "lines":
-            rows = _cut_segments(shape.rows, area)
+            rows = pieces_of(shape.rows, *spans_inside(shape.rows, np.array(area)))
         elif shape.kind == "boxes":
             low = np.maximum(shape.rows[:, :2], area[:2])
             sizes = np.minimum(shape.rows[:, :2] + shape.rows[:, 2:], np.add(area[:2], area[2:])) - low

@@ -28,7 +28,7 @@ def texts_of(svg):
 
 def test_typed_text_stays_text(annotated):
     report = evaluate(annotated)
-    text = "".join(texts_of(figure_bytes(report, FigureOptions(), "svg")))  # each script is a run of its own
+    text = "".join(texts_of(figure_bytes(report, FigureOptions(), "svg")))
     assert all(piece in text for piece in (*TYPED.split(), "a < b & c"))
     for name in ("r.html", "r.md"):
         assert "<b>R" not in report_bytes([report], name).decode()
@@ -39,8 +39,8 @@ def test_an_image_is_reproducible_and_carries_its_scenario_unless_told_not_to(an
     save(annotated, source := tmp_path / "s.shardscope")
     first, second, bare = (tmp_path / f"{name}.{kind}" for name in "abc")
     for output, flags in ((first, []), (bare, ["--no-scenario"])):
-        assert main(["export", str(source), "-o", str(output), *flags]) == 0
-    assert main(["export", str(first), "-o", str(second)]) == 0
+        assert main(["export", str(source), "--scale", "1", "-o", str(output), *flags]) == 0
+    assert main(["export", str(first), "--scale", "1", "-o", str(second)]) == 0
     assert (load(first), first.read_bytes()) == (annotated, second.read_bytes())
     with pytest.raises(ShardscopeError, match="scenario"):
         load(bare)
@@ -59,8 +59,8 @@ def test_themes_and_scale(annotated):
 
     red, green, blue, _ = image(theme="print", scale=1).split()
     assert red.tobytes() == green.tobytes() == blue.tobytes()
-    assert (image(theme="transparent").getpixel((0, 0))[3], image().getpixel((0, 0))[3]) == (0, 255)
-    assert image(scale=3).width == 3 * red.width
+    assert (image(theme="transparent", scale=0.5).getpixel((0, 0))[3], image(scale=0.5).getpixel((0, 0))[3]) == (0, 255)
+    assert image(scale=2).width == 2 * red.width
 
 
 @pytest.mark.parametrize("system", machine_ids())
@@ -101,7 +101,10 @@ def test_a_gif_that_would_take_minutes_is_refused_by_name(tmp_path, capsys, flag
 
 
 def test_a_gif_moves(tmp_path):
-    assert main(["export", "--system", "dgx-1", "--play", "all_reduce", "-o", str(tmp_path / "a.gif")]) == 0
+    assert (
+        main(["export", "--system", "dgx-1", "--play", "all_reduce", "--size", "column", "-o", str(tmp_path / "a.gif")])
+        == 0
+    )
     with Image.open(tmp_path / "a.gif") as film:
         assert film.n_frames > 20
 

@@ -12,7 +12,8 @@ from shardscope.gui.render import callouts
 from shardscope.gui.render.export.backends import render, render_image
 from shardscope.gui.render.export.figure import FigureOptions, figure_bytes, figure_of
 from shardscope.gui.render.export.picture import without_hidden_words
-from shardscope.gui.render.recording import Recorder, cut, extent_of, inside
+from shardscope.gui.render.ink import grown
+from shardscope.gui.render.recording import Recorder, cut, extent_of, inside, spans_inside
 from shardscope.gui.render.theme import LIGHT
 from shardscope.model import evaluate, save
 from shardscope.model.present.diagram.diagram import View
@@ -118,10 +119,30 @@ def test_callouts_cover_no_part_no_word_and_no_other_callout(noted, size):
 
 
 def test_a_dragged_callout_stands_where_it_was_put_and_its_dot_is_on_the_middle_of_a_side(noted):
-    picture = figure_of(evaluate(with_note_moved(noted, 0, (30, 70))), FigureOptions(look=DETAILED))
+    picture = figure_of(evaluate(with_note_moved(noted, 0, (30, 110))), FigureOptions(look=DETAILED))
     gpu, note = rect_of(picture, "u0/gpu3"), rect_of(picture, "Note 1")
-    assert np.subtract(middle(note), middle(gpu)) == pytest.approx([30, 70])
+    assert np.subtract(middle(note), middle(gpu)) == pytest.approx([30, 110])
     assert in_layer(picture, "Notes", "lines")[0].rows[0, :2] == pytest.approx([middle(gpu)[0], gpu[1] + gpu[3]])
+
+
+def test_a_dragged_callout_is_nudged_off_the_words_that_it_would_cover_at_this_size(noted):
+    picture = figure_of(evaluate(with_note_moved(noted, 0, (0, 0))), FigureOptions(look=DETAILED))
+    assert words_of(picture, "Parts") == words_of(figure_of(evaluate(noted), FigureOptions(look=DETAILED)), "Parts")
+
+
+@pytest.mark.parametrize("look", VIEWS)
+def test_a_leader_strikes_no_word(noted, look):
+    picture = figure_of(evaluate(noted), FigureOptions(look=look))
+    words = np.vstack([shape.rows for shape in picture.shapes if shape.words])
+    for piece in np.vstack([shape.rows for shape in in_layer(picture, "Notes", "lines")]):
+        enters, leaves = spans_inside(piece, grown(words, -1))
+        assert not (enters < leaves).any()
+
+
+def test_many_notes_are_numbered_and_listed(scenario_of):
+    notes = [{"at": f"u{i // 8}/gpu{i % 8}", "text": f"remark {i}"} for i in range(12)]
+    words = words_of(figure_of(evaluate(scenario_of(count=2, tables={"notes": notes})), FigureOptions()), "Notes")
+    assert (words.count("12"), words[-1].endswith(": remark 11"), len(words)) == (2, True, 3 * 12)
 
 
 def test_callouts_are_placed_once_for_a_whole_drag_and_follow_a_pan(noted, monkeypatch):
@@ -193,7 +214,7 @@ def test_compare_draws_two_different_systems_in_any_format(scenario_of, tmp_path
     assert kind in ("png", "pdf") or "After: DGX H100" in output.read_text()
 
 
-def test_the_dialog_sets_the_width_and_offers_before_and_after(open_window, scenario_of, tmp_path):
+def test_the_dialog_sets_the_width_and_offers_before_and_after(qtbot, open_window, scenario_of, tmp_path):
     app = open_window(scenario_of(tp=4))
     app.document.set_baseline(app.document.report)
     app.drag(app.gpu(0), app.gpu(7))
@@ -201,5 +222,6 @@ def test_the_dialog_sets_the_width_and_offers_before_and_after(open_window, scen
     app.dialog.choose(subject="Before and after", size="column")
     assert app.dialog.form.value("width_mm") == 85
     app.dialog.choose(width_mm=100)
+    qtbot.waitUntil(lambda: not app.dialog.preview.pixmap().isNull())
     app.dialog.save_to(str(path := tmp_path / "f.svg"))
     assert ('width="100mm"' in path.read_text(), "After: 1 shard moved" in path.read_text()) == (True, True)

@@ -13,7 +13,8 @@ from ..legend_drawing import LEGEND_HEIGHT, paint_entries
 from ..lettering import MIN_TEXT_PX
 from ..recording import Recorder, Shape
 from .moves import moves_between, paint_moves
-from .panel import Framing, Panel, with_notes
+from .notes import with_notes
+from .panel import Framing, Panel
 from .picture import Part
 from .views import is_detailed, panels_of
 from .words import paint_paragraph

@@ -54,6 +54,11 @@ def _text_style(shape: Shape) -> Style:
     return font | place | {"fontColor": shape.fill.name()}
 
 
+def _unbroken(leader: Shape) -> Shape:
+    """A callout's leader is drawn in pieces where it passes behind words, but is one connector."""
+    return leader._replace(rows=np.hstack([leader.rows[:1, :2], leader.rows[-1:, 2:]]))
+
+
 class _Diagram:
     def __init__(self, picture: Picture) -> None:
         self.picture = picture
@@ -153,7 +158,7 @@ class _Diagram:
                 if group.part != NO_PART:
                     self._part(layer, group)
                 elif layer in lines and group.shapes[0].kind in ("lines", "polyline"):
-                    lines[layer] += group.shapes
+                    lines[layer] += map(_unbroken, group.shapes) if layer == "Notes" else group.shapes
                 else:
                     self._shape(layer, group.shapes[0])
         rects, is_frame = np.reshape([box[1] for box in self._boxes], (-1, 4)), np.array([b[2] for b in self._boxes])

@@ -123,7 +123,7 @@ def _schematic_panel(schematic: Schematic, framing: Framing) -> Panel:
 def _schematics(scenes: Sequence[Scene], framing: Framing) -> list[Schematic]:
     """Two reports on one system share a layout."""
     *earlier, last = scenes
-    page = Page(framing.width_px, text_width, framing.max_height_px, MIN_TEXT_PX, framing.text_px + 1)
+    page = Page(framing.width_px, text_width, framing.max_height_px, MIN_TEXT_PX, framing.text_px)
     kept = kept_by(last.report, framing.selection)
     if earlier and earlier[0].report.cluster is last.report.cluster:
         shared = schematic_of(last, page, framing.unfolded, kept, before=earlier[0].report)

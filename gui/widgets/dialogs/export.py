@@ -16,7 +16,8 @@ from ....model.present.diagram.scene import Look
 from ...render.export.backends import format_of, render_image
 from ...render.export.figure import FigureOptions, default_title, figure_bytes, figure_of
 from ...render.export.options import FIGURE_FORMATS, LAYERS, MAX_WIDTH_MM, MIN_WIDTH_MM, SIZES, THEME_NAMES
-from ...state.background import wait_for
+from ...render.export.picture import Picture
+from ...state.background import Background, wait_for
 from ...state.qt_objects import configured
 from ..panels.fields import Field, Form
 from ..panels.widgets import column, holding, label, row
@@ -53,6 +54,7 @@ class ExportDialog(Dialog):
     ) -> None:
         super().__init__(parent, "Export a figure")
         self._report, self._start, self._subjects, self._stem = report, start, subjects, stem
+        self._picture: Picture | None = None
         self._values = {
             key: getattr(start.look, LAYERS[key]) if key in LAYERS else getattr(start, key) for key in _TICKS
         }
@@ -94,6 +96,10 @@ class ExportDialog(Dialog):
         page.setStretch(0, 1)
         self.lay_out(row(controls, page, spacing=14), size=(1120, 660))
         self._default_title = ""
+        self.work = Background(self)
+        self.work.finished.connect(self._take_picture)
+        self.work.failed.connect(self.show_refusal)
+        self.finished.connect(self.work.cancel)
         self.choose()
 
     def choose(self, **values: Any) -> None:
@@ -130,18 +136,22 @@ class ExportDialog(Dialog):
         self._draw_preview()
 
     def _show_preview(self) -> None:
-        self._picture = picture = figure_of(self._report, self.options())
+        """A large system takes a second to lay out, which must not hold up the typing of a title."""
+        report, options = self._report, self.options()
+        self.work.start(lambda _: figure_of(report, options))
+
+    def _take_picture(self, picture: Picture) -> None:
+        self._picture = picture
         self._measures.setText(f"{picture.width_mm:.0f} × {picture.height_mm:.0f} mm, with no type under 6 points")
         self._draw_preview()
 
     def _draw_preview(self) -> None:
-        picture, ratio = self._picture, self.devicePixelRatioF()
-        scale = min(self.preview.width() / picture.width_px, self.preview.height() / picture.height_px)
-        pixmap = QPixmap.fromImage(
-            render_image(picture, max(min(scale / picture.zoom, _MAX_PREVIEW_ZOOM), 0.05) * ratio)
-        )
-        pixmap.setDevicePixelRatio(ratio)
-        self.preview.setPixmap(pixmap)
+        if picture := self._picture:
+            ratio, room = self.devicePixelRatioF(), self.preview.size()
+            scale = min(room.width() / picture.width_px, room.height() / picture.height_px) / picture.zoom
+            pixmap = QPixmap.fromImage(render_image(picture, max(min(scale, _MAX_PREVIEW_ZOOM), 0.05) * ratio))
+            pixmap.setDevicePixelRatio(ratio)
+            self.preview.setPixmap(pixmap)
 
     def _ask_and_save(self) -> bool:
         kind, suffixes = self._values["format"], tuple(f".{each}" for each in FIGURE_FORMATS)
