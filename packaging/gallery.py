@@ -18,7 +18,7 @@ from shardscope.model.hardware.machine import find_machine, machine_ids
 
 _COUNTS = {"dgx-spark": 2, "superpod-a100": 2, "superpod-h100": 4, "superpod-gb300": 16}
 _MODELS_BY_MEMORY_GIB = ((30_000, "llama3.1-405b"), (3000, "llama3.1-70b"), (500, "llama3.1-8b"), (0, "gpt2-xl"))
-_SCALE = 2
+_SCALE = 1.5
 _MAX_COLOURS = 256
 _INTRODUCTION = """# Gallery
 
@@ -43,7 +43,7 @@ def scenario_on(system: str) -> Scenario:
 def small_png(scenario: Scenario) -> bytes:
     """With a palette, which takes a third of the bytes."""
     image = Image.open(io.BytesIO(figure_bytes(evaluate(scenario), FigureOptions(scale=_SCALE), "png")))
-    reduced = image.convert("RGB").quantize(_MAX_COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    reduced = image.convert("RGB").quantize(_MAX_COLOURS, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
     reduced.save(output := io.BytesIO(), "PNG", optimize=True, dpi=image.info["dpi"])
     return png_with_scenario(output.getvalue(), scenario_text(scenario))
 

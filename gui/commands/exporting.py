@@ -22,16 +22,16 @@ def _with_chart(name: str, request: ChartRequest, options: FigureOptions) -> Fig
 
 def export_figure(window: Workspace) -> None:
     document, state, request = window.document, window.state, window.charts.request()
-    subjects: dict[str, Subject] = {
-        "The whole system": lambda options: options,
-        "The current view": partial(replace, area=window.canvas.view.world),
-    }
-    if area := window.canvas.scene.area_of(state.selection):
+    subjects: dict[str, Subject] = {"The whole system": lambda options: options}
+    if not window.canvas.is_schematic:  # which is always whole
+        subjects["The current view"] = partial(replace, area=window.canvas.view.world)
+    if state.selection and (area := window.canvas.scene.area_of(state.selection)):
         subjects["The selection"] = partial(replace, area=area)
     if document.baseline and document.baseline.scenario != document.scenario:
         subjects["Before and after"] = partial(replace, before=document.baseline)
     subjects |= {f"Chart: {title.lower()}": partial(_with_chart, name, request) for name, title in CHART_TITLES.items()}
-    start = FigureOptions(look=state.look, selection=state.selection)
+    look = state.look._replace(view="schematic" if window.canvas.is_schematic else None)
+    start = FigureOptions(look=look, selection=state.selection, unfolded=state.unfolded)
     ExportDialog(window, document.report, start, subjects, suggested_stem(window)).open()
 
 
@@ -54,13 +54,15 @@ def export_graphml(window: Workspace) -> None:
 
 
 def copy_image(window: Workspace) -> None:
+    canvas, state = window.canvas, window.state
     options = FigureOptions(
-        look=window.state.look,
-        theme=window.state.theme.name,
+        look=state.look._replace(view="schematic" if canvas.is_schematic else "detailed"),
+        theme=state.theme.name,
         width_mm=SCREEN_WIDTH_MM,
         scale=2,
-        selection=window.state.selection,
-        area=None if window.canvas.is_fitted else window.canvas.view.world,
+        area=None if canvas.is_fitted or canvas.is_schematic else canvas.view.world,
+        selection=state.selection,
+        unfolded=state.unfolded,
     )
     copy_figure(window.document.report, options)
     window.document.noticed.emit("The figure is on the clipboard.")

@@ -14,7 +14,7 @@ from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import Rect, bounds, containing, middle, overlapping
 from ...model.scenario.records import Scenario
 from ...model.scenario.tables import Note
-from .ink import Ink, grown
+from .ink import Ink, grown, outline_segments
 from .lettering import elided, text_width, wrapped
 from .links import element_segments
 from .painter import paint_scene
@@ -78,6 +78,8 @@ def room_among(shapes: Iterable[Shape], width_px: float, height_px: float) -> Ro
         elif shape.fill:
             is_backdrop = shape.layer == "Backdrop" or shape.fill.name() in _FRAME_FILLS
             room.take(shape.rects, _COSTS["Backdrop" if is_backdrop else "Parts"])
+            if is_backdrop and shape.outline:
+                room.take_lines(outline_segments(shape.rects), _COSTS["Links"])
     room.take(words, _COSTS["text"])
     return room
 

@@ -77,8 +77,9 @@ def test_notes_faults_and_a_comparison_are_legible_in_a_column(scenario_of, view
     notes = [{"at": f"u{i % 2}/gpu{i}", "text": f"Remark{i} on this GPU"} for i in range(5)]
     before = scenario_of(count=2, tp=4, pp=2, tables={"notes": notes, "faults": {"slowed": {"u1/gpu1": 0.5}}})
     options = FigureOptions(size="column", before=evaluate(before), look=FigureOptions().look._replace(view=view))
-    text = check_legible(figure_bytes(evaluate(before.move(3, 12)), options, "pdf"), 85)
-    assert [text.count(f"Remark{i}") for i in range(5)] == [2] * 5
+    text = check_legible(data := figure_bytes(evaluate(before.move(3, 12)), options, "pdf"), 85)
+    assert read_pdf(data)[0][1] * MM_PER_POINT < 250
+    assert all(word in text for word in ("Before", "After", *(f"Remark{i}" for i in range(5))))
 
 
 @pytest.mark.parametrize(

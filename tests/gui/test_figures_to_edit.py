@@ -1,5 +1,6 @@
 """The SVG's layers and groups, draw.io's connectors, callouts, crops, and before and after."""
 
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -112,8 +113,7 @@ def test_an_edited_draw_io_file_is_not_replaced(tmp_path, capsys):
 def test_callouts_cover_no_part_no_word_and_no_other_callout(noted, size):
     picture = figure_of(evaluate(noted), FigureOptions(size=size))
     boxes = np.array([rect_of(picture, f"Note {i + 1}") for i in range(len(NOTED))])
-    bare = figure_of(evaluate(noted), FigureOptions(size=size, look=Look()))
-    parts = np.vstack([shape.rects for shape in in_layer(bare, "Parts", "boxes")])
+    parts = np.array([part.rect for part in picture.parts if re.fullmatch(r"u\d/\w+|leaf\d|spine\d", part.name)])
     words = np.vstack([shape.rects for shape in picture.shapes if shape.words and shape.layer != "Notes"])
     assert [len(overlapping(np.vstack([boxes, parts, words]), box)) for box in boxes] == [1] * len(NOTED)
 
@@ -212,6 +212,15 @@ def test_compare_draws_two_different_systems_in_any_format(scenario_of, tmp_path
     assert main(["compare", *files, "--scale", "1", "-o", str(output)]) == 0
     assert output.stat().st_size > 5000
     assert kind in ("png", "pdf") or "After: DGX H100" in output.read_text()
+
+
+def test_the_schematic_on_the_canvas_is_exported_as_it_is_unfolded(open_window, scenario_of):
+    app = open_window(scenario_of(count=4, model=None))
+    app.window.state.set_look(view="schematic")
+    app.window.state.unfold(frozenset({2}))
+    app.run("export")
+    assert "u2/gpu0" in [part.name for part in figure_of(app.document.report, app.dialog.options()).parts]
+    assert app.dialog.form.editors["subject"].findText("The current view") == -1
 
 
 def test_the_dialog_sets_the_width_and_offers_before_and_after(qtbot, open_window, scenario_of, tmp_path):

@@ -8,11 +8,10 @@ from ....model.core.units import plural
 from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.inspection.headline import job_verdict
-from ..callouts import room_among
-from ..legend_drawing import LEGEND_HEIGHT, paint_entries
+from ..legend_drawing import LEGEND_HEIGHT, Entry, paint_entries
 from ..lettering import MIN_TEXT_PX
 from ..recording import Recorder, Shape
-from .moves import moves_between, paint_moves
+from .moves import bundles_of, moves_between, outline_moved, paint_arrows
 from .notes import with_notes
 from .panel import Framing, Panel
 from .picture import Part
@@ -21,6 +20,7 @@ from .words import paint_paragraph
 
 _GUTTER_PX = 16
 _MIN_HALF_PX = 285
+_MAX_STACK_PX = 700  # with its words, a page's height
 _MAX_FITTINGS = 3
 
 
@@ -35,8 +35,12 @@ def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
     moves, marked = moves_between(*(panel.scene.report for panel in panels)), []
     for is_after, panel in enumerate(panels):
         panel, ink = panel.at_top(), Recorder(framing.theme)
-        room = room_among(panel.shapes, framing.width_px, panel.height_px) if is_after and len(moves) else None
-        paint_moves(ink, moves, panel.device_rects + (*panel.corner, 0, 0), panel.scene.report.cluster.unit_of, room)
+        rects, unit_of = panel.device_rects + (*panel.corner, 0, 0), panel.scene.report.cluster.unit_of
+        bundles = bundles_of(moves, rects, unit_of)
+        with ink.layer("Moves"):
+            outline_moved(ink, bundles, bool(is_after))
+            if is_after and bundles:
+                paint_arrows(ink, bundles, panel.shapes, (framing.width_px, panel.height_px))
         marked.append(panel._replace(shapes=panel.shapes + ink.shapes))
     return marked
 
@@ -58,15 +62,22 @@ def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict
 
 
 def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixed: bool) -> tuple[Body, list[Panel]]:
-    """One above the other if the detailed view is legible so, however tight: in it, every move can be seen."""
+    """One above the other if the detailed view is legible so. With moves it may be tight, since it shows them all."""
+    has_moves = len(moves_between(*(scene.report for scene in scenes))) > 0
     half = framing._replace(width_px=(framing.width_px - _GUTTER_PX) / 2)
-    stacked = framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.6), min_gpu_px=0)
+    stacked = framing._replace(max_height_px=framing.max_height_px * (0.5 if is_fixed else 0.6))
+    stacked = stacked._replace(min_gpu_px=0) if has_moves else stacked
     is_abreast = half.width_px >= _MIN_HALF_PX and (is_fixed or not is_detailed(scenes, stacked))
     framing = half if is_abreast else stacked
     captions = [_caption([scene.report for scene in scenes], i, framing, has_verdicts) for i in range(2)]
     tallest_px = max(height for _, height in captions)
     framing = framing._replace(max_height_px=max(framing.max_height_px - tallest_px, 40))
     panels = [with_notes(panel, framing) for panel in _with_moves(panels_of(scenes, framing), framing)]
+    is_too_tall = not is_abreast and sum(panel.height_px for panel in panels) > max(
+        _MAX_STACK_PX, 1.3 * framing.width_px
+    )
+    if is_too_tall and has_moves:  # the arrows tell what was
+        panels[0] = panels[0]._replace(shapes=[], parts=[], legend=panels[1].legend)
     shapes, parts, y, height_px = [], [], 0.0, 0.0
     for i, (panel, (caption, caption_px)) in enumerate(zip(panels, captions, strict=True)):
         x = i * is_abreast * (framing.width_px + _GUTTER_PX)
@@ -76,7 +87,7 @@ def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixe
         shapes += [*(shape.moved(x, y) for shape in caption), *panel.moved(x, top).shapes]
         parts += [Part(f"{('before', 'after')[i]} {name}", rect).moved(x, top) for name, rect in panel.parts]
         height_px = max(height_px, top + panel.height_px)
-        y = 0.0 if is_abreast else height_px + _GUTTER_PX / 2
+        y = 0.0 if is_abreast else height_px + _GUTTER_PX / 2 * bool(panel.shapes)
     return Body(shapes, parts, height_px), panels
 
 
@@ -85,10 +96,19 @@ def _single(scene: Scene, framing: Framing) -> tuple[Body, list[Panel]]:
     return Body(panel.shapes, panel.parts, panel.height_px, panel.view and (*panel.corner, panel.view)), [panel]
 
 
+def _one_legend(legends: Sequence[list[Entry]]) -> list[Entry]:
+    """Of rows of colours the longest stays, and of chips' words the last. A tag must hold for every drawing."""
+    kept: dict[object, Entry] = {}
+    for entry in (entry for legend in legends[::-1] for entry in legend):
+        key = (entry.kind, entry.text) if entry.kind in ("swatches", "words") else entry
+        is_longer = entry.kind == "swatches" and len(entry.items) > len(kept.get(key, entry).items)
+        if (key not in kept or is_longer) and (entry.kind != "tag" or all(entry in legend for legend in legends)):
+            kept[key] = entry
+    return list(kept.values())
+
+
 def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
-    """A tag in the legend gives a figure of its own panel, so it stays only if that holds for both."""
-    ink, entries = Recorder(framing.theme), dict.fromkeys(entry for panel in panels[::-1] for entry in panel.legend)
-    entries = [each for each in entries if each.kind != "tag" or all(each in panel.legend for panel in panels)]
+    ink, entries = Recorder(framing.theme), _one_legend([panel.legend for panel in panels])
     with ink.layer("Legend"):
         rows = paint_entries(
             ink,

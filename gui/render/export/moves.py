@@ -1,20 +1,31 @@
 """Arrows for the shards that stand elsewhere than before."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from ....model import Report
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.wires import Rect, bounds, middle
+from ..callouts import room_among
 from ..ink import Ink, grown
+from ..recording import Shape, inside
 from ..room import Room
 
 _MAX_ARROWS = 24
 _HEAD_PX = 6.5
-_BENDS = (1, 0.75, 1.3, -1, -0.75, 1.7, -1.3, 0.4, -0.4)  # the best first
+_BENDS = (1, 0.75, 1.3, -1, -0.75, 1.7, -1.3, 2.4, -2.4, 3.4, -3.4, 0.4, -0.4)  # the best first
 _ARROW_COST = 4
 _MIN_MARK_PX = 6
+
+
+class Bundle(NamedTuple):
+    """The moves that share an arrow."""
+
+    source: Floats
+    target: Floats
+    is_swap: bool
 
 
 def moves_between(before: Report, after: Report) -> Ints:
@@ -32,8 +43,8 @@ def _same_ranks(old: Report, new: Report) -> bool:
     return all(getattr(old.scenario.job, key) == getattr(new.scenario.job, key) for key in keys)
 
 
-def _bundles(moves: Ints, rects: Floats, unit_of: Ints) -> list[tuple[Rect, Rect, bool]]:
-    """From where, to where, and whether back as well. Many moves go by box or rack, and then by runs of those."""
+def bundles_of(moves: Ints, rects: Floats, unit_of: Ints) -> list[Bundle]:
+    """Many moves go by box or rack, and then by runs of those."""
     keys, places, run = np.arange(len(rects)), unit_of, 1
     while len(np.unique(np.sort(keys[moves], axis=1), axis=0)) > _MAX_ARROWS:
         keys, run = places // run, 2 * run
@@ -45,7 +56,7 @@ def _bundles(moves: Ints, rects: Floats, unit_of: Ints) -> list[tuple[Rect, Rect
         is_swap = (target, source) in members
         if source <= target or not is_swap:
             sources, targets = np.array(alike).T
-            bundles.append((bounds(rects[sources]), bounds(rects[targets]), is_swap))
+            bundles.append(Bundle(_mark(bounds(rects[sources])), _mark(bounds(rects[targets])), is_swap))
     return bundles
 
 
@@ -59,7 +70,7 @@ def _curve(source: Floats, target: Floats, bend: float) -> Floats:
     step = end - start
     aside = np.array([step[1], -step[0]]) * (1 if step[0] >= 0 else -1) / max(float(np.hypot(*step)), 1e-6)
     bow = min(0.12 * np.hypot(*step), 30) + 0.55 * min(np.abs(aside) @ source[2:], 60) + 8
-    along = np.linspace(0, 1, 80)[:, None]
+    along = np.linspace(0, 1, int(np.clip(np.hypot(*step) / 2, 60, 160)))[:, None]
     points = start + step * along + aside * bend * bow * 4 * along * (1 - along)
     is_on_end = [((points > rect[:2]) & (points < rect[:2] + rect[2:])).all(axis=1) for rect in (source, target)]
     return points[~np.any(is_on_end, axis=0)]
@@ -84,15 +95,22 @@ def _head(points: Floats) -> Floats:
     return points[-1] + np.array([0 * back, back + aside, back - aside])
 
 
-def paint_moves(ink: Ink, moves: Ints, rects: Floats, unit_of: Ints, room: Room | None) -> None:
-    """The places are outlined in both pictures. The later one has the arrows, and the `room` for them."""
-    bundles = [(_mark(source), _mark(target), is_swap) for source, target, is_swap in _bundles(moves, rects, unit_of)]
-    with ink.layer("Moves"):
-        for source, target, is_swap in bundles:
-            ink.boxes([source, target] if is_swap else target if room else source, None, "text", 3, 1.3)
-        for source, target, is_swap in bundles:
-            if room and len(points := _clearest_curve(source, target, room)) > 2:
-                ink.polyline(points, "canvas", 3.6)
-                ink.polyline(points[2 * is_swap : -2] if len(points) > 8 else points, "text", 1.4)
-                for ending in (points, points[::-1])[: 1 + is_swap]:
-                    ink.polygon(_head(ending), "text")
+def outline_moved(ink: Ink, bundles: list[Bundle], is_after: bool) -> None:
+    """Where the shards that move stand, before or after."""
+    for source, target, is_swap in bundles:
+        ink.boxes([source, target] if is_swap else target if is_after else source, None, "text", 3, 1.3)
+
+
+def paint_arrows(ink: Ink, bundles: list[Bundle], shapes: list[Shape], size: tuple[float, float]) -> None:
+    """Each takes the bow that crosses the least, and passes behind any words that are still in its way."""
+    room, words = room_among(shapes, *size), np.reshape([shape.rows for shape in shapes if shape.words], (-1, 4))
+    for source, target, is_swap in bundles:
+        if len(points := _clearest_curve(source, target, room)) > 2:
+            shaft = points[2 * is_swap : -2] if len(points) > 8 else points
+            is_behind = inside(np.hstack([shaft, 0 * shaft])[:, None], words, 1).any(axis=1)
+            runs = [run[1:] for run in np.split(np.vstack([shaft[:1], shaft]), np.flatnonzero(is_behind) + 1)]
+            for colour, width_px in (("canvas", 3.4), ("text", 1.4)):
+                for run in (run for run in runs if len(run) > 1):
+                    ink.polyline(run, colour, width_px)
+            for ending in (points, points[::-1])[: 1 + is_swap]:
+                ink.polygon(_head(ending), "text")

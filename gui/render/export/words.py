@@ -8,6 +8,8 @@ from ..ink import Ink
 from ..lettering import elided, text_width, wrapped
 
 _LEADING = 1.3
+_NARROW_PX = 480
+_MAIN_FIGURES = 3  # pace, bandwidth and memory: in a narrow figure the others get no row of their own
 
 
 class Type(NamedTuple):
@@ -20,7 +22,9 @@ class Type(NamedTuple):
 
 
 def type_for(width_px: float) -> Type:
-    return Type(11, 10, 8, 8) if width_px < 480 else Type(14, 13, 9, 8) if width_px < 900 else Type(21, 18, 12, 10)
+    return (
+        Type(11, 10, 8, 8) if width_px < _NARROW_PX else Type(14, 13, 9, 8) if width_px < 900 else Type(21, 18, 12, 10)
+    )
 
 
 def paint_paragraph(
@@ -40,7 +44,7 @@ def paint_key_figures(ink: Ink, report: Report, before: Report | None, y: float,
     earlier = {figure.key: figure for figure in key_figures(before)} if before else {}
     changes = changes_between(report, before) if before else {}
     x, row_px, figures = 0.0, 1.25 * sizes.figure + 1.3 * sizes.small + 4, key_figures(report)
-    for figure in figures:
+    for i, figure in enumerate(figures):
         runs = [(figure.text, sizes.figure, figure.mood, True)]
         if (was := earlier.get(figure.key)) and (change := changes[figure.key]).mood != "muted":
             old = was.text.removesuffix(figure.text[figure.text.find(" of ") :]) if " of " in was.text else was.text
@@ -50,6 +54,8 @@ def paint_key_figures(ink: Ink, report: Report, before: Report | None, y: float,
             sum(text_width(text, size, bold) + 4 for text, size, _, bold in runs), text_width(label, sizes.small)
         )
         if x and x + needed > width:
+            if i >= _MAIN_FIGURES and width < _NARROW_PX:
+                break
             x, y = 0.0, y + row_px
         cursor = x
         for text, size_px, colour, bold in runs:

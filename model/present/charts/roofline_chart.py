@@ -9,6 +9,7 @@ from ...workload.operations import Phase
 from .marks import Chart, Dots, Line, Mark, Tag, empty_chart, log_axis
 
 _TITLE = "Roofline"
+_MAX_LABELS = 7  # in each phase, for the kernels that take longest
 _ONE_LABEL_DECADES = 0.1  # kernels of one family that lie closer than this share a label
 
 
@@ -36,7 +37,7 @@ def roofline_chart(report: Report) -> Chart:
             for kernel, a, b, time_s in zip(kernels, intensities, rates, times_s, strict=True)
         ]
         dots.append(Dots(title, colour, np.log10(intensities), np.log10(rates), size_px, tips))
-        for i in np.argsort(-times_s).tolist():  # the longest first, in case there is no room for them all
+        for i in np.argsort(-times_s)[:_MAX_LABELS].tolist():
             name = next((word for word in ("experts", "MLP") if word in kernels[i].name), kernels[i].name)
             x, y = dots[-1].x[i], dots[-1].y[i]
             if not any(tag.text == name and np.hypot(tag.x - x, tag.y - y) < _ONE_LABEL_DECADES for tag in tags):
@@ -52,7 +53,11 @@ def roofline_chart(report: Report) -> Chart:
         Tag(f"{number_text(peak)} TFLOPS in {program.formats[kind].linear}", (x[1] + 3 * x[2]) / 4, y[1]),
         Tag(f"memory, {rate_text(memory_rate * TERA)}", x[:2].mean(), y[:2].mean()),
         Tag(f"ridge: {number_text(ridge)} FLOPs/byte", x[1], 0.92 * y_axis.low + 0.08 * y[1], "muted"),
-        *tags,
     ]
+    if (fp8_peak := inputs.gpu.fp8_peak_flops_per_s / TERA) > peak and all_y.max() > peak:  # some weights are in fp8
+        upper_x, upper_y = np.log10([ridge, fp8_peak / memory_rate, ends[1]]), np.log10([peak, fp8_peak, fp8_peak])
+        marks.insert(0, Line("", "text", upper_x, upper_y, is_dashed=True))
+        marks.append(Tag(f"{number_text(fp8_peak)} TFLOPS in fp8", upper_x[1:].mean(), upper_y[1]))
+        y_axis = log_axis("TFLOPS", [*10**y, *all_y, 1.6 * fp8_peak], 4)
     caption = "Left of the ridge, memory is the limit."
-    return Chart(_TITLE, log_axis("FLOPs per byte", ends), y_axis, marks, caption)
+    return Chart(_TITLE, log_axis("FLOPs per byte", ends), y_axis, [*marks, *tags], caption)
