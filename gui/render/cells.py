@@ -1,6 +1,7 @@
 """GPUs from afar: a cell for each, in the colour of its chip."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,37 @@ def _cells_in(diagram: Diagram, view: View) -> tuple[Ints, Floats]:
     return shown, view.rects_px(diagram.far_device_rects[shown])
 
 
+def band_role(step: int) -> str:
+    return "nvlink" if step == IDLE else f"r{step}"
+
+
+class Bands(NamedTuple):
+    """For the units of one kind: a band has the colour of its unit's busiest NVLink, and carries the unit's name."""
+
+    unit: Unit
+    owners: Ints
+    rects: Floats
+    steps: Ints
+    fit: tuple[int, int] | None  # with the noun or without, and the type size
+
+    @property
+    def link_class(self) -> LinkClass:
+        return unit_link_classes(self.unit)[0].key
+
+    def paint(self, ink: Ink) -> None:
+        for step, rects in by_key(self.steps, self.rects):
+            if self.fit:
+                ink.boxes(rects, f"pale {band_role(step)}", band_role(step))
+            else:
+                ink.cells(rects * (1, 1, 1, 0.5 if rects[0, 3] > 2 else 1), band_role(step))
+        if self.fit:
+            noun, wanted = f"{self.unit.machine.unit_noun.capitalize()} " * (self.fit[0] == 0), ink.touches(self.rects)
+            for owner, (x, y) in zip(
+                self.owners[wanted].tolist(), centres_of(self.rects[wanted]).tolist(), strict=True
+            ):
+                ink.text(f"{noun}{owner}", x, y, self.fit[1], "text", CENTRE)
+
+
 class Cells:
     def __init__(self, scene: Scene, view: View) -> None:
         self.scene = scene
@@ -48,52 +80,35 @@ class Cells:
         self.colours = colours[self.shown]
 
     @cached_property
-    def _bands(self) -> list[tuple[Unit, Ints, Floats, Ints]]:
-        """For each kind of unit that has NVLinks: its owners in view, their bands, and their busiest NVLink's load."""
+    def bands(self) -> list[Bands]:
         diagram, bands = self.scene.diagram, []
         wiring, hardware = diagram.cluster.wiring, hardware_in(diagram, self.view, self.scene.shows_rails)
         for kind, owners in hardware.owners_by_kind:
             unit = wiring.kinds[kind]
             if len(pairs := np.flatnonzero(unit.channel_is_nvlink[::2])):
                 loads = self.scene.pair_load[wiring.first_channel[owners, None] // 2 + pairs].max(axis=1)
-                bands.append(
-                    (unit, owners, hardware.copies(diagram.hall.drawings[kind].far_band, owners), load_steps(loads))
-                )
+                rects = hardware.copies(diagram.hall.drawings[kind].far_band, owners)
+                last, (width, height) = wiring.units - 1, rects[0, 2:].tolist()
+                forms = (f"{unit.machine.unit_noun.capitalize()} {last}",), (str(last),)
+                fit = fitting(forms, int(width - 2), int(height), int(np.clip(height * 0.55, 9, 12)))
+                bands.append(Bands(unit, owners, rects, load_steps(loads), fit))
         return bands
 
     @property
-    def bands(self) -> list[tuple[Unit, LinkClass]]:
-        return [(unit, unit_link_classes(unit)[0].key) for unit, *_ in self._bands]
-
-    @property
     def link_classes(self) -> list[LinkClass]:
-        return [link_class for _, link_class in self.bands]
+        return [each.link_class for each in self.bands]
 
     @property
     def shows_load(self) -> bool:
-        return any((steps != IDLE).any() for *_, steps in self._bands)
+        return any((each.steps != IDLE).any() for each in self.bands)
+
+    @property
+    def are_apart(self) -> bool:
+        return bool(self.rects[:1, 2:].min(initial=np.inf) > _MIN_GAPPED_PX)
 
     @property
     def has_idle(self) -> bool:
         return bool((self.colours == _IDLE).any())
-
-    def _paint_bands(self, ink: Ink) -> None:
-        """A band stands for a unit's NVLinks, and carries its name."""
-        for unit, owners, rects, steps in self._bands:
-            width, height = rects[0, 2:].tolist()
-            last, noun = self.scene.diagram.cluster.wiring.units - 1, unit.machine.unit_noun.capitalize()
-            fit = fitting(
-                ((f"{noun} {last}",), (str(last),)), int(width - 2), int(height), int(np.clip(height * 0.55, 9, 13))
-            )
-            for step, batch in by_key(steps, rects):
-                role = "nvlink" if step == IDLE else f"r{step}"
-                if fit:
-                    ink.boxes(batch, f"pale {role}", role)
-                else:
-                    ink.cells(batch * (1, 1, 1, 0.5 if height > 3 else 1), role)
-            for i in np.flatnonzero(ink.touches(rects)).tolist() if fit else ():
-                x, y = centres_of(rects[i]).tolist()
-                ink.text(f"{noun} {owners[i]}" if fit[0] == 0 else str(owners[i]), x, y, fit[1], "text", CENTRE)  # pyright: ignore[reportOptionalSubscript]
 
     def _marks(self) -> list[tuple[str, Floats]]:
         """What is ringed or outlined, by role."""
@@ -105,7 +120,7 @@ class Cells:
 
     def changes_from(self, before: "Cells") -> Floats:
         changed = [self.rects[self.colours != before.colours]]
-        changed += [new[2][new[3] != old[3]] for old, new in zip(before._bands, self._bands, strict=True)]
+        changed += [new.rects[new.steps != old.steps] for old, new in zip(before.bands, self.bands, strict=True)]
         old, new = (
             {(role, *rect) for role, rects in each._marks() for rect in rects.tolist()} for each in (before, self)
         )
@@ -115,16 +130,16 @@ class Cells:
     def paint(self, ink: Ink) -> None:
         if not len(self.rects):
             return
-        self._paint_bands(ink)
+        for bands in self.bands:
+            bands.paint(ink)
         wanted = ink.touches(self.rects)
         rects, size = self.rects[wanted], self.rects[0, 2:]
         if ink.is_export:
             rects[:, 2:] -= min(size.min() * 0.16, 1)
         else:  # whole pixels, or the gaps between cells shimmer
-            corners = np.rint(np.hstack([rects[:, :2], rects[:, :2] + rects[:, 2:]]))
-            rects = np.hstack(
-                [corners[:, :2], np.maximum(corners[:, 2:] - corners[:, :2] - (size > _MIN_GAPPED_PX), 1)]
-            )
+            corners = np.rint(np.hstack([rects[:, :2], rects[:, :2] + rects[:, 2:]]) * ink.ratio)
+            sizes = np.maximum(corners[:, 2:] - corners[:, :2] - (size * ink.ratio > _MIN_GAPPED_PX), 1)
+            rects = np.hstack([corners[:, :2], sizes]) / ink.ratio
         for colour, batch in by_key(self.colours[wanted], rects):
             ink.cells(batch, {_IDLE: self.idle_role, _ALARM: "danger"}.get(colour) or chip_role(self.scene, colour))
 

@@ -12,7 +12,7 @@ from ...model.present.diagram.chips import Forms
 from ...model.present.diagram.diagram import Diagram, View
 from ...model.present.diagram.drawing import Drawing, layer_of_part
 from ...model.present.diagram.names import Name, part_name, switch_name
-from ...model.present.diagram.wires import NETWORK, overlapping
+from ...model.present.diagram.wires import NETWORK, bounds, overlapping
 from .ink import CENTRE, LEFT, Ink, by_key, centres_of
 from .lettering import MIN_TEXT_PX, fitting, fitting_all, text_width
 from .words import Word, paint_words, stacked
@@ -27,7 +27,7 @@ _PANEL_STYLES = {
     "network": ("pale network", "network"),
     "heading": (None, None),
 }
-_MIN_PART_PX = 2.5
+_MIN_PART_PX, _MIN_SWITCH_PX = 2.5, 5
 _MIN_DOMAIN_SCALE = 0.3  # below it, the outline would run into what it holds
 _MAX_TYPE_PX = 17
 
@@ -58,7 +58,7 @@ def _part_forms(name: Name, number: int) -> Forms:
 
 def speck_style(role: str, rect: Floats | None = None) -> tuple[str, str | None]:
     """The fill and the outline."""
-    return (role, None) if rect is not None and rect[2:].min() < 4 else (f"pale {role}", f"soft {role}")
+    return (role, None) if rect is not None and rect[2:].min() < 3 else (f"pale {role}", f"soft {role}")
 
 
 def _is_speck(rect: Floats) -> bool:
@@ -71,7 +71,7 @@ class Hardware:
         self._diagram, self._view = diagram, view
         self._hall, self._wiring = diagram.hall, diagram.cluster.wiring
         self._level = level = diagram.level(view)
-        self._shows_rails = shows_rails and (level.is_hall_fine or not diagram.hall.has_lanes)
+        self._shows_rails = shows_rails and level.tells_rails
         self._radius_px = min(7 * view.scale, 12)
         self.backdrop: list[Boxes] = []
         self.parts: list[Boxes] = []
@@ -246,7 +246,12 @@ class Hardware:
             rects = self._view.rects_px(world_rects)
             if not len(shown := self._in_view(rects)):
                 continue
-            self._add_boxes(rects[shown], "network", shown // fabric.planes % fabric.rails if tier == "leaf" else None)
+            if rects[0, 2] < _MIN_SWITCH_PX and np.ptp(rects[:, 1]) == 0:  # too many to tell apart: one bar
+                self._add_boxes(np.array([bounds(rects)]), "network", None)
+            else:
+                self._add_boxes(
+                    rects[shown], "network", shown // fabric.planes % fabric.rails if tier == "leaf" else None
+                )
             name = switch_name(self._wiring, tier)
             labels = {n: _part_forms(name, n) for n in (*shown.tolist(), len(rects) - 1)}
             form = self._label([labels.get(n, ()) for n in range(len(rects))], rects, shown, shown)

@@ -19,7 +19,7 @@ from .theme import Theme
 
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
-_MAX_ROUNDED_BOXES = 260
+_MAX_ROUNDED_BOXES, _MAX_ROUNDED_AREA = 260, 500_000
 _MAX_UNSIFTED = 8  # so few are drawn sooner than they are tested against the damage
 _MAX_STAMP_AREA, _STAMP_MARGIN_PX = 60_000, 2
 
@@ -33,7 +33,7 @@ class Ink:
         """With `damage`, the painter is clipped to it, and what lies outside may be skipped."""
         self._damage = damage
         self.painter = painter
-        self._ratio = painter.deviceTransform().m11()
+        self.ratio = painter.deviceTransform().m11()  # device pixels in one of ours
         self.theme = theme
         self.is_export = is_export
         self._text_style: tuple[Colour, int, bool] | None = None  # what the painter is set to, if it is set for text
@@ -75,7 +75,7 @@ class Ink:
             self.painter.setPen(Qt.PenStyle.NoPen)
             return
         pen = QPen(self._colour(colour), width_px if self.is_export else max(width_px, 1))
-        pen.setCosmetic(not self.is_export and (width_px < 1 or width_px == self._ratio == 1))
+        pen.setCosmetic(not self.is_export and (width_px < 1 or width_px == self.ratio == 1))
         if dashed:
             pen.setDashPattern([4, 3])
         pen.setCapStyle(Qt.PenCapStyle.FlatCap if dashed or width_px <= 1 else Qt.PenCapStyle.SquareCap)
@@ -92,13 +92,13 @@ class Ink:
     def _level_lines(self, segments: Floats, colour: str | QColor, width_px: float) -> Floats:
         """Upright and level lines are filled as whole pixels, which is crisp and quick. Returns the others."""
         starts, sizes = np.minimum(segments[:, :2], segments[:, 2:]), np.abs(segments[:, 2:] - segments[:, :2])
-        is_level, width = (sizes[:, 0] < 0.01) | (sizes[:, 1] < 0.01), max(round(width_px), 1)
+        is_level = (sizes[:, 0] < 0.01) | (sizes[:, 1] < 0.01)
         if is_level.any():
-            limit = 2.0**14  # far off the picture, and within the rasteriser's range
-            rects = np.concatenate([starts, starts + sizes], axis=1)[is_level] - width / 2
+            width, limit = max(round(width_px * self.ratio), 1), 2.0**14  # far off, yet in the rasteriser's range
+            rects = np.concatenate([starts, starts + sizes], axis=1)[is_level] * self.ratio - width / 2
             rects = np.rint(np.minimum(np.maximum(rects, -limit), limit))
             rects[:, 2:] += width - rects[:, :2]
-            self.cells(rects, colour)
+            self.cells(rects / self.ratio, colour)
         return segments[~is_level]
 
     def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
@@ -137,7 +137,7 @@ class Ink:
             return
         is_square = radius_px < 1.6 or len(rects) > _MAX_ROUNDED_BOXES
         # Rounded corners are slow over a large area, and nobody looks at the corners of one.
-        if not self.is_export and rects[0, 2] * rects[0, 3] > 60_000:
+        if not self.is_export and rects[0, 2] * rects[0, 3] > max(_MAX_ROUNDED_AREA / len(rects), _MAX_STAMP_AREA):
             is_square = True
             device = self.painter.window()
             corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]]).clip(
@@ -156,7 +156,7 @@ class Ink:
         if is_stamped:
             colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
             for x, y, width, height in rects.round().astype(int).tolist():
-                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, self._ratio)
+                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, self.ratio)
                 self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
             return
         self._set_pen(outline, width_px, dashed)

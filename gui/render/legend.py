@@ -9,7 +9,7 @@ from ...model.present.diagram.link_classes import TECHNOLOGIES, LinkClass
 from ...model.present.diagram.names import gpu_name, part_name, tier_label
 from ...model.present.diagram.playback import Playback
 from ...model.present.diagram.scene import JOB_COLOURS, Scene
-from .cells import Cells
+from .cells import Cells, band_role
 from .chips import chip_role
 from .devices import Devices
 from .legend_drawing import Entry
@@ -126,12 +126,25 @@ def _part_entries(marks: Marks) -> list[Entry]:
         if units:
             is_idle = gpus.has_idle and len(scene.chips.device)
             entries.append(
-                Entry("cell", f"One {names}" + ", idle" * bool(is_idle), gpus.idle_role if gpus.has_idle else "c0")
+                Entry(
+                    "cell",
+                    (f"One {names}" if gpus.are_apart else f"{names} GPUs") + ", idle" * bool(is_idle),
+                    gpus.idle_role if gpus.has_idle else chip_role(scene, gpus.colours[0]),
+                )
             )
-        for unit, each in gpus.bands:
+        for bands in gpus.bands:
+            unit, each, role = bands.unit, bands.link_class, band_role(bands.steps.min())
             switches = f"{part_name(unit, 'nvswitch').counted(unit.counts['nvswitch'])}: " * bool(unit.boards)
             text = f"{switches}{each.full_label if scene.look.rates else each.name}"
-            entries.append(Entry("box", text, "nvlink", brief=each.label if scene.look.rates else each.name))
+            entries.append(
+                Entry(
+                    "box" if bands.fit else "line",
+                    text,
+                    role,
+                    width_px=2.5,
+                    brief=each.label if scene.look.rates else each.name,
+                )
+            )
     else:
         if units and not (gpus.names_product or hardware.captioned_gpus):
             entries.append(Entry("gpu", names))

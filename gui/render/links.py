@@ -106,13 +106,15 @@ class Lines:
             by_wire = np.column_stack([classes[wires.class_index], wires.rail])
             columns.append(by_wire[places % max(len(by_wire), 1)])
         self.segments = np.concatenate(segments)
-        self.class_index, self.rail = np.concatenate(columns).T
+        self.class_index, rails = np.concatenate(columns).T
+        self.rail = np.where(level.tells_rails, rails, NO_RAIL)
         technologies = np.array([TECHNOLOGIES.index(each.technology) for each in self.classes], dtype=np.intp)
         self.technology = technologies[self.class_index]
         sizes = np.abs(self.segments[:, 2:] - self.segments[:, :2])
         self.is_slanting = sizes.min(axis=1) > 0.01
         self.is_crowded = sizes[self.is_slanting].sum() > _MAX_WIDE_PX
         self._zoom = float(np.clip(1.3 * view.scale, 0.55, 1.6))
+        self.swell = 0.0 if level.is_far else 0.9  # by how much a link that is always busy is wider
         self._has_lanes = level.is_fine and view.scale < 2.5
 
     @cached_property
@@ -161,7 +163,9 @@ class Links:
     def _pen(self, style: int) -> tuple[str, float]:
         if style >= _BUSY:
             step, technology = divmod(style - _BUSY, len(TECHNOLOGIES))
-            return f"r{step}", self.lines.width_px(TECHNOLOGIES[technology]) * (1 + 0.8 * step / RAMP_STEPS)
+            return f"r{step}", self.lines.width_px(TECHNOLOGIES[technology]) * (
+                1 + self.lines.swell * step / RAMP_STEPS
+            )
         if style >= _RAILS:
             return f"rail{style - _RAILS}", self.idle_width_px("network")
         return TECHNOLOGIES[style], self.idle_width_px(TECHNOLOGIES[style])

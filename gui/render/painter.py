@@ -18,6 +18,7 @@ from .plates import Plate, plates_in
 from .words import paint_words
 
 _MAX_TAGS = 3
+_MIN_TAGGED_SHARE = 0.1  # of the busiest link's load
 
 
 class Marks:
@@ -32,7 +33,8 @@ class Marks:
         self.tags: list[Plate] = []
         self.untagged: list[Busiest] = []  # their rates have found no room, so the legend gives them
         drawn = {*self.links.lines.drawn_classes, *self.gpus.link_classes}
-        for busiest in [each for each in scene.busiest * scene.look.rates if each.link_class in drawn][:_MAX_TAGS]:
+        worth_telling = [each for each in scene.busiest * scene.look.rates if each.link_class in drawn][:_MAX_TAGS]
+        for busiest in (each for each in worth_telling if each.load >= _MIN_TAGGED_SHARE * worth_telling[0].load):
             if tag := self.plates.tag(busiest, self.links, self.tags):
                 self.tags.append(tag)
             else:

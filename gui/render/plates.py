@@ -1,6 +1,7 @@
 """Labels that find their own room: one for each class of link and tier of switches, and the busiest links' rates."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -110,20 +111,24 @@ class Plates:
         """The length of other lines, and of these, that each rect would hide."""
         rect, line = np.nonzero(_meeting(rects, self._lines.rects))
         lengths = _length_inside(rects[rect], self._lines.segments[line])
-        return tuple(np.bincount(2 * rect + is_own[line], lengths, 2 * len(rects)).reshape(-1, 2).T)
+        hidden = np.bincount(2 * rect + is_own[line], lengths, 2 * len(rects)).astype(float)
+        return hidden[::2], hidden[1::2]
 
     def _name_tier(self, tier: str) -> Plate | None:
-        """Beside its row, if the switches stand in one."""
-        wiring, rects = self._diagram.cluster.wiring, self._view.rects_px(self._diagram.hall.switch_rects[tier])
-        if np.ptp(rects[:, 1]) > 0:
-            return None
-        x, y, width, height = bounds(rects)
+        """Beside its first row of switches, or else in the hall's margin."""
+        wiring, hall = self._diagram.cluster.wiring, self._diagram.hall
+        rects = self._view.rects_px(hall.switch_rects[tier])
+        x, y, width, height = bounds(rects[rects[:, 1] == rects[0, 1]])
+        margin_x = self._view.rects_px(hall.margin)[[0, 2]].sum()
         label = tier_label(wiring, tier)
         for lines in ((label,), (tier_count(wiring, tier), label.rsplit(", ", 1)[1])):
             size = _size_of(lines, self._size_px)
-            corners = [(left, y + (height - size[1]) / 2) for left in (x - size[0] - 3, x + width + 3)]
-            spots = np.column_stack([corners, [size] * 2])
-            is_clear = self._is_free(spots) & ~_meeting(spots, self._lines.rects).any(axis=1)
+            lefts = [margin_x - size[0]] if hall.margin[2] and x < margin_x + 60 else [x - size[0] - 3, x + width + 3]
+            corners = [(left, y + (height - size[1]) / 2) for left in lefts]
+            spots = np.column_stack([corners, [size] * len(corners)])
+            is_clear = self._is_free(spots) & (
+                self._hidden(spots, np.zeros(len(self._lines.rects), dtype=bool))[0] == 0
+            )
             if is_clear.any():
                 return Plate(tuple(spots[is_clear.argmax()].tolist()), lines, self._size_px, None, None)
         return None
@@ -138,16 +143,21 @@ class Plates:
         # In a hall of small boxes, a label would hide all the links of the box that it stands in.
         is_inside = link_class.technology != "network" and len(hall.unit_rects) > _MAX_LABELLED_UNITS
         widest_px = 0.6 * hall.unit_rects[0, 2] * self._view.scale if is_inside else np.inf
-        for size_px in dict.fromkeys((self._size_px, MIN_TEXT_PX)):
-            for lines in _link_forms(link_class):
-                size = _size_of(lines, size_px)
-                if size[0] > widest_px:
-                    continue
-                if rect := self._at_kept_spot(size, np.vstack(spots), is_own) or self._by_lines(size, is_own):
+        largest_px = self._size_px - (link_class.tier == "host")
+        tries = [
+            (lines, size_px, size)
+            for lines, size_px in product(
+                _link_forms(link_class), dict.fromkeys((max(largest_px, MIN_TEXT_PX), MIN_TEXT_PX))
+            )
+            if (size := _size_of(lines, size_px))[0] <= widest_px
+        ]
+        for find_room in (partial(self._at_kept_spot, np.vstack(spots)), self._by_lines):
+            for lines, size_px, size in tries:
+                if rect := find_room(size, is_own):
                     return Plate(rect, lines, size_px, "canvas", link_class.technology)
         return None
 
-    def _at_kept_spot(self, size: Floats, spots: Floats, is_own: Flags) -> Rect | None:
+    def _at_kept_spot(self, spots: Floats, size: Floats, is_own: Flags) -> Rect | None:
         rects = np.column_stack([spots - size / 2, np.tile(size, (len(spots), 1))])
         rects = rects[self._is_free(rects)][:1]
         return tuple(rects[0].tolist()) if len(rects) and self._hidden(rects, is_own)[0] <= 2 * _MAX_HIDDEN_PX else None
@@ -170,7 +180,9 @@ class Plates:
         # A label that lay on other lines, and on none of its own, would be read as theirs.
         is_clear = others <= np.where(own > 0, _MAX_HIDDEN_PX * (1 if other_tags is None else 4), 0)
         off_centre = np.abs(rects[:, 0] + size[0] / 2 - self._view.width_px / 2)
-        cost = 0.01 * off_centre + (3 * others + 0.25 * own if other_tags is None else others + 40 * is_beside)
+        cost = 0.01 * off_centre + (
+            3 * others + 0.25 * own if other_tags is None else others + 0.7 * own + 25 * is_beside
+        )
         return tuple(rects[is_clear][cost[is_clear].argmin()].tolist()) if is_clear.any() else None
 
     def tag(self, busiest: Busiest, links: Links, other_tags: list[Plate]) -> Plate | None:

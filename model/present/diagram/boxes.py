@@ -9,7 +9,7 @@ from .drawing import GPU_HEIGHT, GPU_WIDTH, Drawing, Panel
 from .host_rows import MARGIN, chain, draw_cables, draw_host_link, host_tree, place_host_rows
 from .wires import ALWAYS, COARSE, FINE, NETWORK, Point, bottom, bounds, middle, top
 
-_PITCH, _MIN_WIDTH = 116, 330
+_PITCH, _MIN_WIDTH, _TALL_GPU = 116, 330, 128
 _MAX_BOXES_WITH_FANS = 3  # in a larger hall, a bar stands for a box's NVLinks until the zoom can tell them apart
 
 
@@ -48,14 +48,16 @@ def _place_row(drawing: Drawing, gpus: list[int], is_whole: bool) -> list[int]:
     x_of = {gpu: left + (i + 0.5) * _PITCH for i, gpu in enumerate(gpus)}
     roots = {chain(above, part)[0] for part in (range(len(rects)) if is_whole else gpus)}
     y = place_host_rows(drawing, x_of, roots)
+    # A few boxes side by side have height to spare, which lets each GPU keep its number over its chip.
+    gpu_height = _TALL_GPU if is_whole and 1 < drawing.units_in_hall <= _MAX_BOXES_WITH_FANS else GPU_HEIGHT
     for gpu, x in x_of.items():
-        rects[gpu] = x - GPU_WIDTH / 2, y, GPU_WIDTH, GPU_HEIGHT
+        rects[gpu] = x - GPU_WIDTH / 2, y, GPU_WIDTH, gpu_height
     switches = [s for s in unit.parts("nvswitch") if is_whole or unit.boards[unit.node_of_part[s]] == gpus]
     pitch = min(len(gpus) * _PITCH / max(len(switches), 1), 232)
     drop, height = (96, 36) if drawing.units_in_hall <= _MAX_BOXES_WITH_FANS else (68, 44)
     for i, switch in enumerate(switches):
         centre = drawing.width / 2 + (i - (len(switches) - 1) / 2) * pitch
-        rects[switch] = centre - pitch * 0.44, y + GPU_HEIGHT + drop, pitch * 0.88, height
+        rects[switch] = centre - pitch * 0.44, y + gpu_height + drop, pitch * 0.88, height
     hosts = (part for kind in ("pcie", "cpu", "nic") for part in unit.parts(kind) if chain(above, part)[0] in roots)
     return [*gpus, *switches, *hosts]
 

@@ -1,5 +1,7 @@
 """The wires of a hall: from units to leaves, and between the tiers of switches."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...core.arrays import Floats, Ints
@@ -8,6 +10,8 @@ from ...network.wiring import ClusterWiring
 from .drawing import Drawing
 from .link_classes import fabric_link_classes, unit_link_classes
 from .wires import ALWAYS, COARSE, DROP, FINE, NO_RAIL, Point, WireList, bottom, middle, top
+
+_MAX_STUBS = 36
 
 
 class Cabling:
@@ -134,17 +138,25 @@ class Cabling:
 
         rail = self._rail_of(blocks[0][0]) if kind == "leaf" and len(uppers) < self._fabric.spines else NO_RAIL
 
-        def add(line: list[Point], pairs: Ints | list, subject: object) -> None:
-            self.wire_list.add([line], pairs, subject, self._uplink_class[kind], detail, rail)  # pyright: ignore[reportArgumentType]
+        def add(line: list[Point], pairs: Ints, subject: object, detail: int = detail) -> None:
+            self.wire_list.add([line], pairs, subject, self._uplink_class[kind], detail, rail)
+
+        def add_stubs(starts: list[Point], y: float, pairs: list[Ints], elements: Sequence[Element]) -> None:
+            """From afar, one stub stands for a run of switches."""
+            is_crowded = len(starts) > _MAX_STUBS and detail == ALWAYS
+            for start, own, element in zip(starts, pairs, elements, strict=True):
+                add([start, (start[0], y)], own, element, FINE if is_crowded else detail)
+            for run in np.array_split(np.arange(len(starts)), _MAX_STUBS // 2) * is_crowded:
+                start, subject = starts[run[len(run) // 2]], ("elements", tuple(elements[i] for i in run))
+                add([start, (start[0], y)], np.unique(np.concatenate([pairs[i] for i in run])), subject, COARSE)
 
         top_y = bottom(upper_rects[uppers[0]])[1] + drop
         stops, everything = [middle(upper_rects[uppers[0]])[0], middle(upper_rects[uppers[-1]])[0]], []
         for i, block in enumerate(blocks):
             y = lower_rects[block[0], 1] - 0.7 * tall if trunks_x else top_y
             uplinks = tuple(Element("leaf uplinks" if kind == "leaf" else "spine uplinks", index) for index in block)
-            for element in uplinks:
-                x, start_y = top(lower_rects[element.index])
-                add([(x, start_y), (x, y)], [channel_of(element.index) // 2], element)
+            starts = [top(lower_rects[index]) for index in block]
+            add_stubs(starts, y, list(np.reshape(channel_of(np.array(block)), (-1, 1)) // 2), uplinks)
             pairs = np.unique(channel_of(np.array(block))) // 2
             everything.append(pairs)
             ends = middle(lower_rects[block[0]])[0], middle(lower_rects[block[-1]])[0]
@@ -153,12 +165,8 @@ class Cabling:
                 ends = (trunks_x[i],)
             stops += ends
         pairs = np.unique(np.concatenate(everything))
-        add(
-            [(min(stops), top_y), (max(stops), top_y)],
-            pairs,
-            ("elements", tuple(Element(upper_kind, i) for i in uppers)),
-        )
-        for upper in uppers:
-            x, y = bottom(upper_rects[upper])
-            own = np.unique(wiring.leaf_channel(self._fabric.leaves_under(upper))) // 2 if kind == "leaf" else pairs
-            add([(x, y), (x, top_y)], own, Element(upper_kind, upper))
+        switches = tuple(Element(upper_kind, index) for index in uppers)
+        add([(min(stops), top_y), (max(stops), top_y)], pairs, ("elements", switches))
+        under = (np.unique(wiring.leaf_channel(self._fabric.leaves_under(index))) // 2 for index in uppers)
+        own = list(under) if kind == "leaf" else [pairs] * len(uppers)
+        add_stubs([bottom(upper_rects[index]) for index in uppers], top_y, own, switches)

@@ -10,7 +10,7 @@ from ...workload.shards import Shards
 
 Forms = tuple[tuple[str, ...], ...]  # ways to say one thing, the fullest first; each is one or more lines
 
-_MIN_TALL_GPU_PX = 44
+_MIN_TALL_GPU_PX = 30, 36  # width and height
 _MIN_WIDE_GPU_PX = 54
 _NOUNS = {"L": "layer", "S": "stage", "T": "tensor slice", "C": "context slice", "D": "replica", "E": "expert"}
 
@@ -45,9 +45,9 @@ def chips_of(placements: list[Ints], count_on: Ints) -> Chips:
 def interior_of(rects_px: Floats) -> Interior:
     x, y, width, height = rects_px.T
     pad = np.clip(np.minimum(width, height) * 0.06, 1.5, 12)
-    is_tall = (height >= _MIN_TALL_GPU_PX) & (width >= _MIN_TALL_GPU_PX)
+    is_tall = (height >= _MIN_TALL_GPU_PX[1]) & (width >= _MIN_TALL_GPU_PX[0])
     side = np.where(~is_tall & (width >= _MIN_WIDE_GPU_PX), width * 0.27, 0)
-    above, gauge = np.where(is_tall, height * 0.26, pad), np.clip(height * 0.075, 2, 18)
+    above, gauge = np.where(is_tall, np.maximum(height * 0.25, 10.5), pad), np.clip(height * 0.075, 2, 18)
     chip_height = height - above - gauge - 1.6 * pad
     header = np.where(
         is_tall[:, None],

@@ -72,6 +72,7 @@ class Level(NamedTuple):
     is_far: bool  # GPUs are cells, and a unit's links one band
     is_fine: bool  # every link is drawn singly
     is_hall_fine: bool  # every rail, or every uplink, is drawn singly
+    tells_rails: bool  # they are large enough for a colour each
     shows_hosts: bool  # a unit's CPUs, NICs and PCIe are large enough to draw
 
 
@@ -154,8 +155,9 @@ class Diagram:
             and shares @ self._fine_segments[units] <= _MAX_FINE_SEGMENTS
         )
         is_hall_fine = view.scale >= hall.fine_scale or (hall.has_lanes and not is_far)
+        tells_rails = is_hall_fine or (not hall.has_lanes and view.scale >= hall.fine_scale / 6)
         shows_hosts = not is_far and view.scale >= max(drawing.host_scale for drawing in hall.drawings)
-        return Level(units, bool(is_far), bool(is_fine), bool(is_hall_fine), bool(shows_hosts))
+        return Level(units, bool(is_far), bool(is_fine), bool(is_hall_fine), bool(tells_rails), bool(shows_hosts))
 
     def rects_at(self, level: Level) -> Floats:
         return self.far_device_rects if level.is_far else self.device_rects

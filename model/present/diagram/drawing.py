@@ -9,7 +9,7 @@ from ...network.unit import Unit
 from .link_classes import LinkClass, unit_link_classes
 from .wires import ALWAYS, COARSE, FINE, HOST, NETWORK, NO_RAIL, NVLINK, Point, Rect, WireList, parallel_lanes
 
-GPU_WIDTH, GPU_HEIGHT = 104, 92  # in a box
+GPU_WIDTH, GPU_HEIGHT = 106, 92  # in a box
 _LANES_ALWAYS_DRAWN = 2
 _MAX_LANES_DRAWN = 18
 

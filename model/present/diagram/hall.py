@@ -18,6 +18,8 @@ from .wires import ALWAYS, COARSE, FINE, NETWORK, NO_RAIL, Rect, bounds
 
 _CANVAS_ASPECT = 2.2
 _MAX_FANNED_UNITS = 3
+_LINES_ACROSS = 64  # a hall that fills a page is this many lines of type wide
+_MAX_SWITCH_HEIGHT = 150
 _MIN_LANE_PX, _MIN_FANNED_LEAF_PX = 2.2, 34
 _MAX_DIRECT_UPLINKS = 140
 _LABEL_SHARE = 0.2  # of the width, kept free on each side of a tier for its name
@@ -30,6 +32,21 @@ class Region(NamedTuple):
     title: str
     rect: Rect
     units: range
+
+
+class _Blocks(NamedTuple):
+    """The grid of scalable units, or of leaf groups."""
+
+    count: int
+    groups: int  # in each
+    columns: int
+    size: Floats
+    pitch: Floats
+    spines_height: float  # where each has spines of its own
+
+    @property
+    def rows(self) -> int:
+        return math.ceil(self.count / self.columns)
 
 
 def has_elevation(wiring: ClusterWiring) -> bool:
@@ -71,13 +88,14 @@ class Hall:
             for kind, count in (("leaf", fabric.leaves), ("spine", fabric.spines), ("core", fabric.cores))
         }
         self._unit_size = sizes.max(axis=0)
-        # Switches and the room for words grow with the hall, so that they can be read when all of it is on a page.
-        self._line = max(math.sqrt(wiring.units * self._unit_size.prod()) / 33, 30)
-        self._tall = float(np.clip(1.15 * self._line, 46, 140))
-        self.caption_height = 1.6 * self._line
         self.lane = 36.0 if 16 < wiring.units <= 32 else 13.0
         self._cabling = Cabling(wiring, self.drawings, self.unit_rects, self.switch_rects, self.lane)
-        self._lay_out()
+        self.margin: Rect = (0, 0, 0, 0)  # on the left, for the names of tiers that fill the hall's width
+        # Switches and the room for words grow with the hall, so that they can be read when all of it is on a page.
+        rough = self._measure(math.sqrt(wiring.units * self._unit_size.prod()) / 33, _MAX_SWITCH_HEIGHT)
+        width, height = rough.pitch * (rough.columns, rough.rows)
+        line = max(width, 1.8 * height) / _LINES_ACROSS
+        self._lay_out(self._measure(line, _MAX_SWITCH_HEIGHT if rough.rows > 1 else np.inf))
         if wiring.units == 1 and self._has_network:
             self._lead_out(self.drawings[0])
         self.unit_wires = [drawing.wire_list.finished() for drawing in self.drawings]
@@ -85,7 +103,7 @@ class Hall:
         rects = [self.unit_rects, *([region.rect] for region in self.regions)]
         if self._has_network:
             corners = np.pad(self.wires.segments.reshape(-1, 2), ((0, 0), (0, 2)))
-            rects += [*self.switch_rects.values(), corners]
+            rects += [*self.switch_rects.values(), corners, [self.margin]]
             rects += [[panel.rect] for panel in self.drawings[0].panels if panel.role == "network"]
         # The zoom from which each rail, or each uplink, can be told apart.
         leaf_width = self.switch_rects["leaf"][:, 2].max(initial=1)
@@ -101,43 +119,44 @@ class Hall:
             drawing.panels.append(Panel("network", (0, -rise - height, drawing.width, height), ("Network",)))
             drawing.keep_room(drawing.unit.cables_on_rail(0)[0], drawing.width / 2, -rise - height / 2)
 
-    def _lay_out(self) -> None:
-        wiring, fabric, design, tall = self.wiring, self._fabric, self._fabric.design, self._tall
-        groups_per_block = max(design.units_per_scalable_unit // design.units_per_leaf, 1)
-        groups_per_block = min(groups_per_block, fabric.leaf_groups)
-        blocks = math.ceil(fabric.leaf_groups / groups_per_block)
-        has_regions = bool(wiring.machine.superpod) or blocks > 1
-        self._choose_grid(min(design.units_per_leaf, wiring.units))
-        group_width = self._gutter + self._columns * self._pitch[0]
-        own_spines = design.spines_by_rail and fabric.spines > 0
-        spines_height = 4.4 * tall * own_spines * self._has_network
-        height = spines_height + self._leaves_height + self._rows * self._pitch[1] - self._gap / 2
-        block_size = np.array([groups_per_block * group_width - self._gap, height])
-        pad = max(0.5 * tall, 0.25 * self._line)
-        pitch = block_size + (2 * pad + max(2 * tall, 0.8 * self._line), self.caption_height + 2 * pad + 1.6 * tall)
-        columns = _best_columns(blocks, *pitch, header=5 * self._line)
-        corners = np.column_stack([np.arange(blocks) % columns, np.arange(blocks) // columns]) * pitch
+    def _measure(self, line: float, max_switch_height: float) -> _Blocks:
+        """`line` is the height of a line of type."""
+        fabric, design = self._fabric, self._fabric.design
+        self._line = max(line, 30)
+        self._tall = tall = float(np.clip(1.15 * line, 46, max_switch_height))
+        self._pad, self.caption_height = max(0.5 * tall, 0.35 * self._line), 1.6 * self._line
+        groups = min(max(design.units_per_scalable_unit // design.units_per_leaf, 1), fabric.leaf_groups)
+        count = math.ceil(fabric.leaf_groups / groups)
+        self._choose_grid(min(design.units_per_leaf, self.wiring.units))
+        spines_height = 4.4 * tall * (design.spines_by_rail and fabric.spines > 0 and self._has_network)
+        width = groups * (self._gutter + self._columns * self._pitch[0]) - self._gap
+        size = np.array([width, spines_height + self._leaves_height + self._rows * self._pitch[1] - self._gap / 2])
+        pitch = size + 2 * self._pad + (0.9 * self._line, self.caption_height + 1.6 * tall)
+        return _Blocks(count, groups, _best_columns(count, *pitch, header=5 * self._line), size, pitch, spines_height)
+
+    def _lay_out(self, blocks: _Blocks) -> None:
+        fabric, design, pad = self._fabric, self._fabric.design, self._pad
+        corners = np.column_stack(np.divmod(np.arange(blocks.count), blocks.columns)[::-1]) * blocks.pitch
         for group in range(fabric.leaf_groups):
-            block, place = divmod(group, groups_per_block)
-            self._place_group(group, corners[block, 0] + place * group_width, corners[block, 1] + spines_height)
-        noun = "Scalable unit" if design.units_per_scalable_unit else "Leaf group"
-        for block, (x, y) in enumerate(corners[: blocks * has_regions].tolist()):
-            rect = (
-                x - pad,
-                y - pad - 0.6 * tall,
-                block_size[0] + 2 * pad,
-                height + pad + 0.6 * tall + self.caption_height,
-            )
-            units = np.searchsorted(fabric.group_of_unit, (block * groups_per_block, (block + 1) * groups_per_block))
+            block, place = divmod(group, blocks.groups)
+            x, y = corners[block] + (place * (blocks.size[0] + self._gap) / blocks.groups, blocks.spines_height)
+            self._place_group(group, x, y)
+        noun, above = "Scalable unit" if design.units_per_scalable_unit else "Leaf group", pad + 0.9 * self._tall
+        has_regions = bool(self.wiring.machine.superpod) or blocks.count > 1
+        for block, (x, y) in enumerate(corners[: blocks.count * has_regions].tolist()):
+            rect = x - pad, y - above, blocks.size[0] + 2 * pad, blocks.size[1] + above + self.caption_height
+            units = np.searchsorted(fabric.group_of_unit, (block * blocks.groups, (block + 1) * blocks.groups))
             self.regions.append(Region("block", f"{noun} {block}", rect, range(*units)))
         if fabric.is_cable:
             self._cabling.draw_direct_cable()
         if self.has_lanes:
             self._cabling.drop_from_lanes()
         if fabric.spines:
-            width = (min(columns, blocks) - 1) * pitch[0] + block_size[0]
-            trunks_x = corners[:, 0] - pad - (pitch[0] - block_size[0] - 2 * pad) / 2
-            self._place_upper_tiers(corners, block_size[0], width, trunks_x.tolist(), own_spines)
+            width = (min(blocks.columns, blocks.count) - 1) * blocks.pitch[0] + blocks.size[0]
+            trunks_x = corners[:, 0] - (blocks.pitch[0] - blocks.size[0]) / 2
+            self._place_upper_tiers(corners, blocks.size[0], width, trunks_x.tolist(), design.spines_by_rail)
+            if has_regions and fabric.leaf_groups > 1:
+                self.margin = trunks_x[0] - 7 * self._line, 0, 7 * self._line, 0
 
     def _choose_grid(self, units: int) -> None:
         """How the units under one set of leaves stand."""
@@ -147,7 +166,7 @@ class Hall:
         self._is_racked = fabric.design.units_per_rack > 1 and units > 16
         self._gap = 0.055 * size.max()
         if self._is_racked:
-            self._rows = 4
+            self._rows = 4 if units <= 40 else 8
         elif size[1] > 2 * size[0] or fabric.is_cable:
             self._rows = 1
         else:
@@ -157,7 +176,7 @@ class Hall:
         self.has_lanes = fabric.leaves > 0 and not self._fans
         self._gutter = lanes * (self._rows > 1)
         self._leaves_height = 1.3 * self._tall * has_leaves
-        self._above_row = (1.6 * self._tall + 20) * has_leaves if self._fans else lanes
+        self._above_row = (2.1 * self._tall + 20) * has_leaves if self._fans else lanes
         self._pitch = size + (self._gap, self._above_row + self._gap / 2)
 
     def _row(self, rects: Floats, x: float, width: float, y: float, height: float) -> None:
@@ -202,8 +221,8 @@ class Hall:
         per_block = len(leaves) // fabric.leaf_groups * max(design.units_per_scalable_unit // design.units_per_leaf, 1)
         leaf_blocks = [range(first, min(first + per_block, len(leaves))) for first in range(0, len(leaves), per_block)]
         height, margin = max(self._tall, 0.7 * self._line), _LABEL_SHARE * width
-        step = height + max(1.7 * self._tall, 1.9 * self._line)
-        y = -step - 1.1 * self._tall * bool(self.regions)
+        step = height + max(1.9 * self._tall, 2.3 * self._line)
+        y = -step - 1.2 * self._tall * bool(self.regions)
         if own_spines:
             per_pod = fabric.spines // fabric.pods
             spine_blocks = [range(pod * per_pod, (pod + 1) * per_pod) for pod in range(fabric.pods)]

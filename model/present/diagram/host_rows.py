@@ -52,7 +52,7 @@ def place_host_rows(drawing: Drawing, x_of: dict[int, float], roots: set[int]) -
         return wanted_x(above[part]) if part in above else drawing.width - MARGIN
 
     depth = {part: 0 if unit.part_kinds[part] == "nic" else len(chain(above, part)) for part in parts}
-    height, gap = (35, 20) if drawing.units_in_hall <= 2 else (28, 13)
+    height, gap = {1: (35, 20), 2: (35, 26), 3: (40, 24)}.get(drawing.units_in_hall, (28, 13))
     y = 16.0
     for level in sorted(set(depth.values())):
         row = sorted((part for part in parts if depth[part] == level), key=wanted_x)
@@ -73,7 +73,7 @@ def place_host_rows(drawing: Drawing, x_of: dict[int, float], roots: set[int]) -
         centre = middle(rects[cpu])[0]
         room = min(abs(centre - x) for x in (*passing, MARGIN - 8, drawing.width - MARGIN + 8))
         _widen(rects, cpu, cpus, min(2 * room - 16, _WIDE_CPU))
-    return y + (0.8 * gap if HOST in drawing.layers else 4)
+    return y + (0.9 * gap if HOST in drawing.layers else 4)
 
 
 def _widen(rects: Floats, part: int, row: list[int], width: float) -> None:
