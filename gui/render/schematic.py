@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
+from PySide6.QtGui import QColor
 
 from ...model.engine.memory_use import TIGHT_SHARE
 from ...model.network.parts import Element
@@ -123,27 +124,29 @@ class SchematicPainter:
         left, top, scale = self._view[:3]
         for text, (x, y, width, height), size_px, colour, bold in sorted(labels, key=lambda label: label[2:]):
             if (size := int(size_px * scale + 0.01)) >= _MIN_SHOWN_TEXT_PX:
+                colour = self._legible(colour)
                 self._ink.text(
                     text, (x + width / 2 - left) * scale, (y + height / 2 - top) * scale, size, colour, CENTRE, bold
                 )
 
+    def _legible(self, role: str) -> str | QColor:
+        """Small words need more contrast than lines, so a link's colour goes a third of the way to the text's."""
+        if role not in LINK_WIDTHS_PX and not role.startswith("rail"):
+            return role
+        own, text = (np.array(self._ink.theme.colour(each).getRgb()) for each in (role, "text"))
+        return QColor(*((2 * own + text) // 3).tolist())
+
     def _paint_swatches(self) -> None:
-        schematic, scene = self._schematic, self._schematic.scene
+        ink, schematic, scene = self._ink, self._schematic, self._schematic.scene
         rects, colours = self._view.rects_px(schematic.filling.patches), schematic.filling.patch_colours
         is_seen = rects[:, 3] > 0
         for colour, batch in by_key(colours[is_seen], rects[is_seen]):
             if colour > EMPTY_GPU:
-                self._ink.cells(batch, "danger" if colour == ALARM else chip_role(scene, colour))
-            elif self._draft.subject.has_shards:
-                self._ink.cells(batch, "faint")
+                ink.cells(batch, "danger" if colour == ALARM else chip_role(scene, colour))
+                ink.hatch(batch[: len(batch) * (colour == ALARM)], "canvas", 0.45 * self._em)
             else:
-                self._ink.boxes(
-                    batch,
-                    "gpu" if colour == EMPTY_GPU else "part",
-                    "edge",
-                    0,
-                    max(0.6 * self._pen_px, 0.5) if self._ink.is_export else 1,
-                )
+                width_px = max(0.6 * self._pen_px, 0.5) if ink.is_export else 1
+                ink.boxes(batch, "gpu" if colour == EMPTY_GPU else "part", "edge", 0, width_px)
 
     def _paint_gpus(self) -> None:
         ink, scene, layout, view = self._ink, self._schematic.scene, self._schematic.layout, self._view

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...network.parts import Element
 from ..diagram.wires import Point, Rect, bottom, middle, top
-from .draft import Block, Draft, Port
+from .draft import Block, Draft, Drawn, Port
 from .host import BOX_EM
 from .sheet import CENTRE, Link, Mark, Part, packed, rounded, spread
 
@@ -54,12 +54,18 @@ def flowed(draft: Draft, blocks: Sequence[Block], width: float) -> list[Row]:
 
 
 class Cabling:
-    def __init__(self, draft: Draft, name: str, switches: Switches | None) -> None:
+    def __init__(self, draft: Draft, name: str, switches: Switches | None, width: float) -> None:
         self._draft, self._name, self._switches = draft, name, switches
         rails, em = draft.wiring.fabric.rails, draft.em
         self._is_fan = switches is not None and not switches.rails
         self._step = _RAIL_STEP_EM * em * min(8 / max(rails, 1), 1)
-        self.gap = 4.2 * em if self._is_fan else 2.4 * em + self._step * rails if switches else 1.4 * em
+        self.gap = (
+            max(4.2 * em, 0.06 * width * (not draft.subject.is_brief))
+            if self._is_fan
+            else 2.4 * em + self._step * rails
+            if switches
+            else 1.4 * em
+        )
 
     def _add(
         self, source: str, port: Port, points: Sequence[Point], weight: float = 1.0, more: Sequence[Element] = ()
@@ -76,12 +82,12 @@ class Cabling:
         placed: list[tuple[float, list[list[Port]]]] = []
         lowest = y
         for row in rows:
-            start, row_y, ports = x, lowest + 1.5 * em * bool(placed), []
+            start, row_y, drawn = x, lowest + 1.5 * em * bool(placed), list[Drawn]()
             for block, block_width in row:
-                drawn = block.draw(start, row_y, block_width, lowest)
-                start, lowest = start + block_width + GAP_EM * em, max(lowest, drawn.bottom)
-                ports.append(drawn.ports)
-            placed.append((row_y, ports))
+                drawn.append(block.draw(start, row_y, block_width, lowest))
+                start, lowest = start + block_width + GAP_EM * em, max(lowest, drawn[-1].bottom)
+            draft.level_bottoms(drawn)
+            placed.append((row_y, [each.ports for each in drawn]))
         first, riser_x = placed[0][1], x + width - 0.2 * em
         if not self._switches and not has_cables:
             return lowest, [port for ports in first for port in ports]
@@ -93,7 +99,7 @@ class Cabling:
         riser = Port((riser_x, y - 0.4 * em), f"{self._name}-trunk", None) if len(rows) > 1 else None
         right = x + width - (RISER_EM * em if riser else 0)
         if self._is_fan:
-            switches = self._draw_any(left, right, row_top)
+            switches = self._draw_any([port.at[0] for ports in first for port in ports], left, right, row_top)
             self._fan(switches, first, y, riser)
         else:
             switches = self._draw_by_rail(first[0], left, right, row_top) if self._switches else []
@@ -174,7 +180,7 @@ class Cabling:
                     f"rail {switch.rail}", x + 0.28 * draft.em, y + 1.05 * draft.em, colour, size=draft.small_px
                 )
 
-    def _draw_any(self, left: float, right: float, y: float) -> list[_Switch]:
+    def _draw_any(self, over: list[float], left: float, right: float, y: float) -> list[_Switch]:
         """The first, the last and those that differ, with dots for the ones between."""
         assert self._switches
         draft, em, (tier, numbers, _) = self._draft, self._draft.em, self._switches
@@ -187,11 +193,10 @@ class Cabling:
         shown = sorted(
             list(dict.fromkeys([*wanted, *numbers[: room if len(numbers) <= room else min(room, 4) - 1]]))[:room]
         )
-        width, reach = (
-            min(width + 1.2 * em, (right - left) / len(shown) - 1.4 * em),
-            min((right - left) / 2, 5.5 * em * len(shown)),
-        )
-        xs = spread(len(shown), (left + right) / 2 - reach, (left + right) / 2 + reach)
+        width = min(width + 1.2 * em, (right - left) / len(shown) - 1.4 * em)
+        reach = min((right - left) / 2, 5.5 * em * len(shown))
+        centre = min(max((min(over) + max(over)) / 2, left + reach), right - reach)
+        xs = spread(len(shown), centre - reach, centre + reach)
         for i in np.flatnonzero(np.diff(shown) > 1).tolist():
             draft.write("…", (xs[i] + xs[i + 1]) / 2, y + 0.95 * em, "text", CENTRE, True)
         return self._add_switches([range(each, each + 1) for each in shown], [None] * len(shown), xs, y, width)

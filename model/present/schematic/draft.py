@@ -46,12 +46,14 @@ class Port(NamedTuple):
 class Drawn(NamedTuple):
     bottom: float
     ports: list[Port]
+    frame: str = ""
 
 
 class Block(Protocol):
     """Something that takes any width between two, and is as tall as that makes it."""
 
     gutter: float  # on its left, for words; no cable crosses it
+    is_labelled: bool  # or else one like it has the words for both
     min_width: float
     max_width: float
 
@@ -104,8 +106,11 @@ class Draft(Sheet):
         self.topics = [topic for topics in subject.differences for topic in topics]
         self.is_narrow = page.width_px < _NARROW_EM * em
         self.pad = (0.4 if self.is_narrow else 0.55) * em
-        self.gutter = em * float(np.clip(0.175 * page.width_px / em, 10.9 if self.is_narrow else 12.9, 19))
+        # A wide page gives some of its width to the words, which then need fewer lines.
+        spare_em = max(page.width_px / em - 68, 0) if len(subject.in_full) == 1 else 0
+        self.gutter = em * (10.9 if self.is_narrow else min(12.9 + 0.27 * spare_em, 22))
         self.bounds: Rect = (0, 0, 0, 0)
+        self.is_cut_short = False  # a tray that was asked for had no room
         self.one_row_px = 0.0  # the width in which no block would have to go beneath another
         self.device_rects = np.zeros((cluster.devices, 4))
         self.is_in_full = np.zeros(cluster.devices, dtype=bool)
@@ -199,6 +204,15 @@ class Draft(Sheet):
         self.zones.append(Zone(part.rect, handle, carries, hosts if can_fold else hosts[:0], True, part.kind == "unit"))
         if can_fold:
             self.marks.append(Mark("fold", part.rect[0] + 0.1 * self.em, part.rect[1] + 0.1 * self.em, 0.45 * self.em))
+
+    def level_bottoms(self, row: Sequence[Drawn]) -> None:
+        """Frames side by side end level, unless one is much the shorter."""
+        framed = [drawn for drawn in row if drawn.frame]
+        lowest = max((drawn.bottom for drawn in framed), default=0)
+        gains = {drawn.frame: lowest - drawn.bottom for drawn in framed if 0 < lowest - drawn.bottom < 6 * self.em}
+        for i, part in enumerate(self.parts if gains else ()):
+            if part.id in gains:
+                self.parts[i] = part._replace(rect=(*part.rect[:3], part.rect[3] + gains[part.id]))
 
     def can_fold(self, hosts: Ints) -> bool:
         """One of every kind of unit stays in full."""

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.units import plural
 from ..diagram.scene import Busiest, Scene
-from ..diagram.wires import Rect
+from ..diagram.wires import Rect, middle
 from .differences import MOODS, Topic
 from .draft import ICON_EM, Holdings, Meter
 from .folding import runs_text
@@ -144,30 +143,29 @@ class Filling:
                         room, y = room - 1, y + draft.line_px
 
     def _mark(self, topics: Sequence[Topic]) -> None:
-        """On a corner of each part that is drawn for itself, and on the middle of each such link."""
-        draft, layout = self._draft, self._layout
-        places: dict[Rect, dict[str, None]] = defaultdict(dict)
+        """On a corner of each part that is drawn for itself, and on the middle of each such cell or link."""
+        draft, em = self._draft, self._draft.em
+        corners, middles = defaultdict[Rect, dict[str, None]](dict), dict[Rect, str]()
         for topic in (topic for topic in topics if topic.kind not in ("split", "kept", "note")):
-            cells = draft.device_rects[topic.devices[draft.has_own_cell[topic.devices]]]
-            if len(cells) and (len(cells) > _MAX_SIGNED_CELLS or cells[:, 2:].min() < 0.8 * draft.em):
+            cells = draft.device_rects[topic.devices[draft.has_own_cell[topic.devices]]].tolist()
+            if len(cells) > _MAX_SIGNED_CELLS or any(min(cell[2:]) < 0.8 * em for cell in cells):
                 # Signs would hide the colours of so many cells, or of such small ones.
-                for x, y, width, height in cells.tolist():
-                    self.marks.append(
-                        Mark("dot", x + width / 2, y + height / 2, min(0.24 * min(width, height), 0.2 * draft.em))
-                    )
-                cells = cells[:0]
-            rects = map(
-                tuple, [*cells.tolist(), *draft.device_rects[topic.devices[draft.is_in_full[topic.devices]]].tolist()]
+                self.marks += [Mark("dot", *middle(cell), min(0.24 * min(cell[2:]), 0.2 * em)) for cell in cells]
+                cells = []
+            for rect in cells:
+                middles.setdefault(tuple(rect), topic.kind)
+            for gpu in draft.cluster.gpu_of[topic.devices[draft.is_in_full[topic.devices]]].tolist():
+                corners[draft.gpus_in_full[gpu]][topic.kind] = None
+            for element in topic.elements:
+                if element in self._layout.rect_of_part and not self._layout.cell_of(element):
+                    corners[self._layout.rect_of_part[element]][topic.kind] = None
+                elif rect := self._layout.drawn_rect(element):
+                    middles.setdefault(rect, topic.kind)
+        for rect, kind in middles.items():
+            self.marks.append(
+                Mark(kind, *middle(rect), min(0.5 * em, 0.5 * min(rect[2:]) + 0.5) if rect[2] else 0.5 * em)
             )
-            for rect in filter(None, [*rects, *map(layout.drawn_rect, topic.elements)]):
-                places[rect][topic.kind] = None
-        for (x, y, width, height), kinds in places.items():
-            is_cell = 0 < height < 1.6 * draft.em and width < 2 * draft.em
-            for i, kind in enumerate(islice(kinds, 1 if is_cell else len(_CORNERS))):
-                radius = min(0.5 * draft.em, 0.5 * min(width, height) + 0.5) if is_cell else 0.5 * draft.em
-                if is_cell or not width:
-                    self.marks.append(Mark(kind, x + width / 2 + 2.1 * radius * i, y + height / 2, radius))
-                else:
-                    across, down = _CORNERS[i]
-                    shift = (0.4 - 0.8 * across) * draft.em, (0.6 * down - 0.3) * draft.em
-                    self.marks.append(Mark(kind, x + across * width + shift[0], y + down * height + shift[1], radius))
+        for (x, y, width, height), kinds in corners.items():
+            for kind, (across, down) in zip(kinds, _CORNERS, strict=False):
+                shift = (0.4 - 0.8 * across) * em, (0.6 * down - 0.3) * em
+                self.marks.append(Mark(kind, x + across * width + shift[0], y + down * height + shift[1], 0.5 * em))

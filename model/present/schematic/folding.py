@@ -29,7 +29,8 @@ def hosts_in_full(
     hosts = {host for host in unfolded if 0 <= host < sites.hosts}
     family_of_host = sites.family_of_unit[sites.unit_of_host]
     marked = [topic.sites for kind in _WORTH_OPENING for topic in topics if topic.kind == kind]
-    found = np.concatenate([*marked, np.arange(sites.hosts)])
+    group_sizes = wiring.fabric.group_sizes[wiring.fabric.group_of_unit[sites.unit_of_host]]
+    found = np.concatenate([*marked, np.argsort(-group_sizes, kind="stable")])  # else one under a full leaf
     found = found[found < sites.first_group]
     found = np.where(found < sites.hosts, found, wiring.first_host[sites.unit_of_site[found]])
     found = found if is_used is None else np.concatenate([found[is_used[found]], found])

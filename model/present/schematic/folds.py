@@ -11,10 +11,12 @@ from ..diagram.wires import Rect
 from .differences import MOODS
 from .draft import Draft, Drawn, Holdings, Port, Zone
 from .folding import Lot, lots_of, runs_text
+from .remarks import listed
 from .sheet import RIGHT, Mark, Part, spread
 
 STACK_EM = 0.45  # how far the cards behind it show
 _COLUMN_EM = 13.0
+_MIN_BANNER_EM = 29.0
 _MIN_WORDED_EM = 9.0
 _MAX_GPU_CELLS = 72
 _MAX_CELLS = 320
@@ -64,7 +66,9 @@ def gpu_cells(draft: Draft, members: Members, area: Rect, max_cell_em: float = 1
 
     def cell_px(across: int) -> tuple[float, float]:
         down, wide = math.ceil(count / across), ((width + gap) / across - gap - indent) / columns
-        return min(wide, max_cell_em * em), min(wide, max_cell_em * em, (height / down - 0.2 * em) / rows)
+        return min(wide, (1.8 if rows == 1 else 1) * max_cell_em * em), min(
+            wide, max_cell_em * em, (height / down - 0.2 * em) / rows
+        )
 
     across = max(range(1, count + 1), key=lambda n: (cell_px(n)[0] > 0.7 * em, cell_px(n)[1] // 0.5, -n))
     (wide, tall), down = cell_px(across), math.ceil(count / across)
@@ -169,7 +173,7 @@ class Fold:
         self.id = f"fold-{noun.replace(' ', '-')}-{members[0]}"
         self.rect: Rect = (0, 0, 0, 0)
         self.unremarked: list[int] = []  # trays whose lots are too narrow for words, which their rack then has
-        self.gutter = 0.0
+        self.gutter, self.is_labelled = 0.0, False
         columns = min(math.ceil(len(self._lots) / 3), 2)
         self.min_width = draft.em * (7.6 if owner is not None else 11.0 * columns)
         self.max_width = draft.em * max(_COLUMN_EM * min(len(self._lots), 3) + 1, 18.0)
@@ -193,7 +197,9 @@ class Fold:
             return [f"{names.pop()},", gpus] if len(names) == 1 else [gpus]
         nouns = {wiring.unit(lot.members[0]).machine.unit_noun for lot in self._lots}
         units = plural(len(members), nouns.pop() if len(nouns) == 1 else "unit")
-        return [*(f"{each}," for each in self._switches.split(", ")), f"{units},", gpus]
+        sizes = np.unique(wiring.fabric.group_of_unit[members], return_counts=True)[1]
+        uneven = [f"{sizes.min()} to {sizes.max()} a leaf"] * bool(np.ptp(sizes))
+        return listed([*self._switches.split(", "), units, *uneven, gpus])
 
     def _heading(self, titles: list[str], count: int, x: float, y: float, width: float) -> float:
         draft, times = self._draft, f"× {count:,}" if count > 1 else ""
@@ -234,7 +240,7 @@ class Fold:
         sites = lot.members if self._owner is not None else draft.sites_of_units(lot.members)
         y += draft.keep_for_remarks(sites, home, x, y, width)
         if draft.subject.has_shards:
-            lines = 1 if width > 20 * draft.em or len(lot.members) == 1 else 2
+            lines = 1 if width > 19 * draft.em or len(lot.members) == 1 else 2
             draft.holdings.append(Holdings((x, y, width, lines * draft.line_px), draft.devices_of_hosts(members.hosts)))
             y += lines * draft.line_px
         return y
@@ -274,21 +280,27 @@ class Fold:
         draft, pad, count = self._draft, self._draft.pad, len(self._numbers)
         behind = STACK_EM * draft.em * (count > 1)
         width -= behind
-        titles, inner = self._titles(self._noun, self._numbers), width - 2 * pad
-        bottom = y + 0.8 * pad + self._heading(titles, count, x + pad, y + 0.8 * pad, inner)
+        titles, lot, floor = self._titles(self._noun, self._numbers), self._lots[0], beside - behind
+        is_plain = len(self._lots) == 1 and (not lot.kind or not self._switches)
+        is_banner = is_plain and width > _MIN_BANNER_EM * draft.em  # its words stand beside its cells, not over them
+        left, inner = x + pad, draft.gutter - pad if is_banner else width - 2 * pad
+        bottom = y + 0.8 * pad + self._heading(titles, count, left, y + 0.8 * pad, inner)
         for line in draft.wrapped(self._contents(), inner):
-            draft.write(line, x + pad, bottom + draft.line_px / 2, "muted")
+            draft.write(line, left, bottom + draft.line_px / 2, "muted")
             bottom += draft.line_px
+        heading_bottom = bottom + 0.7 * pad
+        if is_banner:
+            left, inner, bottom = left + draft.gutter, width - 2 * pad - draft.gutter, y + 0.6 * pad
         if self._switch_sites is not None:
-            bottom += draft.keep_for_remarks(self._switch_sites, self.id, x + pad, bottom, inner)
-        lot, floor = self._lots[0], beside - behind
+            bottom += draft.keep_for_remarks(self._switch_sites, self.id, left, bottom, inner)
         spare = floor - bottom - (4.0 if draft.subject.has_shards else 1.4) * draft.em
         self.cells_height = min(max(spare, (3.5 if draft.subject.is_brief else 6.0) * draft.em), 24 * draft.em)
-        is_plain = len(self._lots) == 1 and (not lot.kind or not self._switches)
         if is_plain:
-            bottom = self._lot_body(lot, self.id, x + pad, bottom, inner, self.cells_height) + 0.5 * pad
+            bottom = max(
+                self._lot_body(lot, self.id, left, bottom, inner, self.cells_height) + 0.5 * pad, heading_bottom
+            )
         else:
-            bottom = self._draw_lots(x + pad, bottom, inner) + pad
+            bottom = self._draw_lots(left, bottom, inner) + pad
         bottom = floor if 0 < floor - bottom < 0.25 * (floor - y) else bottom
         self.rect = x, y, width, bottom - y
         outline = _OUTLINES.get(lot.kind, "text") if is_plain and lot.kind else "edge"

@@ -41,7 +41,7 @@ def _largest_fitting(subject: Subject, page: Page, em: int, spare_em: float = 0.
         height, one_row_em = draft.bounds[3] + spare_em * em, int(em * page.width_px / draft.one_row_px)
         if max(0.75 * em, page.min_text_px) <= one_row_em < em:
             em = one_row_em
-        elif height > page.height_px and em > page.min_text_px:
+        elif (height > page.height_px or draft.is_cut_short) and em > page.min_text_px:
             em = max(em - 1 - (height > 1.3 * page.height_px), page.min_text_px)
         else:
             return draft
@@ -118,7 +118,7 @@ class Layout:
             draft.name_alike(rects, [(f"GPU {gpu}", f"{gpu}", f"…{gpu % 100:02}", f"…{gpu % 10}") for gpu in gpus])
 
     @cached_property
-    def _rect_of_part(self) -> dict[Element, Rect]:
+    def rect_of_part(self) -> dict[Element, Rect]:
         return {element: part.rect for part in self.draft.parts for element in part.elements}
 
     @cached_property
@@ -129,18 +129,22 @@ class Layout:
                 links[element].append(link)
         return dict(links)
 
+    def cell_of(self, element: Element) -> Rect | None:
+        """If it is a GPU that has a small cell to itself."""
+        draft, (kind, index, owner) = self.draft, element
+        if kind != "part" or index >= draft.wiring.unit(owner).gpus:
+            return None
+        gpu = int(draft.wiring.first_gpu[owner]) + index
+        devices = draft.cluster.gpu_of == gpu if gpu in draft.cluster.splits else gpu
+        return bounds(draft.device_rects[devices]) if draft.has_own_cell[gpu] else None
+
     def drawn_rect(self, element: Element) -> Rect | None:
         """Of the part, cell or point of a link that shows it; None if only a remark does."""
-        draft, (kind, index, owner) = self.draft, element
-        if kind == "part" and index < draft.wiring.unit(owner).gpus:
-            gpu = int(draft.wiring.first_gpu[owner]) + index
-            if draft.has_own_cell[gpu]:
-                return bounds(draft.device_rects[draft.cluster.gpu_of == gpu if draft.cluster.splits else gpu])
-        if kind not in _PART_KINDS and (links := self._links_of_element.get(element)):
+        if element.kind not in _PART_KINDS and (links := self._links_of_element.get(element)):
             runs = list(pairwise(links[0].points))
             (x0, y0), (x1, y1) = runs[len(runs) // 2 if links[0].technology == "nvlink" else -1]
             return (x0 + x1) / 2, (y0 + y1) / 2, 0, 0
-        return self._rect_of_part.get(element)
+        return self.cell_of(element) or self.rect_of_part.get(element)
 
     def element_rect(self, element: Element) -> Rect:
         draft, (kind, index, owner) = self.draft, element

@@ -24,6 +24,7 @@ from .layout import FRAME_KINDS, Layout, laid_out
 from .sheet import Label, Link, Mark, Page, Part
 
 _PICK_RADIUS_PX = 4
+_MAX_OPEN_TRAYS = 4  # of one rack; they stand in one row, so a further one takes the place of the last
 
 
 def _holds(rect: Rect, x: float, y: float, margin: float = 0.0) -> bool:
@@ -125,7 +126,7 @@ class Schematic:
             if self.is_in_full[device] or draft.has_own_cell[device]:
                 return Hit(device)
             host = draft.host_of_device[device]
-            if self._zones_at(x, y)[1:] and draft.sites.unit_of_host[host] in self._open_units:
+            if draft.sites.unit_of_host[host] in self._open_units:
                 first = int(draft.sites.first_gpu[host])
                 return Hit(carries=range(first, first + int(draft.sites.gpus_of_host[host])))
             owner = int(self.cluster.unit_of[device])
@@ -153,9 +154,12 @@ class Schematic:
         if zone.is_open:
             return self.unfolded - set(zone.hosts.tolist())
         device = self.nearest_device(view, x_px, y_px)
+        draft, host = self.layout.draft, int(zone.hosts[0])
         if device is not None and _holds(tuple(self.device_rects[device]), x, y, 0.5 * self.text_px):
-            return self.unfolded | {int(self.layout.draft.host_of_device[device])}
-        return self.unfolded | {int(zone.hosts[0])}
+            host = int(draft.host_of_device[device])
+        unit_of = draft.sites.unit_of_host
+        beside = sorted(each for each in self.unfolded if unit_of[each] == unit_of[host])
+        return self.unfolded - set(beside[_MAX_OPEN_TRAYS - 1 :]) | {host}
 
     def tip(self, view: View, x_px: float, y_px: float) -> str:
         """What lies under the pointer, and what a click would do to it."""

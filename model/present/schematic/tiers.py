@@ -8,7 +8,7 @@ from ...core.arrays import Ints
 from ...core.units import plural
 from ...network.unit import Unit
 from ..diagram.link_classes import fabric_link_classes, unit_link_classes
-from ..diagram.names import gpu_name, switch_name
+from ..diagram.names import gpu_name, switch_name, trays_label
 from .cabling import GAP_EM, RISER_EM, Cabling, Switches, flowed
 from .draft import Block, Draft, Drawn
 from .folds import Fold, titles_of
@@ -36,7 +36,8 @@ class Tier:
             np.arange(draft.wiring.units),
         )
         self._units = np.flatnonzero(owners[level] == number)
-        self._is_labelled = labelled.setdefault(level, self) is self
+        self._first = labelled.setdefault(level, self)
+        self.offsets = 0.0, 0.0  # of its switches and its blocks from its top, once it is drawn
         self._is_framed = owners[level][-1] > 0 and draft.look.network and fabric.exists
         self._pad = draft.pad * self._is_framed
         self._site = (sites.core, sites.first_pod + number, sites.first_group + number)[level]
@@ -52,6 +53,8 @@ class Tier:
                 like = labelled.get(draft.wiring.unit(member))
                 self._blocks.append(UnitBlock(draft, member, room, like if isinstance(like, UnitBlock) else None))
                 labelled.setdefault(draft.wiring.unit(member), self._blocks[-1])
+        self._blocks.sort(key=lambda block: not block.is_labelled)  # the first block's gutter is the tier's too
+        self.is_labelled = self._first is self or self._blocks[0].is_labelled
         folded = members[~is_open]
         if level < _GROUP and len(folded):
             self._blocks.append(self._fold(folded, self._units[np.isin(member_of_unit[self._units], folded)]))
@@ -120,8 +123,9 @@ class Tier:
                 np.arange(wiring.first_core_channel, wiring.channels),
                 fabric.planes * fabric.spines_per_set,
             )
+        per = "full " * bool(np.ptp(fabric.group_sizes))
         return [
-            Links(each, channels, draft.subject.has_traffic, pooled)
+            Links(each._replace(per=per + each.per), channels, draft.subject.has_traffic, pooled)
             for each in fabric_link_classes(wiring)
             if each.tier == _TIERS[self._level + 1]
         ]
@@ -140,7 +144,7 @@ class Tier:
     def draw(self, x: float, y: float, width: float, beside: float = 0.0) -> Drawn:
         draft, em, pad, switches = self._draft, self._draft.em, self._pad, self._switches()
         name = f"{('fabric', 'pod', 'group')[self._level]}{self._number}"
-        gutter = Gutter(draft, x + pad, x + self.gutter, y + 0.8 * pad, self._is_labelled)
+        gutter = Gutter(draft, x + pad, x + self.gutter, y + 0.8 * pad, self.is_labelled)
         titles = titles_of(self._noun(self._level), np.array([self._number]))[:-1]
         handle = (x, y, 0.0, 0.0)
         if self._is_framed:
@@ -148,15 +152,17 @@ class Tier:
             handle = gutter.title(
                 draft.first_fitting(titles, self.gutter - pad - 0.7 * em, True) or f"{self._number}", gpus
             )
-        rows, cabling = flowed(draft, self._blocks, width - 2 * pad), Cabling(draft, name, switches)
+        rows, cabling = flowed(draft, self._blocks, width - 2 * pad), Cabling(draft, name, switches, width)
         links = self._links_below()
-        row_top = top = y + 1.6 * pad
+        level_with = self._first.offsets if isinstance(self._first, Tier) and not self.is_labelled else (0.0, 0.0)
+        row_top = top = y + max(1.6 * pad, level_with[0])
         if switches:
             row_top = gutter.row(top, 0, BOX_EM * em, *self._row_words(switches))
             top = gutter.row(row_top + BOX_EM * em, cabling.gap, 0, links=links)
         elif links and self._level == _GROUP:
             top = gutter.row(top, cabling.gap, 0, links=links)
-        top = max(top, gutter.y)
+        top = max(top, gutter.y, y + level_with[1])
+        self.offsets = row_top - y, top - y
         area = x + pad, top, width - 2 * pad
         bottom, ports = cabling.draw(rows, area, x + self.gutter, row_top, bool(links) and self._level == _GROUP)
         remarks = draft.keep_for_remarks([self._site], name, x + pad, bottom + draft.pad, width - 2 * pad)
@@ -166,7 +172,7 @@ class Tier:
             frame = Part(name, titles[0], kind, (x, y, width, bottom - y), "region", "border")
             gpus = draft.wiring.gpus_in(range(self._units[0], self._units[-1] + 1))
             draft.add_frame(frame, handle, gpus, hosts, draft.can_fold(hosts))
-        return Drawn(bottom, ports)
+        return Drawn(bottom, ports, name)
 
 
 def _totals(draft: Draft) -> list[str]:
@@ -181,6 +187,8 @@ def _totals(draft: Draft) -> list[str]:
         *(plural(n, noun) for noun, n in units.items()),
         *switches,
     ]
+    if wiring.units == 1:
+        totals[1:] = trays_label(wiring.unit(0)).split(", ")
     medium = [f"on {fabric.name}"] * (fabric.exists and draft.look.network)
     *phrases, last = "In all:", *listed(totals), *medium
     return [*phrases, f"{last}."]
@@ -192,7 +200,7 @@ def lay_out(draft: Draft, width_px: float) -> None:
     draft.one_row_px = whole.min_width + 2 * margin
     width = min(width_px - 2 * margin, whole.max_width)
     bottom = whole.draw(margin, margin, width).bottom
-    phrases = _totals(draft) if draft.wiring.units > 1 else []
+    phrases = _totals(draft) if draft.sites.hosts > 1 else []
     phrases += ["Traffic is the mean over a step."] * bool(draft.meters)
     for i, line in enumerate(draft.wrapped(phrases, width)):
         bottom += draft.line_px + margin * (i == 0)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...core.caching import cached_on_owner
-from ...core.units import plural
 from ...network.unit import Unit
 from ..diagram.names import trays_label
 from .draft import Draft, Drawn, Port
@@ -45,9 +44,8 @@ class UnitBlock:
         self._all_hosts = draft.hosts_of_units([owner])
         is_named = unit.hosts == 1 and wiring.first_host[owner] < len(wiring.host_names)
         self._title = wiring.host_name(owner) if is_named else f"{unit.machine.unit_noun.capitalize()} {owner}"
-        self._subtitle = unit.machine.name
-        if wiring.units == 1 and not is_named:
-            self._title, self._subtitle = unit.machine.name, plural(unit.gpus, "GPU") * (unit.hosts > 1)
+        self._is_titled = wiring.units > 1 or is_named  # a lone one is named by the figure's own title
+        self.is_labelled = like is None
         self._hosts: list[Host] = []
         self._trays: list[int] = []
         self._fold: Fold | None = None
@@ -91,6 +89,7 @@ class UnitBlock:
                 <= room
             ):
                 self.gutter = gutter
+                draft.is_cut_short |= count < len(wanted)
                 return
         self._trays, self._fold, self._hosts = [], None, []
 
@@ -98,10 +97,9 @@ class UnitBlock:
         draft, pad, name = self._draft, self._draft.pad, f"u{self._owner}"
         left, right = x + self.gutter, x + width - pad
         gutter = Gutter(draft, x + pad, left, y + 0.8 * pad, not self._like)
-        subtitle = self._subtitle
-        if self.unit.hosts > 1 and not self._trays:
-            subtitle += f", {trays_label(self.unit)}"
-        handle = gutter.title(self._title, subtitle)
+        trays = f", {trays_label(self.unit)}" * (self.unit.hosts > 1 and not self._trays)
+        handle = gutter.title(self._title, self.unit.machine.name + trays) if self._is_titled else (x, y, 0.0, 0.0)
+        gutter.y += 0.4 * pad * (not self._is_titled)
         if self._trays:
             lowest, ports = self._draw_trays(x, max(gutter.y, self._like.trays_top + y if self._like else 0), width, y)
         else:
@@ -121,7 +119,7 @@ class UnitBlock:
         frame = Part(name, self._title, "unit", (x, y, width, bottom - y), "unit", "edge")
         gpus = draft.wiring.gpus_in(range(self._owner, self._owner + 1))
         draft.add_frame(frame, handle, gpus, self._all_hosts, draft.can_fold(self._all_hosts))
-        return Drawn(bottom, ports)
+        return Drawn(bottom, ports, name)
 
     def _draw_trays(self, x: float, y: float, width: float, rack_top: float) -> tuple[float, list[Port]]:
         """Side by side, and the card of the others on their right."""
