@@ -12,6 +12,7 @@ from .formats.scenario_file import save
 from .present.studies.budget import budget
 from .present.studies.comparison import compare
 from .present.studies.plan import plan
+from .present.studies.sizing import size
 from .present.studies.sweeps import across_generations, lock_in, scaling
 from .scenario.records import Scenario
 
@@ -31,6 +32,7 @@ __all__ = [
     "plan",
     "save",
     "scaling",
+    "size",
     "tidy",
     "topology_graph",
 ]

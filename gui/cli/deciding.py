@@ -1,4 +1,4 @@
-"""plan, tidy, advise, compare, lock-in, budget and layout."""
+"""plan, tidy, advise, compare, lock-in, budget, size and layout."""
 
 import argparse
 from typing import Any
@@ -6,17 +6,22 @@ from typing import Any
 from ... import model
 from ...model import Report, Scenario, ShardscopeError
 from ...model.analysis.planning.candidates import PINNABLE
+from ...model.core.errors import quoted
+from ...model.core.toml import typed_value
 from ...model.core.units import parse_count
 from ...model.formats.atomic import write_atomically
 from ...model.formats.frameworks import FRAMEWORK_TITLES
 from ...model.formats.tables import csv_text, markdown_text
 from ...model.present.inspection.sections import Table
 from ...model.present.studies.study import Study
+from ...model.scenario.prices import price_changes
 from ..render.export.options import FIGURE_FORMATS, REPORT_FORMATS
 from .exporting import add_figure_flags, add_report_flags, figure_options
 from .output import print_json, print_lines, print_table, print_text
 from .qt_guard import require_qt
 from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
+
+_BUDGET_FLAGS = {"price": "price_per_gpu_hour", "storage_GBps": "storage_GBps", "days": "days"}
 
 
 def add_commands(command: Any) -> None:
@@ -31,6 +36,7 @@ def add_commands(command: Any) -> None:
     comparer = add("compare", _compare, "set two scenarios, the generations or GPU counts side by side", files="*")
     locker = add("lock-in", _lock_in, "find the NVLink domain that a job needs")
     budgeter = add("budget", _budget, "work out days, energy and cost")
+    sizer = add("size", _size, "find how many of each system a job needs")
     exporter = add("layout", _layout, "print the layout for a framework, or the placement")
     planner.add_argument(
         "--pin",
@@ -51,7 +57,14 @@ def add_commands(command: Any) -> None:
         metavar="FILE",
         help="also write a before-and-after figure (.svg, .png, .pdf, .drawio) or a report (.html, .md)",
     )
-    budgeter.add_argument("--tokens", metavar="N", help="such as 1.4T")
+    sizer.add_argument("--systems", default="", metavar="A,B", help="presets; by default the scenario's own system")
+    sizer.add_argument("--days", type=float, help="in which to train, failures included")
+    for parser in (budgeter, comparer, sizer):
+        parser.add_argument("--tokens", metavar="N", help="such as 1.4T")
+    for parser in (comparer, sizer):
+        parser.add_argument("--prices", metavar="SYSTEM=PRICE,...", help="of one GPU of each system for an hour")
+    for parser in (planner, comparer, sizer):
+        parser.add_argument("--batch-range", metavar="MIN-MAX", help="training: let the global batch vary")
     budgeter.add_argument("--price", type=float, help="of one GPU for an hour, in any currency")
     budgeter.add_argument("--storage-GBps", type=float, metavar="RATE", help="at which a checkpoint is written")
     exporter.add_argument(
@@ -66,12 +79,38 @@ def add_commands(command: Any) -> None:
         parser.add_argument("-o", "--output", metavar="FILE", help="save the best scenario")
     for parser in (planner, tidier, comparer):
         add_force_flag(parser)
-    for parser in (planner, adviser, comparer, locker, budgeter, exporter):
+    for parser in (planner, adviser, comparer, locker, budgeter, sizer, exporter):
         parser.add_argument("--table", choices=("csv", "markdown"), help="print only the table, in this form")
 
 
 def _seconds(milliseconds: float | None) -> float | None:
     return None if milliseconds is None else milliseconds / 1000
+
+
+def _list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _pair(text: str, separator: str, flag: str, form: str) -> tuple[str, str]:
+    first, found, second = text.partition(separator)
+    if not found:
+        raise ShardscopeError(f"{flag} takes {form}, not {quoted(text)}.")
+    return first.strip(), second.strip()
+
+
+def _with_budget(arguments: argparse.Namespace, file: str | None) -> Scenario:
+    """The scenario, with whichever of the flags for its [budget] this command has."""
+    scenario, given = scenario_from(arguments, file), {k: v for k, v in vars(arguments).items() if v is not None}
+    changes = {key: given[flag] for flag, key in _BUDGET_FLAGS.items() if flag in given}
+    if "tokens" in given:
+        changes["tokens"] = parse_count(given["tokens"])
+    if "batch_range" in given:
+        bounds = _pair(given["batch_range"], "-", "--batch-range", "two batches, as in 1024-4096")
+        changes |= zip(("min_global_batch", "max_global_batch"), map(typed_value, bounds), strict=True)
+    if "prices" in given:
+        pairs = (_pair(item, "=", "--prices", "SYSTEM=PRICE, as in dgx-h100=2.5") for item in _list(given["prices"]))
+        changes |= price_changes(scenario, {system: typed_value(price) for system, price in pairs})
+    return scenario.changed({"budget": changes}) if changes else scenario
 
 
 def _show(arguments: argparse.Namespace, figures: Any, table: Table, summary: str) -> None:
@@ -103,13 +142,13 @@ def _plan(arguments: argparse.Namespace) -> None:
     _check_scenario_output(arguments)
     given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
     given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
-    pins = [*given, *filter(None, arguments.pin.replace(" ", "").split(","))]
+    pins = [*given, *_list(arguments.pin)]
     limits: dict[str, Any] = {
         "max_tpot_s": _seconds(arguments.max_tpot_ms),
         "max_ttft_s": _seconds(arguments.max_ttft_ms),
     }
     found = model.plan(
-        scenario_from(arguments, arguments.file),
+        _with_budget(arguments, arguments.file),
         pin=pins,
         gpus=arguments.gpus,
         megatron_only=arguments.megatron_only,
@@ -163,14 +202,14 @@ def _compare(arguments: argparse.Namespace) -> None:
         if wanted
     ]
     if len(sweeps) == 1 and len(arguments.file) < 2 and not arguments.output:
-        scenario = scenario_from(arguments, next(iter(arguments.file), None))
+        scenario = _with_budget(arguments, next(iter(arguments.file), None))
         _show_study(arguments, sweeps[0](scenario, max_tpot_s=_seconds(arguments.max_tpot_ms)))
         return
     if sweeps or len(arguments.file) != 2:
         raise ShardscopeError(
             "compare takes two scenario files, or one scenario with either --generations or --scaling and no -o."
         )
-    first, second = (scenario_from(arguments, file) for file in arguments.file)
+    first, second = (_with_budget(arguments, file) for file in arguments.file)
     if arguments.output:
         _write_comparison(arguments, model.evaluate(first), model.evaluate(second))
     _show_study(arguments, model.compare(first, second))
@@ -183,15 +222,14 @@ def _lock_in(arguments: argparse.Namespace) -> None:
 
 
 def _budget(arguments: argparse.Namespace) -> None:
-    inputs = {
-        "tokens": arguments.tokens and parse_count(arguments.tokens),
-        "price_per_gpu_hour": arguments.price,
-        "storage_GBps": arguments.storage_GBps,
-    }
-    scenario = scenario_from(arguments, arguments.file).changed(
-        {"budget": {key: value for key, value in inputs.items() if value is not None}}
-    )
-    _show_study(arguments, model.budget(scenario))
+    _show_study(arguments, model.budget(_with_budget(arguments, arguments.file)))
+
+
+def _size(arguments: argparse.Namespace) -> None:
+    systems = _list(arguments.systems)
+    if systems and not (arguments.file or arguments.system):
+        arguments.system = systems[0]
+    _show_study(arguments, model.size(_with_budget(arguments, arguments.file), systems=systems))
 
 
 def _layout(arguments: argparse.Namespace) -> None:

@@ -37,6 +37,7 @@ _MEANINGS = {
     "micro_batch": "sequences in a micro-batch",
     "global_batch": "sequences in a step",
     "seq_len": "tokens in a sequence",
+    "lora_rank": "the width of LoRA's adapters",
     "batch": "requests in flight on a replica",
     "input_len": "prompt tokens",
     "output_len": "generated tokens",
@@ -50,7 +51,7 @@ def _meaning(key: str, kind: kinds.Type) -> str:
         case kinds.BoolType():
             return "true or false"
         case kinds.VarTupleType():
-            return "a list in brackets"
+            return "a list, with commas"
     return _MEANINGS.get(key, f"job.{key} of a scenario")
 
 
@@ -213,6 +214,8 @@ def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     for key, text in keys:
         if text is not None:
             change = text if key in ("title", "model.name") and not text.startswith('"') else typed_value(text)
+            if isinstance(JOB_KEYS.get(key.removeprefix("job.")), kinds.VarTupleType) and not text.startswith("["):
+                change = [typed_value(item.strip()) for item in text.split(",") if item.strip()]
             changes = merged(changes, nested(key.split(".", 2 if key.startswith("faults.") else 3), change))
     return changes
 

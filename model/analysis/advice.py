@@ -13,6 +13,7 @@ from ..scenario.edits import with_boundary
 from ..scenario.records import Scenario
 from .adapt import filling_the_system, rescued
 from .planning.candidates import RECOMPUTES
+from .planning.remedies import economies
 
 _MAX_SUGGESTIONS = 3
 _MAX_ROUTES_KEPT = 32
@@ -110,7 +111,7 @@ def _options(report: Report) -> Iterator[Option]:
 
 def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | None, str] | None:
     """How a change ranks, its gain and that in words; None if it is no help."""
-    if not after.tokens_per_s:
+    if not after.tokens_per_s or ((host := after.memory_use.fullest_host) and host.overflows):
         return None
     if not before.tokens_per_s:
         return (after.fits, after.tokens_per_s), None, "runs" if after.fits else "runs, too full"
@@ -126,11 +127,10 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
     return ((True, gain), gain, gain_text) if after.fits and gain > _MIN_GAIN and not is_slow else None
 
 
-def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
-    """Up to three single changes, the best first. Those that make a job fit or run come before all."""
-    evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
-    before = evaluator.evaluate(scenario)
-    options = list(_options(before)) if before.shards else []
+def _best_of(
+    options: list[Option], before: Report, evaluator: Evaluator, progress: Progress
+) -> list[tuple[tuple[bool, float], Advice]]:
+    """One of each kind, with its merit."""
     best: dict[str, tuple[tuple[bool, float], Advice]] = {}
     for done, (kind, text, change) in enumerate(options):
         progress(done / len(options))
@@ -138,7 +138,24 @@ def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice
             changed = change()
         except ShardscopeError:
             continue
-        merit = changed != scenario and _merit(before, evaluator.evaluate(changed))
+        merit = changed != before.scenario and _merit(before, evaluator.evaluate(changed))
         if merit and (kind not in best or merit[0] > best[kind][0]):
             best[kind] = merit[0], Advice(text, *merit[1:], changed)
-    return [advice for _, advice in sorted(best.values(), key=lambda entry: entry[0], reverse=True)[:_MAX_SUGGESTIONS]]
+    return list(best.values())
+
+
+def _economies(scenario: Scenario) -> Iterator[Option]:
+    """They change what is trained or how, so they are offered only where no layout setting is enough."""
+    for text, keys in economies(scenario.job):
+        kind = "finetune" if "finetune" in keys else text
+        yield kind, text[0].upper() + text[1:], partial(scenario.changed, {"job": keys})
+
+
+def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
+    """Up to three single changes, the best first. Those that make a job fit or run come before all."""
+    evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
+    before = evaluator.evaluate(scenario)
+    found = _best_of(list(_options(before)) if before.shards else [], before, evaluator, progress)
+    if before.runnable and not before.fits and not any(fits for (fits, _), _ in found):
+        found += _best_of(list(_economies(scenario)), before, evaluator, unwatched)
+    return [advice for _, advice in sorted(found, key=lambda entry: entry[0], reverse=True)[:_MAX_SUGGESTIONS]]

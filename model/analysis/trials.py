@@ -15,6 +15,7 @@ from ..scenario.prices import repriced
 from ..scenario.records import Scenario, cluster_of, shards_of
 from ..workload.job import Placement
 from .attribution import time_shares
+from .bill import bill_figures
 from .planning.planner import search, space_of
 
 
@@ -39,6 +40,7 @@ class Trial(NamedTuple):
             "over_bytes": round(self.over_bytes),
             **figures,
             **extras,
+            **bill_figures(report),
         }
 
 
@@ -49,6 +51,15 @@ def gpus_to_plan_for(scenario: Scenario) -> int:
     return cluster_of(scenario).wiring.gpus
 
 
+def alone_on(scenario: Scenario, system: System) -> Scenario:
+    """The selected job with its global batch, on a healthy system that has no other job."""
+    shards = shards_of(scenario)
+    assert shards
+    job = replace(scenario.job, global_batch=None if scenario.job.is_serving else shards.layout.global_batch)
+    moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
+    return repriced(replace(moved, jobs=(), selected=0), scenario)
+
+
 def trials_on(
     scenario: Scenario,
     systems: Sequence[tuple[str, Machine | str, int]],
@@ -57,9 +68,7 @@ def trials_on(
     progress: Progress,
 ) -> list[Trial]:
     """Each system is a name, a machine or a preset, and the GPUs that may be used."""
-    shards, trials = shards_of(scenario), []
-    assert shards
-    job = replace(scenario.job, global_batch=None if scenario.job.is_serving else shards.layout.global_batch)
+    trials = []
     for index, (name, box, gpus) in enumerate(systems):
         machine = find_machine(box) if isinstance(box, str) else box
         count = math.ceil(
@@ -70,9 +79,11 @@ def trials_on(
             if isinstance(box, str)
             else System(count=count, machine=box, fabric=fabric)
         )
-        moved = replace(scenario, system=system, job=job, placement=Placement(), faults=Faults(), notes=(), title="")
-        moved = replace(moved, jobs=(), selected=0)  # the job is planned as if it were alone
-        moved = repriced(moved, scenario)
-        found = search(space_of(moved, (), gpus), (max_tpot_s, None), part_of(progress, index, len(systems)), wanted=1)
+        found = search(
+            space_of(alone_on(scenario, system), (), gpus),
+            (max_tpot_s, None),
+            part_of(progress, index, len(systems)),
+            wanted=1,
+        )
         trials.append(Trial(name, gpus, found.reports[0] if found.reports else None, found.over_bytes))
     return trials

@@ -8,6 +8,7 @@ from ..core.catalog import resource_table
 from ..core.units import plural
 from ..scenario.records import Scenario
 from ..workload.shards import Shards
+from ..workload.traits import unusual_layers
 from .neighbours import NeighbourCost
 from .timing import Timing
 
@@ -15,6 +16,7 @@ _MIN_TELLING_RUNS = 8  # fewer may agree by luck, so the same kind of job on oth
 _MAX_EXTRAPOLATION = 2  # times the largest like run
 _MIN_NOTED_SLOWDOWN = 0.02
 _FAMILIES = {"blackwell-ultra": "blackwell", "blackwell-ultra-hgx": "blackwell"}
+_TITLES = {"blackwell-rtx": "RTX Blackwell", "hopper-h20": "H20", "gb10": "GB10", "cdna3": "CDNA 3", "cdna4": "CDNA 4"}
 
 
 class ErrorBand(NamedTuple):
@@ -24,7 +26,8 @@ class ErrorBand(NamedTuple):
 
 def kind_of_run(shards: Shards, architecture: str) -> str:
     experts = "mixture-of-experts " if shards.model.experts else "dense "
-    return f"{experts}{shards.job.kind} on {_FAMILIES.get(architecture, architecture).capitalize()}"
+    family = _FAMILIES.get(architecture, architecture)
+    return f"{experts}{shards.job.kind} on {_TITLES.get(family, family.capitalize())}"
 
 
 def coupled_gpus(shards: Shards) -> int:
@@ -40,10 +43,13 @@ def _unlike_any_run(scenario: Scenario, shards: Shards, neighbours: NeighbourCos
         return "it has faults"
     if neighbours and neighbours.slowdown >= _MIN_NOTED_SLOWDOWN:
         return "other jobs slow it"
-    if shards.layout.schedule not in ("1f1b", "gpipe"):
-        return f"its schedule is {shards.schedule.title}"
-    if not scenario.cluster.wiring.kinds[0].has_gpudirect and scenario.cluster.fabric.exists:
-        return "its network is TCP"
+    model, layout = shards.model, shards.layout
+    if model.state_layers.any() or model.compress_ratios or (model.index_topk and not shards.job.is_serving):
+        return f"it has {unusual_layers(model)[0]}"
+    if not shards.job.is_serving and layout.optimizer == "muon":
+        return "its optimizer is Muon"
+    if "optimizer" in layout.offload:
+        return "its optimizer runs on the CPU"
     return None
 
 

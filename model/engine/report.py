@@ -232,7 +232,7 @@ class Report:
         model, layout = self.shards.model, self.shards.layout
         if self.shards.job.is_serving:
             return serving_flops_per_token(model, layout.input_len, layout.output_len)
-        return training_flops_per_token(model, layout.seq_len)
+        return training_flops_per_token(model, layout.seq_len, layout.is_frozen)
 
     @property
     def peak_flops_per_s(self) -> float:

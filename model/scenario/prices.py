@@ -1,9 +1,11 @@
 """A price belongs to a GPU."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from ..hardware.machine import machine_id
 from ..hardware.system import System
 from .tables import ScenarioTables
 
@@ -11,6 +13,13 @@ from .tables import ScenarioTables
 def gpu_name(system: System) -> str:
     """What a price is for. A mix of GPUs has one price for them all."""
     return " + ".join(sorted({units.box.gpu_spec.name for units in (system, *system.others)}))
+
+
+def price_changes(scenario: ScenarioTables, price_of_preset: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes to [budget] that give each of these systems' GPUs its price."""
+    prices = {gpu_name(System(machine_id(preset))): price for preset, price in price_of_preset.items()}
+    own = gpu_name(scenario.system)
+    return ({"price_per_gpu_hour": prices.pop(own)} if own in prices else {}) | {"other_prices": prices}
 
 
 def repriced(scenario: Any, before: ScenarioTables) -> Any:

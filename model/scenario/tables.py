@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ..core.errors import ShardscopeError, quoted
-from ..core.records import AS_TABLE, Amount, Count, Positive, Record, read_record, write_record
+from ..core.records import AS_TABLE, Amount, Count, Index, Positive, Record, read_record, write_record
 from ..hardware.constants import STACK_ALIASES, StackChanges
 from ..hardware.system import Faults, System, resolved
 from ..network.algorithms import Operation
@@ -36,6 +36,14 @@ class BudgetInputs(Record, frozen=True):
     storage_GBps: Positive | None = None
     max_tpot_ms: Positive | None = None
     max_ttft_ms: Positive | None = None
+    min_global_batch: Count | None = None  # with either, the planner may vary the global batch
+    max_global_batch: Count | None = None
+    days: Positive | None = None  # in which the tokens are to be trained on
+    gpu_hours_between_failures: Annotated[float, Meta(ge=1e-3, le=1e15)] | None = None
+    restart_s: Amount | None = None
+    checkpoint_interval_s: Positive | None = None
+    spares: Index | None = None  # boxes, or trays of a rack
+    repair_hours: Amount | None = None
     other_prices: Annotated[tuple[tuple[str, Amount], ...], AS_TABLE] = ()  # by the name of the GPU
 
 

@@ -34,12 +34,16 @@ class Framework(Record, frozen=True):
     schedules: tuple[ScheduleName, ...]
     zero: tuple[int, ...]
     zero_with_pipeline: tuple[int, ...]
+    lacks: tuple[str, ...]  # among the values of finetune, optimizer and offload
 
     def _rules(self, layout: ParallelConfig) -> Iterator[tuple[Any, str]]:
         """Whether each is broken, by one layout or by arrays of them, and its words with the layout as `job`."""
         for key, noun in _PARALLELISM.items():
             if key not in self.parallelism:
                 yield getattr(layout, key) > 1, f"has no {noun}"
+        asked = {layout.finetune: "finetune", layout.optimizer: "optimizer"} | dict.fromkeys(layout.offload, "offload")
+        for value, key in asked.items():
+            yield value in self.lacks, f'has no {key} = "{value}"'
         is_sharded = layout.dp * layout.cp > 1
         yield is_sharded & ~np.isin(layout.zero, self.zero), "has no ZeRO-{job.zero}"
         if "pp" in self.parallelism:

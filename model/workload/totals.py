@@ -12,7 +12,7 @@ from .layers.layer import Layer
 from .layers.mlp import Mlp
 from .layers.recurrent import Recurrent
 from .model_config import ModelConfig
-from .operations import MicroBatch, Phase
+from .operations import Matmul, MicroBatch, Phase
 
 MFU_CONVENTION = (
     "MFU counts the matrix products and causal attention that the model needs, without recomputation, "
@@ -82,9 +82,26 @@ def forward_flops(model: ModelConfig, tokens: float, logits: float, phase: Phase
     return _summed(model, flops) + float(flops(Head()))
 
 
-def training_flops_per_token(model: ModelConfig, seq_len: int) -> float:
-    """A backward pass has two products for each of the forward pass's (Kaplan et al. 2020, arXiv:2001.08361, 2.1)."""
-    return 3 * forward_flops(model, seq_len, seq_len, "training") / seq_len
+def head_in_layers(model: ModelConfig) -> float:
+    """The arithmetic of the logits, over that of an average layer."""
+    layers = forward_flops(model, 1, 0)
+    return (forward_flops(model, 1, 1) - layers) / layers * model.layers
+
+
+@cached_on_owner(max_size=16)
+def training_flops_per_token(model: ModelConfig, seq_len: int, is_frozen: bool = False) -> float:
+    """A backward pass has two products for each of the forward pass's (Kaplan et al. 2020, arXiv:2001.08361, 2.1).
+
+    A frozen matrix needs only one of them.
+    """
+    flops, batch = 3 * forward_flops(model, seq_len, seq_len, "training"), MicroBatch("training", seq_len, 1, seq_len)
+
+    def products(layer: Layer) -> Num:
+        return sum(each.flops for each in layer.operations(model, _WHOLE, batch) if isinstance(each, Matmul))
+
+    if is_frozen:
+        flops -= _summed(model, products) + float(products(Head()))
+    return flops / seq_len
 
 
 def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int) -> float:

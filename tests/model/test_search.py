@@ -43,14 +43,15 @@ def test_the_planner_matches_exhaustive_evaluation(scenario_of, system, model, e
             (1, 1, 8, 1),
         ]
     )
-    assert evaluate(plan(scenario).best[0]).tokens_per_s >= exhaustive * (1 - 1e-9)
+    assert max(evaluate(each).tokens_per_s for each in plan(scenario).best) >= exhaustive * (1 - 1e-9)
 
 
 def test_with_the_rest_pinned_the_planner_finds_exactly_the_exhaustive_best(scenario_of):
     scenario = scenario_of("dgx-a100", 2, global_batch=16, seq_len=2048)
     options = {"tp": [1, 2, 4, 8, 16], "pp": range(1, 17), "dp": [1, 2, 4, 8, 16], "zero": range(4)}
     found = plan(scenario, pin=["cp", "vpp", "micro_batch", "recompute", "gpus_per_unit"])
-    assert evaluate(found.best[0]).tokens_per_s == pytest.approx(best_rate(scenario, options))
+    even = [each for each in found.best if each.job.schedule == "1f1b" and not each.job.layers_per_stage]
+    assert max(evaluate(each).tokens_per_s for each in even) == pytest.approx(best_rate(scenario, options))
     assert {(each.job.cp, each.job.vpp, each.job.micro_batch) for each in found.best} == {(1, 1, 1)}
 
 
@@ -125,18 +126,54 @@ def test_the_search_for_enough_gpus_shows_progress_and_ends_where_none_would_do(
     assert 0.5 < shares[-1] < 1
 
 
-def test_a_plan_says_what_it_is_for_and_offers_a_layout_that_megatron_runs(scenario_of):
-    found = plan(scenario_of(count=2, pp=2, zero=3, global_batch=32), pin=["pp", "zero"])
-    assert ("32 × 4,096 tokens" in found.summary, "refuse all" in found.summary) == (True, True)
-    found = plan(scenario_of("gb200-nvl72", model="llama3.1-70b", global_batch=128))
-    for row, scenario in zip(found.table().rows, found.best, strict=True):
-        assert (row[-1] == "no") == (
-            "would refuse" in framework_settings(scenario.changed({"placement": None}), "megatron")
-        )
-    assert "yes" in [row[-1] for row in found.table().rows]
-    only = plan(found.best[0], megatron_only=True)
-    assert ({row[-1] for row in only.table().rows}, only.considered < found.considered) == ({"yes"}, True)
-    assert not plan(scenario_of(pp=2, zero=3), pin=["pp", "zero"], megatron_only=True).considered
+def test_a_plan_says_what_it_is_for_and_keeps_to_a_framework(scenario_of):
+    unheard_of = scenario_of(count=2, pp=2, schedule="zb-1p", global_batch=32)
+    summary = plan(unheard_of, pin=["pp"]).summary
+    assert ("32 × 4,096 tokens" in summary, "refuse all" in summary) == (True, True)
+    job = scenario_of("gb200-nvl72", model="llama3.1-70b", global_batch=128)
+    found, only = plan(job), plan(job, megatron_only=True)
+    frameworks = [row["frameworks"] for row in found.to_dict()["best"]]
+    assert (bool(frameworks[0]), [] in frameworks) == (True, True)
+    assert all("megatron" in row["frameworks"] for row in only.to_dict()["best"])
+    assert only.considered < found.considered
+    titan = plan(job.changed({"job": {"framework": "torchtitan"}})).best
+    assert not any("torchtitan" in text for each in titan for text in evaluate(each).warnings)
+    assert {each.job.schedule for each in titan} == {"1f1b", "zb-v"}
+    assert not plan(scenario_of(count=2, pp=2, dp=2, zero=3), pin=["pp", "dp", "zero"], megatron_only=True).considered
+
+
+def test_the_planner_takes_layers_from_a_stage_with_a_heavy_head(scenario_of):
+    job = scenario_of(model="llama3.2-1b", pp=4, global_batch=64, framework="deepspeed")
+    best = plan(job, pin=["pp", "tp", "dp", "cp", "micro_batch"]).best[0]
+    assert best.job.layers_per_stage[-1] <= 2  # the head is worth four of its sixteen layers
+    assert evaluate(best).step_time_s < 0.8 * evaluate(job).step_time_s
+
+
+def test_of_layouts_nearly_as_fast_the_first_is_not_tight(scenario_of):
+    reports = [evaluate(each) for each in plan(scenario_of("dgx-a100", 2, global_batch=64, framework="megatron")).best]
+    first, fastest = reports[0], max(reports, key=lambda report: report.tokens_per_s)
+    assert (first.memory["verdict"], fastest.memory["verdict"]) == ("fits", "tight")
+    assert first.step_time_s <= 1.05 * fastest.step_time_s
+
+
+def test_a_range_lets_the_global_batch_fill_a_rack(scenario_of):
+    job = scenario_of("gb200-nvl72", global_batch=64, framework="fsdp")
+    varied = plan(job.changed({"budget": {"min_global_batch": 64, "max_global_batch": 100}})).best
+    assert all(64 <= each.job.global_batch <= 100 for each in varied)
+    assert (evaluate(plan(job).best[0]).gpus, evaluate(varied[0]).gpus) == (64, 72)
+    with pytest.raises(ShardscopeError, match="above budget.max_global_batch"):
+        plan(job.changed({"budget": {"min_global_batch": 64, "max_global_batch": 8}}))
+
+
+def test_where_nothing_fits_fine_tuning_and_offload_are_proposed(scenario_of):
+    job = scenario_of("dgx-a100", model="llama3.1-70b", tp=8)
+    found = plan(job)
+    assert [remedy.text for remedy in found.remedies] == ["8-bit Adam", "the optimizer on the host", "LoRA"]
+    assert (found.best, all(report.fits for report in found.rows), "with LoRA" in found.summary) == ([], True, True)
+    assert "LoRA" in [advice.text for advice in advise(job)]
+    assert "LoRA" not in [advice.text for advice in advise(scenario_of(dp=8, zero=0))]  # ZeRO is enough
+    (on_two_cards,) = plan(scenario_of("workstation", model="llama3.1-70b", seq_len=2048)).remedies
+    assert (on_two_cards.report.scenario.job.finetune, on_two_cards.report.scenario.job.zero) == ("qlora", 3)
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):

@@ -115,6 +115,12 @@ def test_a_frozen_matrix_takes_two_products_for_three(run):
     assert compute_s(qlora) - compute_s(lora) == pytest.approx(2 * (2 + 4.127 / 8) * 4 * 36992 / H100_BYTES_PER_S)
 
 
+def test_a_frozen_models_mfu_counts_two_products(run):
+    lora = run(finetune="lora")
+    work = 2 * 2 * (4 * 36864 + 64000) + 3 * 4 * 4 * 128 * 64
+    assert lora.mfu == pytest.approx(lora.tokens_per_s * work / 989e12)
+
+
 def test_the_host_sets_a_floor_that_a_graph_removes(run):
     floors = {"stack": {"launch_ms": 30, "expert_launch_ms": 40, "microbatch_ms": 7}}
     assert compute_s(run(tables=floors)) == pytest.approx(4 * 0.030 + 0.007, rel=1e-3)

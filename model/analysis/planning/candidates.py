@@ -13,21 +13,25 @@ from ...network.cluster import Cluster
 from ...scenario.edits import free_slots
 from ...scenario.records import Scenario
 from ...workload.defaults import default_expert_tp
-from ...workload.job import Job, ParallelConfig, ScheduleName
+from ...workload.frameworks import FRAMEWORK_NAMES, framework
+from ...workload.job import FrameworkName, Job, ParallelConfig, ScheduleName
 from ...workload.layers import blocks_of
 from ...workload.model_config import ModelConfig
 from ...workload.rules import divisors, valid_tensor_degrees
 from ...workload.schedules import SCHEDULES
 from ...workload.schedules.schedule import Schedule
 from ...workload.stages import Partition, Stages, even_split
+from ...workload.totals import head_in_layers
 
-PINNABLE = ("tp", "pp", "cp", "ep", "dp", "vpp", "zero", "micro_batch", "recompute", "batch", "gpus_per_unit")
+SEARCHED = ("tp", "pp", "cp", "ep", "dp", "vpp", "zero", "micro_batch", "recompute", "batch", "schedule")
+PINNABLE = (*SEARCHED, "gpus_per_unit")
 GRID_KEYS = ("fill", "tp", "cp", "pp", "dp", "ep")
 RECOMPUTES = ("none", "selective", "full")
 _SERVING_BATCHES = sorted({round(2 ** (step / 4)) for step in range(65)})
 _MAX_BATCHES_BETWEEN = 128
 _MIN_TOKENS_ON_A_RANK = 64
 _USUAL_CHUNKS = {2, 3, 4}
+_MAX_HEAD_LAYERS = 8
 
 Columns = dict[str, Ints]
 
@@ -59,7 +63,8 @@ class Space(NamedTuple):
     layout: ParallelConfig
     pinned: Collection[str]
     max_gpus: int
-    megatron_only: bool
+    frameworks: tuple[FrameworkName, ...]  # that must all run a layout
+    batch_range: tuple[int, int] | None = None  # where the global batch may vary
 
     @property
     def cluster(self) -> Cluster:
@@ -72,6 +77,20 @@ class Space(NamedTuple):
     @property
     def schedule(self) -> Schedule:
         return SCHEDULES[self.layout.schedule]
+
+    @property
+    def max_global_batch(self) -> int:
+        return self.batch_range[1] if self.batch_range else self.layout.global_batch
+
+    def with_schedule(self, name: ScheduleName) -> "Space":
+        return self._replace(layout=replace(self.layout, schedule=name))
+
+    def schedules(self) -> list[ScheduleName]:
+        """A job keeps one that it names. The usual one, 1F1B, stands for any."""
+        if "schedule" in self.pinned or self.layout.schedule != "1f1b":
+            return [self.layout.schedule]
+        allowed = [set(framework(name).schedules) for name in self.frameworks]
+        return [name for name in SCHEDULES if name != "gpipe" and all(name in each for each in allowed)]
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)
@@ -109,7 +128,7 @@ class Space(NamedTuple):
             ]
         )
         stage_counts = self._valid("pp", [pp for pp in range(1, model.layers + 1) if pp % self.schedule.copies == 0])
-        replicas = None if is_serving else self._valid("dp", divisors(layout.global_batch))
+        replicas = None if is_serving or self.batch_range else self._valid("dp", divisors(layout.global_batch))
         rows, fills = [], self.unit_fills()
         for fill in fills:
             room, stops = len(self.slots(fill)), self._stops(fill)
@@ -121,6 +140,9 @@ class Space(NamedTuple):
                         2 ** (fitting.bit_length() - 1),
                         *(stop // (tp * cp * pp) for stop in stops),
                     } - {0}
+                    if self.batch_range:  # or as many as leave each replica a whole number of sequences
+                        most = self.max_global_batch
+                        filling = {min(dp, most) for dp in filling} | {most // -(-most // fitting)}
                     counts = self.options("dp", sorted(filling)) if replicas is None else replicas
                     # A job that fits in one part-filled unit stands just where it would in a full one.
                     rows += [
@@ -150,15 +172,40 @@ class Space(NamedTuple):
 
     def with_batches(self, grids: Columns) -> Columns:
         """Each grid with each interleaving and batch size."""
-        rows = _expand(grids, "vpp", grids["pp"], self.chunk_counts)
         if self.job.is_serving:
-            return _expand(rows, "batch", rows["pp"], lambda _: self.options("batch", _SERVING_BATCHES))
-        return _expand(
-            rows,
-            "micro_batch",
-            rows["dp"],
-            lambda dp: self._valid("micro_batch", divisors(self.layout.global_batch // dp)),
-        )
+            rows = _expand(grids, "batch", grids["pp"], lambda _: self.options("batch", _SERVING_BATCHES))
+        else:
+            rows = _expand(grids, "micro_batch", grids["dp"], self._micro_batches)
+        return self.with_chunks(rows)
+
+    def _micro_batches(self, dp: int) -> list[int]:
+        most = self.max_global_batch // dp
+        if self.batch_range:
+            return self.options("micro_batch", [2**power for power in range(most.bit_length())])
+        return self._valid("micro_batch", divisors(most))
+
+    def with_chunks(self, rows: Columns) -> Columns:
+        """Each row with each interleaving, its layers spread evenly, and the largest global batch that suits it."""
+        rows = _expand(rows, "vpp", rows["pp"], self.chunk_counts)
+        for key, layers in zip(("first_less", "last_less"), self.layout.usual_ends, strict=True):
+            rows[key] = np.full(len(rows["pp"]), layers)
+        if not self.batch_range:
+            return rows
+        in_a_round = np.where(rows["vpp"] > 1, rows["pp"], self.schedule.copies)
+        step = rows["dp"] * rows["micro_batch"] * in_a_round
+        rows["global_batch"] = self.batch_range[1] // step * step
+        return select(rows, rows["global_batch"] >= self.batch_range[0])
+
+    def with_uneven_ends(self, rows: Columns) -> Columns:
+        """Each row again with fewer layers on the last stage, for its head, and on the first, which is fullest."""
+        head = int(np.clip(round(head_in_layers(self.model)), 1, _MAX_HEAD_LAYERS))
+        ends = np.array(sorted({(0, 0), (0, 1), (1, 1), (0, head), (1, head)}))
+        more = select(rows, np.arange(len(rows["pp"])).repeat(len(ends)))
+        first_less, last_less = np.tile(ends, (len(rows["pp"]), 1)).T
+        more |= {"first_less": more["first_less"] + first_less, "last_less": more["last_less"] + last_less}
+        keys = zip(*(more[key].tolist() for key in ("pp", "first_less", "last_less")), strict=True)
+        splits = [(i // len(ends), even_split(self.model.layers, pp, (a, b))) for i, (pp, a, b) in enumerate(keys)]
+        return select(more, sorted({split: i for i, split in reversed(list(enumerate(splits)))}.values()))
 
     def variants(self) -> tuple[list[int], list[str]]:
         """The ZeRO stages and kinds of recomputation: broadcast, not listed, since most formulas ignore them."""
@@ -166,20 +213,26 @@ class Space(NamedTuple):
             return [self.job.zero], [self.job.recompute]
         return self.options("zero", range(4)), self.options("recompute", RECOMPUTES)
 
-    def is_distinct(self, rows: Columns) -> Any:
-        """[zero, recompute, row]: false for the layouts that only repeat another, or that the schedule refuses."""
-        zeros, recomputes = (np.array(values) for values in self.variants())
-        zero, shards = zeros[:, None, None], rows["dp"] * rows["cp"] > 1
-        selective_is_idle = (
-            (recomputes[:, None] == "selective") & (zero < 3) & (self.layout.flash_attention and len(recomputes) > 1)
-        )
-        is_valid = self.schedule.accepts(self.layout_of(rows))
-        return ~selective_is_idle & (shards | (zero == 1) | (len(zeros) == 1)) & is_valid
+    def verdicts(self, rows: Columns) -> tuple[Any, Any]:
+        """[zero, 1, row]: whether each layout is worth listing, and whether some framework runs it."""
+        layout, (zeros, _) = self.layout_of(rows), self.variants()
+        shape, zero = (len(zeros), 1, len(rows["pp"])), np.array(zeros)[:, None, None]
+        if self.job.is_serving:
+            return np.ones(shape, dtype=bool), np.ones(shape, dtype=bool)
+        runs = {
+            name: np.broadcast_to(framework(name).runs(layout), shape) for name in self.frameworks or FRAMEWORK_NAMES
+        }
+        is_run = (np.all if self.frameworks else np.any)(list(runs.values()), axis=0)
+        is_listed = self.schedule.accepts(layout) & (is_run | (not self.frameworks))
+        if len(zeros) > 1:  # with a pipeline, ZeRO-2 and ZeRO-3 are only other frameworks' names for ZeRO-1
+            repeats = np.where(rows["pp"] > 1, (zero == 2) | ((zero == 3) & (is_run[1] | ~is_run[3])), False)
+            is_listed = is_listed & np.where(rows["dp"] * rows["cp"] > 1, ~repeats, zero == 1)
+        return np.broadcast_to(is_listed, shape), is_run
 
     def layout_of(self, rows: Columns) -> ParallelConfig:
         zeros, recomputes = (np.array(values) for values in self.variants())
         tp, per_stage = rows["tp"], rows["tp"] * rows["cp"] * rows["dp"]
-        values = {key: column for key, column in rows.items() if key != "fill"} | {
+        values = {key: column for key, column in rows.items() if key not in ("fill", "first_less", "last_less")} | {
             "expert_tp": default_expert_tp(tp, per_stage, rows["ep"]),
             "zero_group": rows["dp"] * rows["cp"],
             "zero": zeros[:, None, None],
@@ -191,9 +244,9 @@ class Space(NamedTuple):
 
     def by_stage(self, rows: Columns) -> tuple[Columns, Stages, Ints, Ints]:
         """Each row repeated for its distinct stages; those stages; how often each occurs; and where each row starts."""
-        span = self.model.layers + 2
-        keys, which = np.unique(rows["pp"] * span + rows["vpp"], return_inverse=True)
-        tables = [_stage_kinds(self.model, key // span, key % span, self.layout.schedule) for key in keys.tolist()]
+        cuts = np.stack([rows[key] for key in ("pp", "vpp", "first_less", "last_less")])
+        _, firsts, which = np.unique(np.ravel_multi_index(cuts, cuts.max(axis=1) + 1), True, True)
+        tables = [_stage_kinds(self.model, self.layout.schedule, *cut) for cut in cuts[:, firsts].T.tolist()]
         sizes = np.array([len(table) for table in tables])
         chosen = np.concatenate(tables)[expand_ranges(starts_of(sizes)[which], sizes[which])]
         index, embeddings, heads, sends, *counts, repeats = chosen.T.copy()
@@ -202,9 +255,11 @@ class Space(NamedTuple):
 
 
 @cached_on_owner(max_size=4096)
-def _stage_kinds(model: ModelConfig, pp: int, vpp: int, schedule: ScheduleName) -> Floats:
+def _stage_kinds(
+    model: ModelConfig, schedule: ScheduleName, pp: int, vpp: int, first_less: int, last_less: int
+) -> Floats:
     """One row for each distinct stage: the first of its kind, which stores the most, and how many there are."""
-    stages = Partition(model, even_split(model.layers, pp), vpp, schedule).stages
+    stages = Partition(model, even_split(model.layers, pp, (first_less, last_less)), vpp, schedule).stages
     columns = stages.index, stages.embeddings, stages.heads, stages.sends, *stages.blocks.values()
     kinds: dict[tuple[float, ...], list[float]] = {}
     for row in np.array(columns).T.tolist():

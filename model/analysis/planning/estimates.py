@@ -12,6 +12,7 @@ from ...cost.compute import Work, stage_work
 from ...cost.exchange import Exchange, When
 from ...cost.inputs import inputs_on, nccl_for, stack_of
 from ...cost.memory import serving_memory, training_memory
+from ...cost.offload import host_bytes
 from ...cost.optimizer import optimizer_s
 from ...cost.serving import decode_step, latency
 from ...cost.site import Times, by_cause, exchanges_of
@@ -32,6 +33,7 @@ class Estimates(NamedTuple):
     time_s: Floats  # a training step, or the time for each output token
     ttft_s: Floats
     memory_bytes: Floats
+    host_bytes: Floats  # of the rank that offloads most
 
 
 class _EstimatedSite:
@@ -111,11 +113,12 @@ def estimate(space: Space, rows: Columns, changes: StackChanges, gpu_kind: int) 
     if space.job.is_serving:
         ttft_s, tpot_s, rate = latency(site, sum(decode_step(site).values()))
         slowest, replicas = _replicas_at_full_speed(space, rows)
-        figures = 1 / (rate * replicas), tpot_s / slowest, ttft_s / slowest, sum(serving_memory(inputs))
+        figures = 1 / (rate * replicas), tpot_s / slowest, ttft_s / slowest, sum(serving_memory(inputs)), 0.0
     else:
         step_s = sum(training_step(site).values())
-        memory = training_memory(inputs, space.schedule.estimated_in_flight(inputs.job, inputs.stage.index))
-        figures = 1 / trained_tokens_per_s(site.inputs.job, step_s), step_s, 0.0, sum(memory)
+        in_flight = space.schedule.estimated_in_flight(inputs.job, inputs.stage.index)
+        sizes = sum(training_memory(inputs, in_flight)), host_bytes(inputs, in_flight)
+        figures = 1 / trained_tokens_per_s(site.inputs.job, step_s), step_s, 0.0, *sizes
     shape = (*map(len, space.variants()), len(rows["tp"]))
-    s_per_token, time_s, ttft_s, memory_bytes = (np.asarray(figure) for figure in figures)
-    return Estimates(*(np.broadcast_to(a, shape) for a in (s_per_token, time_s, ttft_s, site.longest_s(memory_bytes))))
+    figures = *figures[:3], *(site.longest_s(size) if np.ndim(np.asarray(size)) else size for size in figures[3:])
+    return Estimates(*(np.broadcast_to(np.asarray(figure), shape) for figure in figures))

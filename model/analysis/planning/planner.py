@@ -15,10 +15,13 @@ from ...engine.evaluator import Evaluator
 from ...engine.report import Report
 from ...scenario.edits import moved_to_spares
 from ...scenario.records import Scenario, shards_of
+from ...workload.frameworks import frameworks_that_run
+from ...workload.job import FrameworkName, ParallelConfig
 from .candidates import GRID_KEYS, PINNABLE, Space
 from .survey import Survey
 
 _FRONT_POINTS = 5
+_NEARLY_AS_FAST, _ROOMY_ROUTED = 1.05, 2
 _ESTIMATE_SLACK = 0.99  # a layout is still routed if its estimate is this close behind the best routed one
 _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MAX_ROUTED, _MAX_ROUTES_KEPT = 300, 64
@@ -32,7 +35,7 @@ def _scenario_at(survey: Survey, index: int) -> Scenario:
 class Found(NamedTuple):
     space: Space
     survey: Survey
-    reports: list[Report]  # of the layouts that were routed and fit, fastest first
+    reports: list[Report]  # of the layouts that were routed and fit: the one to choose, then the fastest first
 
     def scenario_at(self, index: int) -> Scenario:
         """Any layout of the survey, with its shards off the GPUs that have failed."""
@@ -57,7 +60,39 @@ def space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None, megatron_
     layout = (
         shards.layout if shards.job.is_serving else dataclasses.replace(shards.layout, schedule=shards.job.schedule)
     )
-    return Space(scenario, shards.model, layout, pinned, gpus or scenario.cluster.devices, megatron_only)
+    frameworks: list[FrameworkName] = [
+        name for name in (shards.job.framework, "megatron" if megatron_only else None) if name
+    ]
+    max_gpus = gpus or scenario.cluster.devices
+    return Space(scenario, shards.model, layout, pinned, max_gpus, tuple(frameworks), _batch_range(scenario, layout))
+
+
+def _batch_range(scenario: Scenario, layout: ParallelConfig) -> tuple[int, int] | None:
+    """With no upper bound, the job's own batch serves as one."""
+    least, most = scenario.budget.min_global_batch, scenario.budget.max_global_batch
+    if scenario.job.is_serving or not (least or most):
+        return None
+    if least and most and least > most:
+        raise ShardscopeError(f"budget.min_global_batch ({least:,}) is above budget.max_global_batch ({most:,}).")
+    return least or 1, most or max(layout.global_batch, least or 1)
+
+
+def is_run(report: Report) -> bool:
+    """By some framework."""
+    assert report.shards
+    return report.shards.job.is_serving or bool(frameworks_that_run(report.shards.layout))
+
+
+def _chosen_first(reports: Iterable[Report]) -> list[Report]:
+    """The fastest that a framework runs, or one nearly as fast that is not tight: a full GPU can be very slow."""
+    ranked = sorted(reports, key=lambda report: -(report.tokens_per_s or 0))
+    options = [report for report in ranked if is_run(report)] or ranked
+    if not options or options[0].scenario.job.is_serving:
+        return ranked
+    least_rate = (options[0].tokens_per_s or 0) / _NEARLY_AS_FAST
+    roomy = (each for each in options if each.memory_use.verdict == "fits" and (each.tokens_per_s or 0) >= least_rate)
+    first = next(roomy, options[0])
+    return [first, *(report for report in ranked if report is not first)]
 
 
 def _best_of_each_layout(survey: Survey, ranked: list[int]) -> list[int]:
@@ -105,8 +140,9 @@ def search(space: Space, limits_s: tuple[float | None, float | None], progress: 
     def accepted(layout: Scenario) -> Report | None:
         progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
         report = evaluator.evaluate(layout)
+        host = report.memory_use.fullest_host
         is_quick = (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s
-        return report if report.runnable and report.fits and is_quick else None
+        return report if report.runnable and report.fits and is_quick and not (host and host.overflows) else None
 
     def route(index: int) -> None:
         if index not in tried:
@@ -119,17 +155,22 @@ def search(space: Space, limits_s: tuple[float | None, float | None], progress: 
             if report := accepted(layout) or (may_shrink and _with_a_smaller_batch(layout, accepted)):
                 reports[index] = report
 
-    ranked = usable[np.argsort(estimates[usable], kind="stable")].tolist()
-    for index in _best_of_each_layout(survey, ranked) if space.job.is_serving else ranked:
+    ranked = usable[np.argsort(estimates[usable], kind="stable")]
+    runs = survey.columns["is_run"][ranked]
+    shortlist = (ranked[runs] if runs.any() else ranked).tolist()
+    for index in _best_of_each_layout(survey, shortlist) if space.job.is_serving else shortlist:
         best_rate = max((report.tokens_per_s or 0 for report in reports.values()), default=0)
         if len(tried) >= allowance or (len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1):
             break
         route(index)
-    if wanted > 1 and not space.job.is_serving:  # a table also shows the best for Megatron, and some that save memory
-        if len(suited := usable[survey.columns["suits_megatron"][usable]]):
-            route(int(suited[estimates[suited].argmin()]))
+    if not space.job.is_serving:
+        for index in ranked[runs & ~survey.columns["is_tight"][ranked]][:_ROOMY_ROUTED].tolist():
+            route(index)
+    if wanted > 1 and not space.job.is_serving:  # a table also shows each schedule's best, and some that save memory
+        for index in ranked[np.unique(survey.columns["schedule"][ranked], return_index=True)[1]].tolist():
+            route(index)
         front = survey.pareto_front()
         if len(front) and len(tried) < allowance:
             for place in np.linspace(0, len(front) - 1, _FRONT_POINTS):
                 route(int(front[round(place)]))
-    return Found(space, survey, sorted(reports.values(), key=lambda report: -(report.tokens_per_s or 0)))
+    return Found(space, survey, _chosen_first(reports.values()))

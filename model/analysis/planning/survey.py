@@ -1,6 +1,7 @@
 """Estimates the layouts of a search space, the most promising first, and passes over those that cannot win."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,22 @@ from msgspec.structs import replace
 from ...core.arrays import Flags, Floats, Ints
 from ...core.progress import Progress
 from ...cost.inputs import stack_of
+from ...cost.optimizer import OPTIMIZERS
 from ...cost.precision import rates_for
+from ...engine.memory_use import TIGHT_SHARE, host_capacity_bytes
 from ...hardware.constants import StackChanges, fitted_constants
 from ...scenario.records import Scenario
-from ...workload.frameworks import framework
 from ...workload.job import Placement
+from ...workload.schedules import SCHEDULES
+from ...workload.stages import even_split
 from ...workload.totals import total_parameters, training_flops_per_token
 from .candidates import GRID_KEYS, Columns, Space, batches_after, select
 from .estimates import estimate
 
 _GRIDS_IN_A_WAVE = 150
 _REFINED_LAYOUTS = 12
+_REFINED_PIPELINES = 16
+_MAX_MENDED_OVERFLOW = 0.15  # of a GPU: what another schedule or split might save
 _MAX_ROWS = 45_000  # each stands for up to twelve layouts
 
 
@@ -57,7 +63,7 @@ class Survey:
             for each in np.unique(kind[wave]).tolist():
                 rows = space.with_batches(select(grids | {"capacity": capacity}, wave[kind[wave] == each]))
                 if len(rows["tp"]):
-                    found.append(self._estimated(rows, each))
+                    found.append(self._estimated(space, rows, each))
                     rows_done += len(rows["tp"])
                     best_s = min(best_s, found[-1]["s_per_token"][found[-1]["is_usable"]].min(initial=np.inf))
             waiting = waiting[(floor_s[waiting] < best_s) & (state_bytes[waiting] <= capacity[waiting])]
@@ -65,6 +71,8 @@ class Survey:
         self.columns: Columns = _joined(found)
         if found and space.job.is_serving and "batch" not in space.pinned and not until_one_fits:
             self.columns = _joined([self.columns, *self._between_batches()])
+        if found and not space.job.is_serving and not (until_one_fits and np.isfinite(best_s)):
+            self.columns = _joined([self.columns, *self._other_pipelines()])
         self.count = len(self.columns["tp"]) if found else 0
 
     def _between_batches(self) -> Iterator[Columns]:
@@ -75,9 +83,29 @@ class Survey:
         for index in firsts[:_REFINED_LAYOUTS]:
             batches = batches_after(int(best["batch"][index]))
             if len(batches):
-                rows = select({key: best[key] for key in (*GRID_KEYS, "vpp")}, np.full(len(batches), index))
+                rows = select(
+                    {key: best[key] for key in (*GRID_KEYS, "vpp", "first_less", "last_less")},
+                    np.full(len(batches), index),
+                )
                 kind, capacity = self._weakest_gpus(rows)
-                yield self._estimated(rows | {"batch": batches, "capacity": capacity}, int(kind[0]))
+                yield self._estimated(self._space, rows | {"batch": batches, "capacity": capacity}, int(kind[0]))
+
+    def _other_pipelines(self) -> Iterator[Columns]:
+        """The most promising pipelines again, with uneven ends and under each of the other schedules."""
+        columns, keys = self.columns, (*GRID_KEYS, "micro_batch")
+        is_near = (columns["pp"] > 1) & (columns["over_bytes"] <= _MAX_MENDED_OVERFLOW * columns["capacity"])
+        near = np.flatnonzero(is_near)
+        near = near[np.argsort(columns["s_per_token"][near], kind="stable")][: 50 * _REFINED_PIPELINES]
+        firsts = np.unique(np.column_stack([columns[key][near] for key in keys]), axis=0, return_index=True)[1]
+        best = select({key: columns[key] for key in (*keys, "capacity")}, near[np.sort(firsts)[:_REFINED_PIPELINES]])
+        kinds = self._weakest_gpus(best)[0]
+        for name, kind in product(self._space.schedules(), np.unique(kinds).tolist()):
+            space = self._space.with_schedule(name)
+            rows = space.with_uneven_ends(space.with_chunks(select(best, kinds == kind)))
+            if name == self._space.layout.schedule:  # the even ones are known
+                rows = select(rows, rows["first_less"] + rows["last_less"] > sum(space.layout.usual_ends))
+            if len(rows["tp"]):
+                yield self._estimated(space, rows, kind)
 
     def _weakest_gpus(self, grids: Columns) -> tuple[Ints, Floats]:
         """The slowest kind, and the least memory, among the GPUs that each grid fills."""
@@ -109,45 +137,60 @@ class Survey:
         fastest = max(
             each.linear_peak_flops_per_s * max(each.matmul_efficiency, each.attention_efficiency) for each in rates
         )
-        floor_s = training_flops_per_token(model, layout.seq_len) / (fastest * per_replica * grids["dp"])
-        bubble = (pp - 1) / (-(-model.layers // pp) * (layout.global_batch // grids["dp"]))
+        flops = training_flops_per_token(model, layout.seq_len, layout.is_frozen)
+        bubble = (pp - 1) / (-(-model.layers // pp) * (space.max_global_batch // grids["dp"]))
         if space.schedule.fixed_vpp:  # these fill their bubbles with other work
             bubble = 0
-        return floor_s * (1 + bubble / 2), 16 * total_parameters(model) / (per_replica * grids["dp"])
+        each_bytes = 0 if "weights" in layout.offload else rates[0].bytes_per_weight
+        if not layout.is_frozen and "optimizer" not in layout.offload:
+            optimizer = OPTIMIZERS[layout.optimizer]
+            each_bytes += optimizer.matrix_moment_bytes + 4 * optimizer.has_master_weights * (each_bytes < 4)
+        ranks = per_replica * grids["dp"]
+        return flops / (fastest * ranks) * (1 + bubble / 2), each_bytes * total_parameters(model) / ranks
 
-    def _estimated(self, rows: Columns, gpu_kind: int) -> Columns:
+    def _estimated(self, space: Space, rows: Columns, gpu_kind: int) -> Columns:
         capacity = rows.pop("capacity")
-        figures = estimate(self._space, rows, self._changes, gpu_kind)
-        space, shape = self._space, figures.time_s.shape
-        suits_megatron = np.broadcast_to(
-            space.job.is_serving or framework("megatron").runs(space.layout_of(rows)), shape
-        )
-        zero, recompute, row = (space.is_distinct(rows) & (suits_megatron | (not space.megatron_only))).nonzero()
-        columns: dict[str, Any] = {key: values[zero, recompute, row] for key, values in figures._asdict().items()}
-        columns |= select(rows, row) | {
-            "zero": zero,
-            "recompute": recompute,
-            "suits_megatron": suits_megatron[zero, recompute, row],
-            "over_bytes": columns["memory_bytes"] - capacity[row],
-        }
+        figures, recomputes = estimate(space, rows, self._changes, gpu_kind), space.variants()[1]
+        is_listed, is_run = (np.broadcast_to(each, figures.time_s.shape) for each in space.verdicts(rows))
+        if len(recomputes) > 1:  # what selective recomputation saves is up to the framework, and may be nothing
+            saves = figures.memory_bytes < figures.memory_bytes[:, :1]
+            is_listed = is_listed & (saves | (np.array(recomputes) != "selective")[:, None])
+        chosen = zero, recompute, row = is_listed.nonzero()
+        columns: dict[str, Any] = {key: values[chosen] for key, values in figures._asdict().items()}
+        columns |= select(rows, row) | {"zero": zero, "recompute": recompute, "capacity": capacity[row]}
+        columns["schedule"] = np.full(len(row), list(SCHEDULES).index(space.layout.schedule))
+        columns["over_bytes"] = columns["memory_bytes"] - columns["capacity"]
         is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
-        return columns | {"is_usable": (columns["over_bytes"] <= 0) & is_quick}
+        return columns | {
+            "is_usable": (columns["over_bytes"] <= 0) & is_quick & self._fits_the_host(columns),
+            "is_run": is_run[chosen],
+            "is_tight": columns["memory_bytes"] > TIGHT_SHARE * columns["capacity"],
+        }
+
+    def _fits_the_host(self, columns: Columns) -> Flags:
+        sharers = np.minimum(columns["tp"] * columns["cp"] * columns["pp"] * columns["dp"], columns["fill"])
+        return columns["host_bytes"] * sharers <= min(map(host_capacity_bytes, self._space.cluster.wiring.kinds))
 
     def settings_of(self, index: int) -> dict[str, Any]:
         """The job's keys that were searched, for one layout."""
-        keys = ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch")
+        keys = ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch", "global_batch")
         settings: dict[str, Any] = {key: int(self.columns[key][index]) for key in keys if key in self.columns}
         if not self._space.job.is_serving:
             zeros, recomputes = self._space.variants()
             settings["zero"] = zeros[self.columns["zero"][index]]
             settings["recompute"] = recomputes[self.columns["recompute"][index]]
+            settings["schedule"] = list(SCHEDULES)[self.columns["schedule"][index]]
         return settings
 
     def scenario_of(self, index: int) -> Scenario:
         space, fill = self._space, int(self.columns["fill"][index])
-        job = replace(space.job, layers_per_stage=(), expert_tp=None, zero_group=None, **self.settings_of(index))
-        if not job.is_serving:
-            job = replace(job, global_batch=space.layout.global_batch)
+        settings = {} if space.job.is_serving else {"global_batch": space.layout.global_batch}
+        job = replace(
+            space.job, layers_per_stage=(), expert_tp=None, zero_group=None, **settings | self.settings_of(index)
+        )
+        ends = int(self.columns["first_less"][index]), int(self.columns["last_less"][index])
+        if ends != space.layout.usual_ends:
+            job = replace(job, layers_per_stage=even_split(space.model.layers, job.pp, ends))
         is_full = fill == space.cluster.wiring.gpus_of_unit.max()
         return replace(space.scenario, job=job, placement=Placement(None if is_full else fill))
 

@@ -32,7 +32,6 @@ from .runs import published_measurements
 from .sensitivity import Varied
 
 _TYPICAL_ERROR = 0.03  # errors beyond this count linearly, so that one odd run cannot bend a constant
-_PRIOR_PULL = 0.3  # moving a constant across its whole range costs as much as this error on one run
 _MAX_RUNS_OF_A_FAMILY = 40  # of more, a sample is taken
 _MAX_FAMILY_WEIGHT = 20  # in runs
 _MAX_VERDICT_ERROR = 0.1  # beyond this, the run had some setting that it does not state
@@ -84,12 +83,13 @@ class Stage(NamedTuple):
     selects: Callable[[Measurement], bool]
     constants: list[Free]
     errors: Callable[[list[Measurement], Evaluator], Errors]
+    prior_pull: float = 0.3  # moving a constant across its whole range costs as much as this error on one run
 
 
 # In order: each stage builds on those before it.
 STAGES = [
     Stage("collectives", lambda run: run.collective is not None, COLLECTIVES, _evaluated_errors),
-    Stage("training", lambda run: run.figure == "step time", TRAINING, _training_errors),
+    Stage("training", lambda run: run.figure == "step time", TRAINING, _training_errors, prior_pull=1.0),
     Stage("memory", lambda run: run.figure.endswith("memory") or run.tells_the_fit, MEMORY, _memory_errors),
     Stage("serving", lambda run: run.scenario.job.is_serving, SERVING, _evaluated_errors),
 ]
@@ -123,7 +123,9 @@ def fit(table: dict[str, Any], stage: Stage, runs: list[Measurement], evaluator:
     errors = stage.errors(sample, evaluator.with_constants(constants_at(start)))
 
     def residuals(tried: Floats) -> Floats:
-        return np.hstack([weights * errors([constants_at(shares) for shares in tried]), _PRIOR_PULL * (tried - start)])
+        return np.hstack(
+            [weights * errors([constants_at(shares) for shares in tried]), stage.prior_pull * (tried - start)]
+        )
 
     def jacobian(shares: Floats) -> Floats:
         steps = np.where(shares > 0.5, -_STEP, _STEP)

@@ -1,10 +1,12 @@
 """Two scenarios side by side, and how much of the difference is the GPU's and how much the interconnect's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...analysis.attribution import seconds_per_million_tokens
+from ...analysis.bill import bill, bill_figures
 from ...analysis.footprint import footprint
 from ...core.units import gib_text, number_text, seconds_text, share_text
 from ...engine.evaluator import evaluate
@@ -14,6 +16,7 @@ from ...scenario.records import Scenario
 from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
 from ..inspection.headline import bandwidth_figures, job_summary, key_figures, scenario_title
 from ..inspection.sections import Table
+from .budget import BILL_COLUMNS, bill_cells
 from .study import Study
 
 _MIN_NOTED_SHARE = 5e-4
@@ -79,6 +82,9 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
         cells |= {
             CAUSE_TITLES[cause]: (seconds_text(time_s), time_s) for cause, time_s in report.time_s.items() if time_s
         }
+    if billed := bill(report):
+        values = billed.days, billed.cost, billed.energy_mwh
+        cells |= zip(BILL_COLUMNS, zip(bill_cells(billed), values, strict=True), strict=True)
     if report.memory:
         cells |= {
             f"Memory: {title}": (gib_text(report.memory[part]), report.memory[part])
@@ -121,7 +127,8 @@ def compare(first: Scenario, second: Scenario) -> Study:
     if saved and first.job.kind != second.job.kind:
         summary, saved = f"A is {first.job.kind} and B is {second.job.kind}, so their throughputs do not compare.", None
     summary += "".join(f" {n} does not fit in memory." for n, r in (("A", a), ("B", b)) if r.memory and not r.fits)
-    figures = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
+    figures: dict[str, Any] = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
+    figures["bills"] = {"a": bill_figures(a), "b": bill_figures(b)}
     table = Table(f"A: {scenario_title(a)}. B: {scenario_title(b)}", ["", "A", "B", "Change"], rows)
     return Study(
         summary, figures, table, split_chart("Where the time goes", list(zip(_bar_names(a, b), (a, b), strict=True)))

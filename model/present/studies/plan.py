@@ -1,39 +1,57 @@
 """The planner's answer, in words and as a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ...analysis.planning.candidates import PINNABLE
-from ...analysis.planning.planner import Found, search, space_of
+from ...analysis.planning.candidates import SEARCHED
+from ...analysis.planning.planner import Found, is_run, search, space_of
+from ...analysis.planning.remedies import Remedy, remedies
 from ...analysis.planning.shortfall import gpus_needed
 from ...core.progress import Progress, part_of, unwatched
 from ...core.units import gib_text, number_text, plural, seconds_text, share_text
 from ...engine.report import Report
+from ...hardware.workstation import MAX_CARDS, WORKSTATION
 from ...scenario.records import Scenario
-from ...workload.frameworks import framework
+from ...workload.frameworks import framework, frameworks_that_run
+from ...workload.job import FrameworkName
 from ...workload.rules import job_problems
 from ..inspection.sections import Table
 
 _SHORTLIST = 12
+_MIN_NOTED_LEAD = 1.01
 _POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
-_TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "recompute": "Recompute", "batch": "Batch"}
+_TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "global_batch": "Batch"}
+_ACRONYMS = ("tp", "pp", "dp", "ep", "cp")
 
 
-def _suits_megatron(report: Report) -> bool:
+def _frameworks(report: Report) -> list[FrameworkName]:
     assert report.shards
-    return bool(framework("megatron").runs(report.shards.layout))
+    return [] if report.shards.job.is_serving else frameworks_that_run(report.shards.layout)
+
+
+def _lag_text(slower: Report, faster: Report) -> str:
+    return share_text((faster.tokens_per_s or 0) / (slower.tokens_per_s or 1) - 1)
 
 
 class Plan:
-    """`best` holds Scenarios that fit, fastest first. `considered` counts the valid layouts that were costed."""
+    """`best` holds Scenarios that fit: the one to choose, then the others from the fastest down.
 
-    def __init__(self, found: Found, gpus_needed: int | None) -> None:
+    `considered` counts the valid layouts that were costed.
+    """
+
+    def __init__(self, found: Found, gpus_needed: int | None = None, remedies: Sequence[Remedy] = ()) -> None:
         self.space, self.survey, self.reports = found
         self.scenario_at = found.scenario_at
         self.best: list[Scenario] = [report.scenario for report in self.reports]
         self.considered: int = self.survey.count
         self.over_bytes: float = found.over_bytes
-        self.gpus_needed = gpus_needed  # only where nothing fits
+        self.gpus_needed = gpus_needed  # these two only where nothing fits
+        self.remedies = list(remedies)
+
+    @property
+    def rows(self) -> list[Report]:
+        """Those of the table."""
+        return self.reports or [remedy.report for remedy in self.remedies]
 
     @property
     def _task(self) -> str:
@@ -43,20 +61,36 @@ class Plan:
         precision = program.formats[0].weights
         if job.is_serving:
             return f"for {layout.input_len:,} tokens in and {layout.output_len:,} out, in {precision}"
-        batch = f"{layout.global_batch:,} × {layout.seq_len:,} tokens"
+        sizes = " to ".join(f"{size:,}" for size in dict.fromkeys(self.space.batch_range or [layout.global_batch]))
+        batch = f"{sizes} × {layout.seq_len:,} tokens"
         return f"for a global batch of {batch}, {precision}, {job.stack} stack"
 
     def _training_remarks(self) -> Iterator[str]:
         layout, best, gpus = self.space.layout, self.reports[0], self.space.max_gpus
-        is_small = layout.global_batch * layout.seq_len < _FEW_TOKENS_FOR_A_GPU * gpus
+        is_small = self.space.max_global_batch * layout.seq_len < _FEW_TOKENS_FOR_A_GPU * gpus
         if is_small and ((best.mfu or 0) < _POOR_MFU or 2 * best.gpus <= gpus):
             yield "The global batch is too small to keep these GPUs busy."
-        suited = next(filter(_suits_megatron, self.reports), None)
-        if suited is None:
-            yield "Megatron-LM would refuse all of these."
-        elif suited is not best:
-            slower = share_text((suited.step_time_s or 0) / (best.step_time_s or 1) - 1)
-            yield f"Megatron-LM would refuse the fastest; the best that it runs takes {slower} longer."
+        fastest = max(self.reports, key=lambda report: report.tokens_per_s or 0)
+        fastest_run = max(filter(is_run, self.reports), key=lambda report: report.tokens_per_s or 0, default=None)
+        if fastest_run is None:
+            yield "The known frameworks would refuse all of these."
+            return
+        if fastest_run is not best:
+            yield f"The first takes {_lag_text(best, fastest_run)} longer than one that leaves its GPUs nearly full."
+        if (fastest.tokens_per_s or 0) > _MIN_NOTED_LEAD * (fastest_run.tokens_per_s or 0):
+            lag = _lag_text(fastest_run, fastest)
+            yield f"No known framework runs the fastest; the best that one runs takes {lag} longer."
+
+    def _shortfall(self) -> str:
+        if self.gpus_needed:
+            enough = f"{self.gpus_needed:,} of these GPUs would do."
+        elif self.space.scenario.system.preset == WORKSTATION:
+            enough = f"Nor would {MAX_CARDS} cards do."
+        else:
+            enough = "More GPUs would not help with these settings."
+        if self.remedies:
+            enough += f" On these, it fits with {', or with '.join(remedy.text for remedy in self.remedies)}."
+        return f"the leanest is {gib_text(self.over_bytes)} over on its fullest GPU. {enough}"
 
     @property
     def summary(self) -> str:
@@ -68,15 +102,12 @@ class Plan:
             return done if space.job.is_serving else " ".join([done, *self._training_remarks()])
         if not self.considered:
             causes = list(job_problems(space.model, space.job, space.layout))
-            if space.megatron_only and not space.job.is_serving:
-                causes.append("Megatron-LM may be what refuses them: try without keeping to it.")
+            causes += [f"{framework(name).name} may be what refuses them." for name in space.frameworks]
             return " ".join(["No layout is valid with these pinned settings on this system.", *causes[:1]])
         if self.over_bytes:
-            enough = "More GPUs would not help with these settings."
-            if self.gpus_needed:
-                enough = f"{self.gpus_needed:,} of these GPUs would do."
-            over = gib_text(self.over_bytes)
-            return f"None of {searched} fits: the leanest is {over} over on its fullest GPU. {enough}"
+            return f"None of {searched} fits: {self._shortfall()}"
+        if space.layout.offload and not columns["is_usable"].any():
+            return f"None of {searched} fits: those that the GPUs could hold offload more than the host's memory."
         if columns["is_usable"].any() or not space.job.is_serving:
             return f"Of {searched}, none that was routed link by link runs within its limits around these faults."
         token, first = (seconds_text(columns[key][columns["over_bytes"] <= 0].min()) for key in ("time_s", "ttft_s"))
@@ -94,31 +125,51 @@ class Plan:
             gib_text(report.fullest_bytes),
             gpus,
         ]
-        row += [str(getattr(report.scenario.job, key)) for key in keys]
-        return row if is_serving else [*row, "yes" if _suits_megatron(report) else "no"]
+        job = report.scenario.job
+        row += [str(getattr(job, key)) for key in keys]
+        if is_serving:
+            return row
+        split = job.layers_per_stage
+        ends = f", ends {split[0]} and {split[-1]}" if split else ""
+        runners = [framework(name).name for name in _frameworks(report)]
+        return [
+            *row,
+            f"{job.schedule}{ends}" if job.pp > 1 else "–",
+            ", ".join(runners[:2]) + (", …" if runners[2:] else "") or "none",
+        ]
 
     def table(self) -> Table:
         is_serving = self.space.job.is_serving
         keys = ["tp", "pp", "dp", "ep"] if self.space.model.experts else ["tp", "pp", "dp"]
         keys += ["batch"] if is_serving else ["cp", "vpp", "zero", "micro_batch", "recompute"]
+        if self.space.batch_range:
+            keys.append("global_batch")
         columns = ["Per token", "First token"] if is_serving else ["Step"]
-        columns += ["Tokens/s", "MFU", "Memory", "GPUs", *(_TITLES.get(key, key.upper()) for key in keys)]
+        columns += ["Tokens/s", "MFU", "Memory", "GPUs"]
+        columns += [key.upper() if key in _ACRONYMS else _TITLES.get(key, key.capitalize()) for key in keys]
         if not is_serving:
-            columns.append("Megatron")
-        return Table("Best layouts", columns, [self._row(report, keys) for report in self.reports])
+            columns += ["Pipeline", "Runs in"]
+        rows = [self._row(report, keys) for report in self.rows]
+        if self.remedies:
+            rows = [[remedy.text, *row] for remedy, row in zip(self.remedies, rows, strict=True)]
+            return Table("Ways to make it fit", ["With", *columns], rows)
+        return Table("Best layouts", columns, rows)
 
     def to_dict(self) -> dict[str, Any]:
-        best = []
-        for report in self.reports:
-            settings = {key: getattr(report.scenario.job, key) for key in PINNABLE[:-1]}
-            best.append(settings | report.to_dict() | {"scenario": report.scenario.to_dict()})
+        def figures(report: Report) -> dict[str, Any]:
+            settings = {key: getattr(report.scenario.job, key) for key in SEARCHED}
+            return (
+                settings | report.to_dict() | {"frameworks": _frameworks(report), "scenario": report.scenario.to_dict()}
+            )
+
         return {
             "considered": self.considered,
             "complete": self.survey.is_complete,
             "summary": self.summary,
             "over_bytes": round(self.over_bytes),
             "gpus_needed": self.gpus_needed,
-            "best": best,
+            "best": [figures(report) for report in self.reports],
+            "remedies": [{"text": remedy.text} | figures(remedy.report) for remedy in self.remedies],
         }
 
 
@@ -136,11 +187,12 @@ def plan(
 
     `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
     the best layout has the highest throughput within the latency limits, which default to those in the scenario's
-    [budget]. For training, `megatron_only` leaves out what Megatron-LM would refuse. `progress` is called with the
-    share done.
+    [budget]. For training, the search keeps to the job's framework, and `megatron_only` to what Megatron-LM runs. The
+    global batch varies if [budget] gives it a range. `progress` is called with the share done.
     """
     found = search(space_of(scenario, pin, gpus, megatron_only), (max_tpot_s, max_ttft_s), progress, _SHORTLIST)
     if not found.over_bytes:
-        return Plan(found, None)
+        return Plan(found)
     # Nothing was routed, so the second half of the progress is still to come.
-    return Plan(found, gpus_needed(scenario, found.space, part_of(progress, 1, 2)))
+    needed = gpus_needed(scenario, found.space, part_of(progress, 2, 4))
+    return Plan(found, needed, remedies(found.space, part_of(progress, 3, 4)))

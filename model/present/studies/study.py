@@ -12,6 +12,7 @@ from ..charts.marks import Chart
 from ..inspection.sections import Table
 
 _USUAL_TPOT_MS, _USUAL_TTFT_MS = 50, 10_000
+_PLANNED_FOR = ("max_tpot_ms", "max_ttft_ms", "min_global_batch", "max_global_batch")
 
 
 @dataclass
@@ -36,8 +37,8 @@ def with_usual_limits(scenario: Scenario) -> Scenario:
     return replace(scenario, budget=replace(scenario.budget, max_tpot_ms=tpot_ms, max_ttft_ms=ttft_ms))
 
 
-def question_of(scenario: Scenario) -> Scenario:
-    """Without what no search for a layout depends on. While this stays the same, a study holds."""
+def question_of(scenario: Scenario, is_billed: bool = False) -> Scenario:
+    """Without what no search for a layout depends on, nor its bill if it has one. While this stays, a study holds."""
     budget = with_usual_limits(scenario).budget
     scenario = without_moves(scenario)
     return replace(
@@ -46,5 +47,5 @@ def question_of(scenario: Scenario) -> Scenario:
         notes=(),
         measured=None,
         placement=replace(scenario.placement, pinned=()),
-        budget=BudgetInputs(max_tpot_ms=budget.max_tpot_ms, max_ttft_ms=budget.max_ttft_ms),
+        budget=budget if is_billed else BudgetInputs(**{key: getattr(budget, key) for key in _PLANNED_FOR}),
     )

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...analysis.attribution import time_shares
+from ...analysis.bill import bill
 from ...analysis.trials import Trial, gpus_to_plan_for, trials_on
 from ...core.errors import ShardscopeError
 from ...core.progress import Progress, unwatched
@@ -19,6 +20,7 @@ from ...scenario.records import Scenario, cluster_of
 from ..charts.marks import Chart, Dots, Line, Mark, log_axis
 from ..inspection.headline import layout_summary
 from ..inspection.sections import Table
+from .budget import BILL_COLUMNS, bill_cells
 from .comparison import attribution, split_chart
 from .study import Study
 
@@ -71,10 +73,14 @@ def _study(
                     "does not fit" if trial.over_bytes else "no layout",
                 ]
             )
+    bills = [trial.report and bill(trial.report) for trial in trials]
+    if any(bills):
+        rows = [[*row[:-1], *bill_cells(billed), row[-1]] for row, billed in zip(rows, bills, strict=True)]
+    last = [*(BILL_COLUMNS if any(bills) else ()), "Best layout"]
     pace = "Per token" if any(trial.report and trial.report.tpot_s for trial in trials) else "Step"
     table = Table(
         chart.title,
-        [heading, pace, "Tokens/s", "Of the best", "Interconnect", "Memory", "GPUs used", "Best layout"],
+        [heading, pace, "Tokens/s", "Of the best", "Interconnect", "Memory", "GPUs used", *last],
         rows,
     )
     figures = (extras or {}) | {"rows": [trial.to_dict() for trial in trials]}
