@@ -41,6 +41,15 @@ _MEANINGS = {
     "batch": "requests in flight on a replica",
     "input_len": "prompt tokens",
     "output_len": "generated tokens",
+    "concurrency": "clients, each sending again when answered",
+    "request_rate": "requests that arrive in a second",
+    "requests": "the length of a benchmark; alone, all are queued at once",
+    "max_requests": "the engine's limit on each replica",
+    "max_step_tokens": "the engine's budget of tokens in a step",
+    "memory_fraction": "the share of a GPU's memory that the engine may use",
+    "cached_len": "prompt tokens found in the prefix cache",
+    "speculative_tokens": "draft tokens in a step",
+    "accepted_length": "tokens gained in a step with drafts",
 }
 
 
@@ -92,7 +101,7 @@ _FILE_SUFFIXES = (
 
 
 def flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
+    return "--" + key.replace("_", "-").replace(".", "-")
 
 
 def add_system_flags(parser: argparse.ArgumentParser) -> Any:
@@ -123,7 +132,7 @@ def add_scenario_flags(parser: argparse.ArgumentParser) -> None:
     group = add_system_flags(parser)
     group.add_argument("--model", metavar="PRESET|FILE", help="a preset, a config.json or its folder")
     for key, meaning in JOB_FLAGS.items():
-        group.add_argument(flag(key), metavar="X", help=meaning)
+        group.add_argument(flag(key), dest=key, metavar="X", help=meaning)
 
 
 def add_force_flag(parser: argparse.ArgumentParser) -> None:

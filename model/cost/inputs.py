@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
 
 
 def stack_of(job: Job, changes: StackChanges, constants: Constants) -> Stack:
-    return constants.stack(job.stack, job.framework, job.features, changes)
+    return constants.stack(job.stack, job.training_framework, job.features, changes)
 
 
 def nccl_for(cluster: Cluster, model: ModelConfig, job: Job, constants: Constants) -> Nccl:

@@ -14,6 +14,7 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"
 KvPrecision = Literal["fp32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 ScheduleName = Literal["1f1b", "gpipe", "zb-1p", "zb-2p", "zb-v", "dualpipe"]
 FrameworkName = Literal["megatron", "deepspeed", "torchtitan", "fsdp", "transformers", "nanotron"]
+EngineName = Literal["vllm", "sglang", "tensorrt-llm"]
 Feature = Literal[
     "fused_loss",
     "chunked_loss",
@@ -36,6 +37,20 @@ OptimizerName = Literal["adam", "adam-bf16", "adam-8bit", "muon"]
 Offloaded = Literal["weights", "optimizer", "activations"]
 AXES = ("tp", "cp", "ep", "dp", "pp")
 MEGATRON_ORDER = "-".join(AXES)
+
+
+class Pool(Record, frozen=True):
+    """The layout of a serving job's prefill pool."""
+
+    tp: Count = 1
+    pp: Count = 1
+    dp: Count = 1
+    ep: Count = 1
+    expert_tp: Count | None = None
+
+    @property
+    def ranks(self) -> int:
+        return self.tp * self.pp * self.dp
 
 
 class Job(Record, frozen=True):
@@ -61,7 +76,7 @@ class Job(Record, frozen=True):
     sequence_parallel: bool | None = None
     flash_attention: bool | None = None
     stack: Literal["classic", "standard", "tuned"] = "standard"
-    framework: FrameworkName | None = None
+    framework: Literal[FrameworkName, EngineName] | None = None
     features: tuple[Feature, ...] = ()
     finetune: Finetune = "full"
     lora_rank: Annotated[int, Meta(ge=1, le=4096)] = 16
@@ -79,10 +94,35 @@ class Job(Record, frozen=True):
     output_len: Count = 256
     batching: Literal["static", "continuous"] = "continuous"
     sparsity: bool = False
+    # The load. With none of these three, `batch` requests are in flight on each group.
+    concurrency: Count | None = None
+    request_rate: Annotated[float, Meta(ge=1e-6, le=1e9)] | None = None
+    requests: Count | None = None
+    max_requests: Count | None = None
+    max_step_tokens: Count | None = None
+    memory_fraction: Annotated[float, Meta(ge=0.01, le=1)] | None = None
+    cached_len: Index = 0
+    speculative_tokens: Annotated[int, Meta(ge=0, le=64)] = 0
+    accepted_length: Annotated[float, Meta(ge=1, le=65)] | None = None
+    redundant_experts: Annotated[int, Meta(ge=0, le=65536)] | None = None
+    prefill: Pool | None = None
 
     @property
     def is_serving(self) -> bool:
         return self.kind == "serving"
+
+    @property
+    def training_framework(self) -> FrameworkName | None:
+        return next((name for name in get_args(FrameworkName) if name == self.framework and not self.is_serving), None)
+
+    @property
+    def engine(self) -> EngineName | None:
+        return next((name for name in get_args(EngineName) if name == self.framework and self.is_serving), None)
+
+    @property
+    def has_load(self) -> bool:
+        """Whether traffic decides the batch."""
+        return self.is_serving and bool(self.concurrency or self.request_rate or self.requests)
 
     @property
     def ranks(self) -> int:

@@ -102,8 +102,8 @@ def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
 
 
 def _training_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
-    if job.framework:
-        yield from framework(job.framework).objections(layout)
+    if job.training_framework:
+        yield from framework(job.training_framework).objections(layout)
     if layout.sharding < layout.zero and layout.zero_group > 1:
         yield f"A pipeline keeps whole weights and gradients, so ZeRO-{job.zero} saves no more than ZeRO-1."
     if job.recompute_modules and job.recompute != "selective":

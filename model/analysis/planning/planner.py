@@ -61,7 +61,7 @@ def space_of(scenario: Scenario, pin: Iterable[str], gpus: int | None, megatron_
         shards.layout if shards.job.is_serving else dataclasses.replace(shards.layout, schedule=shards.job.schedule)
     )
     frameworks: list[FrameworkName] = [
-        name for name in (shards.job.framework, "megatron" if megatron_only else None) if name
+        name for name in (shards.job.training_framework, "megatron" if megatron_only else None) if name
     ]
     max_gpus = gpus or scenario.cluster.devices
     return Space(scenario, shards.model, layout, pinned, max_gpus, tuple(frameworks), _batch_range(scenario, layout))
