@@ -174,7 +174,7 @@ def _tidy(arguments: argparse.Namespace) -> None:
 def _advise(arguments: argparse.Namespace) -> None:
     scenario = scenario_from(arguments, arguments.file)
     advice = model.advise(scenario)
-    table = Table("Single changes", ["Change", "Throughput"], [[each.text, each.gain_text] for each in advice])
+    table = Table("Single changes", ["Change", "Effect"], [[each.text, each.gain_text] for each in advice])
     summary = model.evaluate(scenario).bottleneck.text
     if not advice:
         summary += " No single change helps."

@@ -13,8 +13,10 @@ from ...model.engine.evaluator import Evaluator
 from ...model.present.diagram.scene import Look, Scene
 from ...model.scenario.packed import Packed
 from .background import wait_for
+from .qt_objects import timer
 
 _UNDO_STEPS = 500
+_SETTLE_MS = 16
 
 Edit = Callable[[Scenario], Scenario | Adapted]
 
@@ -54,6 +56,7 @@ class _Change(QUndoCommand):
 class Document(QObject):
     changed = Signal()  # the scenario itself
     shown_changed = Signal()  # the report on show, which may be a preview
+    shown_settled = Signal()  # the same, but a frame later during a drag: for what is slow and not under the pointer
     noticed = Signal(str)
     refused = Signal(str)
     replaced = Signal()  # by another document altogether
@@ -70,6 +73,8 @@ class Document(QObject):
         self.shown: Report = self.report
         self._baseline: Report | None = None
         self.typing: Edit | None = None  # what a field would do if its text were committed now
+        self._settling = timer(self, _SETTLE_MS, self.shown_settled.emit, once=True)
+        self.shown_changed.connect(self._settle)
 
     @property
     def scenario(self) -> Scenario:
@@ -107,8 +112,22 @@ class Document(QObject):
         """None, or the scenario itself, ends the preview."""
         wanted = scenario or self.scenario
         if wanted != self.shown.scenario:
-            self.shown = self.report if wanted == self.scenario else self._evaluator.evaluate(wanted)
-            self.shown_changed.emit()
+            self.preview_report(self.report if wanted == self.scenario else self.evaluated(wanted))
+
+    def preview_report(self, report: Report) -> None:
+        self.shown = report
+        self.shown_changed.emit()
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._settling.isActive()
+
+    def _settle(self) -> None:
+        if not self.is_previewing:
+            self._settling.stop()
+            self.shown_settled.emit()
+        elif self.is_settled:
+            self._settling.start()
 
     def commit(self, label: str, scenario: Scenario) -> None:
         if scenario == self.scenario:

@@ -106,12 +106,13 @@ class Stage:
         self.paint()
 
     def target_ms(self, point):
-        """The pointer's own frame, and the time until the links, the figures and the chart show the drop too."""
-        drag = self.canvas.gesture
-        whole_ms = own_ms = time_ms(lambda: self.post(QEvent.Type.MouseMove, point))
-        while not drag.is_previewed:
-            whole_ms += time_ms(self.turn)
-        return own_ms, whole_ms
+        """The pointer's own frame, the longest turn of the event loop after it, and the sum of them all."""
+        drag, document = self.canvas.gesture, self.window.document
+        turns_ms = [time_ms(lambda: self.post(QEvent.Type.MouseMove, point))]
+        while not (drag.is_previewed and document.is_settled):
+            time.sleep(0.002)
+            turns_ms += [time_ms(self.app.processEvents) + time_ms(self.paint)]
+        return turns_ms[0], max(turns_ms[1:], default=0), sum(turns_ms)
 
     def frames_ms(self):
         QTest.qWait(200)
@@ -142,10 +143,11 @@ class Stage:
 def frames():
     for name in WINDOW_CASES:
         stage = Stage(name)
-        hover, own, whole, moving = map(max, zip(*(stage.frames_ms() for _ in stage.views()), strict=True))
+        hover, own, later, whole, moving = map(max, zip(*(stage.frames_ms() for _ in stage.views()), strict=True))
         yield f"{name}, in its slowest view: hover frame", hover, "ms", 16
         yield "  new target: the pointer's frame", own, "ms", 16
-        yield "  new target: until links, figures and chart have followed", whole, "ms", None
+        yield "  new target: the longest of the frames that follow", later, "ms", 16
+        yield "  new target: all of them, until the chart and panel have followed", whole, "ms", None
         yield "  pan or zoom frame", moving, "ms", 16
         stage.window.close()
 
@@ -185,7 +187,7 @@ def memory():
     assert stage.window.document.history.count() > 400, "the drags did nothing"
     stage.send(QEvent.Type.MouseButtonPress, points[0])
     stage.send(QEvent.Type.MouseMove, points[-1])
-    hover_ms = statistics.median(stage.target_ms(pick.choice(points))[1] for _ in range(40))
+    hover_ms = statistics.median(stage.target_ms(pick.choice(points))[2] for _ in range(40))
     yield (
         f"new target hovered with {len(stage.window.document.scenario.placement.moves):,} shards astray",
         hover_ms,

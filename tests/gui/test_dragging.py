@@ -23,14 +23,14 @@ def app(open_window):
     return open_window(example_scenario())
 
 
-def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file):
+def test_drag_undo_save_reopen_and_export(app, tmp_path, choose_file, qtbot):
     start, figures, picture = app.document.scenario, app.window.headline.text(), app.canvas.scene.pair_load
     app.carry(app.gpu(0), app.gpu(15))
     assert app.document.scenario == start
     assert app.document.shown.step_time_s > 1.2 * app.document.report.step_time_s
     assert "NIC 7 of box 1" in app.window.headline.text()
     assert app.canvas.scene.pair_load.max() > 2 * picture.max()
-    assert [text for _, text in app.window.charts.view.chart.y.ticks] == ["Now", "If dropped"]
+    qtbot.waitUntil(lambda: [text for _, text in app.window.charts.view.chart.y.ticks] == ["Now", "If dropped"])
     app.release()
     assert app.document.scenario == start.move(0, 15)
     app.press("Ctrl+Z")

@@ -1,6 +1,7 @@
 """Carries a chip, the selected chips, or all that a tray, box or rack holds."""
 
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF
@@ -25,9 +26,10 @@ from .gestures import Gesture, Modifiers
 if TYPE_CHECKING:
     from .canvas import Canvas
 
-_MAX_PREVIEWED_AT_ONCE = 1024  # devices; a larger system answers from the drop map, and is previewed a frame later
+_MAX_PREVIEWED_AT_ONCE = 1024  # devices; a larger system answers from the drop map, and is previewed in turns
 _SLICE_S = 0.003  # of work on the drop map, between two looks at the pointer
 _SLOW_SLICE_S, _REST_MS = 0.012, 120  # work that comes in longer pieces waits for the pointer to rest
+_WAIT_MS = 20
 _MAP_REDRAW_S = 0.1
 _CARD_PX = 250
 _MAX_UNCOVERED = 80
@@ -51,6 +53,7 @@ class ShardDrag(Gesture):
         self._targets: Ints | None = None
         self._shares = False
         self.is_previewed = True  # whether the window shows the drop that the pointer is over
+        self._previewing: Iterator[None] = iter(())
         self.card: list[cards.Line] = []
         self._outcome_labels = [line[0] for line in cards.outcome_lines(self._report, self._report, self._ranks)]
         self._drawn_version, self._drawn_at_s, self._slice_s = 0, time.monotonic(), 0.0
@@ -72,8 +75,9 @@ class ShardDrag(Gesture):
         if self._key_of(aim, shares) != self._key_of(self._aim, self._shares):
             self._aim, self._shares, self.is_previewed = aim, shares, False
             self._targets = None if aim is None else self._carry.landing(aim)
+            self._previewing = self._preview()
             if self._report.cluster.devices <= _MAX_PREVIEWED_AT_ONCE:
-                self._preview()
+                list(self._previewing)
             else:
                 self.card = self._foreseen_card()
                 canvas.repaint()
@@ -82,9 +86,8 @@ class ShardDrag(Gesture):
     def _key_of(self, aim: int | None, shares: bool) -> tuple[int, bool] | None:
         return None if aim is None else (int(self._carry.shift_to[aim]), shares)
 
-    def _dropped(self) -> Scenario | None:
-        targets = self._targets
-        return None if targets is None else dropped(self._report.scenario, self._ranks, targets, self._shares)
+    def _dropped(self, targets: Ints) -> Scenario:
+        return dropped(self._report.scenario, self._ranks, targets, self._shares)
 
     def _verb(self, targets: Ints) -> str:
         return cards.drop_verb(self._report, self._ranks, targets, self._shares)
@@ -98,19 +101,24 @@ class ShardDrag(Gesture):
             return []
         return [*self._card_top(self._aim, self._targets), *([label, ("…", "muted")] for label in self._outcome_labels)]
 
-    def _preview(self) -> None:
-        self._document.preview(self._dropped())
-        self.is_previewed, self.card = True, []
+    def _preview(self) -> Iterator[None]:
+        """In turns that are each shorter than a frame."""
+        card, after = [], self._report
         if self._aim is not None and self._targets is not None:
-            after = self._document.shown
+            after = self._document.evaluated(self._dropped(self._targets))
             self._map_for(self._shares).note(self._aim, after)
-            self.card = self._card_top(self._aim, self._targets) + cards.outcome_lines(self._report, after, self._ranks)
-        self.canvas.update()
+            yield
+            card = self._card_top(self._aim, self._targets) + cards.outcome_lines(self._report, after, self._ranks)
+            _ = after.link_loads, after.bottleneck
+            yield
+        self.is_previewed, self.card = True, card
+        self._document.preview_report(after)
 
     def _work_between_frames(self) -> None:
         if not self.is_previewed:
-            self._preview()
-            self._idle.start(1)  # after the frame that shows it
+            next(self._previewing, None)
+        if not (self.is_previewed and self._document.is_settled):  # the map waits until all else shows the drop
+            self._idle.start(_WAIT_MS if self.is_previewed else 0)
             return
         drops, started_s, was_complete = self.drop_map, time.monotonic(), self.drop_map.is_complete
         has_more = any(time.monotonic() - started_s > _SLICE_S for _ in drops.work)
@@ -131,11 +139,11 @@ class ShardDrag(Gesture):
 
     def finish(self) -> None:
         self._stop()
-        if (scenario := self._dropped()) is None or self._targets is None:
+        if self._targets is None:
             self._document.preview(None)
             return
         what = f"rank {self._ranks[0]}" if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
-        self._document.commit(f"{self._verb(self._targets)} {what}", scenario)
+        self._document.commit(f"{self._verb(self._targets)} {what}", self._dropped(self._targets))
         if self.canvas.state.selection.devices:
             self.canvas.state.select(Selection())
 

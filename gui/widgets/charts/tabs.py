@@ -48,7 +48,7 @@ class ChartTabs(QWidget):
         # The tabs are at the foot, where they stay under the pointer when a taller chart opens.
         self.setLayout(column(self.view, row(self.tabs, None, self._choices, margins=(4, 0, 8, 2)), spacing=0))
         self.tabs.currentChanged.connect(self._choose)
-        for signal in (document.shown_changed, state.theme_changed):
+        for signal in (document.shown_settled, state.theme_changed):
             signal.connect(self._refresh)
         state.selection_changed.connect(self._follow_selection)
         self._choose()

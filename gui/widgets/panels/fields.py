@@ -13,7 +13,7 @@ from ....model.present.inspection.glossary import definition
 from ...state.document import Document
 from ...state.qt_objects import configured
 from .number_box import NumberBox
-from .widgets import Choice, label
+from .widgets import Choice, Ticks, label
 
 
 class Field(NamedTuple):
@@ -25,6 +25,7 @@ class Field(NamedTuple):
     decimals: int = 0
     suffix: str = ""
     doubles: bool = False  # the arrows go by powers of two
+    unticked: str = ""  # any number of the options can be ticked, and with none it reads so
 
 
 def named(*values: str) -> list[tuple[str, str]]:
@@ -61,7 +62,11 @@ class Form(QWidget):
             self._layout.addRow(editor)
         else:
             if field.options:
-                editor = Choice(field.title, field.options).shrinkable()
+                editor = (
+                    Ticks(field.title, field.options, field.unticked)
+                    if field.unticked
+                    else Choice(field.title, field.options)
+                ).shrinkable()
                 editor.activated.connect(chosen)
             else:
                 editor = NumberBox(field, changed)

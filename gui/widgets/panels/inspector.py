@@ -4,11 +4,9 @@ from ....model.present.inspection.facts import facts_about
 from ....model.present.inspection.sections import Section
 from ...state.background import Background
 from ...state.document import Document
-from ...state.qt_objects import timer
 from ...state.view_state import ViewState
 from .sections_view import SectionsView
 
-_HOVER_MS = 40
 _MAX_PARTS_AT_ONCE = 500  # the facts about more, or the cost of more faults, outlast a few frames
 
 
@@ -20,22 +18,13 @@ class Inspector(SectionsView):
         self._work = Background(self)
         self._work.finished.connect(self._show)
         self.viewport().setAutoFillBackground(False)
-        self._rest = timer(self, _HOVER_MS, self._refresh, once=True)
-        document.shown_changed.connect(self._follow_report)
-        for signal in (state.selection_changed, state.theme_changed):
+        for signal in (document.shown_settled, state.selection_changed, state.theme_changed):
             signal.connect(self._refresh)
 
     def showEvent(self, event: object) -> None:
         self._refresh()
 
-    def _follow_report(self) -> None:
-        if not self._document.is_previewing:
-            self._refresh()
-        elif not self._rest.isActive():
-            self._rest.start()
-
     def _refresh(self) -> None:
-        self._rest.stop()
         self._work.cancel()
         if not self.isVisible():
             return

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QWheelEvent
+from PySide6.QtGui import QAction, QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
 
 from ...state.entry import commit_typing, outermost
@@ -77,6 +77,38 @@ class Choice(QComboBox):
     def wheelEvent(self, e: QWheelEvent) -> None:
         """Scrolling a panel must not change whatever passes under the pointer."""
         super().wheelEvent(e) if self.hasFocus() else e.ignore()
+
+
+class Ticks(Choice):
+    """A drop-down in which any number of the options are ticked. Its first line sums them up."""
+
+    def __init__(self, name: str, options: Iterable[tuple[str, str]], none_title: str) -> None:
+        super().__init__(name)
+        self._titles, self._none_title = dict(options), none_title
+        self._ticked: list[str] = []
+        self.activated.connect(self._toggle)
+
+    def value(self) -> list[str]:
+        return self._ticked
+
+    def set_value(self, value: Iterable[str]) -> None:
+        self._ticked = ticked = [key for key in self._titles if key in value]
+        listed = ", ".join(self._titles[key] for key in ticked)
+        summary = "all" if len(ticked) == len(self._titles) else listed or self._none_title
+        marked = ((key, f"{'☑' if key in ticked else '☐'} {title}") for key, title in self._titles.items())
+        self.set_options([(None, summary), *marked])
+        self.setCurrentIndex(0)
+
+    def _toggle(self, index: int) -> None:
+        if index:
+            self.set_value(set(self._ticked) ^ {list(self._titles)[index - 1]})
+
+    def keyPressEvent(self, e: QKeyEvent) -> None:
+        """A key would tick an option unseen."""
+        self.showPopup() if e.key() in (Qt.Key.Key_Space, Qt.Key.Key_Up, Qt.Key.Key_Down) else e.ignore()
+
+    def wheelEvent(self, e: QWheelEvent) -> None:
+        e.ignore()
 
 
 def _filled(

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from ...core.units import GB, GIB, gib_text, number_text, plural, rate_text, seconds_text, share_text
+from ...cost.optimizer import OPTIMIZERS
 from ...engine.report import Report
+from ...workload.frameworks import framework
 from ...workload.job import MEGATRON_ORDER
 
 _MIN_NOTED_CHANGE = 5e-4
@@ -156,9 +158,15 @@ def job_summary(report: Report) -> str:
             + f" in groups of {layout.zero_group}" * (layout.zero_group < layout.dp * layout.cp): True,
             f"{job.recompute} recomputation{partly}": job.recompute != "none",
             "no sequence parallelism": layout.tp > 1 and not layout.sequence_parallel,
+            f"{'QLoRA' if job.finetune == 'qlora' else 'LoRA'} of rank {job.lora_rank}": job.finetune != "full",
+            OPTIMIZERS[job.optimizer].title: job.optimizer != "adam",
+            f"{' and '.join(job.offload)} offloaded": job.offload,
+            framework(job.framework).name if job.framework else "": job.framework,
             f"{job.stack} stack": True,
+            f"with {' '.join(job.features)}": job.features,
         }
     settings |= {
+        f"{job.dispatcher} dispatcher": layout.ep > 1 and job.dispatcher != "alltoall",
         "unfused attention": job.flash_attention is False,
         f"expert imbalance {job.expert_imbalance:g}": shards.model.experts and job.expert_imbalance > 1,
         f"rank order {job.rank_order}": job.rank_order != MEGATRON_ORDER,

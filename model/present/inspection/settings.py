@@ -6,23 +6,12 @@ from msgspec.structs import asdict
 
 from ...engine.report import Report
 from ...workload.job import Job
+from ...workload.job_keys import SERVING_ONLY, TRAINING_ONLY
 from ...workload.shards import Shards
 
-_SERVING_ONLY = {"batch", "input_len", "output_len", "batching", "kv_precision", "sparsity"}
-_SHARED = {
-    "kind",
-    "tp",
-    "pp",
-    "dp",
-    "ep",
-    "expert_tp",
-    "expert_imbalance",
-    "precision",
-    "rank_order",
-    "flash_attention",
-    "stack",
-}
-_EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance"}
+_FOR_SERVING = {*SERVING_ONLY, "sparsity"}
+_FOR_TRAINING = {*TRAINING_ONLY, "sequence_parallel", "framework", "features"}
+_EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance", "dispatcher"}
 _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
 
 
@@ -31,6 +20,10 @@ def _conditions(shards: Shards) -> dict[str, bool]:
     job, replicas = shards.job, shards.layout.dp * shards.layout.cp
     return {
         "recompute_share": job.recompute == "full",
+        "recompute_modules": job.recompute == "selective",
+        "lora_rank": job.finetune != "full",
+        "lora_targets": job.finetune != "full",
+        "dispatcher": job.ep > 1,
         "schedule": job.pp > 1,
         "vpp": job.pp > 1 and not shards.schedule.fixed_vpp,
         "zero": replicas > 1,
@@ -50,7 +43,7 @@ def job_settings(report: Report) -> dict[str, Any]:
         return {}
     values = asdict(shards.job) | {key: getattr(shards.layout, key) for key in _RESOLVED}
     values |= {"precision": program.formats[0].weights, "kv_precision": program.formats[0].kv_cache}
-    keys = _SHARED | _SERVING_ONLY if shards.job.is_serving else set(values) - _SERVING_ONLY
+    keys = set(values) - (_FOR_TRAINING if shards.job.is_serving else _FOR_SERVING)
     keys -= set() if shards.model.experts else _EXPERTS_ONLY
     keys -= {key for key, applies in _conditions(shards).items() if not applies and _is_default(shards.job, key)}
     used = report.scenario.placement.gpus_per_unit or int(report.cluster.wiring.gpus_of_unit.max())

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 from msgspec.structs import asdict
 
+from ...core.caching import cached_on_owner
 from ...core.catalog import resource_table
 from ...core.units import GB, MIB, bytes_text, number_text, plural, rate_text
 from ...hardware.gpu import Gpu
@@ -157,6 +158,7 @@ def _unit_section(unit: Unit) -> Section:
     )
 
 
+@cached_on_owner(max_size=1)  # the panel asks for it at each target of a drag
 def overview(cluster: Cluster) -> Section:
     wiring, fabric, counts = cluster.wiring, cluster.fabric, system_counts(cluster)
     sizes, repeats = np.unique(counts["nvlink_domains"], return_counts=True)

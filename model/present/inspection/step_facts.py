@@ -1,5 +1,6 @@
 """A job's time, bandwidth and memory, part by part, and how each part differs from an earlier report."""
 
+import math
 from collections.abc import Callable
 
 from ...core.units import gib_text, seconds_text, share_text
@@ -69,6 +70,22 @@ def memory_section(report: Report, before: Report | None = None) -> Section | No
     return device_memory(report, report.memory_use.fullest_device, "Fullest GPU", before) if report.memory else None
 
 
+def host_section(report: Report, before: Report | None = None) -> Section | None:
+    """Nothing unless something is offloaded."""
+    if not (report.memory and (host := report.memory_use.fullest_host)):
+        return None
+    wiring, own_bytes = report.cluster.wiring, report.memory["host_bytes"]
+    earlier_bytes = before.memory["host_bytes"] if before and before.memory else own_bytes
+    rows = [Row("From that GPU", gib_text(own_bytes) + _difference(own_bytes, earlier_bytes, own_bytes, gib_text))]
+    place = f" in {wiring.machine.unit_noun} {host.unit}" * (wiring.units > 1)
+    if math.isinf(host.capacity_bytes):
+        return Section(f"Host memory{place}: {gib_text(host.used_bytes)}", rows)
+    rows.append(Row("Over by" if host.overflows else "Free", gib_text(abs(host.capacity_bytes - host.used_bytes))))
+    return Section(f"Host{place}: {gib_text(host.used_bytes).split()[0]} of {gib_text(host.capacity_bytes)}", rows)
+
+
 def step_sections(report: Report, before: Report | None = None) -> list[Section]:
-    sections = (section_of(report, before) for section_of in (time_section, bandwidth_section, memory_section))
+    sections = (
+        section_of(report, before) for section_of in (time_section, bandwidth_section, memory_section, host_section)
+    )
     return [section for section in sections if section]
