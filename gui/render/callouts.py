@@ -158,7 +158,7 @@ def detailed_anchor(scene: Scene, view: View, element: Element) -> Rect:
         devices = diagram.cluster.gpu_of == wiring.first_gpu[element.owner] + element.index
         return bounds(view.rects_px(diagram.rects_at(level)[devices]))
     is_link = element.kind not in ("part", "leaf", "spine", "core")
-    if is_link and len(spots := element_segments(scene, view, level, (element,))[1]):
+    if is_link and len(spots := element_segments(scene.diagram, view, (element,))[1]):
         return bounds(np.append(spots[0], (0, 0)))
     return bounds(view.rects_px(diagram.element_rect(element)))
 

@@ -5,7 +5,7 @@ import numpy as np
 from ...model.core.arrays import Flags, Floats, Ints
 from ...model.present.diagram.chips import Forms, chip_rects, longest_chip_texts
 from ...model.present.diagram.scene import OTHER_JOBS, Scene
-from .ink import Ink, by_key, centres_of, grown
+from .ink import Ink, by_key, centres_of
 from .lettering import LINE_SPACING, fitting_all, text_width
 
 _MAX_NAME_LETTERS = 12
@@ -72,4 +72,5 @@ def paint_chips(
                 ink.cells([(x - wide / 2, y - tall / 2, wide, tall)], role)
             ink.paragraph(lines, x, y, fit[1], f"on {role}")
     if pinned := scene.report.scenario.placement.pinned:
-        ink.discs(grown(rects[is_own & np.isin(ranks, pinned)], -1)[:, :2], 3, "text", "canvas")
+        rects = rects[is_own & np.isin(ranks, pinned)]
+        ink.discs(rects[:, :2] + rects[:, 2:] * (1, 0), 2.8, "text", "canvas")

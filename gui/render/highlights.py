@@ -50,9 +50,9 @@ def _paint_rate(ink: Ink, scene: Scene, view: View, device: int, text: str) -> N
 
 
 def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, shows_route: bool) -> None:
-    level, devices = scene.diagram.level(view), selected_devices(scene.report, selection)
+    devices = selected_devices(scene.report, selection)
     if selection.elements:
-        segments = element_segments(scene, view, level, selection.elements)[0]
+        segments = element_segments(scene.diagram, view, selection.elements)[0]
         _paint_links(ink, scene, view, segments)
         parts = [
             scene.diagram.element_rect(each)

@@ -148,6 +148,7 @@ def _part_entries(marks: Marks) -> list[Entry]:
     else:
         if units and not (gpus.names_product or hardware.captioned_gpus):
             entries.append(Entry("gpu", names))
+        entries += [Entry("pin", "Pinned")] * bool(len(scene.placement) and scene.report.scenario.placement.pinned)
         entries += [Entry("gauge", "Memory used")] * bool(gpus.is_used.any())
     entries += [Entry("speck" if is_speck else "box", text, colour) for text, colour, is_speck in hardware.unnamed]
     tiers = [

@@ -29,6 +29,7 @@ Kind = Literal[
     "hatch",
     "ring",
     "dot",
+    "pin",
     "failed",
     "gauge",
 ]
@@ -176,6 +177,8 @@ def _paint_swatch(ink: Ink, entry: Entry, x: float, y: float) -> None:
             ink.discs(centre, 5, None, role, 2)
         case "dot":
             ink.discs(centre, 5, role, "text")
+        case "pin":
+            ink.discs(centre, 2.8, "text", "canvas")
         case "failed":
             paint_failure_badges(ink, centre)
         case _:

@@ -181,10 +181,10 @@ class Links:
             ink.lines(batch, role, _HAIRLINE_PX if key % 2 else width_px)
 
 
-def element_segments(scene: Scene, view: View, level: Level, elements: tuple[Element, ...]) -> tuple[Floats, Floats]:
+def element_segments(diagram: Diagram, view: View, elements: tuple[Element, ...]) -> tuple[Floats, Floats]:
     """The drawn segments of some links, and a point on each of their wires."""
-    diagram, segments, anchors = scene.diagram, [], []
-    for copies in wire_sets(diagram, level):
+    segments, anchors = [], []
+    for copies in wire_sets(diagram, diagram.level(view)):
         chosen = np.zeros((len(copies.offsets), len(copies.shown)), dtype=bool)
         if copies.owners is None:
             chosen[0] = diagram.hall.wires_of(elements)

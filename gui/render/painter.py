@@ -10,7 +10,7 @@ from ...model.present.diagram.diagram import View
 from ...model.present.diagram.scene import Busiest, Scene
 from .cells import Cells
 from .devices import Devices
-from .faults import paint_dead_links, paint_faults
+from .faults import faults_in
 from .hardware import hardware_in
 from .ink import Ink, grown
 from .links import Links
@@ -28,6 +28,7 @@ class Marks:
         self.scene, self.view = scene, view
         self.hardware = hardware_in(scene.diagram, view, scene.shows_rails)
         self.plates = plates_in(scene.diagram, view, scene.shows_rails, scene.look.rates)
+        self._faults = faults_in(scene.diagram, view)
         self.links = Links(scene, view)
         self.gpus = Cells(scene, view) if scene.diagram.level(view).is_far else Devices(scene, view)
         self.tags: list[Plate] = []
@@ -61,7 +62,7 @@ class Marks:
     def paint_links(self, ink: Ink) -> None:
         with ink.layer("Links"):
             self.links.paint(ink)
-            paint_dead_links(ink, self.scene, self.view)
+            self._faults.paint_links(ink)
 
     def paint_hardware(self, ink: Ink) -> None:
         with ink.layer("Parts"):
@@ -75,7 +76,7 @@ class Marks:
             self.gpus.paint(ink)
         with ink.layer("Faults"):
             self.gpus.paint_alarms(ink)
-            paint_faults(ink, self.scene, self.view)
+            self._faults.paint(ink)
         with ink.layer("Labels"):
             for tag in self.tags:
                 tag.paint(ink)

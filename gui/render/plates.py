@@ -16,6 +16,7 @@ from ...model.present.diagram.names import tier_count, tier_label
 from ...model.present.diagram.scene import Busiest
 from ...model.present.diagram.wires import Rect, bounds
 from .devices import device_frames
+from .faults import faults_in
 from .hardware import hardware_in
 from .ink import Ink, grown
 from .lettering import LINE_SPACING, MIN_TEXT_PX, text_width
@@ -88,9 +89,9 @@ class Plates:
         gpus = (
             view.rects_px(diagram.hall.unit_rects[level.units]) if level.is_far else device_frames(diagram, view).rects
         )
-        splits = view.rects_px(diagram.split_rects)
+        others = np.vstack([view.rects_px(diagram.split_rects), faults_in(diagram, view).badge_rects])
         self._taken = np.vstack(
-            [gpus, splits, *(each.rects for each in hardware.parts), grown(rects_of(hardware.captions), 1)]
+            [gpus, others, *(each.rects for each in hardware.parts), grown(rects_of(hardware.captions), 1)]
         )
         self._tags: Memo[Rect | None] = Memo(256)
         self.tiers = {tier: plate for tier in hardware.unnamed_tiers if (plate := self._keep(self._name_tier(tier)))}

@@ -9,7 +9,7 @@ from .drawing import Drawing, layer_of_part
 from .wires import HOST, Point, bottom, middle, top
 
 MARGIN = 20
-_WIDTHS = {"nic": 100, "pcie": 92, "cpu": 102}
+_WIDTHS = {"nic": 100, "pcie": 100, "cpu": 102}
 _WIDE_CPU = 150
 _LANE = 7
 _HIDDEN = 0.01  # the height of a row whose layer is off
