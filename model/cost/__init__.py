@@ -13,6 +13,7 @@ Read it in this order.
     optimizer.py          gradients, the optimizer's state and its update
     activations.py        what a micro-batch saves for its backward pass
     memory.py             all that a rank keeps on its GPU, at the fullest moment
+    kv_cache.py           the same in serving, and how many requests an engine has room for
 
     exchange.py           what a message is; then the messages of each kind of parallelism:
     tensor_parallel.py    sums of partial results, in every layer
@@ -24,7 +25,8 @@ Read it in this order.
 
     site.py               what a step asks of the place where it runs
     training.py           a training step, assembled from all of the above
-    serving.py            a prefill, a decode step, and the latency that follows
+    serving.py            a prefill, a decode step, and the latency of a fixed batch
+    queueing.py           the batch, latency and throughput that a load gives, in one pool or two
 
 The time of one collective on a given set of links is in `network/algorithms.py`.
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, log2, norm2, norm3, norm6, sqrt
+from ..core.terms import Num, let, log2, maximum, norm2, norm3, norm6, sqrt, where
+from ..core.units import MICROSECOND
 from ..workload.layers import Block
 from ..workload.layers.embedding import Head
 from ..workload.layers.layer import Layer
 from ..workload.operations import DotProductAttention, Matmul, MemoryPass, Phase
 from .finetuning import adapters_forward_s, dequantizing_s
-from .inputs import Inputs, micro_batch, over_the_blocks
+from .inputs import Inputs, batch_halves, micro_batch, over_the_blocks
 from .recomputation import by_module, by_operation, recomputed_modules
 from .roofline import Kernel, kernel_of
 
@@ -174,8 +175,14 @@ def training_passes_s(inputs: Inputs) -> tuple[Num, Num, Num]:
     return forward_s, total_s - forward_s - weights_s, weights_s
 
 
+def _launch_s(inputs: Inputs, phase: Phase) -> Num:
+    """The CPU's time for a layer of a prefill. Only a short one can be replayed from CUDA graphs."""
+    is_graphed = micro_batch(inputs, phase).tokens <= inputs.engine.graphed_tokens
+    return where(is_graphed, inputs.serving.graphed_launch_ms, inputs.engine.prefill_launch_ms) / 1000
+
+
 def _serving_work(inputs: Inputs, phase: Phase) -> Work:
-    serving, kernels = inputs.serving, kernels_by_layer(inputs, phase)
+    job, stage, serving, kernels = inputs.job, inputs.stage, inputs.serving, kernels_by_layer(inputs, phase)
 
     def block_s(block: Block) -> Num:
         count = serving.kernels_per_expert_layer if block.has_experts else serving.kernels_per_layer
@@ -184,12 +191,21 @@ def _serving_work(inputs: Inputs, phase: Phase) -> Work:
         gpu_s = let(f"{block.name}'s kernels", gpu_s, "s") + count * inputs.gpu.kernel_s
         if phase == "decode":  # it is replayed from a CUDA graph, so the CPU sets no floor
             return let(block.name, gpu_s, "s")
-        launch_s = serving.prefill_launch_ms / 1000 * count / serving.kernels_per_layer
-        return let(block.name, norm3(gpu_s, launch_s), "s")
+        return let(block.name, norm3(gpu_s, _launch_s(inputs, phase) * count / serving.kernels_per_layer), "s")
 
     (logits,) = kernels[Head()]
-    total_s = over_the_blocks(inputs.stage, block_s) + inputs.stage.heads * logits.time_s
-    return Work(let(f"{phase} compute on a stage", total_s, "s"))
+    layers_s, head_s = over_the_blocks(stage, block_s), logits.time_s
+    if phase == "decode" and job.draft_tokens:
+        note = "Each draft token takes a layer and the logits. The first such layer is counted among the stage's."
+        layer_s = layers_s / maximum(stage.layers_held, 1)
+        drafts_s = job.draft_tokens * (logits.time_s + serving.draft_ms / 1000) + (job.draft_tokens - 1) * layer_s
+        head_s = head_s + let("drafting", drafts_s, "s", note)
+    total_s = batch_halves(job) * (layers_s + stage.heads * head_s)
+    if phase == "decode":
+        requests = batch_halves(job) * micro_batch(inputs, phase).sequences
+        engine_s = inputs.engine.step_ms / 1000 + requests * inputs.engine.sequence_us * MICROSECOND
+        total_s = total_s + stage.heads * let("sampling and scheduling", engine_s, "s")
+    return Work(let(f"{phase.replace('_', ' ')} compute on a stage", total_s, "s"))
 
 
 def stage_work(inputs: Inputs, phase: Phase) -> Work:

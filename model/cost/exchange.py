@@ -3,11 +3,12 @@
 from typing import Literal, NamedTuple
 
 from ..core.terms import Num, let
-from ..network.algorithms import Operation, pattern_of
+from ..network.algorithms import Dispatch, Nccl, Operation, collective_time_s, pattern_of
+from ..network.contention import GroupTopology
 from ..network.flows import Pattern
 from ..workload.layers.layer import Syncs
 from ..workload.operations import MicroBatch, Phase
-from .inputs import Inputs
+from .inputs import Inputs, batch_halves
 
 Cause = Literal["tp", "cp", "ep", "pp", "dp", "offload"]
 When = Phase | Literal["step"]  # for each micro-batch of a phase, or once a step
@@ -36,6 +37,14 @@ class Exchange(NamedTuple):
     size_bytes: Num  # as nccl-tests counts it
     count: Num  # pyright: ignore[reportIncompatibleMethodOverride]
     when: When
+    dispatch: Dispatch | None = None  # where an all-to-all is not NCCL's own
+
+    def time_s(self, size_bytes: Num, topology: GroupTopology, nccl: Nccl) -> Num:
+        """Of one message."""
+        return collective_time_s(self.name, self.operation, size_bytes, self.ranks, topology, self.sent_by(nccl))
+
+    def sent_by(self, nccl: Nccl) -> Nccl:
+        return nccl._replace(dispatch=self.dispatch) if self.dispatch else nccl
 
     @property
     def cause(self) -> Cause:
@@ -56,7 +65,7 @@ def exchange(
 
 def passes(inputs: Inputs, batch: MicroBatch) -> Num:
     """How often a micro-batch goes through a stage's layers: forward, backward, and again where it is recomputed."""
-    return (2 + inputs.job.recomputed_share) / inputs.model_copies if batch.is_training else 1
+    return (2 + inputs.job.recomputed_share) / inputs.model_copies if batch.is_training else batch_halves(inputs.job)
 
 
 def syncs_of(inputs: Inputs, phase: Phase) -> Syncs:

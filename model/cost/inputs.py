@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, maximum, minimum
-from ..hardware.constants import Constants, Kernels, Serving, Stack, StackChanges
-from ..hardware.gpu import Gpu
-from ..network.algorithms import Dispatch, Nccl, nccl_on
+from msgspec.structs import replace
+
+from ..core.terms import Num, let, maximum, minimum, where
+from ..core.units import GIB
+from ..hardware.constants import Constants, Engine, Kernels, Serving, Stack, StackChanges
 from ..network.cluster import Cluster
+from ..scenario.tables import JobEntry
 from ..workload.job import Job, ParallelConfig
 from ..workload.layers import Block
 from ..workload.layers.layer import Layer
@@ -16,6 +18,9 @@ from ..workload.operations import MicroBatch, Phase
 from ..workload.schedules import SCHEDULES
 from ..workload.stages import Stages, with_prediction_layers
 from .precision import Rates, rates_for
+
+_LARGE_GPU_BYTES = 70 * GIB
+_MAX_FULL_PREFILL_TOKENS = 32_768  # a larger budget is hardly ever filled, and gains nothing if it is
 
 
 class Inputs(NamedTuple):
@@ -26,6 +31,7 @@ class Inputs(NamedTuple):
     stack: Stack
     kernels: Kernels
     serving: Serving
+    engine: Engine
 
     @property
     def model_copies(self) -> int:
@@ -37,31 +43,57 @@ def stack_of(job: Job, changes: StackChanges, constants: Constants) -> Stack:
     return constants.stack(job.stack, job.training_framework, job.features, changes)
 
 
-def nccl_for(cluster: Cluster, model: ModelConfig, job: Job, constants: Constants) -> Nccl:
-    nccl = nccl_on(cluster, constants, job.is_serving)
-    if job.dispatcher == "alltoall" or not model.experts:
-        return nccl
-    return nccl._replace(dispatch=Dispatch(model.experts_per_token, model.expert_groups_per_token))
+def engine_of(cluster: Cluster, job: Job, constants: Constants) -> Engine:
+    """With the limits that the job sets."""
+    is_small = min(gpu.memory_bytes for gpu in cluster.gpu_kinds) < _LARGE_GPU_BYTES
+    own = {key: value for key in ("memory_fraction", "max_step_tokens", "max_requests") if (value := getattr(job, key))}
+    return replace(constants.engine(job.engine, is_small), **own)
 
 
 def inputs_on(
-    gpu: Gpu, model: ModelConfig, job: Job, layout: ParallelConfig, stages: Stages, stack: Stack, constants: Constants
+    cluster: Cluster, gpu_kind: int, entry: JobEntry, layout: ParallelConfig, stages: Stages, constants: Constants
 ) -> Inputs:
-    rates = rates_for(gpu, model, job, stack, constants)
+    model, job = entry.model, entry.job
+    assert model
+    stack = stack_of(job, entry.stack, constants)
+    rates = rates_for(cluster.gpu_kinds[gpu_kind], model, job, stack, constants)
     stages = with_prediction_layers(model, stages, layout.mtp_layers)
-    return Inputs(model, layout, stages, rates, stack, constants.kernels, constants.serving)
+    engine = engine_of(cluster, job, constants)
+    return Inputs(model, layout, stages, rates, stack, constants.kernels, constants.serving, engine)
 
 
 def serving_microbatches(job: ParallelConfig, requests: Num) -> Num:
     """A pipeline keeps its stages busy by cutting the requests into this many micro-batches."""
-    return let("micro-batches", minimum(job.pp, requests))
+    return let("micro-batches", maximum(minimum(job.pp, requests), 1))
+
+
+def batch_halves(job: ParallelConfig) -> Num:
+    """With two-batch overlap, one half of a micro-batch computes while the other travels to its experts."""
+    return where(job.ep * job.expert_tp > job.tp, 2, 1) if job.overlaps_two_batches else 1
+
+
+def new_tokens(job: ParallelConfig) -> Num:
+    """Of a prompt."""
+    return (
+        let("prompt tokens not in the prefix cache", job.input_len - job.cached_len)
+        if job.cached_len
+        else job.input_len
+    )
 
 
 def prompts_in_a_prefill(job: ParallelConfig) -> Num:
     """A static batch is prefilled together, and so are the requests that continuous batching admits in one step."""
+    if job.has_load or job.role != "whole":
+        return 1
     if not job.is_continuous:
         return job.batch
     return let("prompts in a prefill", maximum(job.batch / job.output_len, 1))
+
+
+def prompts_in_a_full_prefill(inputs: Inputs) -> Num:
+    """Less than one, where a long prompt goes in chunks (Agrawal et al. 2024, arXiv:2403.02310)."""
+    tokens = minimum(inputs.engine.max_step_tokens, _MAX_FULL_PREFILL_TOKENS)
+    return let("prompts in a full prefill", tokens / new_tokens(inputs.job))
 
 
 def micro_batch(inputs: Inputs, phase: Phase) -> MicroBatch:
@@ -81,13 +113,19 @@ def micro_batch(inputs: Inputs, phase: Phase) -> MicroBatch:
             fuses_activations=stack.fuses_activations,
             copies_attention=stack.copies_attention,
         )
+    if phase == "decode":
+        requests = job.batch / serving_microbatches(job, job.batch) / batch_halves(job)
+        requests = let("requests in a micro-batch", requests)
+        tokens = let("tokens checked", requests * (1 + job.draft_tokens)) if job.draft_tokens else requests
+        context = let("mean context", job.input_len + job.output_len / 2)
+        return MicroBatch(phase, tokens, requests, context, element_bytes)
     if phase == "prefill":
         prompts = prompts_in_a_prefill(job)
-        prompts = prompts / serving_microbatches(job, prompts)
-        tokens = let("prompt tokens in a micro-batch", prompts * job.input_len)
-        return MicroBatch(phase, tokens, prompts, job.input_len, element_bytes)
-    requests = let("requests in a micro-batch", job.batch / serving_microbatches(job, job.batch))
-    return MicroBatch(phase, requests, requests, let("mean context", job.input_len + job.output_len / 2), element_bytes)
+        prompts = prompts / serving_microbatches(job, prompts) / batch_halves(job)
+    else:
+        prompts = prompts_in_a_full_prefill(inputs) / batch_halves(job)
+    tokens = let("prompt tokens in a micro-batch", prompts * new_tokens(job))
+    return MicroBatch(phase, tokens, prompts, job.input_len, element_bytes, job.cached_len)
 
 
 def over_the_blocks(stage: Stages, of_block: Callable[[Block], Num]) -> Num:

@@ -6,12 +6,12 @@ peak is that of the fullest moment of a step.
 
 from typing import NamedTuple
 
-from ..core.terms import Num, floor, let, maximum, minimum, where
+from ..core.terms import Num, let, maximum, minimum, where
 from ..core.units import GIB
 from ..workload.layers.embedding import vocabulary_parameters
 from .activations import Activations, activations_of
 from .finetuning import ADAPTER_BYTES
-from .inputs import Inputs, over_the_layers
+from .inputs import Inputs
 from .offload import has_gradients_on_host
 from .optimizer import (
     gradient_bytes,
@@ -21,13 +21,11 @@ from .optimizer import (
     update_temporary_bytes,
 )
 from .parameters import Held, owned, parameters_held, parameters_trained, weight_bytes
-from .roofline import served_weight_bytes
 
 _LAYERS_AT_HAND = 2  # of what is gathered or fetched layer by layer: the one at work, and the next
 # Each of these holds all the tokens of a micro-batch, however many tensor ranks there are.
 _TENSOR_BUFFERS = 3  # a layer's whole input, that input's gradient, and its output before the sum
 _OVERLAP_BUFFERS = 12  # Transformer Engine's, where it overlaps that traffic
-_PREFILL_CHUNK_TOKENS = 8192
 
 
 class Memory(NamedTuple):
@@ -137,30 +135,3 @@ def training_memory(inputs: Inputs, in_flight: Num) -> Memory:
     note = "The reserve is the CUDA context, NCCL's buffers, and the blocks that the allocator has cached."
     reserve = runtime_bytes(inputs) + inputs.stack.fragmentation * sum(parts)
     return Memory(*parts, 0, let("reserve", reserve, "bytes", note))
-
-
-def serving_memory(inputs: Inputs) -> Memory:
-    model, job, gpu, held = inputs.model, inputs.job, inputs.gpu, parameters_held(inputs)
-    weights = (
-        held.in_layers * served_weight_bytes(inputs, "layer")
-        + held.in_experts * served_weight_bytes(inputs, "experts")
-        + held.at_ends * served_weight_bytes(inputs, "head")
-    )
-    weights = let("weights", weights, "bytes", "Embeddings and the head are not quantized.")
-    context = job.input_len + job.output_len
-    elements = over_the_layers(inputs.stage, lambda layer: layer.cached_elements(model, job, context))
-    state = let(
-        "state of one request", over_the_layers(inputs.stage, lambda layer: layer.state_bytes(model, job)), "bytes"
-    )
-    request = let("KV cache of one request", elements * gpu.bytes_per_cached_element + state, "bytes")
-    kv_cache = let("KV cache", job.batch * request, "bytes", "Room is kept for every request at its full length.")
-    # A token holds its residual, Q, K and V, and the MLP's gate, input and product.
-    mlp_width = maximum(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp
-    workspace = gpu.bytes_per_activation * _PREFILL_CHUNK_TOKENS * (4 * model.hidden + 3 * mlp_width)
-    note = f"Prefill works on {_PREFILL_CHUNK_TOKENS:,} tokens at a time."
-    reserve = let("reserve", inputs.serving.runtime_gib * GIB, "bytes")
-    return Memory(weights, 0, 0, let("activations", workspace, "bytes", note), kv_cache, reserve)
-
-
-def requests_that_fit(room_bytes: Num, request_bytes: Num) -> Num:
-    return maximum(floor(room_bytes / request_bytes), 0)

@@ -7,7 +7,7 @@ from ..core.terms import minimum
 from ..workload.layers.embedding import vocabulary_parameters
 from ..workload.operations import MicroBatch
 from .exchange import Exchange, exchange
-from .inputs import Inputs
+from .inputs import Inputs, batch_halves
 from .optimizer import gradient_bytes
 
 
@@ -15,6 +15,7 @@ def pipeline_exchanges(inputs: Inputs, batch: MicroBatch) -> list[Exchange]:
     model, job, stage, pair = inputs.model, inputs.job, inputs.stage, minimum(inputs.job.pp, 2)
     size_bytes = batch.element_bytes * batch.tokens * model.residual_width
     if not batch.is_training:
+        size_bytes = size_bytes * batch_halves(job)
         return [exchange("pipeline send", "pp", "send_recv", pair, size_bytes, stage.sends, batch.phase)]
     # The tensor ranks hold the same output, so each need send only a part (arXiv:2104.04473, section 4.1).
     size_bytes = size_bytes / (job.tp if inputs.stack.scatters_pipeline_sends else job.sequence_shards)

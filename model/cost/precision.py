@@ -40,6 +40,7 @@ class Rates:
     misaligned_slowdown: float
     bytes_per_activation: float
     is_quantized: bool  # whether the layers' arithmetic is
+    widens_weights: bool  # as it reads them, having no arithmetic in their format
     bytes_per_weight: float
     bytes_per_saved_input: float
     bytes_per_cached_element: float
@@ -76,7 +77,7 @@ def _linear_format(gpu: Gpu, job: Job, wanted: str, is_weights_only: bool) -> st
     return "fp8" if wanted == "fp4" and gpu.tflops.fp8 else fallback
 
 
-def formats_for(gpu: Gpu, model: ModelConfig, job: Job) -> Formats:
+def formats_for(gpu: Gpu, model: ModelConfig, job: Job, constants: Constants) -> Formats:
     wanted = job.precision or best_16_bit_format(gpu)
     is_weights_only = wanted == "int4" or (_is_as_published(model, job) and model.weights_only)
     linear, warnings = _linear_format(gpu, job, wanted, is_weights_only), []
@@ -87,15 +88,24 @@ def formats_for(gpu: Gpu, model: ModelConfig, job: Job) -> Formats:
     is_sparse = job.is_serving and job.sparsity and getattr(gpu.sparse_tflops, linear) > 0
     if job.is_serving and job.sparsity and not is_sparse:
         warnings.append(f"The {gpu.name} has no 2:4 sparsity in {linear}, so the weights are taken as dense.")
-    kv_cache = job.kv_precision or ("fp8" if wanted in ("fp8", "fp4") else "fp16")
+    is_cache_quantized = wanted in ("fp8", "fp4") and constants.engine(job.engine, False).quantizes_cache
+    kv_cache = job.kv_precision or ("fp8" if is_cache_quantized else "fp16")
     return Formats(wanted, linear, _high_precision_format(gpu, wanted), kv_cache, is_sparse, tuple(warnings))
 
 
 def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: Constants) -> Rates:
-    formats = formats_for(gpu, model, job)
+    formats = formats_for(gpu, model, job, constants)
     architecture = constants.architecture(gpu.architecture)
-    tuning = constants.serving if job.is_serving else constants.kernels
-    speedup = constants.serving.matmul_speedup if job.is_serving else stack.matmul_speedup or 1.0
+    memory_efficiency, kernel_us = constants.kernels.memory_efficiency, architecture.kernel_us
+    matmul_efficiency, attention_speedup = (
+        architecture.matmul_efficiency * stack.matmul_speedup,
+        stack.attention_speedup,
+    )
+    if job.is_serving:
+        memory_efficiency, kernel_us = architecture.serving_memory_efficiency, architecture.serving_kernel_us
+        matmul_efficiency = architecture.serving_matmul_efficiency
+        if formats.kv_cache == "fp8":  # attention then computes in it too
+            attention_speedup = architecture.fp8_attention_speedup
     vendor_attention = job.is_serving or stack.vendor_attention
     activation_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
     weight_bytes = BYTES_PER_ELEMENT[formats.weights] if job.is_serving else activation_bytes
@@ -107,26 +117,29 @@ def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: C
     attention_efficiency = (
         architecture.attention_efficiency if vendor_attention else architecture.flash_attention_efficiency
     )
-    sends_fp8 = is_quantized and (job.is_serving or stack.fp8_dispatch)
+    sent_bytes = 1 if is_quantized and stack.fp8_dispatch else activation_bytes
+    if is_quantized and job.is_serving:
+        sent_bytes = BYTES_PER_ELEMENT[formats.linear]
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
         unquantized_peak_flops_per_s=getattr(gpu.tflops, formats.unquantized) * TERA,
         fp8_peak_flops_per_s=(gpu.tflops.fp8 or getattr(gpu.tflops, formats.unquantized)) * TERA,
-        memory_bytes_per_s=gpu.memory_GBps * GB * tuning.memory_efficiency,
-        matmul_efficiency=min(architecture.matmul_efficiency * speedup, 1.0),
+        memory_bytes_per_s=gpu.memory_GBps * GB * memory_efficiency,
+        matmul_efficiency=min(matmul_efficiency, 1.0),
         low_precision_efficiency=constants.kernels.low_precision_efficiency ** _HALVINGS.get(formats.linear, 0),
-        attention_efficiency=attention_efficiency * stack.attention_speedup,
+        attention_efficiency=attention_efficiency * attention_speedup,
         attention_half_rate_tokens=architecture.attention_half_rate_tokens,
-        kernel_s=architecture.kernel_us * MICROSECOND,
+        kernel_s=kernel_us * MICROSECOND,
         misaligned_slowdown=architecture.misaligned_slowdown,
         bytes_per_activation=activation_bytes,
         is_quantized=is_quantized,
+        widens_weights=job.is_serving and BYTES_PER_ELEMENT[formats.weights] < BYTES_PER_ELEMENT[formats.linear],
         # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
         bytes_per_weight=weight_bytes / 2 + 1 / 8 if formats.is_sparse else weight_bytes,
         bytes_per_saved_input=BYTES_PER_ELEMENT[formats.linear]
         if is_quantized and stack.transformer_engine
         else activation_bytes,
         bytes_per_cached_element=BYTES_PER_ELEMENT[formats.kv_cache],
-        # Tokens go out to the experts in fp8, and their results come back in 16 bits.
-        bytes_per_routed_element=(1 + activation_bytes) / 2 if sends_fp8 else activation_bytes,
+        # Tokens go out to the experts quantized, and their results come back in 16 bits.
+        bytes_per_routed_element=(sent_bytes + activation_bytes) / 2,
     )

@@ -5,7 +5,7 @@ This is the roofline model (Williams, Waterman and Patterson 2009), with the rat
 
 from typing import NamedTuple
 
-from ..core.terms import Num, let, maximum, minimum, norm2, where
+from ..core.terms import Num, is_ever, let, maximum, minimum, norm2, where
 from ..workload.operations import DotProductAttention, KeySelection, Matmul, MemoryPass, MicroBatch, Op, Recurrence
 from .inputs import Inputs
 from .precision import Rates
@@ -34,7 +34,7 @@ def kernel_of(inputs: Inputs, operation: Op, batch: MicroBatch) -> Kernel:
         case KeySelection():
             return _key_selection(inputs, operation, batch)
         case DotProductAttention() if batch.phase == "decode":
-            return _decode_attention(inputs, operation)
+            return _decode_attention(inputs, operation, batch)
         case DotProductAttention():
             return (_flash_attention if inputs.job.flash_attention else _unfused_attention)(inputs, operation, batch)
 
@@ -92,16 +92,18 @@ def _is_quantized(inputs: Inputs, weights: str) -> bool:
 
 def _serving_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
     """With few tokens it takes the time to read the weights, and with many the time to multiply them."""
-    gpu, name = inputs.gpu, matmul.name
+    gpu, serving, name = inputs.gpu, inputs.serving, matmul.name
     rate = _quantized_flops_per_s(gpu) if _is_quantized(inputs, matmul.weights) else _unquantized_flops_per_s(gpu)
     if matmul.weights == "experts":
-        rate = rate * inputs.kernels.expert_efficiency
+        rate = rate * serving.expert_efficiency
     elif _is_left_in_fp8(inputs, matmul.weights):
         rate = let("fp8 matmul rate", gpu.fp8_peak_flops_per_s * gpu.matmul_efficiency, "FLOP/s")
     weight_bytes = matmul.copies * matmul.rows * matmul.columns * served_weight_bytes(inputs, matmul.weights)
     token_bytes = gpu.bytes_per_activation * matmul.tokens * (matmul.rows + matmul.columns)
     flops, moved = matmul.flops, let(f"{name} bytes read", weight_bytes + token_bytes, "bytes")
     time_s = norm2(flops / rate, moved / gpu.memory_bytes_per_s)
+    if gpu.widens_weights and _is_quantized(inputs, matmul.weights):
+        time_s = time_s * serving.widening_slowdown
     return Kernel(matmul, name, flops, moved, let(f"{name} time", time_s, "s"))
 
 
@@ -114,7 +116,7 @@ def _memory_pass(inputs: Inputs, operation: MemoryPass, batch: MicroBatch) -> Ke
     if operation.kind == "experts" and inputs.stack.fuses_experts:  # it happens inside the matmuls
         each_bytes = 0
     elif operation.kind == "routing":
-        each_bytes = inputs.kernels.routing_bytes
+        each_bytes = (inputs.kernels if batch.is_training else inputs.serving).routing_bytes
     elif operation.kind == "loss":
         each_bytes = logit_bytes(inputs)
     elif batch.is_training:
@@ -178,17 +180,22 @@ def _unfused_attention(inputs: Inputs, attention: DotProductAttention, batch: Mi
     return Kernel(attention, "attention", flops, moved, let("attention time", time_s, "s"))
 
 
-def _decode_attention(inputs: Inputs, attention: DotProductAttention) -> Kernel:
+def _decode_attention(inputs: Inputs, attention: DotProductAttention, batch: MicroBatch) -> Kernel:
     """Each request reads its whole cache for one query (Pope et al. 2022, arXiv:2211.05102, section 2)."""
     gpu, reads = inputs.gpu, 1
-    if inputs.stack.repeated_kv_reads:
+    if is_ever(inputs.stack.repeated_kv_reads):
         note = "Older engines fetch a grouped KV head again for each query head, and the L2 cache saves only some."
         repeats = inputs.stack.repeated_kv_reads * (attention.heads_per_kv - 1)
         reads = let("reads of each KV head", 1 + repeats, note=note)
-    cache_bytes = attention.queries * attention.keys * attention.kv_elements * gpu.bytes_per_cached_element
+    readers = attention.queries if attention.gathers_keys else batch.sequences  # a request's drafts share its keys
+    cache_bytes = readers * attention.keys * attention.kv_elements * gpu.bytes_per_cached_element
     flops, moved = attention.flops, let("KV read in a layer", reads * cache_bytes, "bytes")
     # One query row for each head fills little of a tensor core.
-    efficiency = gpu.attention_efficiency if attention.has_one_key else inputs.serving.decode_attention_efficiency
+    efficiency = inputs.serving.decode_attention_efficiency
+    if inputs.job.draft_tokens:
+        efficiency = minimum(efficiency * (1 + inputs.job.draft_tokens), gpu.attention_efficiency)
+    if attention.has_one_key:
+        efficiency = gpu.attention_efficiency
     efficiency = efficiency / _padding(attention)
     time_s = norm2(flops / (gpu.unquantized_peak_flops_per_s * efficiency), moved / gpu.memory_bytes_per_s)
     return Kernel(attention, "attention", flops, moved, let("attention time", time_s, "s"))

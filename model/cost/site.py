@@ -7,7 +7,7 @@ the played schedule, the planner from estimates for many layouts at once, and an
 from collections.abc import Iterable
 from typing import Protocol
 
-from ..core.terms import Num, is_ever
+from ..core.terms import Num, is_ever, let, minimum
 from ..workload.operations import Phase
 from .compute import Work
 from .context_parallel import context_exchanges
@@ -34,6 +34,12 @@ class Site(Protocol):
         """How long each stage's exchanges take, before any overlap."""
         ...
 
+    def with_link_waits(self, step: Times) -> Times:
+        """Lengthened where a link has more to carry than fits in the step."""
+        ...
+
+
+class TrainingSite(Site, Protocol):
     def update_s(self) -> Num:
         """Each stage's optimizer step."""
         ...
@@ -46,13 +52,16 @@ class Site(Protocol):
         """The times of the stage that sets the pace of a training step, and how long its schedule leaves it idle."""
         ...
 
+
+class ServingSite(Site, Protocol):
     def slowest_and_others(self, stages: Times, phase: Phase) -> tuple[Times, Num]:
-        """For each serving pipeline: the times of its slowest stage, and the sum of the others'."""
+        """For each pipeline: the times of its slowest stage, and the sum of the others'."""
         ...
 
-    def with_link_waits(self, step: Times) -> Times:
-        """Lengthened where a link has more to carry than fits in the step."""
-        ...
+
+def exposed_s(name: str, time_s: Num, window_s: Num, overlap: Num) -> Num:
+    """Overlap is not free, and lasts only while there is something to overlap with."""
+    return let(f"exposed {name}", time_s - overlap * minimum(time_s, window_s), "s")
 
 
 def exchanges_of(inputs: Inputs, phase: Phase) -> list[Exchange]:

@@ -4,12 +4,7 @@ from ..core.terms import Num, let, minimum, where
 from ..workload.job import ParallelConfig
 from .compute import Work
 from .inputs import Inputs
-from .site import Site, Times
-
-
-def _exposed_s(name: str, time_s: Num, window_s: Num, overlap: Num) -> Num:
-    """Overlap is not free, and lasts only while there is something to overlap with."""
-    return let(f"exposed {name}", time_s - overlap * minimum(time_s, window_s), "s")
+from .site import TrainingSite, Times, exposed_s
 
 
 def _micro_batch_times(inputs: Inputs, work: Work, traffic_s: Times) -> Times:
@@ -17,18 +12,18 @@ def _micro_batch_times(inputs: Inputs, work: Work, traffic_s: Times) -> Times:
     stack, times = inputs.stack, {"compute": work.total_s}
     if "tp" in traffic_s:  # a gather or a scatter can be cut up along with its matmul, and an all-reduce is not
         overlap = stack.tp_overlap if inputs.job.sequence_parallel else 0
-        times["tp"] = _exposed_s("tensor traffic", traffic_s["tp"], work.dense_s, overlap)
+        times["tp"] = exposed_s("tensor traffic", traffic_s["tp"], work.dense_s, overlap)
     if "cp" in traffic_s:
-        times["cp"] = _exposed_s("context traffic", traffic_s["cp"], work.attention_s, stack.cp_overlap)
+        times["cp"] = exposed_s("context traffic", traffic_s["cp"], work.attention_s, stack.cp_overlap)
     if "ep" in traffic_s:  # with one micro-batch's forward pass paired with another's backward pass, all work will do
         window_s = work.total_s if stack.pairs_microbatches else work.experts_s
-        times["ep"] = _exposed_s("expert traffic", traffic_s["ep"], window_s, stack.ep_overlap)
+        times["ep"] = exposed_s("expert traffic", traffic_s["ep"], window_s, stack.ep_overlap)
     if "pp" in traffic_s:
-        times["pp"] = _exposed_s("pipeline traffic", traffic_s["pp"], sum(times.values()), stack.pp_overlap)
+        times["pp"] = exposed_s("pipeline traffic", traffic_s["pp"], sum(times.values()), stack.pp_overlap)
     if "dp" in traffic_s:
-        times["dp"] = _exposed_s("ZeRO traffic", traffic_s["dp"], sum(times.values()), stack.fsdp_overlap)
+        times["dp"] = exposed_s("ZeRO traffic", traffic_s["dp"], sum(times.values()), stack.fsdp_overlap)
     if "offload" in traffic_s:  # copy engines take nothing from the GPU's cores
-        times["offload"] = _exposed_s("offload traffic", traffic_s["offload"], sum(times.values()), 1)
+        times["offload"] = exposed_s("offload traffic", traffic_s["offload"], sum(times.values()), 1)
     return times
 
 
@@ -39,7 +34,7 @@ def _gradient_window_s(job: ParallelConfig, pipeline_s: Num) -> Num:
     return let("time beside which gradients can go", share * pipeline_s, "s")
 
 
-def training_step(site: Site) -> Times:
+def training_step(site: TrainingSite) -> Times:
     inputs, job = site.inputs, site.inputs.job
     stages = _micro_batch_times(inputs, site.work("training"), site.traffic_s("training"))
     busiest, bubble_s = site.played(stages)
@@ -48,7 +43,7 @@ def training_step(site: Site) -> Times:
     once = {cause: site.longest_s(time_s) for cause, time_s in site.traffic_s("step").items()}
     if "dp" in once:
         window_s = _gradient_window_s(job, sum(times.values()))
-        times["dp"] = times.get("dp", 0) + _exposed_s("gradient traffic", once["dp"], window_s, inputs.stack.dp_overlap)
+        times["dp"] = times.get("dp", 0) + exposed_s("gradient traffic", once["dp"], window_s, inputs.stack.dp_overlap)
     for cause in ("pp", "offload"):
         if cause in once:
             times[cause] = times.get(cause, 0) + once[cause]

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.units import GB
+from ..core.units import GB, bytes_text
 from ..cost.exchange import CAUSE_OF_GROUPS
 from ..cost.site import CAUSES
 from ..network.channels import describe_limit
 from ..network.parts import element_name
+from .deployment import Deployment
+from .run import Run
 from .timing import Timing
 
 
@@ -19,7 +21,21 @@ class Bandwidth(NamedTuple):
     text: str
 
 
-def bandwidth_by_cause(timing: Timing) -> dict[str, Bandwidth]:
+def bandwidth_by_cause(run: Run) -> dict[str, Bandwidth]:
+    """With two pools, that of the one which decodes, unless only the other has such traffic."""
+    found: dict[str, Bandwidth] = {}
+    for timing in run.timings:
+        found = found | _of_a_pool(timing) | found
+    if isinstance(run, Deployment) and (handover := run.handover) and handover.transfer_s:
+        cluster = run.timing.traffic.cluster
+        limit = describe_limit(cluster, handover.slowest_channels)
+        text = f"A request's {bytes_text(handover.request_bytes)} of KV cache {limit.way}."
+        rate_GBps = handover.rank_bytes / handover.transfer_s / GB
+        found["kv"] = Bandwidth(rate_GBps, element_name(cluster.wiring, limit.element), text)
+    return found
+
+
+def _of_a_pool(timing: Timing) -> dict[str, Bandwidth]:
     """Where a cause has several kinds of group, the one that takes longest stands for it."""
     program, cluster = timing.program, timing.traffic.cluster
     kind_s: dict[str, Floats] = {}

@@ -7,10 +7,13 @@ import numpy as np
 from ..core.caching import cached_on_owner
 from ..core.units import plural, share_text
 from ..cost.compute import kernels_by_layer
-from ..network.channels import describe_limit
+from ..network.channels import describe_channel, describe_limit
 from ..network.parts import element_name
+from .capacity import load_sentence
+from .deployment import Deployment
 from .neighbours import NeighbourCost
 from .program import Program
+from .run import Run
 from .timing import CriticalStage, Timing
 
 # Below this share of the step, a cost is not worth naming ahead of the compute itself.
@@ -19,16 +22,29 @@ _MIN_MENTIONED_SHARE = 0.02
 
 
 class Bottleneck(NamedTuple):
-    kind: str  # a cause of time, or straggler, shared_gpu, neighbour or problem
+    kind: str  # a cause of time, or kv, straggler, shared_gpu, neighbour or problem
     where: str  # a part or link, as [faults] names them
     text: str
     brief: str = ""  # without the aside on the next largest cost, where it has one
     subject: str = ""  # what takes the time, for such an aside
 
 
-def find_bottleneck(timing: Timing, neighbours: NeighbourCost | None) -> Bottleneck:
+def find_bottleneck(run: Run, neighbours: NeighbourCost | None) -> Bottleneck:
     if neighbours and neighbours.slowdown >= _MIN_MENTIONED_SHARE:  # it can be mended, as a straggler can
         return Bottleneck("neighbour", neighbours.where, neighbours.text)
+    if not isinstance(run, Deployment):
+        return _of_a_step(run.timing)
+    found = _of_a_step(run.prefill if run.prefill and run.limited_by == "prefill" else run.timing)
+    if run.handover and run.limited_by == "kv":
+        cluster = run.timing.traffic.cluster
+        link = describe_channel(cluster, run.handover.busiest_channel)
+        found = Bottleneck("kv", element_name(cluster.wiring, link.element), f"The KV cache {link.way}.")
+    if not (load := load_sentence(run)):
+        return found
+    return found._replace(text=f"{load} {found.brief or found.text}", brief=load)
+
+
+def _of_a_step(timing: Timing) -> Bottleneck:
     program, cluster, critical = timing.program, timing.traffic.cluster, timing.critical()
     device = _slowest_device(timing, critical)
     where = element_name(cluster.wiring, cluster.gpu_element(cluster.gpu_of[device]))
@@ -58,7 +74,8 @@ def find_bottleneck(timing: Timing, neighbours: NeighbourCost | None) -> Bottlen
 def _step_noun(timing: Timing) -> str:
     steps = timing.steps_of_replica
     is_behind_others = steps is not None and steps.max() > 1 + _MIN_MENTIONED_SHARE
-    return f"the step of replica {timing.replica + 1}, the slowest" if is_behind_others else "the step"
+    step = {"whole": "the step", "prefill": "a prefill", "decode": "a decode step"}[timing.program.layout.role]
+    return f"{step} of replica {timing.replica + 1}, the slowest" if is_behind_others else step
 
 
 def _slowest_device(timing: Timing, critical: CriticalStage) -> int:
@@ -72,7 +89,7 @@ def _slowest_device(timing: Timing, critical: CriticalStage) -> int:
 
 @cached_on_owner(max_size=1)
 def _is_memory_bound(program: Program) -> bool:
-    if not program.is_serving:
+    if program.phase != "decode":
         return False
     gpu, kernels = program.inputs[0].gpu, kernels_by_layer(program.inputs[0], "decode")
     blocks = program.shards.partition.stages.blocks

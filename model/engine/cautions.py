@@ -8,10 +8,12 @@ from ..core.units import gib_text
 from ..network.channels import fabric_manager_warnings
 from ..network.cluster import Cluster
 from ..workload.rules import job_warnings
+from .capacity import load_warnings
+from .deployment import Deployment
 from .memory_use import MemoryUse
 from .outcome import Evaluation, Outcome
 from .program import Program
-from .timing import Timing
+from .run import Run
 
 
 def _format_warnings(cluster: Cluster, outcome: Outcome, program: Program) -> Iterator[str]:
@@ -33,8 +35,10 @@ def warnings_of(evaluation: Evaluation, job: int, memory_use: MemoryUse) -> list
         return []
     shards, cluster, timing = outcome.program.shards, scenario.cluster, outcome.timing
     warnings = []
-    if timing and outcome.losses:
-        warnings.append(loss_sentence(outcome.losses, timing))
+    if outcome.run and outcome.losses:
+        warnings.append(loss_sentence(outcome.losses, outcome.run))
+    if isinstance(outcome.run, Deployment):
+        warnings += load_warnings(outcome.run)
     warnings += format_warnings(evaluation, job)
     warnings += job_warnings(shards.model, shards.job, shards.layout)
     if shards.job.flash_attention and not shards.layout.flash_attention:
@@ -52,6 +56,7 @@ def warnings_of(evaluation: Evaluation, job: int, memory_use: MemoryUse) -> list
     return warnings
 
 
-def loss_sentence(losses: tuple[str, ...], timing: Timing) -> str:
-    down, replicas = int((~timing.is_live).sum()), len(timing.is_live)
+def loss_sentence(losses: tuple[str, ...], run: Run) -> str:
+    is_live = np.concatenate([timing.is_live for timing in run.timings])
+    down, replicas = int((~is_live).sum()), len(is_live)
     return f"{' '.join(losses)} {down:,} of the {replicas:,} replicas {'is' if down == 1 else 'are'} down."

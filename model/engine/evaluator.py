@@ -4,33 +4,37 @@ import threading
 
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.arrays import Flags, Ints
 from ..core.caching import Memo
 from ..hardware.constants import Constants, StackChanges, fitted_constants
 from ..network.cluster import Cluster
 from ..network.flows import Flows
 from ..scenario.records import Scenario, check_is_scenario
+from ..workload.rules import of_the_prefill_pool
 from ..workload.shards import Shards
+from .deployment import Deployment
 from .neighbours import side_by_side
 from .outcome import Evaluation, Outcome
 from .program import Program
 from .report import Report
+from .run import Run
 from .simulation import Order
 from .stranding import stranded_ranks, stranding_sentences
 from .timing import Timing
 from .traffic import Traffic
 
-_SPARE_JOBS = 2  # kept beside those of the last scenario, so that going back and forth compiles nothing
+_SPARE_POOLS = 2  # kept beside those of the last scenario, so that going back and forth compiles nothing
 _MAX_ORDERS = 32
 _MAX_PATCHED_SHARE, _MIN_ROUTED_RANKS = 0.25, 16  # where more ranks have moved, it is quicker to route them all
 _NO_ROUTE = "The faults leave no route between some of the job's GPUs."
+_NO_ROUTE_BETWEEN_POOLS = "The KV cache has no route from the prefill pool to the decode pool."
 
 
 class _Compiled:
     """A program, with its traffic on the placement that edits start from and on the last one tried."""
 
     def __init__(self, program: Program, cluster: Cluster, routes: Memo[Flows]) -> None:
-        self.program = program
+        self.program = program.at_batch(1) if program.layout.has_load else program  # until the load's is known
         self._cluster = cluster
         self._routes = routes
         self._committed: Traffic | None = None
@@ -46,6 +50,26 @@ class _Compiled:
         else:
             self._last = Traffic(self.program, self._cluster, placement, self._routes)
         return self._last
+
+    def settle_on(self, traffic: Traffic) -> None:
+        """At the batch that the load gave, which the next drag will most likely give too."""
+        if self._last and traffic.program is not self._last.program:
+            self._last = traffic
+
+    def timed(self, placement: Ints, is_stranded: Flags) -> tuple[Timing | None, bool]:
+        """Of the replicas that can run; and whether any cannot for want of a route."""
+        teams, replica_of = self.program.team_of_replica, self.program.shards.mesh.replica_of
+        is_live, has_cut = np.ones(len(teams), dtype=bool), False
+        if is_stranded.any():
+            is_live &= ~np.isin(teams, teams[replica_of[is_stranded]])
+        while is_live.any():
+            # The ranks of a replica that is down are routed as if on one GPU, so that they send nothing.
+            routed = placement if is_live.all() else np.where(is_live[replica_of], placement, placement[0])
+            traffic = self.traffic_on(routed)
+            if not len(cut := traffic.cut_ranks()):
+                return Timing(traffic, placement, is_live, self._cluster.speed), has_cut
+            is_live, has_cut = is_live & ~np.isin(teams, teams[replica_of[cut]]), True
+        return None, has_cut
 
 
 class Evaluator:
@@ -67,7 +91,7 @@ class Evaluator:
     def evaluate(self, scenario: Scenario) -> Report:
         check_is_scenario(scenario)
         outcomes = [self._alone(scenario, job) for job in range(len(scenario.entries))]
-        for key in list(self._compiled)[: -len(outcomes) - _SPARE_JOBS]:
+        for key in list(self._compiled)[: -sum(len(outcome.programs) for outcome in outcomes) - _SPARE_POOLS]:
             del self._compiled[key]
         return Report(Evaluation(scenario, tuple(side_by_side(outcomes))), scenario.selected)
 
@@ -82,34 +106,34 @@ class Evaluator:
     def _alone(self, scenario: Scenario, job: int) -> Outcome:
         cluster, seats = scenario.cluster, scenario.seating[job]
         if seats.shards is None:
-            return Outcome(seats, None, ("There is no job: choose a model.",))
-        compiled = self._compile(job, cluster, seats.shards, scenario.entries[job].stack)
-        program, placement = compiled.program, seats.devices
+            return Outcome(seats, (), ("There is no job: choose a model.",))
+        pools = [self._compile(job, cluster, shards, scenario.entries[job].stack) for shards, _ in seats.shards.pools]
+        programs, placement = tuple(pool.program for pool in pools), seats.devices
+        problems = programs[0].problems
+        if seats.shards.prefill:
+            problems = problems + [of_the_prefill_pool(text) for text in programs[1].problems if text not in problems]
         if seats.problems:
-            return Outcome(seats, program, (*seats.problems, *program.problems))
-        replica_of = seats.shards.mesh.replica_of
-        if program.problems:
+            return Outcome(seats, programs, (*seats.problems, *problems))
+        if problems or seats.shards.prefill:  # every group of one pool must reach those of the other
             is_stranded = cluster.cut_off(placement)
-            sentences = stranding_sentences(cluster, placement, is_stranded)
-            return Outcome(seats, program, (*program.problems, *sentences), is_stranded)
-        teams = program.team_of_replica
-        is_stranded = stranded_ranks(cluster, placement, teams, replica_of)
-        is_live, losses = np.ones(len(teams), dtype=bool), []
-        if is_stranded.any():
-            is_live &= ~np.isin(teams, teams[replica_of[is_stranded]])
-            losses += stranding_sentences(cluster, placement, is_stranded)
-        while is_live.any():
-            # The ranks of a replica that is down are routed as if on one GPU, so that they send nothing.
-            traffic = compiled.traffic_on(
-                np.where(is_live[replica_of], placement, placement[0]) if losses else placement
-            )
-            if not len(cut := traffic.cut_ranks()):
-                timing = Timing(traffic, placement, is_live, cluster.speed)
-                return Outcome(seats, program, (), is_stranded, tuple(losses), timing, timing)
-            is_live = is_live & ~np.isin(teams, teams[replica_of[cut]])
-            if _NO_ROUTE not in losses:
-                losses.append(_NO_ROUTE)
-        return Outcome(seats, program, tuple(losses), is_stranded)
+        else:
+            is_stranded = stranded_ranks(cluster, placement, programs[0].team_of_replica, seats.shards.mesh.replica_of)
+        losses = stranding_sentences(cluster, placement, is_stranded) if is_stranded.any() else []
+        if problems:
+            return Outcome(seats, programs, (*problems, *losses), is_stranded)
+        timings = []
+        for pool, (shards, first) in zip(pools, seats.shards.pools, strict=True):
+            own = slice(first, first + shards.layout.ranks)
+            timing, has_cut = pool.timed(placement[own], is_stranded[own])
+            losses += [_NO_ROUTE] * (has_cut and _NO_ROUTE not in losses)
+            if timing is None:
+                return Outcome(seats, programs, tuple(losses), is_stranded)
+            timings.append(timing)
+        run = Deployment(*timings) if programs[0].is_serving else Run(*timings)
+        if isinstance(run, Deployment) and run.handover and run.handover.has_no_route:
+            return Outcome(seats, programs, (*losses, _NO_ROUTE_BETWEEN_POOLS), is_stranded)
+        pools[0].settle_on(run.timing.traffic)
+        return Outcome(seats, programs, (), is_stranded, tuple(losses), run, run)
 
 
 _of_thread = threading.local()

@@ -8,17 +8,29 @@ import numpy as np
 from ..core.errors import ShardscopeError
 from ..core.records import choose
 from ..core.terms import Num, Step, Term, given, let, plain, steps_of, traced
-from ..cost.memory import Memory, requests_that_fit, serving_memory, training_memory
-from ..cost.serving import Latency, decode_step, latency
+from ..cost.kv_cache import requests_that_fit, serving_memory
+from ..cost.memory import Memory, training_memory
+from ..cost.queueing import Demand, Paces, under_load
+from ..cost.serving import Service, decode_step, fixed_batch, prefills_s
 from ..cost.site import CAUSES, Times
 from ..cost.training import trained_tokens_per_s, training_step
 from ..workload.totals import MFU_CONVENTION
+from .deployment import Deployment
 from .memory_use import TIGHT_SHARE
 from .program import Program
 from .report import Report
 from .timing import Timing
 from .titles import CAUSE_TITLES, PART_TITLES
 from .tracing import TracedSite, traced_inputs
+
+_LATENCIES = {
+    "ttft_s": "Time to first token",
+    "ttft_p50_s": "Median time to first token",
+    "ttft_p99_s": "99th percentile of the time to first token",
+    "tpot_s": "Time per output token",
+    "tpot_p99_s": "99th percentile of the time per token",
+}
+_DEMAND = "clients", "arrivals a second", "requests"
 
 
 class Explanation(NamedTuple):
@@ -39,7 +51,9 @@ def figures_of(report: Report) -> dict[str, str]:
     if report.time_s:
         figures |= {"step_time_s": "Step time", "tokens_per_s": "Throughput", "mfu": "MFU"}
         if report.scenario.job.is_serving:
-            figures |= {"ttft_s": "Time to first token", "tpot_s": "Time per output token"}
+            figures |= {
+                key: title for key, title in _LATENCIES.items() if report.scenario.job.has_load or "_p" not in key
+            }
         figures |= {f"time_s.{cause}": CAUSE_TITLES[cause] for cause, time_s in report.time_s.items() if time_s}
     if report.memory:
         figures |= {"memory": "Memory"} | ({"max_batch": "Largest batch"} if report.scenario.job.is_serving else {})
@@ -55,7 +69,10 @@ def explain(report: Report, figure: str, device: int | None = None) -> Explanati
     figure = choose(figure, figures, "figure")
     tracer = _Tracer(report, report.memory_use.fullest_device if device is None else device)
     group, _, part = figure.partition(".")
-    term = tracer.times[part] if group == "time_s" else tracer.memory_parts[part] if part else getattr(tracer, figure)
+    if part:
+        term = (tracer.times if group == "time_s" else tracer.memory_parts)[part]
+    else:
+        term = tracer.latency(figure) if figure in _LATENCIES else getattr(tracer, figure)
     term = term if isinstance(term, Term) else given(figures[figure], term, "bytes")
     steps, notes = steps_of(term)
     band = report.error_band
@@ -86,35 +103,47 @@ class _Tracer:
     def step_time_s(self) -> Num:
         return let("step time", sum(self.times.values()), "s")
 
-    def _latency(self, figure: str) -> Latency:
+    def _service(self, figure: str) -> Service:
         """Of the replica that has the largest of this figure."""
-        timing = self._timing
-        assert timing.steps_of_replica is not None
-        replica = int(np.flatnonzero(timing.is_live)[np.argmax(getattr(timing.replica_latency, figure))])
-        step_s = given("decode step", timing.step_s / timing.steps_of_replica[replica], "s")
-        return latency(TracedSite(timing, replica), step_s)
+        run = self._report.deployment
+        assert run
+        which = int(run.of_replica[Service._fields.index(figure)].argmax())
+        site = TracedSite(run.timing, int(np.flatnonzero(run.timing.is_live)[which]))
+        step_s = given("decode step", run.timing.steps_s[which], "s")
+        if not (run.prefill or run.timing.program.layout.has_load):
+            return fixed_batch(site, step_s)
+        demand = (
+            each and given(f"{name} for each group", each) for name, each in zip(_DEMAND, run.demand, strict=True)
+        )
+        full_step_s = given("decode step when full", np.asarray(run.paces.full_step_s)[which], "s")
+        limit = given("places on a group", run.limit)
+        paces = Paces(site.inputs.job.batch, step_s, full_step_s, limit, *self._prefills_s(run, site))
+        return under_load(site.inputs, Demand(*demand), paces)  # pyright: ignore[reportArgumentType]
 
-    @property
-    def ttft_s(self) -> Num:
-        return self._latency("ttft_s").ttft_s
+    def _prefills_s(self, run: Deployment, site: TracedSite) -> tuple[Num, ...]:
+        if not run.prefill:
+            return prefills_s(site)
+        which = int(np.argmax(np.asarray(prefills_s(run.prefill)[0])))
+        alone_s, _ = prefills_s(TracedSite(run.prefill, int(np.flatnonzero(run.prefill.is_live)[which])))
+        each_s = given("time for a request on a group's share of the prefill pool", run.paces.prompt_s, "s")
+        return alone_s, each_s, given("KV transfer", run.paces.transfer_s, "s")
 
-    @property
-    def tpot_s(self) -> Num:
-        return self._latency("tpot_s").tpot_s
+    def latency(self, figure: str) -> Num:
+        return getattr(self._service(figure), figure)
 
     @property
     def tokens_per_s(self) -> Num:
         timing = self._timing
         if not timing.program.is_serving:
             return trained_tokens_per_s(traced(timing.inputs.job), given("step time", timing.step_s, "s"))
-        fastest = self._latency("replica_tokens_per_s").replica_tokens_per_s
+        fastest, total = self._service("tokens_per_s").tokens_per_s, self._report.tokens_per_s or 0
         note = "Replicas that share no collective run each at its own pace."
-        replicas = given("replicas, counted at the fastest one's pace", timing.tokens_per_s / plain(fastest), note=note)
+        replicas = given("replicas, counted at the fastest one's pace", total / plain(fastest), note=note)
         return let("throughput", replicas * fastest, "tokens/s")
 
     @property
     def mfu(self) -> Num:
-        rate = given("throughput", self._timing.tokens_per_s, "tokens/s")
+        rate = given("throughput", self._report.tokens_per_s or 0, "tokens/s")
         work = given("model work for a token", self._report.flops_per_token, "FLOPs")
         peak = given("peak of the GPUs in use", self._report.peak_flops_per_s, "FLOP/s")
         return let("MFU", rate * work / peak, "share", MFU_CONVENTION)
@@ -122,10 +151,9 @@ class _Tracer:
     @cached_property
     def memory_parts(self) -> dict[str, Num]:
         shards = [
-            _traced_memory(job.program, stage)
-            for job in self._report.jobs
-            if job.program and len(job.placement)
-            for stage in job.program.shards.mesh.stage_of[job.ranks_on(self._device)]
+            _traced_memory(program, stage)
+            for program, _, devices, _ in self._report.evaluation.pools
+            for stage in program.shards.mesh.stage_of[devices == self._device]
         ]
         if len(shards) == 1:
             return shards[0]._asdict()
@@ -140,12 +168,11 @@ class _Tracer:
 
     @property
     def max_batch(self) -> Num:
-        use, batch = self._report.memory_use, self._report.scenario.job.batch
-        device = int(use.batch_limits(batch).argmin())
-        cache_bytes = use.own_cache_bytes()[device]
-        room = given("capacity", self._report.cluster.memory_bytes[device], "bytes")
-        room -= given("all but the KV cache", use.device_bytes[device] - cache_bytes, "bytes")
-        each = given("KV cache of one request", cache_bytes / batch, "bytes")
+        use = self._report.memory_use
+        device, room_bytes, each_bytes = use.cache_room
+        usable = given("memory that the engine may use", use.usable_bytes[device], "bytes")
+        room = usable - given("all but the KV cache", use.usable_bytes[device] - room_bytes, "bytes")
+        each = given("KV cache of one request", each_bytes, "bytes")
         return let("largest batch", requests_that_fit(room, each), "requests")
 
 

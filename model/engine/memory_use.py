@@ -1,6 +1,7 @@
 """How full the GPUs are, with every job's shards counted, and which of one job's is the fullest."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from ..core.arrays import Floats, read_only
 from ..core.units import GB, gib_text
-from ..cost.memory import Memory, requests_that_fit
+from ..cost.memory import Memory
 from ..network.unit import Unit
-from .outcome import Evaluation
+from .outcome import Evaluation, PoolOutcome
 
 TIGHT_SHARE = 0.9  # the memory model's own error is about a tenth
 
@@ -34,11 +35,29 @@ class MemoryUse:
     def __init__(self, evaluation: Evaluation, job: int) -> None:
         self._evaluation = evaluation
         self._outcome = evaluation.outcomes[job]
+        self._pools = self._outcome.pools
         self._cluster = evaluation.scenario.cluster
         self.device_bytes = evaluation.device_bytes
-        self.fill = read_only(self.device_bytes / self._cluster.memory_bytes)
-        own = self._outcome.seats.devices
-        self.fullest_share = float(self.fill[own].max(initial=0.0))
+        self.usable_bytes = self._usable_bytes()
+        self.fill = read_only(self.device_bytes / self.usable_bytes)
+        self.fullest_share = float(self.fill[self._outcome.seats.devices].max(initial=0.0))
+
+    def _usable_bytes(self) -> Floats:
+        """Of each device: all of it, or what the job's engine allows itself beside the other jobs' bytes."""
+        capacity_bytes = self._cluster.memory_bytes
+        if not (self._pools and self._pools[0].program.inputs[0].engine.memory_fraction < 1):
+            return capacity_bytes
+        usable_bytes = capacity_bytes.astype(float)
+        others_bytes = self.device_bytes - self._of_own_devices(PoolOutcome.rank_bytes)
+        for program, _, devices, _ in self._pools:
+            allowed_bytes = program.usable_bytes(program.shards.mesh.stage_of, capacity_bytes[devices])
+            usable_bytes[devices] = np.minimum(allowed_bytes + others_bytes[devices], capacity_bytes[devices])
+        return usable_bytes
+
+    def _of_own_devices(self, of_ranks: Callable[[PoolOutcome], Floats]) -> Floats:
+        return np.sum(
+            [np.bincount(pool.devices, of_ranks(pool), self._cluster.devices) for pool in self._pools], axis=0
+        )
 
     @cached_property
     def fullest_device(self) -> int:
@@ -47,33 +66,41 @@ class MemoryUse:
 
     @property
     def verdict(self) -> str:
+        """A cache that a load fills is not tight: what has no room waits."""
         if self.fullest_share > 1:
             return "does not fit"
-        return "tight" if self.fullest_share > TIGHT_SHARE else "fits"
+        has_load = bool(self._pools) and self._pools[0].program.layout.has_load
+        return "tight" if self.fullest_share > TIGHT_SHARE and not has_load else "fits"
+
+    @property
+    def over_bytes(self) -> float:
+        return float(self.device_bytes[self.fullest_device] - self.usable_bytes[self.fullest_device])
 
     def overflow_text(self) -> str:
         device, own = self.fullest_device, np.unique(self._outcome.seats.devices)
-        over = gib_text(self.device_bytes[device] - self._cluster.memory_bytes[device])
-        text, others = f"{self._cluster.device_name(device)} is {over} over", int((self.fill[own] > 1).sum()) - 1
+        text = f"{self._cluster.device_name(device)} is {gib_text(self.over_bytes)} over"
+        if self.usable_bytes[device] < self._cluster.memory_bytes[device]:
+            text += f" the {gib_text(self.usable_bytes[device])} that the engine may use"
+        others = int((self.fill[own] > 1).sum()) - 1
         return f"{text}, and {others:,} more {'overflows' if others == 1 else 'overflow'}." if others else f"{text}."
 
     def of_device(self, device: int) -> dict[str, float]:
         """Bytes by part."""
         parts = np.zeros(len(Memory._fields))
-        for outcome in self._evaluation.outcomes:
-            if outcome.program and (is_here := outcome.seats.devices == device).any():
-                parts += outcome.program.memory_bytes[:, outcome.program.shards.mesh.stage_of[is_here]].sum(axis=1)
+        for program, _, devices, _ in self._evaluation.pools:
+            parts += program.memory_bytes[:, program.shards.mesh.stage_of[devices == device]].sum(axis=1)
         return dict(zip(Memory._fields, parts.tolist(), strict=True))
 
     def details(self, device: int) -> dict[str, Any]:
         """Of this job's shards on a device, and of each of its stages."""
-        program = self._outcome.program
-        assert program
-        stages = program.shards.mesh.stage_of[self._outcome.seats.devices == device]
+        held = [(pool.program, pool.program.shards.mesh.stage_of[pool.devices == device]) for pool in self._pools]
         return {
-            "runtime_bytes": round(len(stages) * program.runtime_bytes),
-            "host_bytes": round(program.host_bytes[stages].sum()),
-            "by_stage_bytes": [round(size) for size in program.memory_bytes.sum(axis=0).tolist()],
+            "usable_bytes": round(self.usable_bytes[device]),
+            "runtime_bytes": round(sum(len(stages) * program.runtime_bytes for program, stages in held)),
+            "host_bytes": round(sum(program.host_bytes[stages].sum() for program, stages in held)),
+            "by_stage_bytes": [
+                round(size) for program, _ in held for size in program.memory_bytes.sum(axis=0).tolist()
+            ],
         }
 
     @cached_property
@@ -83,10 +110,8 @@ class MemoryUse:
         if not (self._outcome.program and self._outcome.program.shards.layout.offload and self.fullest_share):
             return None
         used_bytes = np.zeros(wiring.units)
-        for outcome in self._evaluation.outcomes:
-            if outcome.program and len(devices := outcome.seats.devices):
-                rank_bytes = outcome.program.host_bytes[outcome.program.shards.mesh.stage_of]
-                used_bytes += np.bincount(unit_of[devices], rank_bytes, wiring.units)
+        for program, _, devices, _ in self._evaluation.pools:
+            used_bytes += np.bincount(unit_of[devices], program.host_bytes[program.shards.mesh.stage_of], wiring.units)
         capacities = np.array([host_capacity_bytes(unit) for unit in wiring.kinds])[wiring.kind_of_unit]
         own = np.unique(unit_of[self._outcome.seats.devices])
         unit = int(own[np.lexsort((used_bytes[own], used_bytes[own] - capacities[own]))[-1]])
@@ -96,15 +121,12 @@ class MemoryUse:
         """On every device."""
         return self._evaluation.part_bytes(Memory._fields.index(part))
 
-    def own_cache_bytes(self) -> Floats:
-        """This job's KV cache on every device."""
-        rank_bytes = self._outcome.rank_bytes(Memory._fields.index("kv_cache_bytes"))
-        return np.bincount(self._outcome.seats.devices, rank_bytes, self._cluster.devices)
-
-    def batch_limits(self, batch: int) -> Floats:
-        """The requests that each device has room for; no limit where it holds none of this job's cache."""
-        cache_bytes, limits = self.own_cache_bytes(), np.full(self._cluster.devices, np.inf)
-        used = cache_bytes > 0
-        room_bytes = self._cluster.memory_bytes - self.device_bytes + cache_bytes
-        limits[used] = np.asarray(requests_that_fit(room_bytes[used], cache_bytes[used] / batch))
-        return limits
+    @cached_property
+    def cache_room(self) -> tuple[int, float, float]:
+        """The decoding device with room for the fewest requests, its room for them, and what each takes."""
+        program, _, devices, _ = self._pools[0]
+        each_bytes = np.bincount(devices, program.cache_line[1][program.shards.mesh.stage_of], self._cluster.devices)
+        room_bytes = self.usable_bytes - self.device_bytes + max(program.layout.batch, 1) * each_bytes
+        used = np.flatnonzero(each_bytes)
+        device = int(used[(room_bytes[used] / each_bytes[used]).argmin()])
+        return device, float(room_bytes[device]), float(each_bytes[device])

@@ -6,30 +6,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Flags, Floats, read_only
+from ..core.arrays import Flags, Floats, Ints, read_only
 from ..network.link_loads import LinkLoads
 from ..scenario.records import Scenario
 from ..scenario.seating import Seats
 from .program import Program
+from .run import Run
 from .timing import Timing
+
+
+class PoolOutcome(NamedTuple):
+    program: Program
+    first_rank: int
+    devices: Ints  # of its own ranks
+    timing: Timing | None
+
+    def rank_bytes(self, part: int | None = None) -> Floats:
+        """The memory of each rank: one part of it, or all."""
+        if part is None:
+            return self.program.bytes_of_rank
+        return self.program.memory_bytes[part, self.program.shards.mesh.stage_of]
 
 
 class Outcome(NamedTuple):
     seats: Seats
-    program: Program | None
+    programs: tuple[Program, ...]  # one for each pool
     problems: tuple[str, ...]  # why it cannot run
     is_stranded: Flags = read_only(np.zeros(0, dtype=bool))  # by rank
     losses: tuple[str, ...] = ()  # why some of its replicas cannot
-    timing: Timing | None = None
-    alone: Timing | None = None  # were it the only job
+    run: Run | None = None
+    alone: Run | None = None  # were it the only job
 
-    def rank_bytes(self, part: int | None = None) -> Floats:
-        """The memory of each rank that has a GPU: one part of it, or all."""
-        if self.program is None or not len(self.seats.devices):
-            return np.zeros(0)
-        if part is None:
-            return self.program.bytes_of_rank
-        return self.program.memory_bytes[part, self.program.shards.mesh.stage_of]
+    @property
+    def timing(self) -> Timing | None:
+        return self.run and self.run.timing
+
+    @property
+    def program(self) -> Program | None:
+        return self.run.timing.program if self.run else next(iter(self.programs), None)
+
+    @property
+    def pools(self) -> list[PoolOutcome]:
+        """None, unless the ranks have GPUs."""
+        found, first = [], 0
+        for number, program in enumerate(self.programs if len(self.seats.devices) else ()):
+            timing, end = self.run and self.run.timings[number], first + program.layout.ranks
+            found.append(
+                PoolOutcome(timing.program if timing else program, first, self.seats.devices[first:end], timing)
+            )
+            first = end
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +65,13 @@ class Evaluation:
 
     @cached_property
     def link_loads(self) -> LinkLoads:
-        loads = {job: outcome.timing.load for job, outcome in enumerate(self.outcomes) if outcome.timing}
+        loads = {job: outcome.run.load for job, outcome in enumerate(self.outcomes) if outcome.run}
         return LinkLoads(self.scenario.cluster, loads)
+
+    @cached_property
+    def pools(self) -> list[PoolOutcome]:
+        """Of all the jobs."""
+        return [pool for outcome in self.outcomes for pool in outcome.pools]
 
     @cached_property
     def device_bytes(self) -> Floats:
@@ -49,6 +80,6 @@ class Evaluation:
     def part_bytes(self, part: int | None) -> Floats:
         """Of all the jobs, on every device."""
         total = np.zeros(self.scenario.cluster.devices)
-        for outcome in self.outcomes:
-            total += np.bincount(outcome.seats.devices, outcome.rank_bytes(part), len(total))
+        for pool in self.pools:
+            total += np.bincount(pool.devices, pool.rank_bytes(part), len(total))
         return total

@@ -1,26 +1,30 @@
 """A job compiled: all that it costs wherever its shards stand. It is worked out once, and every drag reuses it."""
 
+import math
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints, read_only
 from ..core.caching import Memo, cached_on_owner
 from ..core.terms import Num
-from ..core.units import GIB
 from ..cost.compute import Work, stage_work, training_passes_s
 from ..cost.exchange import Exchange
-from ..cost.inputs import Inputs, inputs_on, nccl_for, serving_microbatches, stack_of
-from ..cost.memory import runtime_bytes, serving_memory, training_memory
+from ..cost.inputs import Inputs, inputs_on, serving_microbatches
+from ..cost.kv_cache import cache_bytes, engine_runtime_bytes, request_bytes, serving_memory, usable_bytes
+from ..cost.memory import Memory, runtime_bytes, training_memory
 from ..cost.offload import host_bytes
 from ..cost.optimizer import optimizer_s
 from ..cost.precision import formats_for
 from ..cost.site import exchanges_of
 from ..hardware.constants import Constants, StackChanges
-from ..network.algorithms import bus_factor
+from ..network.algorithms import bus_factor, nccl_on
 from ..network.cluster import Cluster
 from ..network.flows import Pattern
+from ..scenario.tables import JobEntry
+from ..workload.job import Role
 from ..workload.mesh import Groups
 from ..workload.operations import Phase
 from ..workload.rules import job_problems
@@ -30,6 +34,12 @@ from ..workload.shards import Shards
 from ..workload.stages import with_prediction_layers
 from .simulation import Order, Pipeline, microbatches_to_play, order_of
 
+_SERVING_PHASES: dict[Role, tuple[Phase, ...]] = {
+    "whole": ("decode", "prefill"),
+    "decode": ("decode",),
+    "prefill": ("full_prefill", "prefill"),
+}
+_MAX_BATCHES_KEPT = 32
 _MIN_PASS_S = 1e-12  # a stage with no layer has no time, but still passes micro-batches on
 
 
@@ -48,42 +58,51 @@ class Transfer(NamedTuple):
 
 
 class Program:
-    """Tables are [GPU kind, stage] unless they say otherwise."""
+    """One pool's. Tables are [GPU kind, stage] unless they say otherwise."""
 
     def __init__(
         self, cluster: Cluster, shards: Shards, changes: StackChanges, constants: Constants, orders: Memo[Order]
     ) -> None:
         self.shards = shards
+        self.layout = layout = shards.layout  # with the batch that a load gives, once that is known
         self.is_serving = shards.job.is_serving
-        self.phase: Phase = "decode" if self.is_serving else "training"  # of a step
-        self._gpus = cluster.gpu_kinds
-        self._constants = constants
+        self.phases: tuple[Phase, ...] = _SERVING_PHASES[layout.role] if self.is_serving else ("training",)
+        if layout.has_load and layout.role == "whole":
+            self.phases += ("full_prefill",)
+        self.phase: Phase = self.phases[0]  # of a step
+        self._arguments = cluster, shards, changes, constants, orders
         self._orders = orders
-        self.stack = stack_of(shards.job, changes, constants)
-        self.formats = [formats_for(gpu, shards.model, shards.job) for gpu in self._gpus]
-        self.nccl = nccl_for(cluster, shards.model, shards.job, constants)
-        self.problems = list(job_problems(shards.model, shards.job, shards.layout))
-        if shards.layout.offload and not all(unit.counts["cpu"] for unit in cluster.wiring.kinds):
+        self._of_batch = Memo[Program](_MAX_BATCHES_KEPT)
+        self.curves = Memo[Any](_MAX_BATCHES_KEPT)  # for `batch_curve.py`; they hold at every batch
+        self.formats = [formats_for(gpu, shards.model, shards.job, constants) for gpu in cluster.gpu_kinds]
+        self.nccl = nccl_on(cluster, constants, self.is_serving)
+        self.problems = list(job_problems(shards.model, shards.job, layout))
+        if layout.offload and not all(unit.counts["cpu"] for unit in cluster.wiring.kinds):
             self.problems.append("Nothing can be offloaded: the machine has no CPU.")
+
+    def at_batch(self, batch: float) -> "Program":
+        def compiled() -> Program:
+            other = Program(*self._arguments)
+            other.layout, other._of_batch, other.curves = replace(self.layout, batch=batch), self._of_batch, self.curves
+            return other
+
+        return self._of_batch.get(batch, compiled)
 
     @cached_property
     def inputs(self) -> list[Inputs]:
         """For each kind of GPU."""
-        model, job, layout, stages = (
-            self.shards.model,
-            self.shards.job,
-            self.shards.layout,
-            self.shards.partition.stages,
-        )
-        return [inputs_on(gpu, model, job, layout, stages, self.stack, self._constants) for gpu in self._gpus]
+        cluster, shards, changes, constants, _ = self._arguments
+        entry, stages = JobEntry(model=shards.model, job=shards.job, stack=changes), shards.partition.stages
+        return [inputs_on(cluster, kind, entry, self.layout, stages, constants) for kind in range(len(self.formats))]
 
     @property
     def microbatches(self) -> int:
-        layout = self.shards.layout
-        return int(float(serving_microbatches(layout, layout.batch))) if self.is_serving else layout.num_microbatches
+        if self.phase == "decode":
+            return math.ceil(serving_microbatches(self.layout, self.layout.batch))
+        return 1 if self.is_serving else self.layout.num_microbatches
 
     def _by_stage(self, value: Num) -> Floats:
-        return read_only(np.zeros(self.shards.layout.pp) + np.asarray(value))
+        return read_only(np.zeros(self.layout.pp) + np.asarray(value))
 
     @cached_property
     def memory_bytes(self) -> Floats:
@@ -100,18 +119,35 @@ class Program:
     @property
     def runtime_bytes(self) -> float:
         """Of each rank's reserve, the part that PyTorch's allocator never sees."""
-        inputs = self.inputs[0]
-        return inputs.serving.runtime_gib * GIB if self.is_serving else float(runtime_bytes(inputs))
+        return float((engine_runtime_bytes if self.is_serving else runtime_bytes)(self.inputs[0]))
+
+    def usable_bytes(self, stages: Ints, capacity_bytes: Floats) -> Floats:
+        """How much of their GPUs shards of these stages may fill."""
+        if not self.is_serving:
+            return capacity_bytes
+        return np.asarray(usable_bytes(self.inputs[0], Memory(*self.memory_bytes[:, stages]), capacity_bytes))
+
+    @cached_property
+    def cache_line(self) -> tuple[Floats, Floats]:
+        """[stage]: a serving shard's memory with no request, and what each one adds."""
+        inputs = self.inputs[0]._replace(job=replace(self.layout, batch=1))
+        each_bytes = self._by_stage(request_bytes(inputs))
+        return self._by_stage(sum(serving_memory(inputs))) - each_bytes, each_bytes
+
+    @cached_property
+    def prompt_cache_bytes(self) -> Floats:
+        """[stage]: what a rank holds of a request that has just been prefilled."""
+        return self._by_stage(cache_bytes(self.inputs[0], self.layout.input_len))
 
     @cached_property
     def bytes_of_rank(self) -> Floats:
         return read_only(self.memory_bytes.sum(axis=0)[self.shards.mesh.stage_of])
 
-    @cached_on_owner(max_size=2)
+    @cached_on_owner(max_size=3)
     def _work(self, phase: Phase) -> list[Work]:
         return [stage_work(inputs, phase) for inputs in self.inputs]
 
-    @cached_on_owner(max_size=2)
+    @cached_on_owner(max_size=3)
     def compute_s(self, phase: Phase) -> Floats:
         return read_only(np.array([self._by_stage(work.total_s) for work in self._work(phase)]))
 
@@ -121,7 +157,7 @@ class Program:
         work = self._work(self.phase)[0]
         parts_s = np.array([self._by_stage(part_s) for part_s in (work.dense_s, work.attention_s, work.experts_s)])
         shares = parts_s / np.maximum(self._by_stage(work.total_s), _MIN_PASS_S)
-        return read_only(shares.repeat(self.shards.layout.dp, axis=1))
+        return read_only(shares.repeat(self.layout.dp, axis=1))
 
     @cached_property
     def update_s(self) -> Floats:
@@ -129,10 +165,9 @@ class Program:
 
     @cached_property
     def transfers(self) -> list[Transfer]:
-        repeats = {self.phase: self.microbatches, "step": 1, "prefill": 0}
-        phases: list[Phase] = [self.phase, "prefill"] if self.is_serving else [self.phase]
+        repeats = dict.fromkeys(self.phases, 0) | {self.phase: self.microbatches, "step": 1}
         found = []
-        for each in (each for phase in phases for each in exchanges_of(self.inputs[0], phase)):
+        for each in (each for phase in self.phases for each in exchanges_of(self.inputs[0], phase)):
             groups = self.shards.mesh.groups(each.groups)
             size_bytes, counts = self._by_stage(each.size_bytes)[groups.stage], self._by_stage(each.count)[groups.stage]
             found.append(Transfer(each, groups, read_only(size_bytes), read_only(counts), repeats[each.when]))
@@ -166,6 +201,10 @@ class Program:
             return np.arange(mesh.dp)
         return (self.lockstep % mesh.dp).reshape(mesh.pp, mesh.dp).min(axis=0)
 
+    @cached_property
+    def team_size(self) -> int:
+        return int(np.bincount(self.team_of_replica).max())
+
     def _shares_of_stage(self, of_chunk: Floats) -> Floats:
         """Each chunk's share of the sum over its stage."""
         partition = self.shards.partition
@@ -174,7 +213,7 @@ class Program:
     @cached_property
     def _pass_shares(self) -> Floats:
         """[kind of pass, chunk]. A stage's traffic lengthens all its passes in proportion."""
-        chunks = with_prediction_layers(self.shards.model, self.shards.partition.chunks, self.shards.layout.mtp_layers)
+        chunks = with_prediction_layers(self.shards.model, self.shards.partition.chunks, self.layout.mtp_layers)
         passes_s = np.zeros((len(Pass), len(self.shards.partition.chunk_sizes)))
         if self.is_serving:
             passes_s[Pass.FORWARD] = 1
@@ -187,7 +226,7 @@ class Program:
 
     def pipeline_of(self, played: int) -> Pipeline:
         """With so many of the micro-batches played out."""
-        layout = self.shards.layout
+        layout = self.layout
         schedule = SCHEDULES["gpipe"] if self.is_serving else self.shards.schedule
         key = schedule, layout.pp, layout.vpp, played, self.is_serving
         order = self._orders.get(key, order_of, *key)
@@ -195,13 +234,13 @@ class Program:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        layout = self.shards.layout
+        layout = self.layout
         return self.pipeline_of(microbatches_to_play(self.microbatches, layout.pp, layout.pp * layout.vpp))
 
     @cached_property
     def in_flight(self) -> Floats:
         """For each stage, the most micro-batches whose activations it holds at once."""
-        layout, partition = self.shards.layout, self.shards.partition
+        layout, partition = self.layout, self.shards.partition
         estimate = self._by_stage(self.shards.schedule.estimated_in_flight(layout, partition.stages.index))
         if self.problems:  # there may be no schedule to play
             return estimate

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Flags, Floats, Ints
 from ..core.units import TERA
+from ..cost.kv_cache import requests_that_fit
 from ..network.cluster import Cluster
 from ..network.link_loads import LinkLoads
 from ..scenario.records import Scenario
@@ -17,15 +18,18 @@ from .accuracy import ErrorBand, error_band
 from .bandwidth import Bandwidth, bandwidth_by_cause
 from .bottleneck import Bottleneck, find_bottleneck
 from .cautions import format_warnings, loss_sentence, warnings_of
+from .deployment import Deployment
 from .memory_use import MemoryUse
 from .neighbours import NeighbourCost, neighbour_cost
-from .outcome import Evaluation, Outcome
+from .outcome import Evaluation, Outcome, PoolOutcome
 from .program import Program
+from .run import Run
 from .timing import Timing
 
 _PLAIN_KEYS = (
     *("name", "gpus", "runnable", "fits", "step_time_s", "tokens_per_s", "mfu", "time_s", "memory", "bandwidth"),
-    *("ttft_s", "tpot_s", "max_batch", "neighbours", "problems", "warnings"),
+    *("ttft_s", "ttft_p50_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "batch", "max_batch", "overloaded", "limited_by"),
+    *("neighbours", "problems", "warnings"),
 )
 
 
@@ -87,18 +91,49 @@ class Report:
     def time_s(self) -> dict[str, float] | None:
         return dict(self.timing.time_s) if self.timing else None
 
+    def _served(self, figure: str) -> float | None:
+        return self.deployment and getattr(self.deployment.service, figure)
+
     @property
     def ttft_s(self) -> float | None:
-        return float(self.timing.latency.ttft_s) if self.timing and self.timing.latency else None
+        """The mean over requests, queueing included where there is a load."""
+        return self._served("ttft_s")
+
+    @property
+    def ttft_p50_s(self) -> float | None:
+        return self._served("ttft_p50_s")
+
+    @property
+    def ttft_p99_s(self) -> float | None:
+        return self._served("ttft_p99_s")
 
     @property
     def tpot_s(self) -> float | None:
-        return float(self.timing.latency.tpot_s) if self.timing and self.timing.latency else None
+        return self._served("tpot_s")
+
+    @property
+    def tpot_p99_s(self) -> float | None:
+        return self._served("tpot_p99_s")
+
+    @property
+    def batch(self) -> float | None:
+        """The requests that each group decodes at once, on average."""
+        return self._served("batch")
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether requests arrive faster than they can be served."""
+        return (self._served("utilisation") or 0) > 1
+
+    @property
+    def limited_by(self) -> str | None:
+        """With two pools, which of them could serve fewer requests; or "kv", for the links between them."""
+        return self.deployment and self.deployment.limited_by
 
     @property
     def tokens_per_s(self) -> float | None:
         """Trained on, or generated, by the whole job."""
-        return self.timing.tokens_per_s if self.timing else None
+        return self.run and self.run.tokens_per_s
 
     @cached_property
     def mfu(self) -> float | None:
@@ -109,7 +144,7 @@ class Report:
         """The most requests whose KV cache fits on every GPU of a replica."""
         if not (self.shards and self.shards.job.is_serving and len(self.placement)):
             return None
-        return int(self.memory_use.batch_limits(self.shards.layout.batch).min())
+        return int(float(requests_that_fit(*self.memory_use.cache_room[1:])))
 
     @property
     def memory(self) -> dict[str, Any] | None:
@@ -129,7 +164,7 @@ class Report:
 
     @cached_property
     def _bandwidth(self) -> dict[str, Bandwidth]:
-        return bandwidth_by_cause(self.timing) if self.timing else {}
+        return bandwidth_by_cause(self.run) if self.run else {}
 
     @property
     def neighbours(self) -> dict[str, Any] | None:
@@ -142,9 +177,9 @@ class Report:
 
     @cached_property
     def bottleneck(self) -> Bottleneck:
-        if self.timing is None:
+        if self.run is None:
             return Bottleneck("problem", "", self.problems[0])
-        return find_bottleneck(self.timing, self._neighbour_cost)
+        return find_bottleneck(self.run, self._neighbour_cost)
 
     @cached_property
     def error_band(self) -> ErrorBand | None:
@@ -190,7 +225,7 @@ class Report:
     @property
     def loss_text(self) -> str:
         """Why some replicas are down while the others run; empty if none is."""
-        return loss_sentence(self._outcome.losses, self.timing) if self.timing and self._outcome.losses else ""
+        return loss_sentence(self._outcome.losses, self.run) if self.run and self._outcome.losses else ""
 
     @property
     def program(self) -> Program | None:
@@ -199,6 +234,21 @@ class Report:
     @property
     def timing(self) -> Timing | None:
         return self._outcome.timing
+
+    @property
+    def run(self) -> Run | None:
+        return self._outcome.run
+
+    @property
+    def deployment(self) -> Deployment | None:
+        return self.run if isinstance(self.run, Deployment) else None
+
+    @property
+    def pools(self) -> list[PoolOutcome]:
+        return self._outcome.pools
+
+    def pool_of(self, rank: int) -> PoolOutcome:
+        return [pool for pool in self.pools if pool.first_rank <= rank][-1]
 
     @cached_property
     def memory_use(self) -> MemoryUse:
@@ -222,7 +272,7 @@ class Report:
 
     def gpu_busy_share(self) -> Floats:
         """The share of the time for which each device computes, for any job."""
-        shares = [outcome.timing.gpu_busy_share() for outcome in self.evaluation.outcomes if outcome.timing]
+        shares = [outcome.run.gpu_busy_share() for outcome in self.evaluation.outcomes if outcome.run]
         return np.minimum(np.sum([np.zeros(self.cluster.devices), *shares], axis=0), 1)
 
     @property
@@ -231,7 +281,7 @@ class Report:
         assert self.shards
         model, layout = self.shards.model, self.shards.layout
         if self.shards.job.is_serving:
-            return serving_flops_per_token(model, layout.input_len, layout.output_len)
+            return serving_flops_per_token(model, layout.input_len, layout.output_len, layout.cached_len)
         return training_flops_per_token(model, layout.seq_len, layout.is_frozen)
 
     @property

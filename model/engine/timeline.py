@@ -49,7 +49,7 @@ def _microbatches_to_show(microbatches: int, stages: int, vpp: int, max_passes_a
 
 
 def timeline_of(timing: Timing, max_passes_a_stage: int = MAX_PASSES_A_STAGE) -> Timeline:
-    program, layout, replica = timing.program, timing.program.shards.layout, timing.replica
+    program, layout, replica = timing.program, timing.program.layout, timing.replica
     shown = _microbatches_to_show(program.microbatches, layout.pp, layout.vpp, max_passes_a_stage)
     pipeline = timing.pipeline_of(replica, program.pipeline_of(shown))
     starts_s, ends_s = pipeline.pass_times_s(timing.stage_s[program.phase][:, [replica]])

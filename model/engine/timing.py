@@ -11,9 +11,9 @@ from ..core.arrays import Flags, Floats, Ints
 from ..core.terms import Num
 from ..cost.compute import Work
 from ..cost.exchange import When
-from ..cost.serving import Latency, decode_step, latency
+from ..cost.serving import decode_step, full_prefill
 from ..cost.site import CAUSES, Times, by_cause
-from ..cost.training import trained_tokens_per_s, training_step
+from ..cost.training import training_step
 from ..network.link_loads import Load
 from ..workload.operations import Phase
 from .link_waits import link_wait
@@ -55,7 +55,6 @@ class Timing:
         self.stage_s: dict[Phase, Floats] = {}  # [stage, replica], for one micro-batch
         self._lane_times: dict[Phase, dict[str, Floats]] = {}
         self.link_wait: tuple[str, Floats] | None = None
-        self.latency: Latency | None = None
         self.steps_of_replica: Floats | None = None  # in serving, while the slowest takes one
         if program.is_serving:
             self._serve()
@@ -66,21 +65,20 @@ class Timing:
     def _train(self) -> None:
         times = training_step(self)
         self.time_s = {cause: float(times.get(cause, 0.0)) for cause in CAUSES}
-        step_s = sum(self.time_s.values())
-        self.tokens_per_s = float(trained_tokens_per_s(self.inputs.job, step_s))
 
     def _serve(self) -> None:
-        """The times are those of the slowest replica, and the throughput that of them all."""
-        times = {cause: np.asarray(time_s) for cause, time_s in decode_step(self).items()}
-        steps_s = np.sum(list(times.values()), axis=0)
-        each = Latency(*map(np.asarray, latency(self, steps_s)))
-        slowest = int(steps_s.argmax())
+        """The times are those of the slowest replica."""
+        step = decode_step(self) if self.program.phase == "decode" else full_prefill(self)
+        times = {cause: np.asarray(time_s) for cause, time_s in step.items()}
+        self.steps_s: Floats = np.sum(list(times.values()), axis=0)  # of each replica that runs
+        slowest = int(self.steps_s.argmax())
         self.replica = int(self._live[slowest])
         self.time_s = {cause: float(times[cause][slowest]) if cause in times else 0.0 for cause in CAUSES}
-        self.steps_of_replica = self._steps_in(steps_s)
-        self.replica_latency = each
-        self.latency = Latency(*(float(np.max(np.asarray(values))) for values in each))
-        self.tokens_per_s = float(np.sum(np.asarray(each.replica_tokens_per_s)))
+        self.steps_of_replica = self._steps_in(self.steps_s)
+
+    def slowed(self, link_shares: Floats, gpu_shares: Floats) -> "Timing":
+        """With only these shares of the channels and devices."""
+        return Timing(self.traffic.slowed(link_shares), self.placement, self.is_live, self.gpu_speed * gpu_shares)
 
     def _steps_in(self, steps_s: Floats) -> Floats:
         """How many steps each replica takes while the slowest takes one."""

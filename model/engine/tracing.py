@@ -10,7 +10,6 @@ from ..cost.exchange import When
 from ..cost.inputs import Inputs
 from ..cost.optimizer import optimizer_s
 from ..cost.site import Times, by_cause, exchanges_of
-from ..network.algorithms import collective_time_s
 from ..network.channels import describe_limit
 from ..network.contention import GroupTopology
 from ..workload.operations import Phase
@@ -35,6 +34,7 @@ def traced_inputs(program: Program, stage: int, gpu_kind: int = 0) -> Inputs:
         stack=traced(inputs.stack),
         kernels=traced(inputs.kernels),
         serving=traced(inputs.serving),
+        engine=traced(inputs.engine),
     )
 
 
@@ -64,7 +64,7 @@ class TracedSite:
         work = stage_work(self._on_rank(mesh.ranks_of_stage_replica[0, column]), phase)
         actual = (np.asarray(part_s) + np.zeros(mesh.pp * mesh.dp) for part_s in self._timing.work(phase))
         total_s, *parts_s = (_slowed(part_s, each[column]) for part_s, each in zip(work, actual, strict=True))
-        whose = {"training": "The", "prefill": "The prefill's", "decode": "The decode step's"}[phase]
+        whose = {"training": "The", "decode": "The decode step's"}.get(phase, "The prefill's")
         note = f"{whose} figures are those of stage {stage + 1} of {mesh.pp}, the slowest." if mesh.pp > 1 else ""
         return Work(let("compute on the slowest stage", total_s, "s", note), *parts_s)
 
@@ -91,7 +91,7 @@ class TracedSite:
             network_hop_s=given("network hop", nccl.network_hop_s, "s"),
         )
         topology = self._topology(each.groups, group)
-        time_s = each.count * collective_time_s(name, each.operation, each.size_bytes, each.ranks, topology, nccl)
+        time_s = each.count * each.time_s(each.size_bytes, topology, nccl)
         if np.isclose(plain(time_s), actual_s, rtol=1e-9, atol=0):
             return time_s
         note = "The way round a failure is never taken to be faster than the way that it replaces."

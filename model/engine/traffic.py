@@ -11,15 +11,20 @@ from ..core.arrays import Floats, Ints, read_only
 from ..core.caching import Memo
 from ..core.terms import Num
 from ..cost.exchange import CAUSE_OF_GROUPS, Exchange
-from ..network.algorithms import collective_time_s, hop_bytes
+from ..network.algorithms import hop_bytes
 from ..network.cluster import Cluster
 from ..network.contention import Contention, GroupTopology, Patch, Turn
 from ..network.flows import Flows, in_turns, route
 from ..network.relays import Relays
-from .program import Program
+from .program import Program, Transfer
 
 _MAX_TIMED_IN_TURN = 96  # more groups than this are timed together, in arrays
 _MAX_KNOWN_TIMES = 4096
+
+
+def _transfers_by_kind(program: Program) -> list[list[tuple[int, Transfer]]]:
+    transfers = list(enumerate(program.transfers))
+    return [[(i, each) for i, each in transfers if each.exchange.groups == kind] for kind in program.volumes]
 
 
 class Traffic:
@@ -32,10 +37,7 @@ class Traffic:
         self.s_per_byte = cluster.s_per_byte
         self.relays = Relays(cluster, placement)
         self._kinds = tuple(program.volumes)
-        self._transfers_of_turn = [
-            [(i, each) for i, each in enumerate(program.transfers) if each.exchange.groups == kind]
-            for kind in self._kinds
-        ]
+        self._transfers_of_turn = _transfers_by_kind(program)
         self._known_s = Memo[float](_MAX_KNOWN_TIMES)
         self._contention: Contention | Patch | None = None
         self._own_s: list[Floats] = []
@@ -65,7 +67,7 @@ class Traffic:
         ]
 
     def _one_s(self, each: Exchange, size_bytes: Num, topology: GroupTopology) -> Any:
-        return collective_time_s(each.name, each.operation, size_bytes, each.ranks, topology, self.program.nccl)
+        return each.time_s(size_bytes, topology, self.program.nccl)
 
     def _whole(self) -> Contention | None:
         """A patch is applied only when this is asked for, which a step time does not do."""
@@ -151,6 +153,16 @@ class Traffic:
         after.before_failures = self.before_failures and self.before_failures.slowed(link_shares)
         return after
 
+    def at_batch(self, batch: float) -> "Traffic":
+        """On the same routes."""
+        whole, after = self._whole(), copy(self)
+        after.program = self.program.at_batch(batch)
+        after._transfers_of_turn, after._known_s = _transfers_by_kind(after.program), Memo(_MAX_KNOWN_TIMES)
+        if whole:
+            after._time_all(whole.flows)
+        after.before_failures = self.before_failures and self.before_failures.at_batch(batch)
+        return after
+
     def cut_ranks(self) -> list[int]:
         """A rank of each group that has no route."""
         if not self._cut_groups:
@@ -165,9 +177,8 @@ class Traffic:
             sent_bytes = np.zeros((2, len(turn.volume_bytes)))
             for each in (each for _, each in transfers if each.repeats):
                 operation, ranks = each.exchange.operation, each.exchange.ranks
-                sent_bytes += (
-                    hop_bytes(operation, each.size_bytes, ranks, turn.topology, self.program.nccl) * each.step_counts
-                )
+                nccl = each.exchange.sent_by(self.program.nccl)
+                sent_bytes += hop_bytes(operation, each.size_bytes, ranks, turn.topology, nccl) * each.step_counts
             if steps_of_replica is not None:
                 sent_bytes *= steps_of_replica[mesh.replica_of[mesh.groups(kind).members[:, 0]]]
             cause, channel_bytes = CAUSE_OF_GROUPS[kind], turn.flows.channel_bytes(sent_bytes, is_nvlink)

@@ -20,13 +20,14 @@ _COLLECTIVE_COLUMNS = ("op", "bytes", "algorithm", "time_us")
 COLUMNS: dict[str, Any] = (
     JOB_KEYS
     | dict.fromkeys((*_LABELS, "system", "model", "op", "algorithm", "memory_kind", "verdict"), kinds.StrType())
-    | dict.fromkeys(("gpu", "fabric", "memory_rank"), kinds.StrType())
+    | dict.fromkeys(("gpu", "fabric", "memory_rank", "quantized_layers"), kinds.StrType())
     | dict.fromkeys(("gpus", "gpus_per_unit", "bytes", "nics", "nic_gbps"), kinds.IntType())
-    | dict.fromkeys((*FIGURES, "device_memory_gb"), kinds.FloatType())
+    | dict.fromkeys((*FIGURES, "device_memory_gb", "weight_bits"), kinds.FloatType())
     | {"reported_only": kinds.BoolType()}
 )
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _TYPO_LIKENESS = 0.8
+_SIGNS_OF_CONTINUOUS_BATCHING = {"tpot_ms", "concurrency", "request_rate", "requests"}
 
 Row = dict[str, Any]
 Notes = dict[str, list[int]]  # each with the lines that it is about
@@ -145,7 +146,9 @@ def _check_collective(row: Row) -> list[str]:
 def _check_job(row: Row) -> list[str]:
     _require(row, ("system", "gpus", "model"), "A run")
     kind = row.get("kind", "").lower()
-    of_serving = [column for column in (*SERVING_ONLY, "ttft_ms", "tpot_ms") if column in row]
+    of_serving = [
+        column for column in (*SERVING_ONLY, "ttft_ms", "ttft_p50_ms", "ttft_p99_ms", "tpot_ms") if column in row
+    ]
     if kind == "training" and of_serving:
         raise ShardscopeError(f"kind is training, but {of_serving[0]} is for serving.")
     remarks = []
@@ -162,7 +165,7 @@ def _check_job(row: Row) -> list[str]:
 def _with_defaults(row: Row) -> Row:
     defaults = {"memory_kind": "device"}
     if "input_len" in row:
-        defaults["batching"] = "continuous" if "tpot_ms" in row else "static"
+        defaults["batching"] = "continuous" if row.keys() & _SIGNS_OF_CONTINUOUS_BATCHING else "static"
     return defaults | row
 
 
@@ -170,7 +173,7 @@ def _assumptions(row: Row, run: Measurement) -> Iterator[str]:
     job = run.scenario.job
     if "peak_memory_gib" in row and "memory_kind" not in row:
         yield "peak_memory_gib is taken as all that the device holds; memory_kind can say allocated or reserved."
-    if "tokens_per_s" in row and job.is_serving and job.dp > 1:
+    if "tokens_per_s" in row and run._replace(figure="throughput").is_of_a_replica and job.dp > 1:
         yield "tokens_per_s is taken as that of one replica."
     if not run.collective and "gpus_per_unit" not in row and (spare := spare_gpus(run.scenario)):
         racks = math.ceil(job.ranks / (run.scenario.placement.gpus_per_unit or 1))

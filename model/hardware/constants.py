@@ -7,7 +7,7 @@ from msgspec import Meta, defstruct
 from msgspec.structs import fields
 
 from ..core.catalog import resource_table, with_base
-from ..core.records import Amount, Positive, Record, Share, read_record, write_record
+from ..core.records import Amount, Count, Positive, Record, Share, read_record, write_record
 
 Factor = Annotated[float, Meta(ge=0.1, le=100)]
 # What selective recomputation can repeat, by Megatron-Core's names.
@@ -25,6 +25,10 @@ class Architecture(Record, frozen=True):
     collective_latency_scale: Factor
     in_switch_efficiency: Share
     relays_in_rings: bool
+    serving_matmul_efficiency: Share
+    fp8_attention_speedup: Factor
+    serving_memory_efficiency: Share
+    serving_kernel_us: Amount
 
 
 class Stack(Record, frozen=True):
@@ -111,14 +115,41 @@ class Kernels(Record, frozen=True):
 
 
 class Serving(Record, frozen=True):
-    matmul_speedup: Factor
-    memory_efficiency: Share
     kernels_per_layer: Positive
     kernels_per_expert_layer: Positive
-    prefill_launch_ms: Amount
-    collective_latency_share: Positive
+    graphed_launch_ms: Amount
     decode_attention_efficiency: Share
+    expert_efficiency: Positive
+    routing_bytes: Positive
+    widening_slowdown: Factor
+    draft_ms: Amount
+    collective_latency_share: Positive
+    network_reduce_us: Amount
+    dispatch_us: Amount
+    network_dispatch_us: Amount
+    batch_overlap: Share
+    waiting_steps: Amount
+    handover_ms: Amount
+    drain: Amount
+
+
+class Engine(Record, frozen=True):
+    """The habits of a serving engine."""
+
+    name: str
+    memory_fraction: Share
+    fraction_of: Literal["total", "static", "free"]
     runtime_gib: Amount
+    peer_gib: Amount
+    sampler_bytes: Amount
+    quantizes_cache: bool
+    reserves_output: bool
+    max_step_tokens: Count
+    max_requests: Count
+    graphed_tokens: Amount
+    prefill_launch_ms: Amount
+    step_ms: Amount
+    sequence_us: Amount
 
 
 class Collectives(Record, frozen=True):
@@ -137,6 +168,12 @@ class Constants:
         self.collectives = read_record(Collectives, table["collectives"])
         self.architecture = cache(self._architecture)
         self.stack = cache(self._stack)
+        self.engine = cache(self._engine)
+
+    def _engine(self, name: str | None, is_on_small_gpus: bool) -> Engine:
+        habits = with_base(name or "unnamed", self.table["engines"].__getitem__)
+        on_small_gpus = habits.pop("small_gpus", {})
+        return read_record(Engine, habits | on_small_gpus if is_on_small_gpus else habits)
 
     def _architecture(self, name: str) -> Architecture:
         return read_record(Architecture, with_base(name, self.table["architectures"].__getitem__))

@@ -32,10 +32,13 @@ _NEVER_S = 1e30
 
 
 class Dispatch(NamedTuple):
-    """An all-to-all that sends a token once to each domain, whose NVLinks pass it on."""
+    """An all-to-all that knows its messages for tokens, and sends each once to a rank of its own domain."""
 
     choices: int  # of experts, for each token
     max_domains: int  # that the router lets a token reach; 0 for no limit
+    forwards: bool = True  # whether a token crosses the network once for each domain, or once for each choice
+    kernel_s: "Num | None" = None  # the fixed time of a kernel that writes to its peers directly, not through NCCL
+    network_s: Num = 0.0  # and what it takes more where they are in other domains
 
 
 class Nccl(NamedTuple):
@@ -47,6 +50,7 @@ class Nccl(NamedTuple):
     has_gpudirect: bool
     tuning: Collectives
     dispatch: Dispatch | None = None
+    network_reduce_s: Num = 0.0  # what an engine's all-reduce loses where its own kernels cannot reach
 
 
 class Cost(NamedTuple):
@@ -57,6 +61,7 @@ class Cost(NamedTuple):
     other_bytes: Num
     nvlink_efficiency: Num = 1.0
     other_efficiency: Num = 1.0
+    is_chunked: bool = True
 
 
 def pattern_of(operation: Operation) -> Pattern:
@@ -69,11 +74,15 @@ def nccl_on(cluster: Cluster, constants: Constants, is_serving: bool = False) ->
     """The oldest GPU in the cluster decides what NCCL can do."""
     kinds = [constants.architecture(gpu.architecture) for gpu in cluster.gpu_kinds]
     latency_scale = max(kind.collective_latency_scale for kind in kinds) * cluster.wiring.calibration.latency
-    if is_serving:  # inference engines bring their own kernels for small messages
-        latency_scale *= constants.serving.collective_latency_share
     in_switch_efficiency = min(kind.in_switch_efficiency for kind in kinds)
     has_gpudirect = cluster.wiring.kinds[0].has_gpudirect
-    return Nccl(latency_scale, cluster.fabric.hop_s, in_switch_efficiency, has_gpudirect, constants.collectives)
+    nccl = Nccl(latency_scale, cluster.fabric.hop_s, in_switch_efficiency, has_gpudirect, constants.collectives)
+    if not is_serving:
+        return nccl
+    return nccl._replace(  # inference engines bring their own kernels for small messages
+        latency_scale=latency_scale * constants.serving.collective_latency_share,
+        network_reduce_s=constants.serving.network_reduce_us * MICROSECOND,
+    )
 
 
 def bus_factor(operation: Operation, ranks: Num) -> Num:
@@ -92,6 +101,8 @@ def _share_between_domains(dispatch: Dispatch | None, ranks: Num, domains: Num) 
     """Of the copies that go to ranks, the share that must cross the network."""
     if dispatch is None:
         return 1.0
+    if not dispatch.forwards:
+        return where(domains > 1, dispatch.choices / places_reached(ranks, dispatch.choices), 1.0)
     reached = minimum(places_reached(domains, dispatch.choices), dispatch.max_domains or dispatch.choices)
     return where(domains > 1, minimum(reached / places_reached(ranks, dispatch.choices), 1), 1.0)
 
@@ -102,7 +113,11 @@ def _direct(operation: Operation, ranks: Num, topology: GroupTopology, nccl: Ncc
         return Cost(latency_s, 1.0, 1.0, tuning.send_efficiency)
     efficiencies = tuning.all_to_all_nvlink_efficiency, tuning.all_to_all_network_efficiency
     network_share = _share_between_domains(nccl.dispatch, ranks, topology.domains)
-    return Cost(latency_s, 1 / ranks, network_share / ranks, *efficiencies)
+    cost = Cost(latency_s, 1 / ranks, network_share / ranks, *efficiencies)
+    if nccl.dispatch and nccl.dispatch.kernel_s is not None:
+        latency_s = (nccl.dispatch.kernel_s + (topology.domains > 1) * nccl.dispatch.network_s) / nccl.latency_scale
+        return cost._replace(latency_s=latency_s, is_chunked=False)
+    return cost
 
 
 def _ring(operation: Operation, topology: GroupTopology, nccl: Nccl, hop_s: Num) -> Cost:
@@ -182,7 +197,7 @@ def cost_time_s(name: str, cost: Cost, size_bytes: Num, topology: GroupTopology,
     )
     transfer_s = let(f"{name} transfer", size_bytes * s_per_byte, "s", note)
     # A message goes in chunks; the best chunk size costs the geometric mean of latency and transfer on top of both.
-    return latency_s + transfer_s + nccl.tuning.pipelining * sqrt(latency_s * transfer_s)
+    return latency_s + transfer_s + cost.is_chunked * nccl.tuning.pipelining * sqrt(latency_s * transfer_s)
 
 
 def collective_time_s(
@@ -195,6 +210,8 @@ def collective_time_s(
     )
     for time_s in others_s:
         best_s = where(time_s < best_s, time_s, best_s)
+    if operation == "all_reduce":
+        best_s = best_s + (topology.domains > 1) * nccl.network_reduce_s
     return let(f"one {name}", best_s * (topology.devices > 1), "s")
 
 

@@ -167,6 +167,10 @@ def moved_to_spares(scenario: Scenario, min_bytes: float = 0) -> Scenario:
     return with_placement(scenario, placement)
 
 
+def off_failed_gpus(scenario: Scenario) -> Scenario:
+    return moved_to_spares(scenario) if scenario.faults.failed else scenario
+
+
 def blocks_moved_to_spares(scenario: Scenario, size: int) -> Scenario:
     """Moves what each aligned block of GPUs holds to an idle block, if one of its GPUs is out of action or slowed.
 

@@ -12,6 +12,7 @@ from ..core.errors import ShardscopeError, quoted
 from ..core.migrations import FORMAT, migrated
 from ..core.records import merged
 from ..network.cluster import Cluster, build_cluster
+from ..workload.job import Pool
 from ..workload.shards import Shards, cut_into_shards
 from .checks import check_rank, checked_entry, with_parts_spelt
 from .prices import repriced
@@ -54,7 +55,7 @@ class Scenario(ScenarioTables, frozen=True, dict=True):
         job_changes = changes.get("job")
         if isinstance(job_changes, Mapping):
             altered = {key for key in _MESH_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}
-            if altered:
+            if altered or _prefill_mesh(self.job.prefill, job_changes) != _prefill_mesh(self.job.prefill, {}):
                 before = merged(before, {"placement": {"moves": None, "pinned": None}})
             if "pp" in altered:
                 before = merged(before, {"job": {"layers_per_stage": None}})
@@ -116,6 +117,13 @@ class Scenario(ScenarioTables, frozen=True, dict=True):
     @property
     def seats(self) -> Seats:
         return self.seating[self.selected]
+
+
+def _prefill_mesh(pool: Pool | None, job_changes: Mapping[str, Any]) -> list[Any] | None:
+    changes = job_changes.get("prefill", {} if pool else None)
+    if not isinstance(changes, Mapping):
+        return None
+    return [changes.get(key, getattr(pool, key, 1)) for key in ("tp", "pp", "dp")]
 
 
 def _shards_of(cluster: Cluster, entry: JobEntry) -> Shards | None:

@@ -35,6 +35,7 @@ Finetune = Literal["full", "lora", "qlora"]
 LoraTarget = Literal["q", "k", "v", "o", "gate", "up", "down"]
 OptimizerName = Literal["adam", "adam-bf16", "adam-8bit", "muon"]
 Offloaded = Literal["weights", "optimizer", "activations"]
+Role = Literal["whole", "prefill", "decode"]  # of a pool: a job without two does the whole of its work in one
 AXES = ("tp", "cp", "ep", "dp", "pp")
 MEGATRON_ORDER = "-".join(AXES)
 
@@ -125,8 +126,13 @@ class Job(Record, frozen=True):
         return self.is_serving and bool(self.concurrency or self.request_rate or self.requests)
 
     @property
+    def prefill_pool(self) -> Pool | None:
+        return self.prefill if self.is_serving else None
+
+    @property
     def ranks(self) -> int:
-        return self.tp * self.pp * self.dp * (1 if self.is_serving else self.cp)
+        own = self.tp * self.pp * self.dp * (1 if self.is_serving else self.cp)
+        return own + (self.prefill_pool.ranks if self.prefill_pool else 0)
 
 
 class Placement(Record, frozen=True):
@@ -176,10 +182,18 @@ class ParallelConfig:
     flash_attention: bool = True
     schedule: ScheduleName = "1f1b"
     expert_imbalance: float = 1
-    batch: int = 1
+    role: Role = "whole"
+    batch: float = 1  # on each group. Under a load it is a mean, and below one where some groups are idle
     input_len: int = 1
     output_len: int = 1
     is_continuous: bool = True
+    has_load: bool = False
+    cached_len: int = 0
+    draft_tokens: int = 0
+    accepted_length: float = 1
+    redundant_experts: int = 0
+    overlaps_two_batches: bool = False
+    unrouted_share: float = 1  # of a token's weights, those that are not in routed experts
 
     @property
     def ranks(self) -> int:

@@ -6,7 +6,8 @@ from ..core.terms import Num, let
 from ..hardware.constants import Module
 from .job import LoraTarget
 
-Phase = Literal["training", "prefill", "decode"]
+# A prefill is that of a prompt on its own, or of a static batch. A full prefill fills the engine's budget of tokens.
+Phase = Literal["training", "prefill", "full_prefill", "decode"]
 Targets = tuple[tuple[LoraTarget, Num], ...]  # the projections that a matrix fuses, by LoRA's names, and their columns
 
 
@@ -18,6 +19,7 @@ class MicroBatch(NamedTuple):
     sequences: Num
     context: Num  # the tokens of a whole sequence; in a decode step, those in its cache
     element_bytes: Num = 2  # of an activation
+    cached: Num = 0  # of a prompt's tokens, those that a prefill finds in the prefix cache
     uses_dropout: bool = False
     input_bytes: Num = 2  # of an element that a matrix saves for its gradient, which may be quantized
     fuses_norms: bool = True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..core.units import plural
+from .defaults import default_redundant_experts
 from .frameworks import framework, has_a_short_round
 from .job import Job, ParallelConfig
 from .model_config import ModelConfig
@@ -24,6 +25,10 @@ def valid_tensor_degrees(model: ModelConfig) -> list[int]:
     return [tp for tp in divisors(model.heads) if not undivided_by(model, tp)]
 
 
+def of_the_prefill_pool(sentence: str) -> str:
+    return f"In the prefill pool: {sentence}"
+
+
 def mesh_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     """Those that leave the ranks without well-defined shards or groups."""
     per_stage = layout.tp * layout.cp * layout.dp
@@ -43,13 +48,21 @@ def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
     if layout.tp not in tensor_degrees:
         heads = undivided_by(model, layout.tp)
         yield f"{heads} do not divide by TP {layout.tp}; {_instead(layout.tp, tensor_degrees)}."
-    if model.experts % layout.ep:
+    if job.is_serving and (model.experts + layout.redundant_experts) % layout.ep:
+        least = default_redundant_experts(model.experts, layout.ep)
+        yield (
+            f"{model.experts} experts and {layout.redundant_experts} redundant ones do not divide by EP {layout.ep}; "
+            f"{least} or {least + layout.ep} redundant ones do."
+        )
+    elif model.experts % layout.ep and not job.is_serving:
         yield (
             f"{model.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(model.experts))}."
         )
     if layout.vpp > max(job.layers_per_stage, default=-(-model.layers // layout.pp)):
         yield f"{plural(model.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
     if job.is_serving:
+        if job.concurrency and job.request_rate:
+            yield "A load is either so many clients (concurrency) or so many requests a second (request_rate), not both."
         return
     step = layout.dp * layout.micro_batch
     if layout.global_batch % step:
@@ -95,15 +108,32 @@ def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
         yield f"{model.title} is published in {model.weights_precision}, but the job's precision is left at 16 bits."
     if job.sparsity and not job.is_serving:
         yield "2:4 sparsity applies to serving only."
-    if job.is_serving and job.cp > 1:
+    if job.framework and not (job.engine or job.training_framework):
+        yield f"{job.framework} is not a framework for {job.kind}, so it has no effect."
+    yield from (_serving_warnings if job.is_serving else _training_warnings)(model, job, layout)
+
+
+def _serving_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
+    if job.cp > 1:
         yield "Context parallelism applies to training only."
-    if not job.is_serving:
-        yield from _training_warnings(model, job, layout)
+    if job.has_load and job.batching == "static":
+        yield "Under a load the engine batches continuously, so static batching has no effect."
+    if job.cached_len > job.input_len:
+        yield f"cached_len is {job.cached_len:,}, but a prompt has only {job.input_len:,} tokens."
+    if job.accepted_length and job.accepted_length > layout.accepted_length:
+        drafts = plural(job.speculative_tokens, "draft token")
+        yield f"With {drafts} a step gains at most {layout.accepted_length:g}, not {job.accepted_length:g}."
+    if job.redundant_experts and not model.experts:
+        yield "redundant_experts has no effect: the model has no experts."
+    if job.concurrency and job.requests and job.requests < job.concurrency:
+        yield f"{plural(job.requests, 'request')} keep only so many of the {job.concurrency:,} clients busy."
 
 
 def _training_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
     if job.training_framework:
         yield from framework(job.training_framework).objections(layout)
+    if job.prefill:
+        yield "A prefill pool applies to serving only."
     if layout.sharding < layout.zero and layout.zero_group > 1:
         yield f"A pipeline keeps whole weights and gradients, so ZeRO-{job.zero} saves no more than ZeRO-1."
     if job.recompute_modules and job.recompute != "selective":

@@ -3,14 +3,16 @@
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
+from ..core.arrays import Ints
 from ..core.caching import interned
 from ..core.units import plural
 from .defaults import parallel_config
-from .job import Job, axis_order
+from .job import Job, Role, axis_order
 from .mesh import GROUP_NOUNS, RankMesh, rank_mesh
 from .model_config import ModelConfig
-from .rules import mesh_problems
+from .rules import mesh_problems, of_the_prefill_pool
 from .schedules import SCHEDULES
 from .stages import Partition, even_split
 
@@ -18,13 +20,38 @@ _MAX_RANGES_IN_LABEL = 2
 
 
 class Shards:
-    def __init__(self, model: ModelConfig, job: Job, has_flash_attention: bool) -> None:
+    """With two pools, `layout`, `mesh` and `partition` are those of the one that decodes, whose ranks come first."""
+
+    def __init__(self, model: ModelConfig, job: Job, has_flash_attention: bool, role: Role = "whole") -> None:
         self.model = model
         self.job = job
-        self.layout = parallel_config(job, model, has_flash_attention)
+        self.prefill = None
+        if job.prefill_pool:
+            self.prefill, role = cut_into_shards(model, _prefill_job(job), has_flash_attention, "prefill"), "decode"
+        self.layout = parallel_config(job, model, has_flash_attention, role)
         self.schedule = SCHEDULES[self.layout.schedule]
-        self.ranks = self.layout.ranks
+        self.ranks = self.layout.ranks + (self.prefill.ranks if self.prefill else 0)
         self.problems = list(mesh_problems(model, job, self.layout))
+        self.problems += map(of_the_prefill_pool, self.prefill.problems if self.prefill else ())
+
+    @property
+    def pools(self) -> list[tuple["Shards", int]]:
+        """Each with its first rank."""
+        return [(self, 0), (self.prefill, self.layout.ranks)] if self.prefill else [(self, 0)]
+
+    def pool_of(self, rank: int) -> tuple["Shards", int]:
+        """And the rank's number within it."""
+        first = self.layout.ranks
+        return (self.prefill, int(rank) - first) if self.prefill and rank >= first else (self, int(rank))
+
+    @cached_property
+    def stage_of(self) -> Ints:
+        """Of every rank. Stages and replicas are numbered through both pools."""
+        return np.concatenate([pool.mesh.stage_of + bool(first) * self.layout.pp for pool, first in self.pools])
+
+    @cached_property
+    def replica_of(self) -> Ints:
+        return np.concatenate([pool.mesh.replica_of + bool(first) * self.layout.dp for pool, first in self.pools])
 
     @cached_property
     def mesh(self) -> RankMesh:
@@ -44,18 +71,24 @@ class Shards:
 
     def layers_label(self, stage: int) -> str:
         """A stage with no layer, or too many chunks to list, goes by its number."""
+        if self.prefill and stage >= self.layout.pp:
+            return self.prefill.layers_label(stage - self.layout.pp)
         runs = self.partition.layers_of_stage[stage]
-        if not 1 <= len(runs) <= _MAX_RANGES_IN_LABEL:
-            return f"Stage {stage + 1}"
-        return "L" + ",".join(map(_span, runs))
+        label = "L" + ",".join(map(_span, runs)) if 1 <= len(runs) <= _MAX_RANGES_IN_LABEL else f"Stage {stage + 1}"
+        if self.layout.role == "whole":
+            return label
+        return self.layout.role.capitalize() + (f" {label}" if self.layout.pp > 1 else "")
 
     def experts_held(self, rank: int) -> range:
-        count = self.model.experts // self.layout.ep
+        """Redundant copies are numbered after the model's own."""
+        count = (self.model.experts + self.layout.redundant_experts) // self.layout.ep
         first = int(self.mesh.expert_slice_of[rank]) * count
         return range(first, first + count)
 
     def slice_labels(self, rank: int) -> list[str]:
         """What a rank holds of its layers, most telling first: T1/4 is the first of four tensor slices."""
+        if self.prefill and rank >= self.layout.ranks:
+            return self.prefill.slice_labels(rank - self.layout.ranks)
         mesh, layout = self.mesh, self.layout
         axes = ("T", mesh.tensor_of, layout.tp), ("C", mesh.context_of, layout.cp), ("D", mesh.replica_of, layout.dp)
         labels = [f"{letter}{index[rank] + 1}/{size}" for letter, index, size in axes if size > 1]
@@ -64,7 +97,7 @@ class Shards:
         return labels
 
     def label(self, rank: int) -> str:
-        return "  ".join([self.layers_label(self.mesh.stage_of[rank]), *self.slice_labels(rank)])
+        return "  ".join([self.layers_label(self.stage_of[rank]), *self.slice_labels(rank)])
 
     def group_name(self, kind: str, group: int) -> str:
         """By what its members' labels have in common, as in "The tensor group of stage 2, D3/4"."""
@@ -75,14 +108,25 @@ class Shards:
             return f"The hop from stage {stages[0]} to {stages[1]}" + (f" ({' '.join(places)})" if places else "")
         if self.layout.pp > 1 and stages[0] == stages[-1]:
             places.insert(0, f"stage {stages[0]}")
-        if kind in ("ep", "expert_tp") and len(members) < self.ranks // self.layout.pp:  # they follow no label
+        if kind in ("ep", "expert_tp") and len(members) < self.mesh.ranks // self.layout.pp:  # they follow no label
             places.append(f"rank {members[0]}")
-        return f"The {GROUP_NOUNS[kind]}" + (f" of {', '.join(places)}" if places else "")
+        pool = "" if self.layout.role == "whole" else f"{self.layout.role} "
+        return f"The {pool}{GROUP_NOUNS[kind]}" + (f" of {', '.join(places)}" if places else "")
 
-    def summary(self) -> str:
+    def degrees_text(self) -> str:
         layout = self.layout
         degrees = {"TP": layout.tp, "CP": layout.cp, "PP": layout.pp, "DP": layout.dp, "EP": layout.ep}
         return " ".join(f"{name}{size}" for name, size in degrees.items() if size > 1) or plural(1, "GPU")
+
+    def summary(self) -> str:
+        if self.prefill:
+            return f"prefill {self.prefill.degrees_text()}, decode {self.degrees_text()}"
+        return self.degrees_text()
+
+
+def _prefill_job(job: Job) -> Job:
+    assert job.prefill
+    return replace(job, prefill=None, layers_per_stage=(), redundant_experts=None, **asdict(job.prefill))
 
 
 def _span(run: range) -> str:

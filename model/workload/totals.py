@@ -65,6 +65,14 @@ def state_values(model: ModelConfig) -> float:
     return _summed(model, lambda layer: layer.sizes(model, _WHOLE).state_values if isinstance(layer, Recurrent) else 0)
 
 
+@cached_on_owner(max_size=1)
+def unrouted_share(model: ModelConfig) -> float:
+    """Of the layers' parameters that a token meets."""
+    dense = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense)
+    experts = _summed(model, lambda layer: layer.parameters(model, _WHOLE).experts)
+    return dense / (dense + experts * model.experts_per_token / (model.experts or 1))
+
+
 def mixers_share(model: ModelConfig) -> float:
     """Of a dense model's layers: the parameters that are not in the MLPs."""
     in_mlps = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense if isinstance(layer, Mlp) else 0)
@@ -104,6 +112,7 @@ def training_flops_per_token(model: ModelConfig, seq_len: int, is_frozen: bool =
     return flops / seq_len
 
 
-def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int) -> float:
-    """For each token generated. The last one never passes through the model."""
-    return forward_flops(model, input_len + output_len - 1, output_len) / output_len
+def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int, cached_len: int = 0) -> float:
+    """For each token generated. The last one never passes through the model, and nor does a cached prefix."""
+    saved = cached_len and forward_flops(model, cached_len, 0)
+    return (forward_flops(model, input_len + output_len - 1, output_len) - saved) / output_len

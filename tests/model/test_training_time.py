@@ -159,10 +159,10 @@ def test_multi_token_prediction_adds_a_layer_and_a_head_to_the_last_stage(run):
 
 
 def test_features_override_the_framework_and_the_users_table_overrides_both(run):
-    assert run(framework="torchtitan").program.stack.logit_bytes == 12
-    assert run(framework="torchtitan", features=["fused_loss"]).program.stack.logit_bytes == 4
+    assert run(framework="torchtitan").program.inputs[0].stack.logit_bytes == 12
+    assert run(framework="torchtitan", features=["fused_loss"]).program.inputs[0].stack.logit_bytes == 4
     own = {"stack": {"logit_bytes": 9}}
-    assert run(framework="torchtitan", features=["fused_loss"], tables=own).program.stack.logit_bytes == 9
+    assert run(framework="torchtitan", features=["fused_loss"], tables=own).program.inputs[0].stack.logit_bytes == 9
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from ...scenario.edits import free_slots
 from ...scenario.records import Scenario
 from ...workload.defaults import default_expert_tp
 from ...workload.frameworks import FRAMEWORK_NAMES, framework
-from ...workload.job import FrameworkName, Job, ParallelConfig, ScheduleName
+from ...workload.job import FrameworkName, Job, ParallelConfig, Placement, ScheduleName
 from ...workload.layers import blocks_of
 from ...workload.model_config import ModelConfig
 from ...workload.rules import divisors, valid_tensor_degrees
@@ -24,11 +24,9 @@ from ...workload.stages import Partition, Stages, even_split
 from ...workload.totals import head_in_layers
 
 SEARCHED = ("tp", "pp", "cp", "ep", "dp", "vpp", "zero", "micro_batch", "recompute", "batch", "schedule")
-PINNABLE = (*SEARCHED, "gpus_per_unit")
+PINNABLE = (*SEARCHED, "gpus_per_unit", "prefill")
 GRID_KEYS = ("fill", "tp", "cp", "pp", "dp", "ep")
 RECOMPUTES = ("none", "selective", "full")
-_SERVING_BATCHES = sorted({round(2 ** (step / 4)) for step in range(65)})
-_MAX_BATCHES_BETWEEN = 128
 _MIN_TOKENS_ON_A_RANK = 64
 _USUAL_CHUNKS = {2, 3, 4}
 _MAX_HEAD_LAYERS = 8
@@ -40,13 +38,11 @@ def select(columns: Columns, index: Any) -> Columns:
     return {key: values[index] for key, values in columns.items()}
 
 
-def batches_after(batch: int) -> Ints:
-    """Those up to the next of the batches first tried: all of them, or an even sample of a great many."""
-    following = next((size for size in _SERVING_BATCHES if size > batch), batch)
-    return np.arange(batch + 1, following, max((following - batch) // _MAX_BATCHES_BETWEEN, 1))
+def joined(parts: list[Columns]) -> Columns:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
 
 
-def _expand(columns: Columns, key: str, by: Ints, options: Any) -> Columns:
+def expanded(columns: Columns, key: str, by: Ints, options: Any) -> Columns:
     """Repeats each row for every value that `options` gives for its entry of `by`."""
     distinct, which = np.unique(by, return_inverse=True)
     lists = [options(value) for value in distinct.tolist()]
@@ -95,8 +91,8 @@ class Space(NamedTuple):
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)
 
-    def _valid(self, key: str, valid: Sequence[int]) -> list[int]:
-        return [value for value in self.options(key, valid) if value in valid]
+    def valid(self, key: str, values: Sequence[int]) -> list[int]:
+        return [value for value in self.options(key, values) if value in values]
 
     def unit_fills(self) -> list[int]:
         """All of each unit, or the power of two below that, which keeps groups inside it."""
@@ -105,34 +101,45 @@ class Space(NamedTuple):
             return [min(self.scenario.placement.gpus_per_unit or size, size)]
         return sorted({size, 2 ** (size.bit_length() - 1) if self.cluster.wiring.units > 1 else size}, reverse=True)
 
+    def placement_of(self, fill: int) -> Placement:
+        return Placement(None if fill == self.cluster.wiring.gpus_of_unit.max() else fill)
+
+    def weakest_gpus(self, fills: Ints, ranks: Ints) -> tuple[Ints, Floats]:
+        """The slowest kind, and the least memory, among the GPUs that so many ranks fill."""
+        cluster = self.cluster
+        by_speed = np.argsort([max(gpu.tflops.fp16, gpu.tflops.fp32) for gpu in cluster.gpu_kinds])
+        kind, capacity = np.zeros(len(ranks), dtype=np.intp), np.zeros(len(ranks))
+        for fill in self.unit_fills():
+            slots, chosen = self.slots(fill), fills == fill
+            slowest = np.minimum.accumulate(np.argsort(by_speed)[cluster.kind_of[slots]])
+            kind[chosen] = by_speed[slowest][ranks[chosen] - 1]
+            capacity[chosen] = np.minimum.accumulate(cluster.memory_bytes[slots])[ranks[chosen] - 1]
+        return kind, capacity
+
     def slots(self, fill: int) -> Ints:
         slots = free_slots(self.scenario, fill)
         return slots[self.cluster.can_join(slots)[slots]][: self.max_gpus]
 
-    def _stops(self, fill: int) -> list[int]:
+    def stops(self, fill: int) -> list[int]:
         """A job may do better by stopping short of another kind of GPU, or of the first that is slowed."""
         slots = self.slots(fill)
         firsts = np.unique(self.cluster.kind_of[slots], return_index=True)[1]
         return [*firsts.tolist(), *np.flatnonzero(self.cluster.speed[slots] < 1)[:1].tolist()]
 
     def grids(self) -> Columns:
-        """The degrees, and the GPUs used in each unit."""
-        model, layout, is_serving = self.model, self.layout, self.job.is_serving
-        contexts = (
-            [1]
-            if is_serving
-            else [
-                cp
-                for cp in divisors(layout.seq_len)
-                if cp == 1 or layout.seq_len // cp >= _MIN_TOKENS_ON_A_RANK or "cp" in self.pinned
-            ]
-        )
-        stage_counts = self._valid("pp", [pp for pp in range(1, model.layers + 1) if pp % self.schedule.copies == 0])
-        replicas = None if is_serving or self.batch_range else self._valid("dp", divisors(layout.global_batch))
+        """For training: the degrees, and the GPUs used in each unit."""
+        model, layout = self.model, self.layout
+        contexts = [
+            cp
+            for cp in divisors(layout.seq_len)
+            if cp == 1 or layout.seq_len // cp >= _MIN_TOKENS_ON_A_RANK or "cp" in self.pinned
+        ]
+        stage_counts = self.valid("pp", [pp for pp in range(1, model.layers + 1) if pp % self.schedule.copies == 0])
+        replicas = None if self.batch_range else self.valid("dp", divisors(layout.global_batch))
         rows, fills = [], self.unit_fills()
         for fill in fills:
-            room, stops = len(self.slots(fill)), self._stops(fill)
-            for tp, cp in product(self._valid("tp", valid_tensor_degrees(model)), self._valid("cp", contexts)):
+            room, stops = len(self.slots(fill)), self.stops(fill)
+            for tp, cp in product(self.valid("tp", valid_tensor_degrees(model)), self.valid("cp", contexts)):
                 for pp in (pp for pp in stage_counts if tp * cp * pp <= room):
                     fitting = room // (tp * cp * pp)
                     filling = {
@@ -153,8 +160,8 @@ class Space(NamedTuple):
         grids: dict[str, Any] = dict(
             zip(("fill", "tp", "cp", "pp", "dp"), np.array(rows, dtype=np.intp).reshape(-1, 5).T, strict=True)
         )
-        experts = self._valid("ep", divisors(model.experts or 1))
-        return _expand(
+        experts = self.valid("ep", divisors(model.experts or 1))
+        return expanded(
             grids,
             "ep",
             grids["tp"] * grids["cp"] * grids["dp"],
@@ -162,7 +169,7 @@ class Space(NamedTuple):
         )
 
     def chunk_counts(self, pp: int) -> list[int]:
-        if pp == 1 or self.job.is_serving:
+        if pp == 1:
             return [1]
         fullest = -(-self.model.layers // pp)
         if fixed := self.schedule.fixed_vpp:
@@ -172,21 +179,17 @@ class Space(NamedTuple):
 
     def with_batches(self, grids: Columns) -> Columns:
         """Each grid with each interleaving and batch size."""
-        if self.job.is_serving:
-            rows = _expand(grids, "batch", grids["pp"], lambda _: self.options("batch", _SERVING_BATCHES))
-        else:
-            rows = _expand(grids, "micro_batch", grids["dp"], self._micro_batches)
-        return self.with_chunks(rows)
+        return self.with_chunks(expanded(grids, "micro_batch", grids["dp"], self._micro_batches))
 
     def _micro_batches(self, dp: int) -> list[int]:
         most = self.max_global_batch // dp
         if self.batch_range:
             return self.options("micro_batch", [2**power for power in range(most.bit_length())])
-        return self._valid("micro_batch", divisors(most))
+        return self.valid("micro_batch", divisors(most))
 
     def with_chunks(self, rows: Columns) -> Columns:
         """Each row with each interleaving, its layers spread evenly, and the largest global batch that suits it."""
-        rows = _expand(rows, "vpp", rows["pp"], self.chunk_counts)
+        rows = expanded(rows, "vpp", rows["pp"], self.chunk_counts)
         for key, layers in zip(("first_less", "last_less"), self.layout.usual_ends, strict=True):
             rows[key] = np.full(len(rows["pp"]), layers)
         if not self.batch_range:
@@ -217,8 +220,6 @@ class Space(NamedTuple):
         """[zero, 1, row]: whether each layout is worth listing, and whether some framework runs it."""
         layout, (zeros, _) = self.layout_of(rows), self.variants()
         shape, zero = (len(zeros), 1, len(rows["pp"])), np.array(zeros)[:, None, None]
-        if self.job.is_serving:
-            return np.ones(shape, dtype=bool), np.ones(shape, dtype=bool)
         runs = {
             name: np.broadcast_to(framework(name).runs(layout), shape) for name in self.frameworks or FRAMEWORK_NAMES
         }
@@ -232,7 +233,7 @@ class Space(NamedTuple):
     def layout_of(self, rows: Columns) -> ParallelConfig:
         zeros, recomputes = (np.array(values) for values in self.variants())
         tp, per_stage = rows["tp"], rows["tp"] * rows["cp"] * rows["dp"]
-        values = {key: column for key, column in rows.items() if key not in ("fill", "first_less", "last_less")} | {
+        values = {
             "expert_tp": default_expert_tp(tp, per_stage, rows["ep"]),
             "zero_group": rows["dp"] * rows["cp"],
             "zero": zeros[:, None, None],
@@ -240,7 +241,8 @@ class Space(NamedTuple):
             "recomputes_selectively": recomputes[:, None] == "selective",
             "sequence_parallel": self.job.sequence_parallel is not False,
         }
-        return replace(self.layout, **values)
+        own = {key: column for key, column in rows.items() if key not in ("fill", "first_less", "last_less")}
+        return replace(self.layout, **values | own)
 
     def by_stage(self, rows: Columns) -> tuple[Columns, Stages, Ints, Ints]:
         """Each row repeated for its distinct stages; those stages; how often each occurs; and where each row starts."""

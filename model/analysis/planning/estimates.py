@@ -1,6 +1,5 @@
 """The evaluator's own formulas, broadcast over thousands of layouts at once."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,15 @@ from ...core.caching import cached_on_owner
 from ...core.terms import Num
 from ...cost.compute import Work, stage_work
 from ...cost.exchange import Exchange, When
-from ...cost.inputs import inputs_on, nccl_for, stack_of
-from ...cost.memory import serving_memory, training_memory
+from ...cost.inputs import inputs_on
+from ...cost.memory import training_memory
 from ...cost.offload import host_bytes
 from ...cost.optimizer import optimizer_s
-from ...cost.serving import decode_step, latency
 from ...cost.site import Times, by_cause, exchanges_of
 from ...cost.training import trained_tokens_per_s, training_step
-from ...hardware.constants import StackChanges, fitted_constants
-from ...network.algorithms import collective_time_s
+from ...hardware.constants import fitted_constants
+from ...network.algorithms import nccl_on
 from ...network.contention import GroupTopology
-from ...workload.defaults import default_expert_tp
 from ...workload.operations import Phase
 from .candidates import Columns, Space
 from .tiers import estimated_topology, group_shape
@@ -30,30 +27,28 @@ class Estimates(NamedTuple):
     """Each is [zero, recompute, row]."""
 
     s_per_token: Floats  # what the planner minimises
-    time_s: Floats  # a training step, or the time for each output token
-    ttft_s: Floats
+    time_s: Floats  # of a step
     memory_bytes: Floats
     host_bytes: Floats  # of the rank that offloads most
 
 
-class _EstimatedSite:
+class EstimatedSite:
     """Answers the cost model's questions (`cost/site.py`) with arrays: an entry for each distinct stage of each row."""
 
-    def __init__(self, space: Space, rows: Columns, changes: StackChanges, gpu_kind: int) -> None:
+    def __init__(self, space: Space, rows: Columns, gpu_kind: int) -> None:
         self._space = space
         staged, stages, self._repeats, self._starts = space.by_stage(rows)
-        constants, gpu = fitted_constants(), space.cluster.gpu_kinds[gpu_kind]
-        stack = stack_of(space.job, changes, constants)
-        self.by_stage = inputs_on(gpu, space.model, space.job, space.layout_of(staged), stages, stack, constants)
+        constants, entry = fitted_constants(), space.scenario.entries[space.scenario.selected]
+        self.by_stage = inputs_on(space.cluster, gpu_kind, entry, space.layout_of(staged), stages, constants)
         self.inputs = self.by_stage._replace(job=space.layout_of(rows))
         self._fill = staged["fill"]
-        self._nccl = nccl_for(space.cluster, space.model, space.job, constants)
+        self._nccl = nccl_on(space.cluster, constants, space.job.is_serving)
         self._topologies: dict[str, GroupTopology] = {}
 
     def work(self, phase: Phase) -> Work:
         return stage_work(self.by_stage, phase)
 
-    @cached_on_owner(max_size=2)
+    @cached_on_owner(max_size=3)
     def _exchanges(self, phase: Phase) -> list[Exchange]:
         return exchanges_of(self.by_stage, phase)
 
@@ -65,8 +60,7 @@ class _EstimatedSite:
             ranks = np.asarray(layout.ranks)
             found = estimated_topology(space.cluster, pattern, size, stride, ranks, self._fill, both_ways)
             self._topologies[each.groups] = found
-        topology = self._topologies[each.groups]
-        return each.count * collective_time_s("", each.operation, each.size_bytes, each.ranks, topology, self._nccl)
+        return each.count * each.time_s(each.size_bytes, self._topologies[each.groups], self._nccl)
 
     def traffic_s(self, when: When) -> Times:
         exchanges = self._exchanges("training" if when == "step" else when)
@@ -74,6 +68,9 @@ class _EstimatedSite:
 
     def update_s(self) -> Num:
         return optimizer_s(self.by_stage)
+
+    def of_each_stage(self, of_row: Floats) -> Floats:
+        return of_row.repeat(np.diff(self._starts, append=len(self._repeats)))
 
     def longest_s(self, time_s: Num) -> Floats:
         return np.maximum.reduceat(np.asarray(time_s), self._starts, axis=-1)
@@ -91,34 +88,13 @@ class _EstimatedSite:
         return step
 
 
-def _replicas_at_full_speed(space: Space, rows: Columns) -> tuple[Floats, Floats]:
-    """For serving: the speed of each layout's slowest GPU, and how many replicas' worth of GPUs run at full speed.
-
-    In a pipeline a slow GPU holds up only one stage, which is left to the routing.
-    """
-    slowest, replicas = np.ones(len(rows["fill"])), rows["dp"].astype(float)
-    for fill in space.unit_fills():
-        speed = space.cluster.speed[space.slots(fill)]
-        for row in np.flatnonzero((rows["fill"] == fill) & (rows["pp"] == 1)) if speed.min() < 1 else ():
-            tp, dp, ep = (int(rows[key][row]) for key in ("tp", "dp", "ep"))
-            team = math.lcm(tp, ep * default_expert_tp(tp, tp * dp, ep))
-            paces = speed[: tp * dp].reshape(-1, team).min(axis=1)
-            slowest[row], replicas[row] = paces.min(), paces.mean() * dp
-    return slowest, replicas
-
-
-def estimate(space: Space, rows: Columns, changes: StackChanges, gpu_kind: int) -> Estimates:
-    site = _EstimatedSite(space, rows, changes, gpu_kind)
-    inputs = site.by_stage
-    if space.job.is_serving:
-        ttft_s, tpot_s, rate = latency(site, sum(decode_step(site).values()))
-        slowest, replicas = _replicas_at_full_speed(space, rows)
-        figures = 1 / (rate * replicas), tpot_s / slowest, ttft_s / slowest, sum(serving_memory(inputs)), 0.0
-    else:
-        step_s = sum(training_step(site).values())
-        in_flight = space.schedule.estimated_in_flight(inputs.job, inputs.stage.index)
-        sizes = sum(training_memory(inputs, in_flight)), host_bytes(inputs, in_flight)
-        figures = 1 / trained_tokens_per_s(site.inputs.job, step_s), step_s, 0.0, *sizes
+def estimate(space: Space, rows: Columns, gpu_kind: int) -> Estimates:
+    """Of training."""
+    site = EstimatedSite(space, rows, gpu_kind)
+    inputs, step_s = site.by_stage, sum(training_step(site).values())
+    in_flight = space.schedule.estimated_in_flight(inputs.job, inputs.stage.index)
+    sizes = sum(training_memory(inputs, in_flight)), host_bytes(inputs, in_flight)
+    fullest = (site.longest_s(size) if np.ndim(np.asarray(size)) else size for size in sizes)
+    figures = 1 / trained_tokens_per_s(site.inputs.job, step_s), step_s, *fullest
     shape = (*map(len, space.variants()), len(rows["tp"]))
-    figures = *figures[:3], *(site.longest_s(size) if np.ndim(np.asarray(size)) else size for size in figures[3:])
     return Estimates(*(np.broadcast_to(np.asarray(figure), shape) for figure in figures))

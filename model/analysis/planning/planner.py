@@ -2,22 +2,23 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from ...core.errors import ShardscopeError
 from ...core.progress import Progress, part_of
 from ...core.records import choose
 from ...engine.evaluator import Evaluator
 from ...engine.report import Report
-from ...scenario.edits import moved_to_spares
+from ...scenario.edits import off_failed_gpus
 from ...scenario.records import Scenario, shards_of
 from ...workload.frameworks import frameworks_that_run
 from ...workload.job import FrameworkName, ParallelConfig
-from .candidates import GRID_KEYS, PINNABLE, Space
+from .candidates import PINNABLE, Space
+from .serving_search import best_deployments
+from .serving_survey import Limits, ServingSurvey
 from .survey import Survey
 
 _FRONT_POINTS = 5
@@ -27,19 +28,14 @@ _ROUTED_RANKS = 150_000  # in all; routing costs time in proportion to the ranks
 _MAX_ROUTED, _MAX_ROUTES_KEPT = 300, 64
 
 
-def _scenario_at(survey: Survey, index: int) -> Scenario:
-    scenario = survey.scenario_of(index)
-    return moved_to_spares(scenario) if scenario.faults.failed else scenario
-
-
 class Found(NamedTuple):
     space: Space
-    survey: Survey
+    survey: Survey | ServingSurvey
     reports: list[Report]  # of the layouts that were routed and fit: the one to choose, then the fastest first
 
     def scenario_at(self, index: int) -> Scenario:
         """Any layout of the survey, with its shards off the GPUs that have failed."""
-        return _scenario_at(self.survey, index)
+        return off_failed_gpus(self.survey.scenario_of(index))
 
     @property
     def over_bytes(self) -> float:
@@ -80,37 +76,19 @@ def _batch_range(scenario: Scenario, layout: ParallelConfig) -> tuple[int, int] 
 def is_run(report: Report) -> bool:
     """By some framework."""
     assert report.shards
-    return report.shards.job.is_serving or bool(frameworks_that_run(report.shards.layout))
+    return bool(frameworks_that_run(report.shards.layout))
 
 
 def _chosen_first(reports: Iterable[Report]) -> list[Report]:
     """The fastest that a framework runs, or one nearly as fast that is not tight: a full GPU can be very slow."""
     ranked = sorted(reports, key=lambda report: -(report.tokens_per_s or 0))
     options = [report for report in ranked if is_run(report)] or ranked
-    if not options or options[0].scenario.job.is_serving:
+    if not options:
         return ranked
     least_rate = (options[0].tokens_per_s or 0) / _NEARLY_AS_FAST
     roomy = (each for each in options if each.memory_use.verdict == "fits" and (each.tokens_per_s or 0) >= least_rate)
     first = next(roomy, options[0])
     return [first, *(report for report in ranked if report is not first)]
-
-
-def _best_of_each_layout(survey: Survey, ranked: list[int]) -> list[int]:
-    layouts = zip(*(survey.columns[key][ranked].tolist() for key in GRID_KEYS), strict=True)
-    return sorted(dict(reversed([*zip(layouts, ranked, strict=True)])).values(), key=survey.columns["s_per_token"].item)
-
-
-def _with_a_smaller_batch(scenario: Scenario, accepted: Callable[[Scenario], Report | None]) -> Report | None:
-    """The largest that passes, where routing finds a layout slower or fuller than its estimate. It is mostly near."""
-    too_large, enough, best, cut = scenario.job.batch, 0, None, 1
-    while too_large - enough > 1:
-        batch = max(too_large - cut, (enough + too_large) // 2)
-        if report := accepted(replace(scenario, job=replace(scenario.job, batch=batch))):
-            enough, best = batch, report
-        else:
-            too_large = batch
-        cut *= 4
-    return best
 
 
 def _limit_s(given_s: float | None, saved_ms: float | None) -> float:
@@ -119,58 +97,60 @@ def _limit_s(given_s: float | None, saved_ms: float | None) -> float:
     return math.inf if saved_ms is None else saved_ms / 1000
 
 
+def limits_of(scenario: Scenario, tpot_s: float | None = None, ttft_s: float | None = None) -> Limits:
+    """Those given, or else those saved. Nobody waits for the first token of an offline queue."""
+    job, saved = scenario.job, scenario.budget
+    is_offline = job.requests and not (job.concurrency or job.request_rate)
+    return Limits(_limit_s(tpot_s, saved.max_tpot_ms), math.inf if is_offline else _limit_s(ttft_s, saved.max_ttft_ms))
+
+
 def search(space: Space, limits_s: tuple[float | None, float | None], progress: Progress, wanted: int) -> Found:
     """Estimates every layout, and routes the `wanted` best. The limits are on a token and on the first token."""
-    scenario = space.scenario
     if any(limit is not None and not limit > 0 for limit in limits_s):
         raise ShardscopeError("A latency limit must be above zero.")
-    tpot_s = ttft_s = math.inf
-    if space.job.is_serving:
-        tpot_s = _limit_s(limits_s[0], scenario.budget.max_tpot_ms)
-        ttft_s = _limit_s(limits_s[1], scenario.budget.max_ttft_ms)
-    survey = Survey(space, scenario.stack, tpot_s, ttft_s, part_of(progress, 0, 2))
-    if not survey.count:
-        return Found(space, survey, [])
-    estimates, usable = survey.columns["s_per_token"], np.flatnonzero(survey.columns["is_usable"])
     allowance = int(np.clip(_ROUTED_RANKS // space.max_gpus, 8, _MAX_ROUTED))
+    if space.job.is_serving:
+        limits = limits_of(space.scenario, *limits_s)
+        deployments = ServingSurvey(space, limits)
+        reports = best_deployments(deployments, limits, part_of(progress, 1, 2), wanted, allowance)
+        return Found(space, deployments, reports)
+    survey = Survey(space, part_of(progress, 0, 2))
+    return Found(space, survey, _best_layouts(survey, progress, wanted, allowance) if survey.count else [])
+
+
+def _best_layouts(survey: Survey, progress: Progress, wanted: int, allowance: int) -> list[Report]:
+    estimates, usable = survey.columns["s_per_token"], np.flatnonzero(survey.columns["is_usable"])
     reports: dict[int, Report] = {}
     tried: set[int] = set()
     evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
 
-    def accepted(layout: Scenario) -> Report | None:
-        progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
-        report = evaluator.evaluate(layout)
-        host = report.memory_use.fullest_host
-        is_quick = (report.tpot_s or 0) <= tpot_s and (report.ttft_s or 0) <= ttft_s
-        return report if report.runnable and report.fits and is_quick and not (host and host.overflows) else None
-
     def route(index: int) -> None:
-        if index not in tried:
-            tried.add(index)
-            try:
-                layout = _scenario_at(survey, index)
-            except ShardscopeError:  # too few spares for the GPUs that have failed
-                return
-            may_shrink = space.job.is_serving and "batch" not in space.pinned
-            if report := accepted(layout) or (may_shrink and _with_a_smaller_batch(layout, accepted)):
-                reports[index] = report
+        if index in tried:
+            return
+        tried.add(index)
+        progress(0.5 + 0.5 * len(tried) / (len(tried) + wanted))
+        try:
+            report = evaluator.evaluate(off_failed_gpus(survey.scenario_of(index)))
+        except ShardscopeError:  # too few spares for the GPUs that have failed
+            return
+        host = report.memory_use.fullest_host
+        if report.runnable and report.fits and not (host and host.overflows):
+            reports[index] = report
 
     ranked = usable[np.argsort(estimates[usable], kind="stable")]
     runs = survey.columns["is_run"][ranked]
-    shortlist = (ranked[runs] if runs.any() else ranked).tolist()
-    for index in _best_of_each_layout(survey, shortlist) if space.job.is_serving else shortlist:
+    for index in (ranked[runs] if runs.any() else ranked).tolist():
         best_rate = max((report.tokens_per_s or 0 for report in reports.values()), default=0)
         if len(tried) >= allowance or (len(reports) >= wanted and estimates[index] * _ESTIMATE_SLACK * best_rate > 1):
             break
         route(index)
-    if not space.job.is_serving:
-        for index in ranked[runs & ~survey.columns["is_tight"][ranked]][:_ROOMY_ROUTED].tolist():
-            route(index)
-    if wanted > 1 and not space.job.is_serving:  # a table also shows each schedule's best, and some that save memory
+    for index in ranked[runs & ~survey.columns["is_tight"][ranked]][:_ROOMY_ROUTED].tolist():
+        route(index)
+    if wanted > 1:  # a table also shows each schedule's best, and some that save memory
         for index in ranked[np.unique(survey.columns["schedule"][ranked], return_index=True)[1]].tolist():
             route(index)
         front = survey.pareto_front()
         if len(front) and len(tried) < allowance:
             for place in np.linspace(0, len(front) - 1, _FRONT_POINTS):
                 route(int(front[round(place)]))
-    return Found(space, survey, _chosen_first(reports.values()))
+    return _chosen_first(reports.values())

@@ -8,6 +8,7 @@ from ...hardware.workstation import WORKSTATION
 from ...scenario.records import Scenario, cluster_of
 from ..adapt import with_cards, with_count
 from .candidates import Space
+from .serving_survey import Limits, ServingSurvey
 from .survey import Survey
 
 
@@ -27,7 +28,7 @@ def gpus_needed(scenario: Scenario, space: Space, progress: Progress) -> int | N
         except ShardscopeError:
             return math.inf
         whole = space._replace(scenario=larger, max_gpus=cluster.devices)
-        survey = Survey(whole, larger.stack, math.inf, math.inf, unwatched, until_one_fits=True)
+        survey = ServingSurvey(whole, Limits()) if larger.job.is_serving else Survey(whole, unwatched, True)
         return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
 
     size = system.box.parts.gpu if grows_by_cards else system.count

@@ -1,4 +1,4 @@
-"""Estimates the layouts of a search space, the most promising first, and passes over those that cannot win."""
+"""Estimates the layouts for a training job, the most promising first, and passes over those that cannot win."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -13,41 +13,25 @@ from ...cost.inputs import stack_of
 from ...cost.optimizer import OPTIMIZERS
 from ...cost.precision import rates_for
 from ...engine.memory_use import TIGHT_SHARE, host_capacity_bytes
-from ...hardware.constants import StackChanges, fitted_constants
+from ...hardware.constants import fitted_constants
 from ...scenario.records import Scenario
-from ...workload.job import Placement
 from ...workload.schedules import SCHEDULES
 from ...workload.stages import even_split
 from ...workload.totals import total_parameters, training_flops_per_token
-from .candidates import GRID_KEYS, Columns, Space, batches_after, select
+from .candidates import GRID_KEYS, Columns, Space, joined, select
 from .estimates import estimate
 
 _GRIDS_IN_A_WAVE = 150
-_REFINED_LAYOUTS = 12
 _REFINED_PIPELINES = 16
 _MAX_MENDED_OVERFLOW = 0.15  # of a GPU: what another schedule or split might save
 _MAX_ROWS = 45_000  # each stands for up to twelve layouts
 
 
-def _joined(parts: list[Columns]) -> Columns:
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
-
-
 class Survey:
     """Flat arrays with one entry for each distinct layout that was estimated."""
 
-    def __init__(
-        self,
-        space: Space,
-        changes: StackChanges,
-        max_tpot_s: float,
-        max_ttft_s: float,
-        progress: Progress,
-        until_one_fits: bool = False,
-    ) -> None:
+    def __init__(self, space: Space, progress: Progress, until_one_fits: bool = False) -> None:
         self._space = space
-        self._changes = changes
-        self._limits = max_tpot_s, max_ttft_s
         grids, found, rows_done = space.grids(), [], 0
         kind, capacity = self._weakest_gpus(grids)
         floor_s, state_bytes = self._floors(grids)
@@ -68,27 +52,10 @@ class Survey:
                     best_s = min(best_s, found[-1]["s_per_token"][found[-1]["is_usable"]].min(initial=np.inf))
             waiting = waiting[(floor_s[waiting] < best_s) & (state_bytes[waiting] <= capacity[waiting])]
         self.is_complete = not len(waiting)
-        self.columns: Columns = _joined(found)
-        if found and space.job.is_serving and "batch" not in space.pinned and not until_one_fits:
-            self.columns = _joined([self.columns, *self._between_batches()])
-        if found and not space.job.is_serving and not (until_one_fits and np.isfinite(best_s)):
-            self.columns = _joined([self.columns, *self._other_pipelines()])
+        self.columns: Columns = joined(found)
+        if found and not (until_one_fits and np.isfinite(best_s)):
+            self.columns = joined([self.columns, *self._other_pipelines()])
         self.count = len(self.columns["tp"]) if found else 0
-
-    def _between_batches(self) -> Iterator[Columns]:
-        """A layout is best at the last batch within its limits, which mostly lies between two of those first tried."""
-        usable = np.flatnonzero(self.columns["is_usable"])
-        best = select(self.columns, usable[np.argsort(self.columns["s_per_token"][usable], kind="stable")])
-        firsts = np.sort(np.unique(np.column_stack([best[key] for key in GRID_KEYS]), axis=0, return_index=True)[1])
-        for index in firsts[:_REFINED_LAYOUTS]:
-            batches = batches_after(int(best["batch"][index]))
-            if len(batches):
-                rows = select(
-                    {key: best[key] for key in (*GRID_KEYS, "vpp", "first_less", "last_less")},
-                    np.full(len(batches), index),
-                )
-                kind, capacity = self._weakest_gpus(rows)
-                yield self._estimated(self._space, rows | {"batch": batches, "capacity": capacity}, int(kind[0]))
 
     def _other_pipelines(self) -> Iterator[Columns]:
         """The most promising pipelines again, with uneven ends and under each of the other schedules."""
@@ -108,32 +75,17 @@ class Survey:
                 yield self._estimated(space, rows, kind)
 
     def _weakest_gpus(self, grids: Columns) -> tuple[Ints, Floats]:
-        """The slowest kind, and the least memory, among the GPUs that each grid fills."""
-        cluster, ranks = self._space.cluster, grids["tp"] * grids["cp"] * grids["pp"] * grids["dp"]
-        by_speed = np.argsort([max(gpu.tflops.fp16, gpu.tflops.fp32) for gpu in cluster.gpu_kinds])
-        kind, capacity = np.zeros(len(ranks), dtype=np.intp), np.zeros(len(ranks))
-        for fill in self._space.unit_fills():
-            slots, chosen = self._space.slots(fill), grids["fill"] == fill
-            kind[chosen] = by_speed[np.minimum.accumulate(np.argsort(by_speed)[cluster.kind_of[slots]])][
-                ranks[chosen] - 1
-            ]
-            capacity[chosen] = np.minimum.accumulate(cluster.memory_bytes[slots])[ranks[chosen] - 1]
-        return kind, capacity
+        return self._space.weakest_gpus(grids["fill"], grids["tp"] * grids["cp"] * grids["pp"] * grids["dp"])
 
     def _floors(self, grids: Columns) -> tuple[Floats, Floats]:
         """No layout on a grid can take less time for a token, or less memory on a GPU, than these."""
         space, constants = self._space, fitted_constants()
         model, layout, pp = space.model, space.layout, grids["pp"]
         rates = [
-            rates_for(gpu, model, space.job, stack_of(space.job, self._changes, constants), constants)
+            rates_for(gpu, model, space.job, stack_of(space.job, space.scenario.stack, constants), constants)
             for gpu in space.cluster.gpu_kinds
         ]
         per_replica = grids["tp"] * grids["cp"] * pp
-        if space.job.is_serving:
-            spread = np.maximum(grids["tp"], grids["ep"]) * pp
-            return np.zeros(len(pp)), total_parameters(model) * min(rates[0].bytes_per_weight, 2) / (
-                spread * grids["tp"]
-            )
         fastest = max(
             each.linear_peak_flops_per_s * max(each.matmul_efficiency, each.attention_efficiency) for each in rates
         )
@@ -150,7 +102,7 @@ class Survey:
 
     def _estimated(self, space: Space, rows: Columns, gpu_kind: int) -> Columns:
         capacity = rows.pop("capacity")
-        figures, recomputes = estimate(space, rows, self._changes, gpu_kind), space.variants()[1]
+        figures, recomputes = estimate(space, rows, gpu_kind), space.variants()[1]
         is_listed, is_run = (np.broadcast_to(each, figures.time_s.shape) for each in space.verdicts(rows))
         if len(recomputes) > 1:  # what selective recomputation saves is up to the framework, and may be nothing
             saves = figures.memory_bytes < figures.memory_bytes[:, :1]
@@ -160,9 +112,8 @@ class Survey:
         columns |= select(rows, row) | {"zero": zero, "recompute": recompute, "capacity": capacity[row]}
         columns["schedule"] = np.full(len(row), list(SCHEDULES).index(space.layout.schedule))
         columns["over_bytes"] = columns["memory_bytes"] - columns["capacity"]
-        is_quick: Flags = (columns["time_s"] <= self._limits[0]) & (columns["ttft_s"] <= self._limits[1])
         return columns | {
-            "is_usable": (columns["over_bytes"] <= 0) & is_quick & self._fits_the_host(columns),
+            "is_usable": (columns["over_bytes"] <= 0) & self._fits_the_host(columns),
             "is_run": is_run[chosen],
             "is_tight": columns["memory_bytes"] > TIGHT_SHARE * columns["capacity"],
         }
@@ -173,33 +124,28 @@ class Survey:
 
     def settings_of(self, index: int) -> dict[str, Any]:
         """The job's keys that were searched, for one layout."""
-        keys = ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "batch", "global_batch")
+        keys = ("tp", "pp", "cp", "dp", "ep", "vpp", "micro_batch", "global_batch")
         settings: dict[str, Any] = {key: int(self.columns[key][index]) for key in keys if key in self.columns}
-        if not self._space.job.is_serving:
-            zeros, recomputes = self._space.variants()
-            settings["zero"] = zeros[self.columns["zero"][index]]
-            settings["recompute"] = recomputes[self.columns["recompute"][index]]
-            settings["schedule"] = list(SCHEDULES)[self.columns["schedule"][index]]
+        zeros, recomputes = self._space.variants()
+        settings["zero"] = zeros[self.columns["zero"][index]]
+        settings["recompute"] = recomputes[self.columns["recompute"][index]]
+        settings["schedule"] = list(SCHEDULES)[self.columns["schedule"][index]]
         return settings
 
     def scenario_of(self, index: int) -> Scenario:
-        space, fill = self._space, int(self.columns["fill"][index])
-        settings = {} if space.job.is_serving else {"global_batch": space.layout.global_batch}
-        job = replace(
-            space.job, layers_per_stage=(), expert_tp=None, zero_group=None, **settings | self.settings_of(index)
-        )
+        space = self._space
+        settings = {"global_batch": space.layout.global_batch} | self.settings_of(index)
+        job = replace(space.job, layers_per_stage=(), expert_tp=None, zero_group=None, **settings)
         ends = int(self.columns["first_less"][index]), int(self.columns["last_less"][index])
         if ends != space.layout.usual_ends:
             job = replace(job, layers_per_stage=even_split(space.model.layers, job.pp, ends))
-        is_full = fill == space.cluster.wiring.gpus_of_unit.max()
-        return replace(space.scenario, job=job, placement=Placement(None if is_full else fill))
+        return replace(space.scenario, job=job, placement=space.placement_of(int(self.columns["fill"][index])))
 
     def pareto_front(self) -> Ints:
         """The usable layouts that no other beats on both speed and memory, fastest first."""
         speed, memory = self.columns["s_per_token"], self.columns["memory_bytes"]
-        if len(
-            order := np.flatnonzero(self.columns["is_usable"])
-        ):  # most are slower than the leanest, or fuller than the fastest
+        order = np.flatnonzero(self.columns["is_usable"])
+        if len(order):  # most are slower than the leanest, or fuller than the fastest
             fastest, leanest = order[speed[order].argmin()], order[memory[order].argmin()]
             order = order[(speed[order] <= speed[leanest]) & (memory[order] <= memory[fastest])]
         order = order[np.lexsort((memory[order], speed[order]))]

@@ -16,6 +16,15 @@ from ...network.collectives import Collective
 from ...scenario.records import Scenario, cluster_of
 from .measurement import Measurement
 
+FIGURE_KEYS = {
+    "step time": "step_time_s",
+    "time per token": "tpot_s",
+    "time to first token": "ttft_s",
+    "median time to first token": "ttft_p50_s",
+    "99th percentile of the time to first token": "ttft_p99_s",
+    "throughput": "tokens_per_s",
+}
+
 
 class Prediction(NamedTuple):
     measurement: Measurement
@@ -47,6 +56,7 @@ class Score(NamedTuple):
     runs: int
     mean_error: float
     ninth_decile_error: float
+    median_error: float
 
 
 def _is_large(run: Measurement) -> bool:
@@ -61,6 +71,10 @@ def _is_training_speed(run: Measurement) -> bool:
     return _is_speed(run) and not run.scenario.job.is_serving
 
 
+def _has_a_fixed_batch(run: Measurement) -> bool:
+    return run.scenario.job.is_serving and not run.scenario.job.has_load
+
+
 _BY_FAMILY = "training, each family weighing alike"
 SETS: dict[str, Callable[[Measurement], bool]] = {
     "training": _is_training_speed,
@@ -68,8 +82,11 @@ SETS: dict[str, Callable[[Measurement], bool]] = {
     "training, korthikanti-2022": lambda run: run.figure == "step time" and run.family == "korthikanti-2022",
     "memory, allocated": lambda run: run.figure == "allocated memory",
     "memory, reserved and device": lambda run: run.figure in ("reserved memory", "device memory"),
-    "serving, time per token and throughput": lambda run: _is_speed(run) and run.scenario.job.is_serving,
-    "serving, time to first token": lambda run: run.figure == "time to first token",
+    "serving, time per token and throughput": lambda run: _is_speed(run) and _has_a_fixed_batch(run),
+    "serving, time to first token": lambda run: run.figure == "time to first token" and _has_a_fixed_batch(run),
+    "under load, time per token": lambda run: run.figure == "time per token" and run.scenario.job.has_load,
+    "under load, throughput": lambda run: run.figure == "throughput" and run.scenario.job.has_load,
+    "under load, time to first token": lambda run: run.figure == "time to first token" and run.scenario.job.has_load,
     "collectives, 16 MiB and more": _is_large,
     "collectives": lambda run: run.collective is not None,
 }
@@ -92,20 +109,12 @@ def _figure(run: Measurement, report: Report) -> float:
     if run.figure.endswith("memory"):
         parts = report.memory_use.of_device(int(report.placement[0]) if run.is_of_first_stage else report.memory["gpu"])
         return float(memory_figure(run, sum(parts.values()), parts["reserve_bytes"], report.program.runtime_bytes))
-    attribute = {
-        "step time": "step_time_s",
-        "time per token": "tpot_s",
-        "time to first token": "ttft_s",
-        "throughput": "tokens_per_s",
-    }
-    value = getattr(report, attribute[run.figure])
+    value = getattr(report, FIGURE_KEYS[run.figure])
     if value is None:
         raise ShardscopeError(
             f"Run {run.id} gives a {run.figure}, so it needs the serving columns, input_len among them."
         )
-    if run.figure == "throughput" and run.scenario.job.is_serving:
-        return value / run.scenario.job.dp  # serving benchmarks report one replica
-    return value
+    return value / run.scenario.job.dp if run.is_of_a_replica else value
 
 
 def predict(runs: Iterable[Measurement], evaluator: Evaluator | None = None) -> list[Prediction]:
@@ -141,8 +150,8 @@ def family_weights(runs: list[Measurement]) -> Floats:
 def score(name: str, predictions: list[Prediction], by_family: bool = False) -> Score:
     errors = np.abs([prediction.error for prediction in predictions])
     weights = family_weights([each.measurement for each in predictions]) if by_family else np.ones(len(errors))
-    ninth_decile = np.quantile(errors, 0.9, method="inverted_cdf", weights=weights)
-    return Score(name, len(errors), float(np.average(errors, weights=weights)), float(ninth_decile))
+    ninth_decile, median = np.quantile(errors, [0.9, 0.5], method="inverted_cdf", weights=weights).tolist()
+    return Score(name, len(errors), float(np.average(errors, weights=weights)), ninth_decile, median)
 
 
 def scores(predictions: list[Prediction]) -> list[Score]:

@@ -5,7 +5,7 @@ resources/frameworks.toml, and all of resources/measurements/accuracy.toml.
 """
 
 import argparse
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 from operator import getitem
@@ -25,7 +25,7 @@ from ...engine.accuracy import coupled_gpus, kind_of_run
 from ...engine.evaluator import Evaluator
 from ...hardware.constants import Constants, packaged_constants
 from ...scenario.records import placed_shards
-from .compare import Prediction, capacity_bytes, memory_figure, predict, score, scores
+from .compare import FIGURE_KEYS, Prediction, capacity_bytes, memory_figure, predict, score, scores
 from .free_constants import COLLECTIVES, MEMORY, SERVING, TRAINING, Free
 from .measurement import Measurement
 from .runs import published_measurements
@@ -33,7 +33,9 @@ from .sensitivity import Varied
 
 _TYPICAL_ERROR = 0.03  # errors beyond this count linearly, so that one odd run cannot bend a constant
 _MAX_RUNS_OF_A_FAMILY = 40  # of more, a sample is taken
-_MAX_FAMILY_WEIGHT = 20  # in runs
+_MAX_FAMILY_WEIGHT, _MAX_SWEEP_WEIGHT = 20, 14  # in runs
+_QUEUED_WEIGHT = 0.3  # such times scatter three times as much as the others
+_SWEEP_FOLDS = 6
 _MAX_VERDICT_ERROR = 0.1  # beyond this, the run had some setting that it does not state
 _STEP = 1e-3  # of a constant's range, for its derivative
 # Every setting of these runs is published, and they ran on the reference hardware.
@@ -78,6 +80,27 @@ def _memory_errors(runs: list[Measurement], evaluator: Evaluator) -> Errors:
     return errors
 
 
+def _serving_errors(runs: list[Measurement], evaluator: Evaluator) -> Errors:
+    """Near capacity the first token's time can be off by any factor, which should not bend a constant."""
+    reports = {scenario: evaluator.evaluate(scenario) for scenario in dict.fromkeys(run.scenario for run in runs)}
+
+    def errors(tried: list[Constants]) -> Floats:
+        varied, found = Varied(tried), np.zeros((len(tried), len(runs)))
+        services = {scenario: varied.service(report) for scenario, report in reports.items()}
+        for column, run in enumerate(runs):
+            groups = run.scenario.job.dp if run.figure == "throughput" and not run.is_of_a_replica else 1
+            found[:, column] = (
+                np.ravel(getattr(services[run.scenario], FIGURE_KEYS[run.figure])) * groups / run.measured
+            )
+        return np.tanh(np.log(found))
+
+    return errors
+
+
+def _is_fitted_serving(run: Measurement) -> bool:
+    return run.scenario.job.is_serving and not run.figure.startswith("99th")
+
+
 class Stage(NamedTuple):
     name: str
     selects: Callable[[Measurement], bool]
@@ -91,7 +114,7 @@ STAGES = [
     Stage("collectives", lambda run: run.collective is not None, COLLECTIVES, _evaluated_errors),
     Stage("training", lambda run: run.figure == "step time", TRAINING, _training_errors, prior_pull=1.0),
     Stage("memory", lambda run: run.figure.endswith("memory") or run.tells_the_fit, MEMORY, _memory_errors),
-    Stage("serving", lambda run: run.scenario.job.is_serving, SERVING, _evaluated_errors),
+    Stage("serving", _is_fitted_serving, SERVING, _serving_errors, prior_pull=0.5),
 ]
 
 
@@ -102,14 +125,19 @@ def _with_values(table: dict[str, Any], free: list[Free], values: Floats) -> dic
 
 
 def _sampled(runs: list[Measurement]) -> tuple[list[Measurement], Floats]:
-    """With their weights, so that no family outweighs the others by its size."""
-    by_family = defaultdict(list)
+    """With their weights, so that no family or sweep outweighs the others by its size."""
+    by_set = defaultdict(list)
     for run in runs:
-        by_family[run.family, run.figure].append(run)
-    sample = [run for own in by_family.values() for run in Random(0).sample(own, min(len(own), _MAX_RUNS_OF_A_FAMILY))]
-    sizes = Counter((run.family, run.figure) for run in sample)
-    weights = [1 if run.collective else min(_MAX_FAMILY_WEIGHT / sizes[run.family, run.figure], 1) for run in sample]
-    return sample, np.array(weights) * [_TRUSTED_WEIGHT if run.family in _TRUSTED_FAMILIES else 1 for run in sample]
+        by_set[run.sweep or run.family, run.figure].append(run)
+    sample, weights = [], []
+    for own in by_set.values():
+        first, count = own[0], min(len(own), _MAX_RUNS_OF_A_FAMILY)
+        weight = 1 if first.collective else min((_MAX_SWEEP_WEIGHT if first.sweep else _MAX_FAMILY_WEIGHT) / count, 1)
+        weight *= _TRUSTED_WEIGHT if first.family in _TRUSTED_FAMILIES else 1
+        weight *= _QUEUED_WEIGHT if "first token" in first.figure and first.scenario.job.has_load else 1
+        sample += Random(0).sample(own, count)
+        weights += [weight] * count
+    return sample, np.array(weights)
 
 
 def fit(table: dict[str, Any], stage: Stage, runs: list[Measurement], evaluator: Evaluator) -> Floats:
@@ -170,7 +198,7 @@ def _write_accuracy(held_out: list[Prediction]) -> None:
     }
     tables = {
         "held_out": {
-            s.name: {"mean": round(s.mean_error, 4), "ninth_decile": round(s.ninth_decile_error, 4)}
+            s.name: {key: round(getattr(s, f"{key}_error"), 4) for key in ("mean", "median", "ninth_decile")}
             for s in scores(held_out)
         },
         "bands": {
@@ -178,19 +206,22 @@ def _write_accuracy(held_out: list[Prediction]) -> None:
             for kind, band in bands.items()
         },
     }
-    header = "# Written by the fit: each run's error with its whole family left out of the fit.\n"
+    header = "# Written by the fit: each run's error with its whole family, or sweep, left out of the fit.\n"
     Path(str(resource("measurements", "accuracy.toml"))).write_text(header + toml_text(tables), encoding="utf-8")
 
 
 def _left_out(table: dict[str, Any], stage: Stage, runs: list[Measurement], evaluator: Evaluator) -> list[Prediction]:
-    """Each family, by constants that were fitted to the others."""
+    """Each family, by constants that were fitted to the others. Sweeps are many, so a sixth go at a time."""
+    sweeps = {sweep: number for number, sweep in enumerate(sorted({run.sweep for run in runs}))}
+    folds = [f"sweeps {sweeps[run.sweep] % _SWEEP_FOLDS + 1}" if run.sweep else run.family for run in runs]
     found = []
-    for family in dict.fromkeys(run.family for run in runs):
-        own = [run for run in runs if run.family == family and (stage.name == "training" or not run.tells_the_fit)]
-        if own:
-            values = fit(table, stage, [run for run in runs if run.family != family], evaluator)
+    for left_out in dict.fromkeys(folds):
+        others = [run for run, fold in zip(runs, folds, strict=True) if fold != left_out]
+        own = [run for run, fold in zip(runs, folds, strict=True) if fold == left_out]
+        if own := [run for run in own if stage.name == "training" or not run.tells_the_fit]:
+            values = fit(table, stage, others, evaluator)
             found += predict(own, evaluator.with_constants(Constants(_with_values(table, stage.constants, values))))
-            print(f"left out  {stage.name}, {family}: {score(family, found[-len(own) :]).mean_error:.1%}", flush=True)
+            print(f"left out  {stage.name}, {left_out}: {score('', found[-len(own) :]).median_error:.1%}", flush=True)
     return found
 
 

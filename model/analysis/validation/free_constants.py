@@ -78,13 +78,33 @@ MEMORY = [
     Free("frameworks.transformers.habits.logit_bytes", 14, 10, 15),
     Free("frameworks.nanotron.habits.logit_bytes", 12, 10, 17),
 ]
+# With priors for the matmuls' efficiency and a short kernel's µs.
+_SERVED_ON = {"ampere": (0.75, 6), "ada": (0.7, 3.5), "hopper": (0.63, 3.5), "blackwell": (0.53, 3), "cdna3": (0.4, 4)}
+_ENGINES = "vllm", "sglang", "tensorrt-llm"
 SERVING = [
-    Free("serving.matmul_speedup", 1.0, 0.6, 1.3),
-    Free("serving.memory_efficiency", 0.75, 0.5, 0.9),
-    Free("serving.kernels_per_layer", 9, 3, 20),
+    *(Free(f"architectures.{name}.serving_matmul_efficiency", at, 0.3, 0.9) for name, (at, _) in _SERVED_ON.items()),
+    Free("architectures.hopper.fp8_attention_speedup", 1.2, 1, 1.8),
+    Free("architectures.blackwell.fp8_attention_speedup", 1.6, 1, 1.9),
+    *(Free(f"architectures.{name}.serving_memory_efficiency", 0.78, 0.45, 0.92) for name in _SERVED_ON),
+    *(Free(f"architectures.{name}.serving_kernel_us", us, 2, 10) for name, (_, us) in _SERVED_ON.items()),
+    *(Free(f"engines.{name}.prefill_launch_ms", 0.7, 0.2, 2) for name in _ENGINES),
+    *(Free(f"engines.{name}.step_ms", 0.3, 0, 2) for name in _ENGINES),
+    *(Free(f"engines.{name}.sequence_us", 6, 0, 20) for name in _ENGINES),
+    Free("serving.kernels_per_layer", 10, 3, 20),
     Free("serving.kernels_per_expert_layer", 18, 6, 40),
-    Free("serving.prefill_launch_ms", 0.3, 0.05, 1),
+    Free("serving.graphed_launch_ms", 0.25, 0.05, 1),
+    Free("serving.decode_attention_efficiency", 0.15, 0.01, 0.5),
+    Free("serving.expert_efficiency", 0.8, 0.4, 1),
+    Free("serving.routing_bytes", 6, 2, 24),
+    Free("serving.widening_slowdown", 1.2, 1, 2),
+    Free("serving.draft_ms", 0.3, 0, 2),
     Free("serving.collective_latency_share", 0.8, 0.3, 1.5),
-    Free("serving.decode_attention_efficiency", 0.1, 0.01, 0.5),
+    Free("serving.network_reduce_us", 30, 0, 100),
+    Free("serving.dispatch_us", 25, 15, 60),
+    Free("serving.network_dispatch_us", 50, 0, 200),
+    Free("serving.batch_overlap", 0.8, 0.3, 1),
+    Free("serving.waiting_steps", 1.8, 0.5, 3),
+    Free("serving.handover_ms", 150, 0, 400),
+    Free("serving.drain", 0.3, 0, 1),
     Free("stacks.classic.repeated_kv_reads", 1.0, 0, 1),
 ]

@@ -22,10 +22,13 @@ FIGURES = {
     "step_time_s": ("step time", 1.0),
     "peak_memory_gib": ("memory", GIB),
     "ttft_ms": ("time to first token", 1e-3),
+    "ttft_p50_ms": ("median time to first token", 1e-3),
+    "ttft_p99_ms": ("99th percentile of the time to first token", 1e-3),
     "tpot_ms": ("time per token", 1e-3),
     "tokens_per_s": ("throughput", 1.0),
     "time_us": ("collective time", 1e-6),
 }
+MODEL_COLUMNS = "quantized_layers", "weight_bits"  # of a checkpoint that was published in the job's precision
 FABRIC_COLUMNS = {"fabric": "kind", "nics": "nics", "nic_gbps": "nic_gbps"}  # and their keys in [system.fabric]
 _MIN_FIGURE, _MAX_FIGURE = 1e-9, 1e15
 
@@ -42,6 +45,13 @@ class Measurement(NamedTuple):
     collective: tuple[Operation, int, int, Algorithm | None] | None = None  # operation, GPUs, bytes, algorithm
     notes: tuple[str, ...] = ()  # what was assumed, or not used, in the file that it came from
     is_of_first_stage: bool = False  # a memory figure, where it is not the fullest GPU's
+    sweep: str = ""  # the runs of one model on one system and engine, where a family has several
+
+    @property
+    def is_of_a_replica(self) -> bool:
+        """Benchmarks of a fixed batch report the throughput of one."""
+        job = self.scenario.job
+        return self.figure == "throughput" and job.is_serving and not (job.has_load or job.prefill)
 
     @property
     def tells_the_fit(self) -> bool:
@@ -62,9 +72,11 @@ def _job_table(row: dict[str, Any], gpus: int) -> dict[str, Any]:
         if key in row:
             table = merged(table, nested(key.split("."), row[key]))
     job = read_record(Job, table)
-    if "dp" in row and job.ranks != gpus:
-        raise ShardscopeError(f"gpus is {gpus}, but tp × pp × cp × dp = {job.ranks}.")
-    per_replica = job.ranks // job.dp
+    prefilling = job.prefill_pool.ranks if job.prefill_pool else 0
+    if ("dp" in row and job.ranks != gpus) or prefilling >= gpus:
+        pool = " and the prefill pool make" if prefilling else " ="
+        raise ShardscopeError(f"gpus is {gpus}, but tp × pp × cp × dp{pool} {job.ranks}.")
+    gpus, per_replica = gpus - prefilling, (job.ranks - prefilling) // job.dp
     if gpus % per_replica:
         raise ShardscopeError(f"{gpus} GPUs do not divide by tp × pp × cp = {per_replica}.")
     return table | {"dp": gpus // per_replica}
@@ -109,7 +121,11 @@ def _scenario(row: dict[str, Any]) -> Scenario:
     per_unit = _gpus_per_unit(row, machine, gpus)
     tables: dict[str, Any] = {"system": _system_table(row, machine, gpus, per_unit)}
     if "op" not in row:
+        if "precision" not in row and row.keys() & MODEL_COLUMNS:
+            raise ShardscopeError(f"{' and '.join(MODEL_COLUMNS)} need precision.")
         tables["model"] = resource_table("measurements", "models.toml").get(row["model"], {"preset": row["model"]})
+        if stated := {key: row[key] for key in MODEL_COLUMNS if key in row}:
+            tables["model"] = tables["model"] | stated | {"weights_precision": row.get("precision")}
         tables["job"] = _job_table(row, gpus)
         tables["placement"] = {} if _is_workstation(row) else {"gpus_per_unit": per_unit}
     return Scenario.from_dict(tables)
@@ -136,6 +152,7 @@ def measurements_of(row: dict[str, Any]) -> Iterator[Measurement]:
         capacity_bytes=row.get("device_memory_gb", 0) * GIB,
         collective=_collective(row),
         is_of_first_stage=choose(row.get("memory_rank", "fullest"), ("fullest", "first"), "memory_rank") == "first",
+        sweep=row.get("sweep", ""),
     )
     for column, (figure, scale) in FIGURES.items():
         if not (value := row.get(column)):
@@ -143,7 +160,8 @@ def measurements_of(row: dict[str, Any]) -> Iterator[Measurement]:
         if not _MIN_FIGURE <= value <= _MAX_FIGURE:
             raise ShardscopeError(f"{column} must be from {_MIN_FIGURE:g} to {_MAX_FIGURE:g}, not {value:g}.")
         if figure != "memory":
-            is_queued = column == "ttft_ms" and scenario.job.batching == "continuous" and scenario.job.batch > 1
+            job = scenario.job
+            is_queued = "ttft" in column and not job.has_load and job.batching == "continuous" and job.batch > 1
             yield base._replace(figure=figure, measured=value * scale, is_asserted=base.is_asserted and not is_queued)
         elif "memory_kind" in row:
             kind = choose(row["memory_kind"], ("allocated", "reserved", "device"), "memory_kind")

@@ -9,7 +9,7 @@ from ...workload.job_keys import JOB_KEYS
 from .compare import Prediction, predict
 from .measurement import Measurement, measurements_of
 
-KINDS = ("training", "memory", "serving", "collectives")
+KINDS = ("training", "memory", "serving", "deployments", "collectives")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""How a training run's figures would change with the constants, for many sets of constants in one pass.
+"""How a run's figures would change with the constants, for many sets of constants in one pass.
 
 The formulas broadcast, so each constant that differs becomes a column of values. Routes and the played schedule are
 kept from one real evaluation.
@@ -8,28 +8,38 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ...core.arrays import Floats
 from ...core.terms import Num
 from ...cost.compute import Work, stage_work
 from ...cost.exchange import When
-from ...cost.inputs import Inputs, stack_of
+from ...cost.inputs import Inputs, engine_of, stack_of
 from ...cost.memory import runtime_bytes, training_memory
 from ...cost.optimizer import optimizer_s
 from ...cost.precision import rates_for
+from ...cost.queueing import settled_batch, under_load
+from ...cost.serving import Service, decode_step, fixed_batch, prefills_s
 from ...cost.site import Times, by_cause, exchanges_of
 from ...cost.training import training_step
+from ...engine.batch_curve import BATCHES, slowest_replica, steps_s
 from ...engine.report import Report
 from ...engine.timing import Timing
 from ...hardware.constants import Constants
+from ...network.algorithms import nccl_on
 from ...workload.operations import Phase
 
 
-def _columns(records: list[dict[str, Any]]) -> dict[str, Floats]:
-    """[set of constants, 1] for each field that differs."""
-    differing = [key for key, value in records[0].items() if any(record[key] != value for record in records)]
-    return {key: np.array([[record[key]] for record in records]) for key in differing}
+def _varied(records: list[Any], axes: int) -> Any:
+    """One record, in which each field that differs is an array whose first axis is the set of constants."""
+    first = records[0]
+    keys = getattr(first, "__struct_fields__", None) or getattr(first, "_fields", None) or vars(first)
+    columns = {key: [getattr(record, key) for record in records] for key in keys}
+    shape = (-1,) + (1,) * (axes - 1)
+    arrays = {key: np.reshape(each, shape) for key, each in columns.items() if each.count(each[0]) < len(each)}
+    if isinstance(first, Struct):
+        return structs.replace(first, **arrays)
+    return replace(first, **arrays) if hasattr(first, "__dataclass_fields__") else first._replace(**arrays)
 
 
 class _VariedSite:
@@ -57,9 +67,6 @@ class _VariedSite:
     def longest_s(self, time_s: Num) -> Floats:
         return np.asarray(time_s).max(axis=-1, keepdims=True)
 
-    def slowest_and_others(self, stages: Times, phase: Phase) -> tuple[Times, Num]:
-        raise NotImplementedError("Only training is varied.")
-
     def played(self, stages: Times) -> tuple[Times, Num]:
         slowest_s = self.longest_s(sum(stages.values()))
         return {"stage": slowest_s}, self._timing.time_s["bubble"] * slowest_s / sum(
@@ -75,20 +82,48 @@ class Varied:
         self._tried = tried
         self._known: dict[tuple[Any, ...], dict[str, Any]] = {}
 
-    def _inputs(self, report: Report) -> Inputs:
+    def _inputs(self, report: Report, inputs: Inputs | None = None) -> Inputs:
         assert report.program and report.shards
-        inputs, job, gpu = report.program.inputs[0], report.shards.job, report.cluster.gpu_kinds[0]
-        key = job.stack, job.framework, job.features, job.precision, job.finetune, gpu.name
+        job, cluster, tried = report.shards.job, report.cluster, self._tried
+        inputs, gpu = inputs or report.program.inputs[0], cluster.gpu_kinds[0]
+        key = job.stack, job.framework, job.features, job.finetune, inputs.gpu, inputs.engine, gpu.name
         if key not in self._known:
-            stacks = [stack_of(job, report.scenario.stack, constants) for constants in self._tried]
-            rates = [rates_for(gpu, inputs.model, job, *pair) for pair in zip(stacks, self._tried, strict=True)]
-            kernels = [constants.kernels for constants in self._tried]
-            self._known[key] = {
-                "gpu": replace(rates[0], **_columns([vars(each) for each in rates])),
-                "stack": structs.replace(stacks[0], **_columns([structs.asdict(each) for each in stacks])),
-                "kernels": structs.replace(kernels[0], **_columns([structs.asdict(each) for each in kernels])),
+            stacks = [stack_of(job, report.scenario.stack, constants) for constants in tried]
+            records = {
+                "gpu": [rates_for(gpu, inputs.model, job, *pair) for pair in zip(stacks, tried, strict=True)],
+                "stack": stacks,
+                "kernels": [constants.kernels for constants in tried],
+                "serving": [constants.serving for constants in tried],
+                "engine": [engine_of(cluster, job, constants) for constants in tried],
             }
+            self._known[key] = {name: _varied(each, 2 + job.is_serving) for name, each in records.items()}
         return inputs._replace(**self._known[key])
+
+    def service(self, report: Report) -> Service:
+        """With each figure as [set of constants, 1, 1], or as a number where it does not vary."""
+        run = report.deployment
+        assert run
+        nccl = _varied([nccl_on(report.cluster, constants, is_serving=True) for constants in self._tried], 3)
+        decode, *prefill = (slowest_replica(each) for each in run.timings)
+        for site in (decode, *prefill):
+            site.inputs, site.nccl = self._inputs(report, site.inputs), nccl
+        inputs = decode.inputs
+        if not inputs.job.has_load:
+            return fixed_batch(decode, sum(decode_step(decode).values()))
+        alone_s, each_s = prefills_s(prefill[0] if prefill else decode)
+        if run.prefill and run.handover:
+            each_s = np.maximum(np.asarray(each_s) / len(run.prefill.steps_s), run.handover.busiest_s) * run.groups
+        paces = run.paces._replace(prefill_s=alone_s, prompt_s=each_s, full_step_s=0)
+        batch = np.array([inputs.job.batch])
+        if prefill or run.demand.clients is None:
+            curve_s = steps_s(decode, np.append(BATCHES, run.limit))[..., None]
+            paces = paces._replace(
+                batch=BATCHES[:, None], step_s=curve_s[..., :-1, :], full_step_s=curve_s[..., -1:, :]
+            )
+            batch = settled_batch(BATCHES, np.asarray(under_load(inputs, run.demand, paces).batch)[..., 0])
+            batch = batch.clip(1 / run.timing.program.team_size, run.limit)[..., None]
+        paces = paces._replace(batch=batch[..., None], step_s=steps_s(decode, batch)[..., None])
+        return under_load(inputs, run.demand, paces)
 
     def step_s(self, report: Report) -> Floats:
         assert report.timing

@@ -12,12 +12,17 @@ from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 
 def earlier_keys(batch: MicroBatch, ratio: int = 1, at_most: Num = 0) -> Num:
     """That a query meets, on average, where `ratio` tokens make one key."""
-    keys = batch.context / ratio
-    met = minimum(at_most, keys) if at_most else keys
+    keys, cached = batch.context / ratio, batch.cached / ratio
     if batch.phase == "decode":
-        return met
-    # The first queries of a sequence have not yet that many keys behind them.
-    return met - met * met / (2 * keys) if at_most else keys / 2
+        return minimum(at_most, keys) if at_most else keys
+    if not at_most:
+        return (keys + cached) / 2
+
+    def scores_up_to(position: Num) -> Num:
+        met = minimum(at_most, position)  # the first queries of a sequence have not yet that many keys behind them
+        return met * (position - met / 2)
+
+    return (scores_up_to(keys) - (scores_up_to(cached) if cached else 0)) / (keys - cached)
 
 
 def keys_per_query(model: ModelConfig, batch: MicroBatch, is_windowed: bool) -> Num:

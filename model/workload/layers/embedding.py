@@ -42,7 +42,8 @@ class Head(Layer):
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
         words = model.vocab / job.tp
         if not batch.is_training:  # only the last token of each sequence is asked what comes next
-            return [Matmul("logits", batch.sequences, model.hidden, words, "head")]
+            asked = batch.tokens if batch.phase == "decode" else batch.sequences  # every draft is checked
+            return [Matmul("logits", asked, model.hidden, words, "head")]
         return [
             Matmul("logits", batch.tokens, model.hidden, words, "head"),
             MemoryPass("loss", 2 * batch.tokens * words, "loss"),  # one pass forward, and one back

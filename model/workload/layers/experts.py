@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from ...core.terms import Num, let, where
+from ...core.terms import Num, let, log2, minimum, sqrt, where
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
 from ..operations import MemoryPass, MicroBatch, Op, Phase
 from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 from .mlp import activation_elements, mlp_matrices, mlp_operations, mlp_parameters, saved_by_activation
+
+_LN_2 = 0.693
 
 
 def routed_tokens(model: ModelConfig, job: ParallelConfig, tokens: Num) -> Num:
@@ -16,13 +18,20 @@ def routed_tokens(model: ModelConfig, job: ParallelConfig, tokens: Num) -> Num:
     return let("routed tokens on a rank", copies, note="Tokens spread evenly over experts, times job.expert_imbalance.")
 
 
+def _experts_held(model: ModelConfig, job: ParallelConfig) -> Num:
+    return (model.experts + job.redundant_experts) / job.ep
+
+
 def _experts_at_work(model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Num:
-    held = model.experts / job.ep
+    held = _experts_held(model, job)
     if batch.is_training:
         return held
     # An expert is read unless every token passes it over, which each does with a chance of 1 − k/E.
     choosers = batch.tokens / job.tp * job.expert_tp * job.ep
-    return let("experts read", held * (1 - (1 - model.experts_per_token / model.experts) ** choosers))
+    idle = (1 - model.experts_per_token / (held * job.ep)) ** choosers
+    # All ranks wait for the one that has most to read, and the largest of n draws lies about √(ln n) deviations up.
+    excess = sqrt(held * idle * (1 - idle) * _LN_2 * log2(job.ep))
+    return let("experts read on the busiest rank", minimum(held * (1 - idle) + excess, held))
 
 
 def _shared_width(model: ModelConfig, job: ParallelConfig) -> Num:
@@ -51,7 +60,7 @@ class Experts(Layer):
         shared = model.shared_experts * shared + model.shared_expert_gate * model.hidden
         expert = mlp_parameters(model, model.expert_ffn / job.expert_tp, model.routed_width)
         expert = let("parameters of one expert", expert)
-        return Parameters(let("router and shared experts", router + shared), model.experts / job.ep * expert)
+        return Parameters(let("router and shared experts", router + shared), _experts_held(model, job) * expert)
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
         operations: list[Op] = [matrix.applied_to(batch.tokens / job.tp) for matrix in _latent_matrices(model)]
@@ -64,8 +73,7 @@ class Experts(Layer):
         if batch.is_training:
             activation = activation_elements(model, batch, tokens, width)
             operations.append(MemoryPass("expert activation", activation, "experts", "moe_act"))
-            operations.append(MemoryPass("token routing", tokens * model.routed_width, "routing"))
-        return operations
+        return [*operations, MemoryPass("token routing", tokens * model.routed_width, "routing")]
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         tokens = routed_tokens(model, job, batch.tokens)
