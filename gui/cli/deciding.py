@@ -46,7 +46,9 @@ def add_commands(command: Any) -> None:
     )
     planner.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
     planner.add_argument("--megatron-only", action="store_true", help="training: only layouts that Megatron-LM runs")
-    planner.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
+    planner.add_argument("--systems", default="", metavar="A,B", help="serving: presets to estimate beside this one")
+    for parser in (planner, sizer):
+        parser.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
     add_report_flags(comparer)
     add_figure_flags(comparer)
     comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
@@ -73,7 +75,7 @@ def add_commands(command: Any) -> None:
         choices=[*FRAMEWORK_TITLES, "placement"],
         help="by default Megatron-LM, or vLLM for serving",
     )
-    for parser in (planner, comparer, locker):
+    for parser in (planner, comparer, locker, sizer):
         parser.add_argument("--max-tpot-ms", type=float, metavar="MS", help="serving: the limit on each output token")
     for parser in (planner, tidier):
         parser.add_argument("-o", "--output", metavar="FILE", help="save the best scenario")
@@ -85,6 +87,10 @@ def add_commands(command: Any) -> None:
 
 def _seconds(milliseconds: float | None) -> float | None:
     return None if milliseconds is None else milliseconds / 1000
+
+
+def _limits(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"max_tpot_s": _seconds(arguments.max_tpot_ms), "max_ttft_s": _seconds(arguments.max_ttft_ms)}
 
 
 def _list(text: str) -> list[str]:
@@ -143,16 +149,13 @@ def _plan(arguments: argparse.Namespace) -> None:
     given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
     given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
     pins = [*given, *_list(arguments.pin)]
-    limits: dict[str, Any] = {
-        "max_tpot_s": _seconds(arguments.max_tpot_ms),
-        "max_ttft_s": _seconds(arguments.max_ttft_ms),
-    }
     found = model.plan(
         _with_budget(arguments, arguments.file),
         pin=pins,
         gpus=arguments.gpus,
         megatron_only=arguments.megatron_only,
-        **limits,
+        systems=_list(arguments.systems),
+        **_limits(arguments),
     )
     if arguments.output and not found.best:
         raise ShardscopeError(f"There is no layout to save. {found.summary}")
@@ -229,7 +232,9 @@ def _size(arguments: argparse.Namespace) -> None:
     systems = _list(arguments.systems)
     if systems and not (arguments.file or arguments.system):
         arguments.system = systems[0]
-    _show_study(arguments, model.size(_with_budget(arguments, arguments.file), systems=systems))
+    scenario = _with_budget(arguments, arguments.file)
+    asked: dict[str, Any] = {key: getattr(arguments, key) for key in ("days", "request_rate")}
+    _show_study(arguments, model.size(scenario, systems=systems, **asked, **_limits(arguments)))
 
 
 def _layout(arguments: argparse.Namespace) -> None:

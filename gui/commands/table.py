@@ -22,8 +22,8 @@ from ..widgets.dialogs.base import sections_page
 from ..widgets.dialogs.builder import BuilderDialog
 from ..widgets.dialogs.choosers import Gallery
 from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
+from ..widgets.dialogs.planner import PlannerDialog, SizeDialog
 from ..widgets.dialogs.shape import ShapeDialog
-from ..widgets.dialogs.studies import PlannerDialog
 from ..widgets.dialogs.validation import ValidationDialog
 from ..widgets.workspace import Workspace
 from . import deciding, editing, exporting, opening, saving, teaching, viewing
@@ -266,6 +266,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "lock_in", "&Lock-in: the NVLink domain needed…", deciding.open_study("Lock-in", lock_in), "", _has_model
         ),
+        Command("size", "&How many GPUs…", lambda w: w.open_page(SizeDialog(w, w.document, w.state)), "", _has_model),
         Command("budget", "B&udget…", lambda w: w.open_page(BudgetDialog(w, w.document)), "", _has_model),
         None,
         Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),

@@ -64,8 +64,9 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
         _paint_links(ink, scene, view, channel_segments(scene, view, route.channels))
         _paint_rate(ink, scene, view, devices[1], rate_text(route.bytes_per_s))
     if len(selection.ranks) == 1 and scene.report.shards:
-        grid = scene.report.shards.mesh
-        peers = scene.report.placement[grid.ranks_of_stage_replica[:, grid.stage_replica_of[selection.ranks[0]]]]
+        pool, own = scene.report.shards.pool_of(selection.ranks[0])
+        mates = pool.mesh.ranks_of_stage_replica[:, pool.mesh.stage_replica_of[own]]
+        peers = scene.report.placement[selection.ranks[0] - own + mates]
         outline_devices(ink, scene, view, peers[peers != devices[0]], dashed=True)
     outline_devices(ink, scene, view, devices)
 

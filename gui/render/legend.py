@@ -31,8 +31,7 @@ def chip_entries(scene: Scene, form: int | None = None) -> list[Entry]:
         entries.append(
             Entry("ramp", title, "m", after="100%") if scene.uses_ramp else Entry("swatches", title, items=swatches)
         )
-        if form is not None:
-            meanings = chip_meanings(scene.chip_texts(0), form)
+        if form is not None and (meanings := chip_meanings(scene.chip_texts(0), form)):
             entries.append(Entry("words", "", chip_role(scene, int(scene.colour_of_rank[0])), tuple(meanings)))
     others = list(scene.other_jobs.items())
     for number, name in others[:_MAX_KEYED_JOBS]:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..core.errors import ShardscopeError
 from ..core.records import merged
@@ -11,19 +11,25 @@ from ..engine.evaluator import evaluate
 from ..hardware.machine import find_machine
 from ..network.wiring import MAX_GPUS
 from ..scenario.edits import blocks_moved_to_spares, free_slots, moved_to_spares, without_job, without_moves
+from ..scenario.pools import growth_step, resized, with_pools, within
 from ..scenario.prices import gpu_name, repriced
 from ..scenario.records import Scenario, cluster_of, shards_of
-from ..workload.job import Job, Placement
+from ..workload.job import Job, Placement, Pool
 from ..workload.model_config import ModelConfig, write_shape
 from ..workload.rules import divisors, job_problems, valid_tensor_degrees
+from ..workload.shards import Shards
 
 _KEY_NAMES = {
     "global_batch": "global batch",
     "expert_tp": "expert TP",
     "zero_group": "ZeRO group",
     "vpp": "interleaving",
+    "prefill": "prefill pool",
+    "redundant_experts": "redundant experts",
 }
 _WIDEST_STARTING_TP = 8
+LOAD_KEYS = ("request_rate", "concurrency", "requests", "batch")
+_FIRST_UTILISATION, _FIRST_WAVES = 0.8, 10
 
 
 class Adapted(NamedTuple):
@@ -45,7 +51,8 @@ def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
     pp = min(job.pp, shape.layers, slots // tp)
     cp = 1 if job.is_serving else _largest(divisors(job.cp), slots // (tp * pp))
     dp = min(job.dp, slots // (tp * pp * cp))
-    ep = _largest([size for size in divisors(shape.experts or 1) if tp * cp * dp % size == 0], job.ep)
+    dealt = tp * dp if job.is_serving and shape.experts else shape.experts or 1  # an engine adds copies that divide
+    ep = _largest([size for size in divisors(dealt) if tp * cp * dp % size == 0], job.ep)
     step = dp * job.micro_batch
     return {
         "tp": tp,
@@ -58,7 +65,22 @@ def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
         "zero_group": job.zero_group if dp * cp % (job.zero_group or 1) == 0 else None,
         "schedule": job.schedule if job.schedule != "dualpipe" or pp % 2 == 0 else "1f1b",
         "global_batch": job.global_batch and max(round(job.global_batch / step), 1) * step,
+        "redundant_experts": None if (shape.experts + (job.redundant_experts or 0)) % ep else job.redundant_experts,
     }
+
+
+def _valid_keys(shards: Shards, slots: int) -> dict[str, Any]:
+    """Of both pools, where there are two."""
+    job = within(shards.job, shards, slots)
+    if not job.prefill_pool:
+        return _valid_job_keys(job, shards.model, slots) | {"prefill": job.prefill}
+    keys = _valid_job_keys(replace(job, **asdict(job.prefill_pool)), shards.model, slots - 1)
+    pool = Pool(**{key: keys[key] for key in Pool.__struct_fields__})
+    return _valid_job_keys(job, shards.model, slots - pool.ranks) | {"prefill": pool}
+
+
+def _setting_text(value: Any) -> str:
+    return f"TP{value.tp} DP{value.dp} EP{value.ep}" if isinstance(value, Pool) else str(value or "default")
 
 
 def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
@@ -76,14 +98,16 @@ def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> A
     if shards and (
         scenario.seats.problems
         or shards.ranks > (room or shards.ranks)
-        or any(job_problems(shards.model, shards.job, shards.layout))
+        or any(any(job_problems(pool.model, pool.job, pool.layout)) for pool, _ in shards.pools)
         or shards.layout.ep != shards.job.ep
     ):
-        keys = _valid_job_keys(scenario.job, shards.model, room or _slots(scenario))
+        keys = _valid_keys(shards, room or _slots(scenario))
         changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
-        scenario = scenario.changed({"job": changes})
+        tables = {key: asdict(value) if isinstance(value, Pool) else value for key, value in changes.items()}
+        scenario = scenario.changed({"job": tables})
         listed = (
-            f"{_KEY_NAMES.get(key, key.upper())} {getattr(shards.job, key)} → {value or 'default'}"
+            f"{_KEY_NAMES.get(key, key.upper())} {_setting_text(getattr(shards.job, key))} → "
+            + ("none" if key == "prefill" and not value else _setting_text(value))
             for key, value in changes.items()
         )
         notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
@@ -180,11 +204,31 @@ def with_model(scenario: Scenario, shape: ModelConfig | None) -> Adapted:
 
 
 def with_kind(scenario: Scenario, kind: str) -> Adapted:
-    """Serving starts in the format that the weights were published in, and training in one that can be trained in."""
-    before, published = scenario.job.precision, scenario.model and scenario.model.weights_precision
+    """Serving starts as vLLM, in the weights' published format. Training needs one that can be trained in."""
+    job, published = scenario.job, scenario.model and scenario.model.weights_precision
+    before = job.precision
     precision = (published or before) if kind == "serving" else None if before in ("int8", "int4") else before
     notice = f"The precision is now {precision or 'the default'}." if precision != before else ""
-    return Adapted(scenario.changed({"job": {"kind": kind, "precision": precision}}), notice)
+    framework = job.framework if kind == job.kind else "vllm" if kind == "serving" else None
+    changed = scenario.changed({"job": {"kind": kind, "precision": precision, "framework": framework}})
+    return Adapted(changed, notice)
+
+
+def load_key(job: Job) -> str:
+    """The key of [job] that says how much there is to serve."""
+    return next(key for key in LOAD_KEYS if getattr(job, key))
+
+
+def with_load_key(scenario: Scenario, key: str) -> Scenario:
+    """The new load starts near the old one."""
+    report, job = evaluate(scenario), scenario.job
+    if key == load_key(job):
+        return scenario
+    batch = report.batch or job.batch
+    rate = (report.deployment.requests_per_s if report.deployment else 1) * _FIRST_UTILISATION
+    values = {"request_rate": max(float(f"{rate:.2g}"), 0.001), "concurrency": math.ceil(batch * job.dp)}
+    values |= {"requests": _FIRST_WAVES * values["concurrency"], "batch": math.ceil(batch)}
+    return scenario.changed({"job": dict.fromkeys(LOAD_KEYS[:-1]) | {key: values[key]}})
 
 
 def with_starting_job(scenario: Scenario) -> Scenario:
@@ -214,6 +258,20 @@ def rescued(scenario: Scenario) -> Scenario:
     return min(reports, key=lambda report: (not report.fits, -(report.tokens_per_s or 0))).scenario
 
 
+def _with_the_limit_grown(scenario: Scenario, shards: Shards, gpus: int) -> Scenario:
+    """The GPUs go to whichever pool serves fewer requests."""
+    if shards.problems or gpus <= 0:
+        return scenario
+    limit, pools = evaluate(scenario).limited_by or "decode", []
+    for pool, _ in shards.pools:
+        layout, step = pool.layout, growth_step(pool)
+        gained = (
+            gpus // (layout.tp * layout.pp * step) * step if (layout.role == "prefill") == (limit == "prefill") else 0
+        )
+        pools.append(resized(pool, layout.dp + gained))
+    return with_pools(scenario, *pools)
+
+
 def filling_the_system(scenario: Scenario) -> Adapted:
     """As many replicas as there is room for, on the GPUs that are alive and no smaller than those in use."""
     job, cluster = scenario.job, cluster_of(scenario)
@@ -221,7 +279,10 @@ def filling_the_system(scenario: Scenario) -> Adapted:
     slots = free_slots(scenario, scenario.placement.gpus_per_unit)
     min_bytes = cluster.memory_bytes[used].min() if len(used) else 0
     sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= min_bytes))[slots].sum())
-    filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
+    if (shards := shards_of(scenario)) and shards.prefill:
+        filled = _with_the_limit_grown(scenario, shards, sound - shards.ranks)
+    else:
+        filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
     adapted = _adapted(filled, scenario, sound)
     if sound in (0, len(slots)) or not filled.model:
         return adapted

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.errors import ShardscopeError
 from ..core.progress import Progress, unwatched
 from ..core.units import gib_text, share_text
 from ..engine.evaluator import Evaluator
 from ..engine.report import Report
 from ..scenario.edits import with_boundary
+from ..scenario.pools import joins_other_pool, rebalanced
 from ..scenario.records import Scenario
 from .adapt import filling_the_system, rescued
 from .planning.candidates import RECOMPUTES
@@ -18,6 +21,7 @@ from .planning.remedies import economies
 _MAX_SUGGESTIONS = 3
 _MAX_ROUTES_KEPT = 32
 _MIN_GAIN = 0.005
+_HIGH_MEMORY_FRACTION = 0.95
 _MAX_TOKEN_SLOWDOWN = 1.25  # throughput is not worth a much slower token
 
 Option = tuple[str, str, Callable[[], Scenario]]  # what it changes, its text, and how to make it
@@ -43,7 +47,8 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
                 values = {less: getattr(job, less) // 2, more: getattr(job, more) * 2}
                 yield "degrees", " and ".join(f"{key.upper()} {value}" for key, value in values.items()), values
     sizes = {"ep": "EP"} if report.shards.model.experts else {}
-    sizes |= {"batch": "Batch"} if job.is_serving else {"micro_batch": "Micro-batch"}
+    if not job.has_load:
+        sizes |= {"batch": "Batch"} if job.is_serving else {"micro_batch": "Micro-batch"}
     if job.pp > 1 and not job.is_serving and not report.shards.schedule.fixed_vpp:
         sizes["vpp"] = "Interleaving"
     for key, title in sizes.items():
@@ -57,8 +62,13 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
     if job.flash_attention is False:
         yield "attention", "Flash attention", {"flash_attention": None}
     if job.is_serving:
-        if report.max_batch and not report.fits:
+        if report.max_batch and not report.fits and not job.has_load:
             yield "batch", f"Batch {report.max_batch}", {"batch": report.max_batch}
+        if report.program.inputs[0].engine.memory_fraction < _HIGH_MEMORY_FRACTION:
+            share = _HIGH_MEMORY_FRACTION
+            yield "memory", f"A memory share of {share}", {"memory_fraction": share}
+        if job.has_load and formats.kv_cache in ("bf16", "fp16"):
+            yield "cache", "An fp8 KV cache", {"kv_precision": "fp8"}
         return
     yield from (
         ("zero", f"ZeRO-{zero}", {"zero": zero}) for zero in range(4) if zero != job.zero and job.dp * job.cp > 1
@@ -70,6 +80,17 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield "sequence", "Sequence parallelism", {"sequence_parallel": None}
     if layout.schedule != "1f1b":
         yield "schedule", "The 1F1B schedule", {"schedule": "1f1b"}
+
+
+def _pool_changes(report: Report) -> Iterator[Option]:
+    """A tray or a box at a time, from where the pools meet, for the one that limits."""
+    assert report.shards
+    unit, first = report.cluster.wiring.kinds[0], report.shards.layout.ranks
+    for gpus in (hosts * unit.gpus // unit.hosts for hosts in (1, 2, 4)):
+        ranks = np.arange(first - gpus, first) if report.limited_by == "prefill" else np.arange(first, first + gpus)
+        met = report.placement[-1:] if report.limited_by == "prefill" else report.placement[:1]
+        if ranks[0] > 0 and ranks[-1] < report.gpus - 1 and joins_other_pool(report.scenario, ranks, met):
+            yield "pools", f"{gpus} GPUs to the {report.limited_by} pool", partial(rebalanced, report.scenario, ranks)
 
 
 def _options(report: Report) -> Iterator[Option]:
@@ -95,6 +116,8 @@ def _options(report: Report) -> Iterator[Option]:
                 filling_the_system(scenario.changed({"placement": {"gpus_per_unit": fill, "moves": None}})).scenario
             ),
         )
+    if report.limited_by in ("prefill", "decode"):
+        yield from _pool_changes(report)
     if report.timing and shards.layout.pp > 1:
         stage = report.timing.critical().stage
         for boundary, step in ((stage - 1, 1), (stage, -1)):
@@ -111,11 +134,11 @@ def _options(report: Report) -> Iterator[Option]:
 
 def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | None, str] | None:
     """How a change ranks, its gain and that in words; None if it is no help."""
-    if not after.tokens_per_s or ((host := after.memory_use.fullest_host) and host.overflows):
+    if not (after.run and after.tokens_per_s) or ((host := after.memory_use.fullest_host) and host.overflows):
         return None
-    if not before.tokens_per_s:
+    if not before.run:
         return (after.fits, after.tokens_per_s), None, "runs" if after.fits else "runs, too full"
-    gain = after.tokens_per_s / before.tokens_per_s - 1
+    gain = before.run.s_per_token / after.run.s_per_token - 1
     # In time for the same tokens, as a drag gives it, so that a minus is good news in both.
     gain_text = f"{'−' if gain >= 0 else '+'}{share_text(abs(gain / (1 + gain)))} time"
     if not before.fits:
@@ -123,7 +146,9 @@ def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | N
         if after.fits:
             return (True, gain), gain, f"fits, {gain_text}"
         return ((False, saved_bytes), gain, f"−{gib_text(saved_bytes)}") if saved_bytes > 2**28 else None
-    is_slow = (after.tpot_s or 0) > _MAX_TOKEN_SLOWDOWN * (before.tpot_s or 0)
+    limit_ms = before.scenario.budget.max_tpot_ms
+    slowest_s = max(limit_ms / 1000, before.tpot_s or 0) if limit_ms else _MAX_TOKEN_SLOWDOWN * (before.tpot_s or 0)
+    is_slow = (after.tpot_s or 0) > slowest_s
     return ((True, gain), gain, gain_text) if after.fits and gain > _MIN_GAIN and not is_slow else None
 
 

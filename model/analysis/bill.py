@@ -26,6 +26,14 @@ def cost_and_energy(report: Report, taken: Footprint, days: float) -> tuple[floa
     return None if price is None else price * taken.gpus * hours, taken.power_kw and taken.power_kw * hours / 1000
 
 
+def cost_per_million_tokens(report: Report) -> float | None:
+    """Of the boxes or racks that the job reserves."""
+    price = report.scenario.budget.price_per_gpu_hour
+    if price is None or not report.tokens_per_s:
+        return None
+    return price * footprint(report).gpus * 24 * days_for(1e6, report.tokens_per_s)
+
+
 def bill(report: Report) -> Bill | None:
     """None for a job that does not run, or has no number of tokens."""
     tokens = report.scenario.budget.tokens

@@ -9,7 +9,6 @@ import numpy as np
 from ..core.arrays import Floats, Ints
 from ..engine.report import Report
 from ..scenario.carrying import Carry
-from ..scenario.edits import dropped
 from ..scenario.records import Scenario
 from .equivalence import Hashes, device_hashes, mixed, refined
 
@@ -28,18 +27,27 @@ class Verdict(IntEnum):
 
 class Drop(NamedTuple):
     verdict: Verdict
-    pace_s: float  # a step, or in serving a token; NaN if the job cannot run
+    pace_s: float  # NaN if the job cannot run
 
 
-def pace_s(report: Report) -> float:
+def pace_noun(report: Report) -> str:
+    """Where requests queue, or pass through two pools, a token's time tells only half."""
+    job = report.scenario.job
+    return "request" if job.has_load or job.prefill_pool else "token" if job.is_serving else "step"
+
+
+def pace_s(report: Report, noun: str) -> float:
+    if report.deployment and noun == "request":
+        return report.deployment.request_s
     return report.tpot_s or report.step_time_s or np.nan
 
 
-def drop_of(after: Report, ranks: Ints, sources: Ints) -> Drop:
-    if not after.runnable or after.is_stranded[ranks].any():
+def drop_of(before: Report, after: Report, sources: Ints, targets: Ints) -> Drop:
+    if not after.runnable or (after.is_stranded.any() and np.isin(after.placement[after.is_stranded], targets).any()):
         return Drop(Verdict.CANNOT_RUN, np.nan)
-    overflows = after.memory_use.fill[np.concatenate([after.placement[ranks], sources])].max() > 1
-    return Drop(Verdict.OVERFLOWS if overflows else Verdict.FITS, pace_s(after))
+    changed = np.concatenate([sources, targets]) if after.shards is before.shards else after.placement
+    verdict = Verdict.OVERFLOWS if after.memory_use.fill[changed].max() > 1 else Verdict.FITS
+    return Drop(verdict, pace_s(after, pace_noun(before)))
 
 
 class DropMap:
@@ -79,7 +87,8 @@ class DropMap:
     @property
     def reference_s(self) -> float:
         """What drops are measured against: the pace now, or the best one for a job that does not run now."""
-        return pace_s(self.report) if self.report.runnable else float(np.fmin.reduce(self._paces_s))
+        now_s = pace_s(self.report, pace_noun(self.report))
+        return now_s if self.report.runnable else float(np.fmin.reduce(self._paces_s))
 
     def at(self, device: int) -> Drop:
         landing = self._landing_of[device]
@@ -94,7 +103,7 @@ class DropMap:
         """Takes in a drop that someone else has evaluated."""
         landing = self._landing_of[device : device + 1]
         self._is_tried[landing] = True
-        self._write(landing, drop_of(after, self.carry.ranks, self._sources))
+        self._write(landing, drop_of(self.report, after, self._sources, self.carry.landing(device)))
 
     def _best_landing(self) -> int | None:
         fitting = np.flatnonzero(self._verdicts == Verdict.FITS)
@@ -112,9 +121,7 @@ class DropMap:
     def _try(self, landing: int) -> None:
         aim = int(self._aim_of_landing[landing])
         self.evaluations += 1
-        self.note(
-            aim, self._evaluate(dropped(self.report.scenario, self.carry.ranks, self.carry.landing(aim), self.shares))
-        )
+        self.note(aim, self._evaluate(self.carry.dropped(self.report.scenario, aim, self.shares)))
 
     def _classes(self, hashes: Hashes) -> Ints:
         """Of the landings, from the hashes of the devices that they cover."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints, scrambled
+from ..engine.outcome import PoolOutcome
 from ..engine.report import Report
 from ..network.cluster import Cluster
 
@@ -62,16 +63,15 @@ def _hardware(cluster: Cluster) -> Hashes:
     return mixed(cluster.kind_of, _bits(cluster.speed), links[cluster.unit_of], place)
 
 
-def _groups(job: Report) -> dict[str, Ints]:
-    """The ranks of each group that has traffic, by kind."""
-    timing, shards = job.timing, job.shards
-    return {kind: shards.mesh.groups(kind).members for kind in timing.traffic.routed} if timing and shards else {}
+def _groups(pool: PoolOutcome) -> dict[str, Ints]:
+    """The pool's own ranks in each group that has traffic, by kind."""
+    mesh = pool.program.shards.mesh
+    return {kind: mesh.groups(kind).members for kind in pool.timing.traffic.routed} if pool.timing else {}
 
 
-def _rank_features(job: Report, carried: Ints, near_sources: Ints) -> Iterator[Ints]:
-    """Of each of a job's ranks. `carried` are those of its own that are being dragged."""
-    assert job.shards
-    mesh, timing = job.shards.mesh, job.timing
+def _rank_features(pool: PoolOutcome, carried: Ints, near_sources: Ints) -> Iterator[Ints]:
+    """Of each of a pool's ranks. `carried` are those of its own that are being dragged."""
+    mesh, timing = pool.program.shards.mesh, pool.timing
     yield mesh.stage_of
     yield _is_near(mesh.replica_of, carried)
     if timing is None:
@@ -80,10 +80,10 @@ def _rank_features(job: Report, carried: Ints, near_sources: Ints) -> Iterator[I
     yield stage_s
     yield _summed(mesh.replica_of, mixed(mesh.stage_of, stage_s), mesh.dp)[mesh.replica_of]
     is_carried = _is_near(np.arange(mesh.ranks), carried)
-    for kind, members in _groups(job).items():
+    for kind, members in _groups(pool).items():
         transfers = zip(timing.program.transfers, timing.group_s, strict=True)
         times = (_bits(times_s) for each, times_s in transfers if each.exchange.groups == kind)
-        nearness = np.bitwise_or.reduce(near_sources[job.placement[members]], axis=1)
+        nearness = np.bitwise_or.reduce(near_sources[pool.devices[members]], axis=1)
         yield _summed(members, mixed(is_carried[members].max(axis=1), nearness, *times)[:, None], mesh.ranks)
 
 
@@ -94,12 +94,20 @@ def device_hashes(report: Report, ranks: Ints) -> Hashes:
         """A bit for each kind of region."""
         return np.packbits([_is_near(region, devices) for region in regions], axis=0)[0]
 
-    near_sources, held = nearness(sources), np.zeros(cluster.devices, dtype=np.uint64)
-    for job in (job for job in report.jobs if len(job.placement)):
-        features = _rank_features(job, ranks if job is report else ranks[:0], near_sources)
-        held += _summed(job.placement, mixed(np.array([job.number]), *features), cluster.devices)
-    mates = (members[np.isin(members, ranks).any(axis=1)] for members in _groups(report).values())
-    return mixed(_hardware(cluster), held, near_sources, *(nearness(report.placement[each]) for each in mates))
+    near_sources, held, mates = nearness(sources), np.zeros(cluster.devices, dtype=np.uint64), []
+    for job in report.jobs:
+        for pool in job.pools:
+            own = ranks - pool.first_rank
+            carried = own[(own >= 0) & (own < len(pool.devices)) & (job is report)]
+            features = _rank_features(pool, carried, near_sources)
+            held += _summed(
+                pool.devices, mixed(np.array([job.number]), np.array([pool.first_rank]), *features), len(held)
+            )
+            if len(carried):
+                mates += (
+                    pool.devices[members[np.isin(members, carried).any(axis=1)]] for members in _groups(pool).values()
+                )
+    return mixed(_hardware(cluster), held, near_sources, *map(nearness, mates))
 
 
 def refined(report: Report, hashes: Hashes) -> Hashes:
@@ -108,7 +116,6 @@ def refined(report: Report, hashes: Hashes) -> Hashes:
     hashes = mixed(hashes, cluster.rail_of + 1)
     for region in (cluster.fabric.group_of_unit[cluster.unit_of], cluster.unit_of):
         hashes = mixed(hashes, _summed(region, hashes, region.max() + 1)[region])
-    for members in _groups(report).values():
-        devices = report.placement[members]
+    for devices in (pool.devices[members] for pool in report.pools for members in _groups(pool).values()):
         hashes = mixed(hashes, _summed(devices, hashes[devices].sum(axis=1, keepdims=True), cluster.devices))
     return hashes

@@ -1,8 +1,8 @@
-"""The least of a system that trains a job in time."""
+"""The least of a system that trains a job in time, or serves its traffic."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -15,18 +15,21 @@ from ..hardware.workstation import MAX_CARDS, WORKSTATION
 from ..network.wiring import MAX_GPUS
 from ..scenario.records import Scenario
 from .bill import bill
-from .planning.planner import search, space_of
+from .planning.planner import limits_of, search, space_of
+from .planning.serving_search import is_within
 from .trials import alone_on
 
 _GROWTH_WITHOUT_A_FIT = 4
 _MIN_GAIN = 1.02  # where a much larger system is no faster than this, the batch is the limit
-_FIRST_GPUS = 512
+_FIRST_GPUS, _FIRST_SERVING_GPUS = 512, 64
+_LARGEST_REPLICA_GPUS = 1024  # what does not serve one request on so many never will
 _TOLERANCE = 0.005  # of the count; beyond some hundreds, one box more or less is far below the model's error
 
 
-class Sized(NamedTuple):
+@dataclass(frozen=True)
+class Sized:
     count: int | None  # boxes, racks, scalable units or cards; None if no number of them does
-    report: Report | None  # on so many; where none does, the quickest that was found
+    report: Report | None  # on so many; where none does, the nearest that was found
 
 
 def _systems_like(system: System) -> tuple[Callable[[int], System], int, int]:
@@ -42,37 +45,49 @@ def _systems_like(system: System) -> tuple[Callable[[int], System], int, int]:
     return make, gpus, MAX_GPUS // gpus if machine.parts.nic else 1
 
 
+def excess(report: Report, asked: Scenario) -> float:
+    """The days taken over the days allowed, or the requests that arrive over those that can be served."""
+    if not asked.job.is_serving:
+        billed = bill(report)
+        return billed.days / (asked.budget.days or 0) if billed else math.inf
+    is_met = is_within(report, limits_of(asked))
+    return (asked.job.request_rate or 0) / (report.scenario.job.request_rate or 0) if is_met else math.inf
+
+
 def _without_idle_units(
-    count: int, report: Report, make: Callable[[int], System], gpus_each: int, days: float
+    count: int, report: Report, make: Callable[[int], System], gpus_each: int, asked: Scenario
 ) -> Sized:
     used = int(report.cluster.gpu_of[report.placement].max()) // gpus_each + 1
     smaller = evaluate(replace(report.scenario, system=make(used)))
-    billed = bill(smaller)
-    return Sized(used, smaller) if billed and billed.days <= days else Sized(count, report)
+    return Sized(used, smaller) if excess(smaller, asked) <= 1 else Sized(count, report)
 
 
-def least_count(scenario: Scenario, system: System, days: float, progress: Progress) -> Sized:
-    """Each count is planned anew. The next one tried is where the days would land if they fell in proportion."""
+def least_count(scenario: Scenario, system: System, progress: Progress) -> Sized:
+    """Each count is planned anew. The next one tried is where the answer would be if speed grew in proportion."""
     make, gpus_each, max_count = _systems_like(system)
-    too_few, enough, quickest, quickest_days = 0, Sized(None, None), Sized(None, None), math.inf
-    count, tries = min(-(-_FIRST_GPUS // gpus_each), max_count), 0
+    is_serving = scenario.job.is_serving
+    too_few, enough, nearest, least_excess = 0, Sized(None, None), Sized(None, None), math.inf
+    count, tries = min(-(-(_FIRST_SERVING_GPUS if is_serving else _FIRST_GPUS) // gpus_each), max_count), 0
     while True:
         progress(tries / (tries + 4))
         tries += 1
         reports = search(space_of(alone_on(scenario, make(count)), (), None), (None, None), unwatched, 1).reports
-        billed = bill(reports[0]) if reports else None
-        if billed and billed.days <= days:
-            enough = _without_idle_units(count, reports[0], make, gpus_each, days)
+        ratio = excess(reports[0], scenario) if reports else math.inf
+        if ratio <= 1:
+            enough = _without_idle_units(count, reports[0], make, gpus_each, scenario)
             used = enough.count or count
-            guess = min(math.ceil(used * billed.days / days), used - 1)
+            guess = min(math.ceil(used * ratio), used - 1)
         else:
             too_few = count
-            is_stuck = billed and count >= 2 * (quickest.count or count) and billed.days * _MIN_GAIN > quickest_days
-            if billed and billed.days * _MIN_GAIN <= quickest_days:
-                quickest, quickest_days = Sized(count, reports[0]), billed.days
+            if reports:
+                is_stuck = count >= 2 * (nearest.count or count) and ratio * _MIN_GAIN > least_excess
+            else:
+                is_stuck = is_serving and count * gpus_each >= _LARGEST_REPLICA_GPUS
+            if reports and ratio * _MIN_GAIN <= least_excess:
+                nearest, least_excess = Sized(count, reports[0]), ratio
             if not enough.count and (count == max_count or is_stuck):
-                return Sized(None, quickest.report)
-            guess = math.ceil(count * (max(billed.days / days, 1.05) if billed else _GROWTH_WITHOUT_A_FIT))
+                return Sized(None, nearest.report)
+            guess = math.ceil(count * (max(ratio, 1.05) if ratio < math.inf else _GROWTH_WITHOUT_A_FIT))
         if enough.count is None:
             count = min(guess, max_count)
         elif enough.count - too_few <= max(_TOLERANCE * enough.count, 1):

@@ -14,7 +14,6 @@ from ..core.progress import Progress, unwatched
 from ..core.units import plural, seconds_text, share_text
 from ..engine.evaluator import Evaluator
 from ..engine.report import Report
-from ..engine.timing import Timing
 from ..network.parts import find_element
 from ..scenario.edits import blocks_moved_to_spares, held_by_others, moved_to_spares
 from ..scenario.records import Scenario, placed_shards, placement_of, with_placement
@@ -26,7 +25,7 @@ _EVALUATED_RANKS, _MAX_EVALUATIONS = 250_000, 400
 _PATIENCE = 40
 _MIN_GAIN = 1e-6
 
-Score = tuple[bool, float, float]  # cannot run; overflow beyond the start's; the step, with ties broken
+Score = tuple[bool, float, float]  # cannot run; overflow beyond the start's; the time for a token, with ties broken
 
 
 class Tidied(NamedTuple):
@@ -41,15 +40,9 @@ class Tidied(NamedTuple):
 
 
 def _is_faster(after: Report, before: Report) -> bool:
-    if after.timing is None or before.timing is None:
+    if after.run is None or before.run is None:
         return after.runnable
-    return _effective_step_s(after.timing) < _effective_step_s(before.timing) * (1 - _MIN_GAIN)
-
-
-def _effective_step_s(timing: Timing) -> float:
-    """The step; or where replicas keep paces of their own, the step at which they would all do as much together."""
-    steps = timing.steps_of_replica
-    return timing.step_s if steps is None else timing.step_s / steps.mean()
+    return after.run.s_per_token < before.run.s_per_token * (1 - _MIN_GAIN)
 
 
 class _Search:
@@ -89,12 +82,15 @@ class _Search:
         return len(self._scores) >= self.allowance
 
     def _score_of(self, report: Report) -> Score:
-        timing, overflow = report.timing, max(report.memory_use.fullest_share - self._allowed_fill, 0.0)
-        if timing is None:
+        run, overflow = report.run, max(report.memory_use.fullest_share - self._allowed_fill, 0.0)
+        if run is None:
             return True, overflow, float(report.is_stranded.sum())
         # The step is a maximum, and so is flat under most swaps. The means show progress on the flat.
-        slack_s = timing.stage_s[timing.program.phase].mean() + sum(group_s.mean() for group_s in timing.group_s)
-        return False, overflow, _effective_step_s(timing) + 1e-4 * slack_s
+        slack = sum(
+            (timing.stage_s[timing.program.phase].mean() + sum(map(np.mean, timing.group_s))) / timing.step_s
+            for timing in run.timings
+        )
+        return False, overflow, run.s_per_token * (1 + 1e-4 * slack)
 
     def score(self, placement: Ints) -> Score:
         key = placement.tobytes()
@@ -187,11 +183,13 @@ class _Search:
 
     def _suspects(self) -> list[int]:
         """The devices on the critical path, and those near the bottleneck."""
-        report, mesh = self.best, self.shards.mesh
+        report, suspects = self.best, []
         if report.timing is None or report.is_stranded.any():
             return report.placement[report.is_stranded].tolist()
-        critical = report.timing.critical()
-        suspects = report.placement[mesh.dense[critical.stage, critical.replica]].ravel().tolist()
+        for program, _, devices, timing in report.pools:
+            assert timing
+            critical = timing.critical()
+            suspects += devices[program.shards.mesh.dense[critical.stage, critical.replica]].ravel().tolist()
         kind, part, owner = find_element(self.cluster.wiring, self.best.bottleneck.where)
         if kind == "part" and part < self.cluster.wiring.unit(owner).gpus:
             suspects += [int(self.cluster.wiring.first_gpu[owner]) + part] * len(suspects)
@@ -238,7 +236,9 @@ def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
         return Tidied(scenario, before.step_time_s, before.step_time_s, 0, verdict)
     moved = int((after.placement != search.start).sum())
     gain = f"the job runs again, at {seconds_text(after.step_time_s)} a step"
-    if before.tokens_per_s and after.tokens_per_s and after.tpot_s:
+    if before.deployment and after.deployment and scenario.job.request_rate:
+        gain = f"a request takes {share_text(1 - after.deployment.request_s / before.deployment.request_s)} less time"
+    elif before.tokens_per_s and after.tokens_per_s and after.tpot_s:
         gain = f"the throughput rises by {share_text(after.tokens_per_s / before.tokens_per_s - 1)}"
     elif before.step_time_s:
         shorter = share_text(1 - after.step_time_s / before.step_time_s)

@@ -60,6 +60,15 @@ def alone_on(scenario: Scenario, system: System) -> Scenario:
     return repriced(replace(moved, jobs=(), selected=0), scenario)
 
 
+def system_of(box: Machine | str, gpus: int, fabric: FabricChoice) -> System:
+    """The fewest of a machine or a preset that have so many GPUs."""
+    machine = find_machine(box) if isinstance(box, str) else box
+    count = math.ceil(gpus / (machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)))
+    return (
+        System(box, count, fabric=fabric) if isinstance(box, str) else System(count=count, machine=box, fabric=fabric)
+    )
+
+
 def trials_on(
     scenario: Scenario,
     systems: Sequence[tuple[str, Machine | str, int]],
@@ -70,17 +79,8 @@ def trials_on(
     """Each system is a name, a machine or a preset, and the GPUs that may be used."""
     trials = []
     for index, (name, box, gpus) in enumerate(systems):
-        machine = find_machine(box) if isinstance(box, str) else box
-        count = math.ceil(
-            gpus / (machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1))
-        )
-        system = (
-            System(box, count, fabric=fabric)
-            if isinstance(box, str)
-            else System(count=count, machine=box, fabric=fabric)
-        )
         found = search(
-            space_of(alone_on(scenario, system), (), gpus),
+            space_of(alone_on(scenario, system_of(box, gpus, fabric)), (), gpus),
             (max_tpot_s, None),
             part_of(progress, index, len(systems)),
             wanted=1,

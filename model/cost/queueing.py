@@ -1,7 +1,7 @@
 """The batch, latency and throughput that a load gives. Every figure is for one group that decodes.
 
-It all rests on Little's law: the requests in flight are their rate times the time that each stays. In one pool a prefill
-stalls every request that is decoding. With two, the prefill pool is a queue of its own in front of the group.
+It all rests on Little's law: the requests in flight are their rate times the time that each stays. In one pool a
+prefill stalls every request that is decoding. With two, the prefill pool is a queue of its own in front of the group.
 """
 
 from typing import NamedTuple

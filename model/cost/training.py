@@ -4,7 +4,7 @@ from ..core.terms import Num, let, minimum, where
 from ..workload.job import ParallelConfig
 from .compute import Work
 from .inputs import Inputs
-from .site import TrainingSite, Times, exposed_s
+from .site import Times, TrainingSite, exposed_s
 
 
 def _micro_batch_times(inputs: Inputs, work: Work, traffic_s: Times) -> Times:

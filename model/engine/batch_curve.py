@@ -66,7 +66,7 @@ def _key_of(timing: Timing) -> tuple[int, float, tuple[tuple[str, GroupTopology]
     kinds = np.flatnonzero(np.bincount(traffic.cluster.kind_of[devices])).tolist()
     kind = min(kinds, key=lambda each: program.inputs[each].gpu.memory_bytes_per_s)
     slowdown = (np.bincount(devices)[devices] / timing.gpu_speed[devices]).max()
-    worst = ((name, np.float32(turn.worst_topology()).tolist()) for name, turn in traffic.routed.items())
+    worst = ((name, np.array(turn.worst_topology(), np.float32).tolist()) for name, turn in traffic.routed.items())
     return kind, float(np.float32(slowdown)), tuple((name, GroupTopology(*fields)) for name, fields in worst)
 
 

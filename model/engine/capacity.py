@@ -50,7 +50,7 @@ def load_warnings(run: Deployment) -> Iterator[str]:
     job, utilisation = run.timing.program.shards.job, float(run.service.utilisation)
     if utilisation > 1:
         requests = job.requests or round((OVERLOAD_REQUESTS + run.limit) * run.groups)
-        yield f"It is overloaded, so its queue grows without end. The first token's times are over {requests:,} requests."
+        yield f"It is overloaded, so its queue grows without end. First tokens are timed over {requests:,} requests."
     elif utilisation > NEAR_CAPACITY:
         yield (
             f"It runs at {share_text(utilisation)} of its capacity, where a small error in the step's time makes a "

@@ -1,5 +1,6 @@
 """A serving job as a whole: its pools, the cache between them, and what its requests get."""
 
+import math
 from functools import cached_property
 from typing import Literal
 
@@ -94,7 +95,7 @@ class Deployment(Run):
         self._full_step_s = float(np.interp(self.limit, BATCHES, steps_s))
         paces = self._paces(BATCHES, steps_s, self._full_step_s, own_prefills_s)
         batch = settled_batch(BATCHES, np.asarray(under_load(self.timing.inputs, self.demand, paces).batch))
-        return 2 ** (np.ceil(np.log2(batch) * _STEPS_IN_A_DOUBLING) / _STEPS_IN_A_DOUBLING)
+        return 2 ** (math.ceil(math.log2(batch) * _STEPS_IN_A_DOUBLING) / _STEPS_IN_A_DOUBLING)
 
     @property
     def s_per_token(self) -> float:
@@ -103,6 +104,12 @@ class Deployment(Run):
             return 1 / self.tokens_per_s
         service = Service(*self.of_replica.mean(axis=1).tolist())
         return float(service.tpot_s + service.ttft_s / self.timing.program.layout.output_len)
+
+    @property
+    def request_s(self) -> float:
+        """From a request's arrival to its last token. Where so many are in flight, Little's law gives it."""
+        in_flight = 1 if self.demand.clients is None else float(self.demand.clients) * self.groups
+        return in_flight * self.timing.program.layout.output_len * self.s_per_token
 
     @property
     def requests_per_s(self) -> float:

@@ -68,7 +68,7 @@ class Program:
         self.is_serving = shards.job.is_serving
         self.phases: tuple[Phase, ...] = _SERVING_PHASES[layout.role] if self.is_serving else ("training",)
         if layout.has_load and layout.role == "whole":
-            self.phases += ("full_prefill",)
+            self.phases = (*self.phases, "full_prefill")
         self.phase: Phase = self.phases[0]  # of a step
         self._arguments = cluster, shards, changes, constants, orders
         self._orders = orders

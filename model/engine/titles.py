@@ -13,6 +13,7 @@ CAUSE_TITLES = {
     "bubble": "Bubble",
     "optimizer": "Optimizer",
     "offload": "Offload traffic",
+    "kv": "KV cache traffic",  # between two pools, and so outside any step
 }
 PART_TITLES = dict(
     zip(Memory._fields, ("Weights", "Gradients", "Optimizer", "Activations", "KV cache", "Reserve"), strict=True)

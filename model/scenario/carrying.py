@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Ints
+from .edits import dropped
+from .pools import joins_other_pool, rebalanced
 from .records import Scenario, placement_of
 
 
@@ -15,10 +17,19 @@ class Carry(NamedTuple):
     order: Ints  # of the devices
     held: Ints  # each rank's place in that order
     shift_to: Ints  # by the device that is aimed at; 0 leaves the shards where they are
+    is_block: bool = False  # a whole tray, box or rack, which can also go over to a serving job's other pool
 
     def landing(self, target: int) -> Ints:
         """A device for each rank."""
         return self.order[self.held + self.shift_to[target]]
+
+    def changes_pool(self, scenario: Scenario, target: int, shares: bool) -> bool:
+        return self.is_block and not shares and joins_other_pool(scenario, self.ranks, self.landing(target))
+
+    def dropped(self, scenario: Scenario, target: int, shares: bool) -> Scenario:
+        if self.changes_pool(scenario, target, shares):
+            return rebalanced(scenario, self.ranks)
+        return dropped(scenario, self.ranks, self.landing(target), shares)
 
 
 def carry_of(scenario: Scenario, ranks: Ints, grabbed: int) -> Carry:
@@ -46,4 +57,5 @@ def block_carry_of(scenario: Scenario, ranks: Ints, block: range) -> Carry:
     cluster, wiring = scenario.cluster, scenario.cluster.wiring
     origin = np.where(len(block) <= wiring.gpus_of_unit, wiring.first_gpu, 0)[cluster.unit_of]
     first = np.minimum(origin + (cluster.gpu_of - origin) // len(block) * len(block), wiring.gpus - len(block))
-    return Carry(ranks, np.arange(wiring.gpus), cluster.gpu_of[placement_of(scenario)[ranks]], first - block.start)
+    held = cluster.gpu_of[placement_of(scenario)[ranks]]
+    return Carry(ranks, np.arange(wiring.gpus), held, first - block.start, is_block=True)

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.catalog import resource_table
 from ..core.records import Record, read_record
 from ..core.terms import Flag
-from .job import FrameworkName, ParallelConfig, ScheduleName
+from .job import EngineName, FrameworkName, ParallelConfig, ScheduleName
 from .schedules import SCHEDULES
 
 FRAMEWORK_NAMES: tuple[FrameworkName, ...] = get_args(FrameworkName)
@@ -69,6 +69,10 @@ class Framework(Record, frozen=True):
 def framework(name: FrameworkName) -> Framework:
     table = resource_table("frameworks.toml")["frameworks"][name]
     return read_record(Framework, {key: table[key] for key in Framework.__struct_fields__})
+
+
+def engine_name(name: EngineName) -> str:
+    return resource_table("frameworks.toml")["engines"][name]["name"]
 
 
 def frameworks_that_run(layout: ParallelConfig) -> list[FrameworkName]:

@@ -62,7 +62,7 @@ def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
         yield f"{plural(model.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
     if job.is_serving:
         if job.concurrency and job.request_rate:
-            yield "A load is either so many clients (concurrency) or so many requests a second (request_rate), not both."
+            yield "A load is either clients (concurrency) or requests a second (request_rate), not both."
         return
     step = layout.dp * layout.micro_batch
     if layout.global_batch % step:

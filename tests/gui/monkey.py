@@ -25,13 +25,12 @@ from shardscope.gui.widgets.canvas.shard_drag import ShardDrag
 from shardscope.gui.widgets.dialogs.studies import StudyDialog
 from shardscope.model import evaluate, load
 from shardscope.model.analysis.adapt import with_system
-from shardscope.model.analysis.drop_map import Verdict, pace_s
+from shardscope.model.analysis.drop_map import Verdict, pace_noun, pace_s
 from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.formats.examples import example_titles
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.diagram.wires import middle
 from shardscope.model.present.lessons.lesson import lesson_ids
-from shardscope.model.scenario.edits import dropped
 
 INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
 LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program
@@ -85,8 +84,8 @@ class Monkey:
         if isinstance(drag, ShardDrag) and drag is self.app.canvas.gesture and not drag.is_working:
             drops, device = drag.drop_map, self.pick.randrange(self.app.document.report.cluster.devices)
             if drops.at(device).verdict in (Verdict.FITS, Verdict.OVERFLOWS) and len(set(drops.carry.shift_to)) <= 1024:
-                after = evaluate(dropped(drops.report.scenario, drops.carry.ranks, drops.carry.landing(device)))
-                assert drops.at(device).pace_s == pytest.approx(pace_s(after), rel=1e-8)
+                after = evaluate(drops.carry.dropped(drops.report.scenario, device, drops.shares))
+                assert drops.at(device).pace_s == pytest.approx(pace_s(after, pace_noun(drops.report)), rel=1e-8)
         self.app.release()
 
     def drag_callout(self):

@@ -2,7 +2,7 @@ import itertools
 import random
 
 import pytest
-from shardscope.model import ShardscopeError, advise, evaluate, framework_settings, plan, tidy
+from shardscope.model import ShardscopeError, advise, evaluate, plan, tidy
 from shardscope.model.analysis.adapt import filling_the_system
 
 
@@ -161,7 +161,7 @@ def test_a_range_lets_the_global_batch_fill_a_rack(scenario_of):
     varied = plan(job.changed({"budget": {"min_global_batch": 64, "max_global_batch": 100}})).best
     assert all(64 <= each.job.global_batch <= 100 for each in varied)
     assert (evaluate(plan(job).best[0]).gpus, evaluate(varied[0]).gpus) == (64, 72)
-    with pytest.raises(ShardscopeError, match="above budget.max_global_batch"):
+    with pytest.raises(ShardscopeError, match=r"above budget\.max_global_batch"):
         plan(job.changed({"budget": {"min_global_batch": 64, "max_global_batch": 8}}))
 
 

@@ -14,7 +14,6 @@ from ....model.present.diagram.diagram import View
 from ....model.present.inspection import cards
 from ....model.present.inspection.sections import Selection
 from ....model.scenario.carrying import Carry
-from ....model.scenario.edits import dropped
 from ...render.cards import paint_card
 from ...render.chips import chip_role
 from ...render.drop_map import paint_best, paint_drop_key, paint_drop_map
@@ -55,7 +54,10 @@ class ShardDrag(Gesture):
         self.is_previewed = True  # whether the window shows the drop that the pointer is over
         self._previewing: Iterator[None] = iter(())
         self.card: list[cards.Line] = []
-        self._outcome_labels = [line[0] for line in cards.outcome_lines(self._report, self._report, self._ranks)]
+        unmoved = cards.outcome_lines(self._report, self._report, self._sources, self._sources)
+        self._outcome_labels = [line[0] for line in unmoved]
+        if carry.is_block and self._report.scenario.job.prefill_pool:  # a change of pool renumbers the ranks
+            canvas.state.select(Selection())
         self._drawn_version, self._drawn_at_s, self._slice_s = 0, time.monotonic(), 0.0
         self._idle = timer(canvas, 0, self._work_between_frames, once=True)
 
@@ -86,14 +88,20 @@ class ShardDrag(Gesture):
     def _key_of(self, aim: int | None, shares: bool) -> tuple[int, bool] | None:
         return None if aim is None else (int(self._carry.shift_to[aim]), shares)
 
-    def _dropped(self, targets: Ints) -> Scenario:
-        return dropped(self._report.scenario, self._ranks, targets, self._shares)
+    def _dropped(self, aim: int) -> Scenario:
+        return self._carry.dropped(self._report.scenario, aim, self._shares)
+
+    def _changes_pool(self, aim: int) -> bool:
+        return self._carry.changes_pool(self._report.scenario, aim, self._shares)
 
     def _verb(self, targets: Ints) -> str:
         return cards.drop_verb(self._report, self._ranks, targets, self._shares)
 
     def _card_top(self, aim: int, targets: Ints) -> list[cards.Line]:
-        heading = cards.drop_heading(self._report, self._verb(targets), targets)
+        if self._changes_pool(aim):
+            heading = cards.pool_heading(self._report, self._ranks)
+        else:
+            heading = cards.drop_heading(self._report, self._verb(targets), targets)
         return [heading, *cards.pace_lines(self._report, self._map_for(self._shares).at(aim))]
 
     def _foreseen_card(self) -> list[cards.Line]:
@@ -105,10 +113,11 @@ class ShardDrag(Gesture):
         """In turns that are each shorter than a frame."""
         card, after = [], self._report
         if self._aim is not None and self._targets is not None:
-            after = self._document.evaluated(self._dropped(self._targets))
+            after = self._document.evaluated(self._dropped(self._aim))
             self._map_for(self._shares).note(self._aim, after)
             yield
-            card = self._card_top(self._aim, self._targets) + cards.outcome_lines(self._report, after, self._ranks)
+            card = self._card_top(self._aim, self._targets)
+            card += cards.outcome_lines(self._report, after, self._sources, self._targets)
             _ = after.link_loads, after.bottleneck
             yield
         self.is_previewed, self.card = True, card
@@ -139,11 +148,12 @@ class ShardDrag(Gesture):
 
     def finish(self) -> None:
         self._stop()
-        if self._targets is None:
+        if self._aim is None or self._targets is None:
             self._document.preview(None)
             return
         what = f"rank {self._ranks[0]}" if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
-        self._document.commit(f"{self._verb(self._targets)} {what}", self._dropped(self._targets))
+        title = "Rebalance the pools" if self._changes_pool(self._aim) else f"{self._verb(self._targets)} {what}"
+        self._document.commit(title, self._dropped(self._aim))
         if self.canvas.state.selection.devices:
             self.canvas.state.select(Selection())
 
@@ -181,7 +191,7 @@ class ShardDrag(Gesture):
             paint_card(ink, self.card, x, y, view, _CARD_PX)
 
     def _paint_ghost(self, ink: Ink, x: float, y: float) -> None:
-        scene, shards = self.canvas.scene, self._report.shards
+        scene, shards = self.canvas.drawing_at_rest.scene, self._report.shards
         assert shards
         text = shards.label(self._ranks[0]) if len(self._ranks) == 1 else plural(len(self._ranks), "shard")
         width = text_width(text, 11) + 14

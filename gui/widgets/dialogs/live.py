@@ -1,6 +1,5 @@
 """Pages that follow the scenario as it changes: the comparison, the budget and the settings to take away."""
 
-from functools import partial
 from html import escape
 
 from PySide6.QtGui import QFontDatabase, QGuiApplication
@@ -8,7 +7,6 @@ from PySide6.QtWidgets import QFileDialog, QHeaderView, QPlainTextEdit, QWidget
 
 from ....model import (
     Report,
-    Scenario,
     ShardscopeError,
     budget,
     compare,
@@ -17,7 +15,6 @@ from ....model import (
     load,
     placement_table,
 )
-from ....model.core.units import parse_count, without_currency
 from ....model.formats.frameworks import FRAMEWORK_TITLES
 from ....model.formats.tables import csv_text
 from ....model.present.inspection.headline import scenario_title
@@ -25,21 +22,18 @@ from ....model.present.inspection.sections import Table
 from ....model.scenario.prices import gpu_name
 from ...state.background import Background, wait_for
 from ...state.document import Document
-from ...state.entry import Entry
 from ...state.qt_objects import configured
 from ...state.view_state import ViewState
 from ..charts.plot import ChartView
+from ..panels.budget_inputs import BudgetInputs
 from ..panels.table_view import TableView
-from ..panels.widgets import Choice, column, label, row
+from ..panels.widgets import Choice, folded, holding, label
 from .base import Page
 from .export import export_chart, export_comparison
 from .report import ask_and_write_report
 
-_BUDGET_INPUTS = {
-    "tokens": ("Tokens", "such as 1.4T"),
-    "price_per_gpu_hour": ("Price of a GPU-hour", "in any currency"),
-    "storage_GBps": ("Storage rate, GB/s", "for checkpoints"),
-}
+_MAIN_INPUTS = ("tokens", "price_per_gpu_hour", "storage_GBps")
+_FAILURE_INPUTS = ("gpu_hours_between_failures", "restart_s", "checkpoint_interval_s", "spares", "repair_hours")
 
 
 class CompareDialog(Page):
@@ -95,41 +89,22 @@ class CompareDialog(Page):
             self.chart.show_chart(study.chart, self._state.theme)
 
 
-def _with_budget_input(key: str, text: str, scenario: Scenario) -> Scenario:
-    text = without_currency(text) if key == "price_per_gpu_hour" else text
-    return scenario.changed({"budget": {key: parse_count(text) if text.strip() else None}})
-
-
 class BudgetDialog(Page):
     def __init__(self, parent: QWidget, document: Document) -> None:
         super().__init__(parent, "Budget")
         self._document = document
-        self.inputs = {key: Entry(title, partial(self._change, key)) for key, (title, _) in _BUDGET_INPUTS.items()}
-        for key, entry in self.inputs.items():
-            entry.textEdited.connect(partial(self._note_typing, key))
-            entry.settled.connect(document.forget_typing)
-            entry.refused.connect(document.refused)
-            entry.setPlaceholderText(_BUDGET_INPUTS[key][1])
+        main, failures = BudgetInputs(document, _MAIN_INPUTS), BudgetInputs(document, _FAILURE_INPUTS)
+        self.inputs, self._failures = main.entries | failures.entries, holding(folded("Failures", failures))
         self.summary, self.table = label(wraps=True), TableView("Budget")
         self.add_button("Save the table…", self.table.save, closes=False)
-        inputs = row(*(column(label(title), self.inputs[key], spacing=2) for key, (title, _) in _BUDGET_INPUTS.items()))
-        self.lay_out(inputs, self.summary, self.table)
+        self.lay_out(main, self._failures, self.summary, self.table)
         document.changed.connect(self._refresh)
         self._refresh()
 
-    def _change(self, key: str, text: str) -> None:
-        self._document.apply("Change the budget", partial(_with_budget_input, key, text))
-
-    def _note_typing(self, key: str, text: str) -> None:
-        self._document.note_typing(partial(_with_budget_input, key, text))
-
     def _refresh(self) -> None:
-        self.inputs["price_per_gpu_hour"].setToolTip(
-            f"<p>For the {escape(gpu_name(self._document.scenario.system))}</p>"
-        )
-        for key, line in self.inputs.items():
-            value = getattr(self._document.scenario.budget, key)
-            line.show_value("" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}")
+        scenario = self._document.scenario
+        self.inputs["price_per_gpu_hour"].setToolTip(f"<p>For the {escape(gpu_name(scenario.system))}</p>")
+        self._failures.setVisible(not scenario.job.is_serving)
         try:
             study = budget(self._document.scenario)
         except ShardscopeError as error:

@@ -1,4 +1,4 @@
-"""The planner, and the studies that plan again and again: each runs in the background with a progress bar."""
+"""The page of a study that plans, once or many times. It runs in the background, with a progress bar."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,12 @@ from typing import Any
 from msgspec.structs import asdict
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QCheckBox, QGridLayout, QLayout, QProgressBar, QSplitter, QWidget
+from PySide6.QtWidgets import QLayout, QProgressBar, QSplitter, QWidget
 
-from ....model import Scenario, plan
+from ....model import Scenario
 from ....model.analysis.adapt import with_layout_of
-from ....model.core.progress import Progress
 from ....model.present.charts.marks import empty_chart
-from ....model.present.charts.plan_chart import plan_chart
 from ....model.present.inspection.sections import Table
-from ....model.present.studies.plan import Plan
 from ....model.present.studies.study import Study, question_of, with_usual_limits
 from ...state.background import Background
 from ...state.document import Document
@@ -29,24 +26,11 @@ from .base import Page
 from .export import export_chart
 
 _LIMIT_FIELDS = [
-    Field("max_tpot_ms", "Limit for each token", decimals=1, least=0.1, most=1e6, suffix=" ms"),
-    Field("max_ttft_ms", "Limit for the first token", most=1e7, suffix=" ms"),
+    Field("max_tpot_ms", "Each token within", decimals=1, least=0.1, most=1e6, suffix=" ms"),
+    Field("max_ttft_ms", "The first within", most=1e7, suffix=" ms"),
 ]
 _OUT_OF_DATE = "Out of date: the scenario has changed."
 _REST_MS = 600
-_PINS_IN_A_ROW = 4
-_TRAINING_PINS = {
-    "tp": "TP",
-    "pp": "PP",
-    "dp": "DP",
-    "cp": "CP",
-    "ep": "EP",
-    "vpp": "Interleaving",
-    "zero": "ZeRO",
-    "micro_batch": "Micro-batch",
-    "recompute": "Recompute",
-}
-_SERVING_PINS = {"tp": "TP", "pp": "PP", "dp": "DP", "ep": "EP", "batch": "Batch"}
 
 
 def _with_limit(key: str, limit_ms: float, scenario: Scenario) -> Scenario:
@@ -58,6 +42,8 @@ class StudyDialog(Page):
     applied; the study runs again when the scenario has come to rest, if it is on show.
     """
 
+    is_billed = True  # whether prices and failures are part of its question
+
     def __init__(
         self,
         parent: QWidget,
@@ -65,7 +51,7 @@ class StudyDialog(Page):
         state: ViewState,
         title: str,
         study: Callable[..., Any],
-        *controls: QLayout,
+        *controls: QWidget | QLayout,
     ) -> None:
         super().__init__(parent, title)
         self._document, self._state, self._study = document, state, study
@@ -91,7 +77,7 @@ class StudyDialog(Page):
         self._rest = timer(self, _REST_MS, self._run_if_outdated, once=True)
         self.lay_out(
             *controls,
-            *self.limits,
+            row(*self.limits, spacing=12),
             row(self._progress, self._cancel),
             self._out_of_date,
             self.summary,
@@ -115,7 +101,7 @@ class StudyDialog(Page):
     def run(self) -> None:
         scenario, study = with_usual_limits(self._document.scenario), self._study
         arguments = self.arguments(scenario)
-        self.study, self._answered = None, [question_of(scenario)]
+        self.study, self._answered = None, [question_of(scenario, self.is_billed)]
         self.table.show_table(Table(self.windowTitle(), [], []))
         self.chart.show_chart(empty_chart("", ""), self._state.theme)
         self._follow_document()
@@ -124,7 +110,7 @@ class StudyDialog(Page):
 
     @property
     def is_current(self) -> bool:
-        return question_of(self._document.scenario) in self._answered
+        return question_of(self._document.scenario, self.is_billed) in self._answered
 
     def _follow_document(self) -> None:
         scenario = with_usual_limits(self._document.scenario)
@@ -154,8 +140,8 @@ class StudyDialog(Page):
         for widget in (self._progress, self._cancel):
             widget.setVisible(is_busy)
 
-    def _show_result(self, result: Any) -> None:
-        self.study = study = result
+    def _show_result(self, study: Study) -> None:
+        self.study = study
         self.summary.setText(study.summary + " Click a row to apply it; Undo goes back." * any(study.scenarios))
         self.table.show_table(study.table)
         self._restyle()
@@ -168,67 +154,17 @@ class StudyDialog(Page):
         if self.study and self.study.scenarios:
             self.apply(self.study.scenarios[index])
 
-    def scenario_at(self, subject: Any) -> Scenario | None:
-        """Of a row, or of a mark in the chart."""
-        return subject if isinstance(subject, Scenario) else None
-
-    def apply(self, subject: Any) -> None:
+    def apply(self, subject: Scenario | Callable[[], Scenario] | None) -> None:
+        """That of a row, or of a mark in the chart."""
         if commit_typing(outermost(self)) and self.study and self.is_current:
-            self.attempt(lambda: self._lay_out_as(self.scenario_at(subject)))
+            self.attempt(lambda: self._lay_out_as(subject() if callable(subject) else subject))
 
     def _lay_out_as(self, planned: Scenario | None) -> None:
         if planned:
             self._document.apply("Apply a layout", lambda scenario: with_layout_of(scenario, planned))
-            self._answered.append(question_of(self._document.scenario))
+            self._answered.append(question_of(self._document.scenario, self.is_billed))
             self._follow_document()
 
     def _export_chart(self) -> None:
         if self.study and (chart := self.study.chart):
             export_chart(self, self._document.report, self._state.look, chart)
-
-
-def _planned(scenario: Scenario, progress: Progress, **arguments: Any) -> tuple[Plan, Study]:
-    found = plan(scenario, progress=progress, **arguments)
-    return found, Study(found.summary, {}, found.table(), plan_chart(found, scenario.job.is_serving), list(found.best))
-
-
-class PlannerDialog(StudyDialog):
-    def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
-        titles = _TRAINING_PINS | _SERVING_PINS | {"gpus_per_unit": "GPUs per unit"}
-        self.pins = {key: configured(QCheckBox(title), accessibleName=f"Pin {title}") for key, title in titles.items()}
-        self.megatron_only = QCheckBox("Only layouts that Megatron-LM runs")
-        self._plan: Plan | None = None
-        self._grid = QGridLayout()
-        self._grid.addWidget(label("Keep:"), 0, 0)
-        super().__init__(
-            parent,
-            document,
-            state,
-            "Planner",
-            _planned,
-            self._grid,
-            row(self.megatron_only),
-        )
-        for box in (*self.pins.values(), self.megatron_only):
-            box.clicked.connect(self.run)
-
-    def arguments(self, scenario: Scenario) -> dict[str, Any]:
-        offered = [*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"]
-        for key, box in self.pins.items():
-            self._grid.removeWidget(box)
-            if key in offered:
-                line, place = divmod(offered.index(key), _PINS_IN_A_ROW)
-                self._grid.addWidget(box, line, place + 1)
-            box.setVisible(key in offered)
-        self.megatron_only.setVisible(not scenario.job.is_serving)
-        pins = [key for key in offered if self.pins[key].isChecked()]
-        return {"pin": pins, "megatron_only": self.megatron_only.isChecked()}
-
-    def _show_result(self, result: Any) -> None:
-        self._plan = result[0]
-        super()._show_result(result[1])
-
-    def scenario_at(self, subject: Any) -> Scenario | None:
-        if self._plan and isinstance(subject, int):
-            return self._plan.scenario_at(subject)
-        return super().scenario_at(subject)

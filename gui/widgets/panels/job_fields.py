@@ -3,15 +3,18 @@
 from typing import Any, get_args
 
 from ....model import Scenario
-from ....model.analysis.adapt import Adapted, with_kind
+from ....model.analysis.adapt import Adapted, with_kind, with_load_key
+from ....model.core.records import nested
 from ....model.cost.optimizer import OPTIMIZERS
-from ....model.workload.frameworks import FRAMEWORK_NAMES, framework
-from ....model.workload.job import MEGATRON_ORDER, Feature, LoraTarget, Offloaded
+from ....model.scenario.pools import with_prefill_pool
+from ....model.workload.frameworks import FRAMEWORK_NAMES, engine_name, framework
+from ....model.workload.job import MEGATRON_ORDER, EngineName, Feature, LoraTarget, Offloaded
 from ....model.workload.operations import Module
 from ....model.workload.schedules import SCHEDULES
 from .fields import Field, named
 
 RANK_ORDERS = (MEGATRON_ORDER, "tp-cp-ep-pp-dp", "dp-tp-cp-ep-pp", "pp-tp-cp-ep-dp", "cp-tp-ep-dp-pp")
+_LOADS = [("batch", "a fixed batch"), ("concurrency", "clients"), ("request_rate", "arrivals"), ("requests", "a queue")]
 JOB_FIELDS = [
     Field("kind", "Kind", [("training", "Training"), ("serving", "Serving")]),
     Field("tp", "Tensor (TP)", most=1024, doubles=True),
@@ -27,12 +30,31 @@ JOB_FIELDS = [
     Field("recompute", "Recompute", named("none", "selective", "full")),
     Field("recompute_share", "Share of layers", least=0, most=1, decimals=2),
     Field("recompute_modules", "Modules", named(*get_args(Module)), unticked="default"),
+    Field("pools", "A separate pool for prefill", most=True),
+    Field("prefill.tp", "Prefill TP", most=1024, doubles=True),
+    Field("prefill.dp", "Prefill DP", most=131072),
+    Field("prefill.ep", "Prefill EP", most=4096, doubles=True),
+    Field("load", "Load", _LOADS),
     Field("batch", "Batch", doubles=True),
+    Field("concurrency", "Clients", doubles=True),
+    Field("request_rate", "Requests/s", least=1e-6, most=1e9, decimals=2),
+    Field("requests", "Requests", doubles=True),
     Field("input_len", "Input tokens", doubles=True),
     Field("output_len", "Output tokens", doubles=True),
-    Field("batching", "Batching", named("continuous", "static")),
 ]
 MORE_FIELDS = [
+    Field("engine", "Engine", [(None, "any"), *((name, engine_name(name)) for name in get_args(EngineName))]),
+    Field("batching", "Batching", named("continuous", "static")),
+    Field("run_length", "Run length", least=0, doubles=True),
+    Field("max_requests", "Most requests", doubles=True),
+    Field("max_step_tokens", "Tokens a step", doubles=True),
+    Field("memory_fraction", "Memory share", least=0.01, most=1, decimals=2),
+    Field("cached_len", "Cached prefix", least=0, doubles=True),
+    Field("speculative_tokens", "Draft tokens", least=0, most=64),
+    Field("accepted_length", "Gained a step", most=65, decimals=2),
+    Field("redundant_experts", "Expert copies", least=0, most=65536),
+    Field("prefill.pp", "Prefill PP", most=4096),
+    Field("prefill.expert_tp", "Prefill expert TP", most=1024, doubles=True),
     Field("finetune", "Fine-tuning", [("full", "none: all weights"), ("lora", "LoRA"), ("qlora", "QLoRA")]),
     Field("lora_rank", "LoRA rank", most=4096, doubles=True),
     Field("lora_targets", "Adapted", named(*get_args(LoraTarget)), unticked="none"),
@@ -52,13 +74,27 @@ MORE_FIELDS = [
     Field("gpus_per_unit", "GPUs per unit", most=4096),
     Field("sequence_parallel", "Sequence parallelism", most=True),
     Field("flash_attention", "Flash attention", most=True),
+    Field("two_batches", "Two-batch overlap", most=True),
     Field("sparsity", "2:4 sparsity", most=True),
 ]
 
 
 def with_job_setting(key: str, value: Any, scenario: Scenario) -> Scenario | Adapted:
-    if key == "kind":
-        return with_kind(scenario, value)
-    if key == "gpus_per_unit":
-        return scenario.changed({"placement": {key: value, "moves": None}})
-    return scenario.changed({"job": {key: value}})
+    """Most fields are keys of [job]."""
+    match key:
+        case "kind":
+            return with_kind(scenario, value)
+        case "load":
+            return with_load_key(scenario, value)
+        case "pools":
+            return with_prefill_pool(scenario, value)
+        case "gpus_per_unit":
+            return scenario.changed({"placement": {key: value, "moves": None}})
+        case "engine":
+            key = "framework"
+        case "run_length":
+            key, value = "requests", value or None
+        case "two_batches":
+            others = [feature for feature in scenario.job.features if feature != "ep_overlap"]
+            key, value = "features", others + ["ep_overlap"] * value
+    return scenario.changed({"job": nested(key.split("."), value)})

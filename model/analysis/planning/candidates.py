@@ -75,6 +75,10 @@ class Space(NamedTuple):
         return SCHEDULES[self.layout.schedule]
 
     @property
+    def gpus_offered(self) -> int:
+        return len(self.slots(self.unit_fills()[0]))
+
+    @property
     def max_global_batch(self) -> int:
         return self.batch_range[1] if self.batch_range else self.layout.global_batch
 

@@ -16,7 +16,7 @@ from ...workload.rules import valid_tensor_degrees
 from .candidates import Columns, Space, expanded
 from .estimates import EstimatedSite
 
-SHAPE_KEYS = ("fill", "tp", "pp", "dp", "ep", "expert_tp")
+SHAPE_KEYS: tuple[str, ...] = ("fill", "tp", "pp", "dp", "ep", "expert_tp")
 BATCH_STEP = 2**0.25
 _BATCHES = sorted({round(BATCH_STEP**step) for step in range(65)})
 _STAGE_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.errors import ShardscopeError
 from ...core.progress import Progress
 from ...cost.queueing import NEAR_CAPACITY
-from ...engine.evaluator import Evaluator
+from ...engine.evaluator import Evaluator, evaluate
 from ...engine.report import Report
 from ...scenario.edits import off_failed_gpus
 from .replicas import BATCH_STEP
@@ -22,7 +22,7 @@ def is_within(report: Report, limits: Limits) -> bool:
     run = report.deployment
     if not (run and report.fits and run.service.utilisation <= NEAR_CAPACITY):
         return False
-    return run.service.tpot_s <= limits.tpot_s and run.service.ttft_s <= limits.ttft_s
+    return bool(run.service.tpot_s <= limits.tpot_s and run.service.ttft_s <= limits.ttft_s)
 
 
 def _has_places(report: Report) -> bool:
@@ -89,3 +89,10 @@ def best_deployments(
     if "batch" in survey.space.pinned:
         return sorted(reports, key=lambda report: report.run.s_per_token if report.run else 0)
     return sorted(reports, key=lambda report: -(report.tokens_per_s or 0))
+
+
+def at_the_rate_asked(report: Report, request_rate: float | None) -> Report:
+    """Traffic is the user's to give. A deployment that cannot take it all is left at the most that it can."""
+    if not request_rate or request_rate >= (report.scenario.job.request_rate or 0):
+        return report
+    return evaluate(report.scenario.changed({"job": {"request_rate": request_rate}}))

@@ -45,7 +45,7 @@ class ServingSurvey:
     is_complete = True
 
     def __init__(self, space: Space, limits: Limits) -> None:
-        self.space, self._limits, job = space, limits, space.job
+        self.space, self.limits, job = space, limits, space.job
         teams = shapes(space)
         has_two_pools = (
             bool(job.prefill) if "prefill" in space.pinned else bool(job.prefill or job.has_load or job.engine)
@@ -125,7 +125,7 @@ class ServingSurvey:
             own = fill, pool.tp, pool.pp, pool.dp, pool.ep, pool.expert_tp or max(pool.tp // pool.ep, 1)
             teams = dict(zip(SHAPE_KEYS, np.array([own]).T, strict=True))
         teams = self._on_one_end(teams, "prefill", -1)
-        teams = select(teams, (teams["over_bytes"] <= 0) & (teams["prefill_s"] < self._limits.ttft_s))
+        teams = select(teams, (teams["over_bytes"] <= 0) & (teams["prefill_s"] < self.limits.ttft_s))
         return select(
             teams, np.argsort(teams["prompt_s"] / teams["dp"] * _sizes(teams), kind="stable")[:_PREFILL_SHAPES]
         )
@@ -160,7 +160,7 @@ class ServingSurvey:
         is_valid &= _stay_in_units(0 * count, count, size, fill)  # pyright: ignore[reportArgumentType]
         is_valid &= _stay_in_units(count * size, prefill_count, prefill_size, fill)  # pyright: ignore[reportArgumentType]
         is_valid &= (fill == space.unit_fills()[0]) | (gpus > fill)
-        merit = np.where(is_valid, (ttft_s <= self._limits.ttft_s) * 2 * room + count - gpus / (room + 1), -1)
+        merit = np.where(is_valid, (ttft_s <= self.limits.ttft_s) * 2 * room + count - gpus / (room + 1), -1)
         row = np.flatnonzero(is_valid.any(axis=1))
         best = row, merit[row].argmax(axis=1)
         rows, pool, total_rate = select(decode, row), select(prefill, best[1]), (count * rate)[best]
@@ -198,8 +198,8 @@ class ServingSurvey:
         if not self.count:
             return np.zeros(0, dtype=np.intp)
         columns = self.columns
-        order = np.flatnonzero((columns["over_bytes"] <= 0) & (columns["ttft_s"] <= self._limits.ttft_s))
-        rate = columns["tokens_per_s"] / self.space.max_gpus
+        order = np.flatnonzero((columns["over_bytes"] <= 0) & (columns["ttft_s"] <= self.limits.ttft_s))
+        rate = columns["tokens_per_s"] / self.space.gpus_offered
         order = order[np.lexsort((-rate[order], columns["time_s"][order]))]
         highest_before = np.maximum.accumulate(np.append(0, rate[order]))[:-1]
         return order[rate[order] > highest_before][::-1]

@@ -66,7 +66,7 @@ class Survey:
         firsts = np.unique(np.column_stack([columns[key][near] for key in keys]), axis=0, return_index=True)[1]
         best = select({key: columns[key] for key in (*keys, "capacity")}, near[np.sort(firsts)[:_REFINED_PIPELINES]])
         kinds = self._weakest_gpus(best)[0]
-        for name, kind in product(self._space.schedules(), np.unique(kinds).tolist()):
+        for name, kind in product(self._space.schedules(), sorted(map(int, set(kinds)))):
             space = self._space.with_schedule(name)
             rows = space.with_uneven_ends(space.with_chunks(select(best, kinds == kind)))
             if name == self._space.layout.schedule:  # the even ones are known

@@ -15,11 +15,13 @@ _MIN_SPAN = 4  # rates closer together than this factor do not get the whole ran
 
 def _neighbours(report: Report, devices: Ints) -> Ints:
     """Rows of sender and receiver, as places among the devices shown."""
-    if not (report.timing and report.shards):
-        return np.empty((0, 2), dtype=np.intp)
     place = np.full(report.cluster.devices, -1)
     place[devices] = np.arange(len(devices))
-    groups = [place[report.placement[report.shards.mesh.groups(kind).members]] for kind in report.timing.traffic.routed]
+    groups = [
+        place[pool.devices[pool.program.shards.mesh.groups(kind).members]]
+        for pool in report.pools
+        for kind in (pool.timing.traffic.routed if pool.timing else ())
+    ]
     pairs = [np.stack([members, np.roll(members, -1, axis=1)], axis=2).reshape(-1, 2) for members in groups]
     pairs = np.concatenate([np.empty((0, 2), dtype=np.intp), *pairs])
     return np.unique(pairs[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])], axis=0)

@@ -7,6 +7,7 @@ from ...engine.report import Report
 from ...network.algorithms import Algorithm, Operation
 from . import report_charts
 from .bandwidth_chart import bandwidth_chart
+from .latency_chart import latency_chart
 from .marks import Chart
 from .roofline_chart import roofline_chart
 from .timeline_chart import timeline_chart
@@ -46,9 +47,7 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
         case "timeline":
             return timeline_chart(report, request.width_px)
         case "latency":
-            return report_charts.latency_chart(
-                report, before.scenario if before and before.runnable and request.is_preview else None
-            )
+            return latency_chart(report, before.scenario if before and before.runnable and request.is_preview else None)
         case "collective":
             return report_charts.collective_chart(report, request.devices, request.operation, request.algorithm)
         case _:

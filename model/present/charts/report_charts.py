@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from ...analysis.calibration import measured_devices
 from ...core.arrays import Floats
-from ...core.caching import cached_on_owner
 from ...core.errors import ShardscopeError
 from ...core.units import (
     GIB,
@@ -21,12 +19,10 @@ from ...core.units import (
     share_text,
 )
 from ...cost.site import CAUSES
-from ...engine.evaluator import Evaluator, evaluate
 from ...engine.report import Report
 from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from ...network.algorithms import Algorithm, Operation, bus_factor
 from ...network.collectives import Collective
-from ...scenario.records import Scenario
 from ..inspection.sections import Explain
 from .marks import (
     CAUSE_COLOURS,
@@ -38,7 +34,6 @@ from .marks import (
     Mark,
     Tag,
     empty_chart,
-    log_axis,
     rows_axis,
     time_axis,
     whole_axis,
@@ -64,8 +59,10 @@ _BAR_PARTS = [
 
 def _bar_s(report: Report) -> list[float]:
     """A serving job's bar goes on past its decode step, to the time for a token."""
-    stalls_s = report.tpot_s - report.step_time_s if report.tpot_s and report.step_time_s else 0.0
-    return [*((report.time_s or {}).get(cause, 0.0) for cause in CAUSES), stalls_s]
+    gained = report.shards.layout.accepted_length if report.shards else 1  # tokens in a step
+    times_s = [(report.time_s or {}).get(cause, 0.0) / gained for cause in CAUSES]
+    stalls_s = (report.tpot_s or 0) - sum(times_s)
+    return [*times_s, stalls_s if stalls_s > 1e-9 and not report.scenario.job.prefill else 0.0]
 
 
 def step_time_chart(rows: Sequence[tuple[str, Report]]) -> Chart:
@@ -135,47 +132,6 @@ def memory_chart(report: Report) -> Chart:
         whole_axis("GiB", max(base.max(), capacity.max()), 8),
         marks,
         caption,
-    )
-
-
-@cached_on_owner(max_size=1)
-def _batch_sweep(scenario: Scenario, batches: tuple[int, ...]) -> Floats:
-    """Rows of throughput, milliseconds a token, and whether it fits."""
-    evaluator = Evaluator()
-    reports = (evaluator.evaluate(replace(scenario, job=replace(scenario.job, batch=size))) for size in batches)
-    return np.array([(report.tokens_per_s, (report.tpot_s or 0) * 1e3, report.fits) for report in reports]).T
-
-
-def latency_chart(report: Report, swept: Scenario | None = None) -> Chart:
-    """During a drag the curve stays that of `swept`, the scenario before it, and only the marker moves."""
-    title = "Latency against throughput"
-    if report.tpot_s is None or report.tokens_per_s is None:
-        return empty_chart(title, report.problems[0] if report.problems else "This chart is for serving jobs.")
-    batch, most = report.scenario.job.batch, (evaluate(swept) if swept else report).max_batch or 0
-    batches = sorted(
-        {2**power for power in range(min(max(most, batch), 2**16).bit_length() + 1)} | {batch, max(most, 1)}
-    )
-    rate, tpot_ms, fits = _batch_sweep(swept or report.scenario, tuple(batches))
-    x, y, fits = np.log10(rate), np.log10(tpot_ms), fits > 0
-    tips = np.array(
-        [
-            f"Batch {size:,}: {number_text(a)} tokens/s, {number_text(b)} ms a token"
-            for size, a, b in zip(batches, rate, tpot_ms, strict=True)
-        ]
-    )
-    marks: list[Mark] = [Line("", "muted", x, y)]
-    for name, colour, chosen in (("Fits", "c0", fits), ("Does not fit", "danger", ~fits)):
-        marks += [Dots(name, colour, x[chosen], y[chosen], 8, tips[chosen].tolist())] * bool(chosen.any())
-    here = np.log10(report.tokens_per_s), np.log10(report.tpot_s * 1e3)
-    marks.append(Dots(f"Batch {batch:,}", "c1", [here[0]], [here[1]], 13))
-    marks += [Tag(f"batch {batches[i]:,}", x[i], y[i], "muted") for i in (0, -1) if batches[i] != batch]
-    marks.append(Tag(f"{number_text(report.tokens_per_s)} tokens/s, {seconds_text(report.tpot_s)}", *here))
-    return Chart(
-        title,
-        log_axis("tokens/s", rate),
-        log_axis("ms a token", tpot_ms, 4),
-        marks,
-        f"Batch sizes from 1 to {batches[-1]:,}; up to {most:,} fit.",
     )
 
 

@@ -73,8 +73,8 @@ def chip_rects(areas: Floats, slot: Ints, count: Ints) -> Floats:
 @cached_on_owner(max_size=2048)
 def chip_texts(shards: Shards, rank: int) -> Forms:
     """The lines of a chip's label, from the fullest form to the briefest."""
-    layers, slices = shards.layers_label(shards.mesh.stage_of[rank]), shards.slice_labels(rank)
-    short = layers.replace("Stage ", "S")
+    layers, slices = shards.layers_label(shards.stage_of[rank]), shards.slice_labels(rank)
+    short = layers[:3] if shards.prefill else layers.replace("Stage ", "S")
     if not slices:
         return (layers,), (short,), (short.split("-")[0],)
     brief = [label.split("/")[0] for label in slices]
@@ -92,16 +92,20 @@ def chip_texts(shards: Shards, rank: int) -> Forms:
 @cached_on_owner(max_size=1)
 def longest_chip_texts(shards: Shards) -> tuple[Forms, ...]:
     """Those of each stage's last rank, which has its highest numbers. A form that fits these fits every chip."""
-    last_ranks = np.zeros(shards.layout.pp, dtype=np.intp)
-    last_ranks[shards.mesh.stage_of] = np.arange(shards.ranks)
+    last_ranks = np.zeros(shards.stage_of.max() + 1, dtype=np.intp)
+    last_ranks[shards.stage_of] = np.arange(shards.ranks)
     return tuple(chip_texts(shards, rank) for rank in last_ranks.tolist())
+
+
+def _marks(lines: tuple[str, ...]) -> list[str]:
+    """A pool's name needs no key."""
+    return [word for word in " ".join(lines).replace("Stage ", "S").split() if not word.isalpha()]
 
 
 def chip_meanings(forms: Forms, form: int) -> list[tuple[str, str]]:
     """Each word of one form of a chip's label with what it says, as ("T1/4", "tensor slice 1 of 4")."""
-    whole = {word[0]: word[1:] for word in " ".join(forms[0]).replace("Stage ", "S").split()}
-    meanings = []
-    for word in " ".join(forms[form]).replace("Stage ", "S").split():
+    whole, meanings = {word[0]: word[1:] for word in _marks(forms[0])}, []
+    for word in _marks(forms[form]):
         numbers = whole[word[0]]
         noun = _NOUNS[word[0]] + "s" * (word[0] in "LE" and not numbers.isdigit())
         is_told = word[0] in "LE" and word[1:] == numbers

@@ -37,7 +37,7 @@ class Region(NamedTuple):
 class _Blocks(NamedTuple):
     """The grid of scalable units, or of leaf groups."""
 
-    count: int
+    total: int
     groups: int  # in each
     columns: int
     size: Floats
@@ -46,7 +46,7 @@ class _Blocks(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return math.ceil(self.count / self.columns)
+        return math.ceil(self.total / self.columns)
 
 
 def has_elevation(wiring: ClusterWiring) -> bool:
@@ -136,14 +136,14 @@ class Hall:
 
     def _lay_out(self, blocks: _Blocks) -> None:
         fabric, design, pad = self._fabric, self._fabric.design, self._pad
-        corners = np.column_stack(np.divmod(np.arange(blocks.count), blocks.columns)[::-1]) * blocks.pitch
+        corners = np.column_stack(np.divmod(np.arange(blocks.total), blocks.columns)[::-1]) * blocks.pitch
         for group in range(fabric.leaf_groups):
             block, place = divmod(group, blocks.groups)
             x, y = corners[block] + (place * (blocks.size[0] + self._gap) / blocks.groups, blocks.spines_height)
             self._place_group(group, x, y)
         noun, above = "Scalable unit" if design.units_per_scalable_unit else "Leaf group", pad + 0.9 * self._tall
-        has_regions = bool(self.wiring.machine.superpod) or blocks.count > 1
-        for block, (x, y) in enumerate(corners[: blocks.count * has_regions].tolist()):
+        has_regions = bool(self.wiring.machine.superpod) or blocks.total > 1
+        for block, (x, y) in enumerate(corners[: blocks.total * has_regions].tolist()):
             rect = x - pad, y - above, blocks.size[0] + 2 * pad, blocks.size[1] + above + self.caption_height
             units = np.searchsorted(fabric.group_of_unit, (block * blocks.groups, (block + 1) * blocks.groups))
             self.regions.append(Region("block", f"{noun} {block}", rect, range(*units)))
@@ -152,7 +152,7 @@ class Hall:
         if self.has_lanes:
             self._cabling.drop_from_lanes()
         if fabric.spines:
-            width = (min(blocks.columns, blocks.count) - 1) * blocks.pitch[0] + blocks.size[0]
+            width = (min(blocks.columns, blocks.total) - 1) * blocks.pitch[0] + blocks.size[0]
             trunks_x = corners[:, 0] - (blocks.pitch[0] - blocks.size[0]) / 2
             self._place_upper_tiers(corners, blocks.size[0], width, trunks_x.tolist(), design.spines_by_rail)
             if has_regions and fabric.leaf_groups > 1:

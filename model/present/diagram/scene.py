@@ -165,10 +165,18 @@ class Scene:
         if shards is None or not len(self.placement):
             return np.empty(0, dtype=np.intp)
         if self.look.colour_by != "group":
-            return shards.mesh.replica_of if self.look.colour_by == "replica" else shards.mesh.stage_of
-        kind = next((kind for kind in ("ep", "tp", "cp", "dp") if getattr(shards.layout, kind) > 1), "pipeline")
-        members = shards.mesh.members(kind)
-        return np.argsort(members, axis=None) // members.shape[1]
+            return shards.replica_of if self.look.colour_by == "replica" else shards.stage_of
+        groups, first = [], 0
+        for pool, _ in shards.pools:
+            kind = next((kind for kind in ("ep", "tp", "cp", "dp") if getattr(pool.layout, kind) > 1), "pipeline")
+            members = pool.mesh.members(kind)
+            groups.append(first + np.argsort(members, axis=None) // members.shape[1])
+            first += len(members)
+        return np.concatenate(groups)
+
+    @property
+    def _shows_pools(self) -> bool:
+        return self.look.colour_by == "stage" and self.report.scenario.job.prefill_pool is not None
 
     @cached_property
     def colour_of_rank(self) -> Ints:
@@ -180,14 +188,17 @@ class Scene:
 
     @property
     def legend_title(self) -> str:
-        return _LEGEND_TITLES[self.look.colour_by]
+        return "Pool" if self._shows_pools else _LEGEND_TITLES[self.look.colour_by]
 
     @property
     def legend_categories(self) -> list[str]:
         count = 0 if self.uses_ramp else int(self._category_of_rank.max(initial=-1)) + 1
         shown = SHADES if count <= SHADES else CATEGORIES
         first = 0 if self.look.colour_by == "group" else 1
-        return [str(first + i) for i in range(min(count, shown))] + ["…"] * (count > shown)
+        name_of = (
+            self.report.shards.layers_label if self._shows_pools and self.report.shards else lambda i: str(first + i)
+        )
+        return [name_of(i) for i in range(min(count, shown))] + ["…"] * (count > shown)
 
     @cached_property
     def overflowing(self) -> Ints:
@@ -204,8 +215,8 @@ class Scene:
 
     def memory_texts(self, device: int) -> list[str]:
         used, capacity = self.report.memory_use.device_bytes[device], self.report.cluster.memory_bytes[device]
-        if used > capacity:
-            over = gib_text(used - capacity)
+        if used > (usable := self.report.memory_use.usable_bytes[device]):
+            over = gib_text(used - usable)
             return [f"{over} over", f"+{over}", f"+{over.split()[0]}", "!"]
         return [gib_text(used), f"{used / capacity:.0%}"]
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ...analysis.drop_map import Drop, DropMap, Verdict
+from ...analysis.drop_map import Drop, DropMap, Verdict, pace_noun
 from ...core.arrays import Ints
 from .headline import relative_change
 
 UNGRADED = -1
 _LIMITS = (-0.005, 0.005, 0.05, 0.25, 1.0)  # of the change in time, between one grade and the next
 GRADE_TITLES = ("faster", "±0.5%", "up to +5%", "+25%", "+100%", "more", "does not fit", "cannot run")
+_PACE_TITLES = {"step": "Step time", "token": "Time per token", "request": "Time per request"}
 FASTER, SAME, OVERFLOWS, CANNOT_RUN = 0, 1, 6, 7
 
 
@@ -28,7 +29,7 @@ def drop_words(drop: Drop, reference_s: float) -> tuple[str, ...]:
 
 
 def key_title(drops: DropMap) -> str:
-    pace = "Time per token" if drops.report.scenario.job.is_serving else "Step time"
+    pace = _PACE_TITLES[pace_noun(drops.report)]
     against = "" if drops.report.runnable else ", against the best"
     return f"{pace} if {'shared' if drops.shares else 'dropped'} there{against}"
 

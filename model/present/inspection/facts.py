@@ -27,8 +27,8 @@ def selected_devices(report: Report, selection: Selection) -> list[int]:
 def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
     """By title: the groups of more than one rank that this rank is in."""
     assert report.shards
-    grid, layout = report.shards.mesh, report.shards.layout
-    found = {}
+    pool, own = report.shards.pool_of(rank)
+    grid, layout, first, rank, found = pool.mesh, pool.layout, rank - own, own, {}
     for kind in ("tp", "cp", *(("ep",) if layout.ep > 1 else ()), "dp", "pipeline"):
         members = grid.members(kind)
         group = int(np.flatnonzero((members == rank).any(axis=1))[0])
@@ -37,7 +37,9 @@ def groups_of_rank(report: Report, rank: int) -> dict[str, Ints]:
         found[f"Stage {grid.stage_of[rank] + 1}"] = grid.dense[grid.stage_of[rank]].ravel()
     if layout.dp > 1:
         found[f"Replica {grid.replica_of[rank] + 1}"] = grid.dense[:, grid.replica_of[rank]].ravel()
-    return {title: ranks for title, ranks in found.items() if len(ranks) > 1}
+    if report.shards.prefill:
+        found[f"{layout.role.capitalize()} pool"] = np.arange(layout.ranks)
+    return {title: first + ranks for title, ranks in found.items() if len(ranks) > 1}
 
 
 def facts_about(report: Report, selection: Selection, baseline: Report | None = None) -> list[Section]:
@@ -85,11 +87,11 @@ def _device(report: Report, device: int, chosen: tuple[int, ...]) -> list[Sectio
 
 def _shard(report: Report, rank: int) -> Section:
     assert report.shards
-    shards, grid = report.shards, report.shards.mesh
-    runs = shards.partition.layers_of_stage[grid.stage_of[rank]]
+    shards, own = report.shards.pool_of(rank)
+    runs = shards.partition.layers_of_stage[shards.mesh.stage_of[own]]
     rows = [Row("Layers", ranges_text(layer for run in runs for layer in run) if runs else "none")]
     if shards.model.experts:
-        rows.append(Row("Experts", ranges_text(shards.experts_held(rank))))
+        rows.append(Row("Experts", ranges_text(shards.experts_held(own))))
     for title, ranks in groups_of_rank(report, rank).items():
         rows.append(
             Row(
@@ -101,7 +103,7 @@ def _shard(report: Report, rank: int) -> Section:
     remark = "Pinned." if rank in report.scenario.placement.pinned else ""
     if report.is_stranded[rank]:
         remark = "It cannot run here."
-    return Section(f"Rank {rank}: {shards.label(rank)}", rows, remark)
+    return Section(f"Rank {rank}: {shards.label(own)}", rows, remark)
 
 
 def _traffic(report: Report, channels: Ints, share: float = 1.0) -> Section:
@@ -196,16 +198,19 @@ def _elements(report: Report, elements: tuple[Element, ...]) -> list[Section]:
 
 def _users(report: Report, channels: Ints) -> Section:
     """A few groups are named as their chips are, and more are counted."""
-    timing, rows = report.timing, []
-    for kind, routed in timing.traffic.routed.items() if timing else ():
-        assert report.shards
-        groups = np.unique(routed.flows.group[np.isin(routed.flows.channel // 2, channels // 2)])
-        members = report.shards.mesh.groups(kind).members
-        if len(groups) > _MAX_NAMED_GROUPS:
-            named = {plural(len(groups), GROUP_NOUNS[kind]): np.unique(members[groups])}
-        else:
-            named = {report.shards.group_name(kind, group): members[group] for group in groups.tolist()}
-        rows += [Row(name, "", Selection(tuple(ranks.tolist()))) for name, ranks in named.items()]
+    rows = []
+    for program, first, _, timing in report.pools:
+        for kind, routed in timing.traffic.routed.items() if timing else ():
+            groups = np.unique(routed.flows.group[np.isin(routed.flows.channel // 2, channels // 2)])
+            members = first + program.shards.mesh.groups(kind).members
+            if len(groups) > _MAX_NAMED_GROUPS:
+                named = {plural(len(groups), GROUP_NOUNS[kind]): np.unique(members[groups])}
+            else:
+                named = {program.shards.group_name(kind, group): members[group] for group in groups.tolist()}
+            rows += [Row(name, "", Selection(tuple(ranks.tolist()))) for name, ranks in named.items()]
+    handover = report.deployment and report.deployment.handover
+    if handover and handover.channel_bytes[np.concatenate([channels, channels ^ 1])].any():
+        rows.append(Row("The KV cache, between the pools"))
     nobody = f"No group of {report.name}." if report.scenario.jobs else "No group."
     return Section("Used by", rows, "" if rows else nobody)
 

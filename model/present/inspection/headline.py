@@ -6,13 +6,14 @@ from ...core.units import GB, GIB, gib_text, number_text, plural, rate_text, sec
 from ...cost.optimizer import OPTIMIZERS
 from ...engine.report import Report
 from ...workload.frameworks import framework
-from ...workload.job import MEGATRON_ORDER
+from ...workload.job import MEGATRON_ORDER, Job
 
 _MIN_NOTED_CHANGE = 5e-4
 _NAMES = {
     "step_time_s": "Step time",
     "tpot_s": "Time per token",
     "ttft_s": "Time to first token",
+    "ttft_p50_s": "Median time to first token",
     "tokens_per_s": "Tokens/s",
     "max_batch": "Largest batch",
     "mfu": "MFU",
@@ -74,20 +75,22 @@ def key_figures(report: Report) -> list[Figure]:
         return _memory_figures(report)
     share = report.error_band.share
     band = f" ±{share:.0%}" if share else " (unvalidated)"
-    if report.tpot_s and report.ttft_s:
-        pace = Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False)
-        rest = [
-            Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
-            Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
-            Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
-        ]
-    else:
-        per_gpu = report.tokens_per_s / len(report.gpus_in_use)
+    rate = report.tokens_per_s / len(report.gpus_in_use)
+    per_gpu = Figure("tokens_per_s", "tokens/s per GPU", rate, number_text(rate), True)
+    if not (report.tpot_s and report.ttft_s and report.ttft_p50_s):
         pace = Figure("step_time_s", f"per step{band}", report.step_time_s, seconds_text(report.step_time_s), False)
-        rest = [
-            Figure("tokens_per_s", "tokens/s per GPU", per_gpu, number_text(per_gpu), True),
-            Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True),
-        ]
+        rest = [per_gpu, Figure("mfu", "MFU", report.mfu, share_text(report.mfu), True)]
+    else:
+        pace = Figure("tpot_s", f"per token{band}", report.tpot_s, seconds_text(report.tpot_s), False)
+        if report.scenario.job.has_load:
+            first_s, mood = report.ttft_p50_s, "danger" if report.overloaded else ""
+            rest = [Figure("ttft_p50_s", "to first token", first_s, seconds_text(first_s), False, mood), per_gpu]
+        else:
+            rest = [
+                Figure("ttft_s", "to first token", report.ttft_s, seconds_text(report.ttft_s), False),
+                Figure("tokens_per_s", "tokens/s", report.tokens_per_s, number_text(report.tokens_per_s), True),
+                Figure("max_batch", "largest batch", report.max_batch or 0, f"{report.max_batch:,}", True),
+            ]
     return [pace, *bandwidth_figures(report)[:1], *_memory_figures(report), *rest]
 
 
@@ -121,7 +124,7 @@ def verdict_sentence(report: Report, is_brief: bool = False) -> tuple[str, str]:
         return " ".join(report.problems), "danger" if report.scenario.model else "muted"
     text = (is_brief and report.bottleneck.brief) or report.bottleneck.text
     troubles = [report.loss_text, "" if report.fits else report.memory_use.overflow_text()]
-    return " ".join(filter(None, [*troubles, text])), "danger" if any(troubles) else ""
+    return " ".join(filter(None, [*troubles, text])), "danger" if any(troubles) or report.overloaded else ""
 
 
 def job_verdict(report: Report, is_brief: bool = False) -> tuple[str, str]:
@@ -133,6 +136,14 @@ def job_verdict(report: Report, is_brief: bool = False) -> tuple[str, str]:
     return f"{report.name}: {text} {'' if cost in text else cost}".strip(), mood
 
 
+def load_text(job: Job) -> str:
+    if job.request_rate:
+        return f"{number_text(job.request_rate)} requests a second"
+    if job.concurrency:
+        return plural(job.concurrency, "client")
+    return f"a queue of {plural(job.requests, 'request')}" if job.requests else f"batch {job.batch:,}"
+
+
 def job_summary(report: Report) -> str:
     shards, program = report.shards, report.program
     if shards is None or program is None:
@@ -141,8 +152,13 @@ def job_summary(report: Report) -> str:
     formats = program.formats[0]
     if job.is_serving:
         settings = {
-            f"batch {layout.batch:,}, {layout.input_len:,} in, {layout.output_len:,} out": True,
-            f"{job.batching} batching": True,
+            f"{load_text(job)}, {layout.input_len:,} in, {layout.output_len:,} out": True,
+            f"{layout.cached_len:,} prompt tokens cached": layout.cached_len,
+            program.inputs[0].engine.name: job.engine,
+            f"{job.batching} batching": not job.has_load,
+            f"{plural(layout.draft_tokens, 'draft token')} gaining {layout.accepted_length:g}": layout.draft_tokens,
+            f"{layout.redundant_experts} redundant experts": layout.redundant_experts,
+            "two-batch overlap": layout.overlaps_two_batches,
             f"{formats.kv_cache} KV cache": job.kv_precision,
             "2:4 sparsity": formats.is_sparse,
             "classic stack": job.stack == "classic",  # the other two serve alike
@@ -161,7 +177,7 @@ def job_summary(report: Report) -> str:
             f"{'QLoRA' if job.finetune == 'qlora' else 'LoRA'} of rank {job.lora_rank}": job.finetune != "full",
             OPTIMIZERS[job.optimizer].title: job.optimizer != "adam",
             f"{' and '.join(job.offload)} offloaded": job.offload,
-            framework(job.framework).name if job.framework else "": job.framework,
+            framework(job.training_framework).name if job.training_framework else "": job.training_framework,
             f"{job.stack} stack": True,
             f"with {' '.join(job.features)}": job.features,
         }
@@ -204,5 +220,7 @@ def layout_summary(report: Report) -> str:
         f"micro-batch {job.micro_batch}": job.micro_batch > 1,
     }
     extras[f"{job.recompute} recompute"] = job.recompute != "none"
-    shown = [f"batch {job.batch}"] if job.is_serving else [text for text, applies in extras.items() if applies]
+    shown = [text for text, applies in extras.items() if applies]
+    if job.is_serving:
+        shown = [] if job.request_rate else [load_text(job)]
     return ", ".join([report.shards.summary(), *shown])

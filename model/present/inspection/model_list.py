@@ -6,7 +6,16 @@ from ...workload.model_config import is_popular, model_ids
 _LEADING = (
     *("llama3.1-8b", "llama3.1-70b", "llama3.1-405b", "llama4-maverick"),
     *("qwen3-32b", "qwen3-235b-a22b", "qwen3.5-397b-a17b"),
-    *("deepseek-v3", "deepseek-v4-pro", "kimi-k2", "glm-5", "gpt-oss-120b", "gemma3-27b", "mixtral-8x7b"),
+    *(
+        "deepseek-v3",
+        "deepseek-r1",
+        "deepseek-v4-pro",
+        "kimi-k2",
+        "glm-5",
+        "gpt-oss-120b",
+        "gemma3-27b",
+        "mixtral-8x7b",
+    ),
 )
 
 

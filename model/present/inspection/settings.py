@@ -4,14 +4,24 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from ...analysis.adapt import LOAD_KEYS, load_key
 from ...engine.report import Report
-from ...workload.job import Job
+from ...hardware.constants import Engine
+from ...workload.job import Job, Pool
 from ...workload.job_keys import SERVING_ONLY, TRAINING_ONLY
 from ...workload.shards import Shards
 
 _FOR_SERVING = {*SERVING_ONLY, "sparsity"}
 _FOR_TRAINING = {*TRAINING_ONLY, "sequence_parallel", "framework", "features"}
-_EXPERTS_ONLY = {"ep", "expert_tp", "expert_imbalance", "dispatcher"}
+_EXPERTS_ONLY = {
+    "ep",
+    "expert_tp",
+    "expert_imbalance",
+    "dispatcher",
+    "redundant_experts",
+    "prefill.ep",
+    "prefill.expert_tp",
+}
 _RESOLVED = ("expert_tp", "zero_group", "global_batch", "seq_len", "sequence_parallel", "flash_attention")
 
 
@@ -29,6 +39,10 @@ def _conditions(shards: Shards) -> dict[str, bool]:
         "zero": replicas > 1,
         "zero_group": replicas > 1 and job.zero > 0,
         "sequence_parallel": job.tp > 1,
+        "batching": not job.has_load,
+        "max_requests": job.has_load,
+        "accepted_length": job.speculative_tokens > 0,
+        "redundant_experts": job.ep > 1,
     }
 
 
@@ -37,12 +51,29 @@ def _is_default(job: Job, key: str) -> bool:
     return getattr(job, key) == getattr(Job(), key)
 
 
+def _serving_settings(shards: Shards, engine: Engine) -> dict[str, Any]:
+    """Some names are the panel's own: `load` says which key holds the load, and `pools` whether there are two."""
+    job, layout, load = shards.job, shards.layout, load_key(shards.job)
+    values = {"engine": job.engine, "load": load, load: getattr(job, load), "pools": job.prefill is not None}
+    values |= {key: getattr(engine, key) for key in ("memory_fraction", "max_step_tokens", "max_requests")}
+    values |= {key: getattr(layout, key) for key in ("accepted_length", "redundant_experts")}
+    if load in ("concurrency", "request_rate"):
+        values["run_length"] = job.requests or 0
+    if layout.ep > 1 or layout.overlaps_two_batches:
+        values["two_batches"] = layout.overlaps_two_batches
+    if shards.prefill:
+        values |= {f"prefill.{key}": getattr(shards.prefill.layout, key) for key in Pool.__struct_fields__}
+    return values
+
+
 def job_settings(report: Report) -> dict[str, Any]:
     shards, program = report.shards, report.program
     if shards is None or program is None:
         return {}
-    values = asdict(shards.job) | {key: getattr(shards.layout, key) for key in _RESOLVED}
+    values = {key: value for key, value in asdict(shards.job).items() if key not in (*LOAD_KEYS, "prefill")}
+    values |= {key: getattr(shards.layout, key) for key in _RESOLVED}
     values |= {"precision": program.formats[0].weights, "kv_precision": program.formats[0].kv_cache}
+    values |= _serving_settings(shards, program.inputs[0].engine) if shards.job.is_serving else {}
     keys = set(values) - (_FOR_TRAINING if shards.job.is_serving else _FOR_SERVING)
     keys -= set() if shards.model.experts else _EXPERTS_ONLY
     keys -= {key for key, applies in _conditions(shards).items() if not applies and _is_default(shards.job, key)}

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
-from ...core.units import gib_text, seconds_text, share_text
+from ...core.units import gib_text, number_text, plural, seconds_text, share_text
 from ...engine.report import Report
 from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from .headline import bandwidth_figures, change_of
 from .places import find_place
-from .sections import Explain, Row, Section
+from .sections import Explain, Row, Section, Selection
 
 _MIN_NOTED_SHARE = 5e-4  # of the whole
+_LATENCY_TITLES = {
+    "ttft_p50_s": "First token, median",
+    "ttft_p99_s": "First token, 99th",
+    "tpot_s": "Token, mean",
+    "tpot_p99_s": "Token, 99th",
+}
 
 
 def _difference(value: float, earlier: float, whole: float, text_of: Callable[[float], str]) -> str:
@@ -35,6 +42,26 @@ def time_section(report: Report, before: Report | None = None) -> Section | None
     ]
     title = f"{'Decode step' if report.tpot_s else 'Step time'}: {seconds_text(step_s)}"
     return Section(title, rows, report.error_band.text)
+
+
+def service_section(report: Report, before: Report | None = None) -> Section | None:
+    """Nothing for a fixed batch in one pool, of which the key figures say all."""
+    run = report.deployment
+    if not (run and (run.prefill or report.scenario.job.has_load)):
+        return None
+    rows = []
+    for key, title in _LATENCY_TITLES.items() if report.scenario.job.has_load else ():
+        time_s, earlier_s = getattr(report, key), before and getattr(before, key)
+        text = seconds_text(time_s) + _difference(time_s, earlier_s or time_s, time_s, seconds_text)
+        rows.append(Row(title, text, Explain(key)))
+    rows.append(Row("Tokens/s", number_text(run.tokens_per_s), Explain("tokens_per_s")))
+    rows.append(Row("Batch of a group", f"{number_text(float(run.service.batch))} of {run.limit:,.0f}"))
+    for pool in report.pools[::-1] if run.prefill else ():
+        role: Any = pool.program.layout.role
+        ranks = Selection(tuple(range(pool.first_rank, pool.first_rank + len(pool.devices))))
+        most = f"{number_text(run.capacities_per_s[role])} requests/s"
+        rows.append(Row(f"{role.capitalize()}, {plural(len(pool.devices), 'GPU')}", most, ranks))
+    return Section(f"Served: {number_text(run.requests_per_s)} requests a second", rows)
 
 
 def bandwidth_section(report: Report, before: Report | None = None) -> Section | None:
@@ -62,7 +89,10 @@ def device_memory(report: Report, device: int, title: str, before: Report | None
         for part, size in parts.items()
         if size
     ]
-    rows.append(Row("Free" if used_bytes <= capacity_bytes else "Over by", gib_text(abs(capacity_bytes - used_bytes))))
+    usable_bytes = report.memory_use.usable_bytes[device]
+    rows.append(Row("Free" if used_bytes <= usable_bytes else "Over by", gib_text(abs(usable_bytes - used_bytes))))
+    if usable_bytes < capacity_bytes:
+        rows.append(Row("Outside the engine's share", gib_text(capacity_bytes - usable_bytes)))
     return Section(f"{title}: {gib_text(used_bytes).split()[0]} of {gib_text(capacity_bytes)}", rows)
 
 
@@ -86,6 +116,7 @@ def host_section(report: Report, before: Report | None = None) -> Section | None
 
 def step_sections(report: Report, before: Report | None = None) -> list[Section]:
     sections = (
-        section_of(report, before) for section_of in (time_section, bandwidth_section, memory_section, host_section)
+        section_of(report, before)
+        for section_of in (service_section, time_section, bandwidth_section, memory_section, host_section)
     )
     return [section for section in sections if section]

@@ -80,7 +80,11 @@ class Filling:
         is_here = np.zeros(len(scene.count_on), dtype=bool)
         is_here[devices] = True
         ranks, axes = np.flatnonzero(is_here[scene.placement]), []
-        if shards and len(ranks):
+        if shards and shards.prefill:
+            decoding = int((ranks < shards.layout.ranks).sum())
+            counts = {"decode": decoding, "prefill": len(ranks) - decoding}
+            axes = [pool if count == len(ranks) else f"{count:,} {pool}" for pool, count in counts.items() if count]
+        elif shards and len(ranks):
             for noun, size, of_rank in (
                 ("stage", shards.layout.pp, shards.mesh.stage_of),
                 ("replica", shards.layout.dp, shards.mesh.replica_of),

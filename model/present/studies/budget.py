@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...analysis.bill import Bill, bill, cost_and_energy
+from ...analysis.bill import Bill, bill, cost_and_energy, cost_per_million_tokens
 from ...analysis.footprint import days_for, footprint
 from ...analysis.goodput import checkpoint_bytes, days_with_failures, goodput
 from ...core.errors import ShardscopeError
@@ -44,9 +44,8 @@ class _Line(NamedTuple):
 
 def _plain_lines(report: Report, tokens_per_s: float) -> list[_Line]:
     inputs, taken, size_bytes = report.scenario.budget, footprint(report), checkpoint_bytes(report)
-    days, price = inputs.tokens and days_for(inputs.tokens, tokens_per_s), inputs.price_per_gpu_hour
+    days = inputs.tokens and days_for(inputs.tokens, tokens_per_s)
     cost, energy_mwh = cost_and_energy(report, taken, days) if days else (None, None)
-    each_million = price and price * taken.gpus / _HOUR_S * 1e6 / tokens_per_s
     write_s = inputs.storage_GBps and size_bytes / (inputs.storage_GBps * GB)
     return [
         _Line("tokens_per_s", "Throughput", tokens_per_s, _with_unit("tokens/s")),
@@ -55,7 +54,7 @@ def _plain_lines(report: Report, tokens_per_s: float) -> list[_Line]:
         _Line("gpus_in_use", "GPUs in use", len(np.unique(report.cluster.gpu_of[report.placement])), "{:,}".format),
         _Line("gpu_hours", "GPU-hours", days and days * 24 * taken.gpus, number_text),
         _Line("cost", "Cost", cost, money_text),
-        _Line("cost_per_million_tokens", "Cost of a million tokens", each_million, money_text),
+        _Line("cost_per_million_tokens", "Cost of a million tokens", cost_per_million_tokens(report), money_text),
         _Line("racks", "Racks", taken.racks, "{:,}".format),
         _Line("power_kw", "Rated power, network and cooling aside", taken.power_kw, _with_unit("kW")),
         _Line("energy_mwh", "Energy at that power", energy_mwh, _with_unit("MWh")),

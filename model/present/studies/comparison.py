@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...analysis.attribution import seconds_per_million_tokens
-from ...analysis.bill import bill, bill_figures
+from ...analysis.bill import bill, bill_figures, cost_per_million_tokens
 from ...analysis.footprint import footprint
 from ...core.units import gib_text, number_text, seconds_text, share_text
 from ...engine.evaluator import evaluate
@@ -16,15 +16,16 @@ from ...scenario.records import Scenario
 from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
 from ..inspection.headline import bandwidth_figures, job_summary, key_figures, scenario_title
 from ..inspection.sections import Table
-from .budget import BILL_COLUMNS, bill_cells
+from .budget import BILL_COLUMNS, bill_cells, money_text
 from .study import Study
 
 _MIN_NOTED_SHARE = 5e-4
 _SHARE_TITLES = {"gpu": ("The GPUs' own work", "c0"), "interconnect": ("Waiting for the interconnect", "c1")}
 
 
-def split_chart(title: str, rows: Sequence[tuple[str, Report | None]]) -> Chart:
+def split_chart(title: str, rows: Sequence[tuple[str, Report | None]], is_per_gpu: bool = False) -> Chart:
     times = np.array([[*seconds_per_million_tokens(r).values()] if r and r.runnable else [0.0, 0.0] for _, r in rows])
+    times *= [[len(report.gpus_in_use) if report and is_per_gpu else 1] for _, report in rows]
     if not times.any():
         return empty_chart(title, "None of these can run.")
     ends, y = times.cumsum(axis=1), np.arange(len(rows))
@@ -40,7 +41,7 @@ def split_chart(title: str, rows: Sequence[tuple[str, Report | None]]) -> Chart:
     ]
     return Chart(
         title,
-        linear_axis("seconds for a million tokens", ends.max() * 1.16, ticks=7),
+        linear_axis(f"{'GPU-' * is_per_gpu}seconds for a million tokens", ends.max() * 1.16, ticks=7),
         rows_axis([name for name, _ in rows], max_ticks=30),
         marks,
     )
@@ -63,6 +64,14 @@ def attribution(first: Report, second: Report, names: tuple[str, str]) -> tuple[
     return f"{names[1]} has {number_text(ratio)} times the throughput of {names[0]}. {detail}", saved
 
 
+def _per_gpu_sentence(a: Report, b: Report) -> str:
+    rates = [(each.tokens_per_s or 0) / len(each.gpus_in_use) for each in (a, b)]
+    text = f"B gives {number_text(rates[1])} tokens/s a GPU, {number_text(rates[1] / rates[0])} times A's"
+    if not (a.tpot_s and b.tpot_s):
+        return f"{text}."
+    return f"{text}, at {number_text(1 / b.tpot_s)} tokens/s a user against {number_text(1 / a.tpot_s)}."
+
+
 def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
     """Each row's text, and the number whose change is worth stating."""
     cells: dict[str, tuple[str, float | None]] = {
@@ -79,6 +88,11 @@ def _cells(report: Report) -> dict[str, tuple[str, float | None]]:
     cells |= {figure.name: (figure.text, figure.value) for figure in bandwidth_figures(report)}
     if report.tokens_per_s and report.time_s:
         cells["Tokens/s"] = number_text(report.tokens_per_s), report.tokens_per_s
+        rates = {"Tokens/s per GPU": report.tokens_per_s / len(report.gpus_in_use)}
+        rates |= {"Tokens/s per user": 1 / report.tpot_s} if report.tpot_s else {}
+        cells |= {name: (number_text(rate), rate) for name, rate in rates.items()}
+        if cost := cost_per_million_tokens(report):
+            cells["Cost of a million tokens"] = money_text(cost), cost
         cells |= {
             CAUSE_TITLES[cause]: (seconds_text(time_s), time_s) for cause, time_s in report.time_s.items() if time_s
         }
@@ -126,10 +140,14 @@ def compare(first: Scenario, second: Scenario) -> Study:
     )
     if saved and first.job.kind != second.job.kind:
         summary, saved = f"A is {first.job.kind} and B is {second.job.kind}, so their throughputs do not compare.", None
+    is_per_gpu = bool(saved) and first.job.is_serving
+    if is_per_gpu:
+        summary = f"{_per_gpu_sentence(a, b)} {summary}"
+    elif saved and len(a.gpus_in_use) != len(b.gpus_in_use):
+        summary += f" {_per_gpu_sentence(a, b)}"
     summary += "".join(f" {n} does not fit in memory." for n, r in (("A", a), ("B", b)) if r.memory and not r.fits)
     figures: dict[str, Any] = {"a": a.to_dict(), "b": b.to_dict(), "saved_s_per_million_tokens": saved}
     figures["bills"] = {"a": bill_figures(a), "b": bill_figures(b)}
     table = Table(f"A: {scenario_title(a)}. B: {scenario_title(b)}", ["", "A", "B", "Change"], rows)
-    return Study(
-        summary, figures, table, split_chart("Where the time goes", list(zip(_bar_names(a, b), (a, b), strict=True)))
-    )
+    bars = list(zip(_bar_names(a, b), (a, b), strict=True))
+    return Study(summary, figures, table, split_chart("Where the time goes", bars, is_per_gpu))

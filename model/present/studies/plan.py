@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ...analysis.planning.candidates import SEARCHED
+from ...analysis.planning.frontier import Frontier, frontiers
 from ...analysis.planning.planner import Found, is_run, search, space_of
 from ...analysis.planning.remedies import Remedy, remedies
+from ...analysis.planning.serving_search import at_the_rate_asked
+from ...analysis.planning.serving_survey import ServingSurvey
 from ...analysis.planning.shortfall import gpus_needed
+from ...core.errors import ShardscopeError
 from ...core.progress import Progress, part_of, unwatched
 from ...core.units import gib_text, number_text, plural, seconds_text, share_text
 from ...engine.report import Report
@@ -16,12 +20,11 @@ from ...workload.frameworks import framework, frameworks_that_run
 from ...workload.job import FrameworkName
 from ...workload.rules import job_problems
 from ..inspection.sections import Table
+from .plan_tables import serving_table, training_table
 
 _SHORTLIST = 12
 _MIN_NOTED_LEAD = 1.01
 _POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
-_TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "global_batch": "Batch"}
-_ACRONYMS = ("tp", "pp", "dp", "ep", "cp")
 
 
 def _frameworks(report: Report) -> list[FrameworkName]:
@@ -39,14 +42,20 @@ class Plan:
     `considered` counts the valid layouts that were costed.
     """
 
-    def __init__(self, found: Found, gpus_needed: int | None = None, remedies: Sequence[Remedy] = ()) -> None:
-        self.space, self.survey, self.reports = found
+    def __init__(
+        self, found: Found, gpus_needed: int | None = None, remedies: Sequence[Remedy] = (), systems: Sequence[str] = ()
+    ) -> None:
+        self.space, self.survey, self._fullest = found  # under arrivals, each at the most that it can take
+        self.reports = [at_the_rate_asked(report, self.space.job.request_rate) for report in self._fullest]
         self.scenario_at = found.scenario_at
         self.best: list[Scenario] = [report.scenario for report in self.reports]
         self.considered: int = self.survey.count
         self.over_bytes: float = found.over_bytes
         self.gpus_needed = gpus_needed  # these two only where nothing fits
         self.remedies = list(remedies)
+        self.frontiers: list[Frontier] = (
+            frontiers(self.survey, systems) if isinstance(self.survey, ServingSurvey) else []
+        )
 
     @property
     def rows(self) -> list[Report]:
@@ -81,6 +90,15 @@ class Plan:
             lag = _lag_text(fastest_run, fastest)
             yield f"No known framework runs the fastest; the best that one runs takes {lag} longer."
 
+    def _serving_remarks(self) -> Iterator[str]:
+        asked, most = self.space.job.request_rate, self._fullest[0].scenario.job.request_rate
+        if asked and most and most < asked:
+            yield f"The best takes only {number_text(most)} of the {number_text(asked)} requests a second."
+        if len(self.frontiers) > 1:
+            rates = ((each.name, each.within(each.survey.limits)) for each in self.frontiers)
+            listed = "; ".join(f"{name}, {number_text(rate) if rate else 'none'}" for name, rate in rates)
+            yield f"Estimated tokens/s a GPU within the limits: {listed}."
+
     def _shortfall(self) -> str:
         if self.gpus_needed:
             enough = f"{self.gpus_needed:,} of these GPUs would do."
@@ -99,7 +117,7 @@ class Plan:
             searched += ", the most promising of many more"
         if self.best:
             done = f"Costed {searched} {self._task}; the best {len(self.best)} were routed link by link."
-            return done if space.job.is_serving else " ".join([done, *self._training_remarks()])
+            return " ".join([done, *(self._serving_remarks() if space.job.is_serving else self._training_remarks())])
         if not self.considered:
             causes = list(job_problems(space.model, space.job, space.layout))
             causes += [f"{framework(name).name} may be what refuses them." for name in space.frameworks]
@@ -113,47 +131,14 @@ class Plan:
         token, first = (seconds_text(columns[key][columns["over_bytes"] <= 0].min()) for key in ("time_s", "ttft_s"))
         return f"No layout meets the latency limit: the quickest take about {token} a token, and {first} to the first."
 
-    def _row(self, report: Report, keys: list[str]) -> list[str]:
-        is_serving, gpus = self.space.job.is_serving, f"{report.gpus:,}"
-        if fill := report.scenario.placement.gpus_per_unit:
-            gpus += f" ({fill} a {self.space.cluster.wiring.machine.unit_noun})"
-        times_s = [report.tpot_s, report.ttft_s] if is_serving else [report.step_time_s]
-        row = [seconds_text(time_s or 0) for time_s in times_s]
-        row += [
-            number_text(report.tokens_per_s or 0),
-            share_text(report.mfu or 0),
-            gib_text(report.fullest_bytes),
-            gpus,
-        ]
-        job = report.scenario.job
-        row += [str(getattr(job, key)) for key in keys]
-        if is_serving:
-            return row
-        split = job.layers_per_stage
-        ends = f", ends {split[0]} and {split[-1]}" if split else ""
-        runners = [framework(name).name for name in _frameworks(report)]
-        return [
-            *row,
-            f"{job.schedule}{ends}" if job.pp > 1 else "–",
-            ", ".join(runners[:2]) + (", …" if runners[2:] else "") or "none",
-        ]
-
     def table(self) -> Table:
-        is_serving = self.space.job.is_serving
-        keys = ["tp", "pp", "dp", "ep"] if self.space.model.experts else ["tp", "pp", "dp"]
-        keys += ["batch"] if is_serving else ["cp", "vpp", "zero", "micro_batch", "recompute"]
-        if self.space.batch_range:
-            keys.append("global_batch")
-        columns = ["Per token", "First token"] if is_serving else ["Step"]
-        columns += ["Tokens/s", "MFU", "Memory", "GPUs"]
-        columns += [key.upper() if key in _ACRONYMS else _TITLES.get(key, key.capitalize()) for key in keys]
-        if not is_serving:
-            columns += ["Pipeline", "Runs in"]
-        rows = [self._row(report, keys) for report in self.rows]
-        if self.remedies:
-            rows = [[remedy.text, *row] for remedy, row in zip(self.remedies, rows, strict=True)]
-            return Table("Ways to make it fit", ["With", *columns], rows)
-        return Table("Best layouts", columns, rows)
+        if self.space.job.is_serving:
+            return serving_table(self.space, self.reports, self._fullest)
+        table = training_table(self.space, self.rows)
+        if not self.remedies:
+            return table
+        rows = [[remedy.text, *row] for remedy, row in zip(self.remedies, table.rows, strict=True)]
+        return Table("Ways to make it fit", ["With", *table.columns], rows)
 
     def to_dict(self) -> dict[str, Any]:
         def figures(report: Report) -> dict[str, Any]:
@@ -170,6 +155,7 @@ class Plan:
             "gpus_needed": self.gpus_needed,
             "best": [figures(report) for report in self.reports],
             "remedies": [{"text": remedy.text} | figures(remedy.report) for remedy in self.remedies],
+            "frontiers": [frontier.to_dict() for frontier in self.frontiers],
         }
 
 
@@ -181,18 +167,23 @@ def plan(
     max_ttft_s: float | None = None,
     gpus: int | None = None,
     megatron_only: bool = False,
+    systems: Iterable[str] = (),
     progress: Progress = unwatched,
 ) -> Plan:
     """Searches layouts for the scenario's model, system, global batch, precision and stack.
 
     `pin` names the settings that keep the scenario's values, and `gpus` caps how many GPUs may be used. For serving,
     the best layout has the highest throughput within the latency limits, which default to those in the scenario's
-    [budget]. For training, the search keeps to the job's framework, and `megatron_only` to what Megatron-LM runs. The
-    global batch varies if [budget] gives it a range. `progress` is called with the share done.
+    [budget], and the presets in `systems` are estimated beside it. For training, the search keeps to the job's
+    framework, and `megatron_only` to what Megatron-LM runs. The global batch varies if [budget] gives it a range.
+    `progress` is called with the share done.
     """
-    found = search(space_of(scenario, pin, gpus, megatron_only), (max_tpot_s, max_ttft_s), progress, _SHORTLIST)
+    space, others = space_of(scenario, pin, gpus, megatron_only), [systems] if isinstance(systems, str) else [*systems]
+    if others and not space.job.is_serving:
+        raise ShardscopeError("Only a serving plan is set beside other systems. For training, use size or compare.")
+    found = search(space, (max_tpot_s, max_ttft_s), progress, _SHORTLIST)
     if not found.over_bytes:
-        return Plan(found)
+        return Plan(found, systems=others)
     # Nothing was routed, so the second half of the progress is still to come.
-    needed = gpus_needed(scenario, found.space, part_of(progress, 2, 4))
-    return Plan(found, needed, remedies(found.space, part_of(progress, 3, 4)))
+    needed = gpus_needed(scenario, space, part_of(progress, 2, 4))
+    return Plan(found, needed, remedies(space, part_of(progress, 3, 4)), others)

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.bill import Bill, bill
+from ...analysis.bill import Bill, bill, cost_per_million_tokens
+from ...analysis.footprint import footprint
+from ...analysis.planning.serving_search import at_the_rate_asked
 from ...analysis.sizing import Sized, least_count
 from ...core.errors import ShardscopeError
 from ...core.progress import Progress, part_of, unwatched
-from ...core.units import count_text, number_text, plural
+from ...core.units import count_text, number_text, plural, seconds_text
+from ...engine.report import Report
 from ...hardware.machine import machine_id
 from ...hardware.system import System
 from ...hardware.workstation import WORKSTATION
@@ -22,24 +25,39 @@ from .budget import BILL_COLUMNS, bill_cells, money_text
 from .study import Study
 
 _USUAL_BATCH_TOKENS = 16 * 2**20  # Llama 3 405B's (arXiv:2407.21783, section 3.4.1)
+_SERVING_COLUMNS = ("Per token", "First token", "Most requests/s", "Cost of 1M tokens")
 
 
-def _asked(scenario: Scenario, days: float | None, tokens: float | None) -> tuple[Scenario, str]:
-    """With all that sizing needs in its [budget], and a sentence on what had to be assumed."""
-    shards = shards_of(scenario)
-    if shards is None:
-        raise ShardscopeError("There is nothing to size: the scenario has no model.")
-    if scenario.job.is_serving:
-        raise ShardscopeError("Only a training job can be sized by days and tokens.")
-    given = {key: value for key, value in (("days", days), ("tokens", tokens)) if value is not None}
-    scenario = scenario.changed({"budget": given})
+def _for_training(scenario: Scenario, seq_len: int) -> tuple[Scenario, str]:
+    """With all that sizing needs, and a sentence on what had to be assumed."""
     if missing := [key for key in ("days", "tokens") if getattr(scenario.budget, key) is None]:
         raise ShardscopeError(f"Sizing needs the {' and the '.join(missing)} to train for.")
     if scenario.job.global_batch or scenario.budget.min_global_batch or scenario.budget.max_global_batch:
         return scenario, ""
-    most = max(_USUAL_BATCH_TOKENS // shards.layout.seq_len, 1)
+    most = max(_USUAL_BATCH_TOKENS // seq_len, 1)
     assumed = f" The job has no global batch, so any up to {most:,} sequences was allowed."
     return scenario.changed({"budget": {"max_global_batch": most}}), assumed
+
+
+def _for_serving(scenario: Scenario) -> tuple[Scenario, str]:
+    if not scenario.job.request_rate:
+        raise ShardscopeError("Sizing a serving job needs the requests that arrive in a second.")
+    assumed = "" if scenario.budget.max_tpot_ms else " There was no limit on the time per token."
+    return scenario.changed({"job": {"concurrency": None, "requests": None}}), assumed
+
+
+def _asked(scenario: Scenario, training: dict[str, Any], serving: dict[str, Any]) -> tuple[Scenario, str]:
+    shards = shards_of(scenario)
+    if shards is None:
+        raise ShardscopeError("There is nothing to size: the scenario has no model.")
+    own, other = (serving, training) if scenario.job.is_serving else (training, serving)
+    if any(value is not None for value in other.values()):
+        by = "a request rate and latency limits" if scenario.job.is_serving else "days and tokens"
+        raise ShardscopeError(f"A {scenario.job.kind} job is sized by {by}.")
+    given = {key: value for key, value in own.items() if value is not None}
+    load = {"request_rate": given.pop("request_rate")} if "request_rate" in given else {}
+    scenario = scenario.changed({"job": load, "budget": given})
+    return _for_serving(scenario) if scenario.job.is_serving else _for_training(scenario, shards.layout.seq_len)
 
 
 def _count_text(system: System, count: int) -> str:
@@ -47,21 +65,47 @@ def _count_text(system: System, count: int) -> str:
     return plural(count, "card" if system.preset == WORKSTATION else "scalable unit" if box.superpod else box.unit_noun)
 
 
-def _figures(system: System, sized: Sized) -> dict[str, Any]:
-    billed = bill(sized.report) if sized.count and sized.report else None
-    found = {"system": system.preset or system.box.name, "count": sized.count}
-    found |= billed._asdict() if billed else dict.fromkeys(Bill._fields)
-    return found | {"scenario": sized.report.scenario.to_dict() if billed and sized.report else None}
+def _figures(system: System, sized: Sized, asked: Scenario) -> dict[str, Any]:
+    most = sized.report if sized.count else None
+    report = most and at_the_rate_asked(most, asked.job.request_rate)
+    found: dict[str, Any] = {"system": system.preset or system.box.name, "count": sized.count}
+    if asked.job.is_serving:
+        found |= {
+            "gpus": report and footprint(report).gpus,
+            "max_request_rate": most and most.scenario.job.request_rate,
+        }
+        found |= {key: report and getattr(report, key) for key in ("tpot_s", "ttft_s", "tokens_per_s")}
+        found["cost_per_million_tokens"] = report and cost_per_million_tokens(report)
+    else:
+        billed = report and bill(report)
+        found |= billed._asdict() if billed else dict.fromkeys(Bill._fields)
+    return found | {"scenario": report and report.scenario.to_dict()}
 
 
-def _row(system: System, sized: Sized) -> list[str]:
-    billed = sized.report and bill(sized.report)
-    if not (sized.count and sized.report and billed):
-        best = f"at best {number_text(billed.days)} days" if billed else "does not fit"
-        return [system.box.name, "none", "–", *["–"] * len(BILL_COLUMNS), best]
-    batch = f"batch {sized.report.scenario.job.global_batch:,}"
-    sizes = _count_text(system, sized.count), f"{billed.gpus:,}"
-    return [system.box.name, *sizes, *bill_cells(billed), f"{layout_summary(sized.report)}, {batch}"]
+def _training_cells(report: Report, row: dict[str, Any]) -> list[str]:
+    billed = bill(report)
+    if not row["count"]:
+        return [*bill_cells(None), f"at best {number_text(billed.days if billed else 0)} days"]
+    return [*bill_cells(billed), f"{layout_summary(report)}, batch {report.scenario.job.global_batch:,}"]
+
+
+def _serving_cells(report: Report, row: dict[str, Any]) -> list[str]:
+    most, cost = number_text(report.scenario.job.request_rate or 0), row["cost_per_million_tokens"]
+    if not row["count"]:
+        return ["–", "–", most, "–", "too slow"]
+    times = seconds_text(row["tpot_s"]), seconds_text(row["ttft_s"])
+    return [*times, most, "no price" if cost is None else money_text(cost), layout_summary(report)]
+
+
+def _row(system: System, sized: Sized, row: dict[str, Any], asked: Scenario) -> list[str]:
+    sizes = (_count_text(system, row["count"]), f"{row['gpus']:,}") if row["count"] else ("none", "–")
+    if sized.report:
+        cells = (_serving_cells if asked.job.is_serving else _training_cells)(sized.report, row)
+    elif asked.job.is_serving:
+        cells = [*["–"] * len(_SERVING_COLUMNS), "too large or too slow"]
+    else:
+        cells = [*bill_cells(None), "does not fit"]
+    return [system.box.name, *sizes, *cells]
 
 
 def _chart(title: str, names: list[str], gpus: list[int]) -> Chart:
@@ -76,16 +120,28 @@ def _chart(title: str, names: list[str], gpus: list[int]) -> Chart:
     return Chart(title, linear_axis("GPUs", max(gpus) * 1.16, ticks=7), rows_axis(names, max_ticks=30), marks)
 
 
-def _summary(scenario: Scenario, systems: list[System], rows: list[dict[str, Any]]) -> str:
-    task = f"{count_text(scenario.budget.tokens or 0)} tokens in {number_text(scenario.budget.days or 0)} days"
+def _task(asked: Scenario) -> str:
+    inputs = asked.budget
+    if not asked.job.is_serving:
+        return f"{count_text(inputs.tokens or 0)} tokens in {number_text(inputs.days or 0)} days"
+    limits = {"a token": inputs.max_tpot_ms, "to the first": inputs.max_ttft_ms}
+    within = " and ".join(f"{seconds_text(limit_ms / 1000)} {words}" for words, limit_ms in limits.items() if limit_ms)
+    return f"{number_text(asked.job.request_rate or 0)} requests a second" + f" within {within}" * bool(within)
+
+
+def _summary(asked: Scenario, systems: list[System], rows: list[dict[str, Any]]) -> str:
     done = [(system, row) for system, row in zip(systems, rows, strict=True) if row["count"]]
+    is_serving = asked.job.is_serving
+    if not done and is_serving:
+        return f"No system serves {_task(asked)}. A smaller precision or draft tokens make a token quicker."
     if not done:
-        return f"No system trains on {task}. A larger global batch lets more GPUs help."
+        return f"No system trains on {_task(asked)}. A larger global batch lets more GPUs help."
     needs = [f"{_count_text(system, row['count'])} of {system.box.name}" for system, row in done]
-    summary = f"{task}, failures included, take {' or '.join(needs)}."
-    priced = [(row["cost"], system.box.name) for system, row in done if row["cost"] is not None]
+    summary = f"{_task(asked)}{'' if is_serving else ', failures included,'} take {' or '.join(needs)}."
+    key, each = ("cost_per_million_tokens", " for a million tokens") if is_serving else ("cost", "")
+    priced = [(row[key], system.box.name) for system, row in done if row[key] is not None]
     if len(priced) > 1:
-        summary += f" Of those with a price, {min(priced)[1]} costs least, {money_text(min(priced)[0])}."
+        summary += f" Of those with a price, {min(priced)[1]} costs least, {money_text(min(priced)[0])}{each}."
     return summary
 
 
@@ -95,27 +151,28 @@ def size(
     systems: Iterable[str] = (),
     days: float | None = None,
     tokens: float | None = None,
+    request_rate: float | None = None,
+    max_tpot_s: float | None = None,
+    max_ttft_s: float | None = None,
     progress: Progress = unwatched,
 ) -> Study:
-    """The least of each system that trains on `tokens` within `days`, failures included.
+    """The least of each system that trains on `tokens` within `days`, or serves `request_rate` within the limits.
 
-    Both default to those of the scenario's [budget], and `systems`, which are presets, to the scenario's own.
+    Each of these defaults to what the scenario has, and `systems`, which are presets, to the scenario's own.
     """
-    scenario, assumed = _asked(scenario, days, tokens)
-    own = replace(scenario.system, fabric=replace(scenario.system.fabric, leaf_sizes=(), pod_sizes=()))
+    limits = {"max_tpot_ms": max_tpot_s and 1000 * max_tpot_s, "max_ttft_ms": max_ttft_s and 1000 * max_ttft_s}
+    asked, assumed = _asked(scenario, {"days": days, "tokens": tokens}, {"request_rate": request_rate} | limits)
+    own = replace(asked.system, fabric=replace(asked.system.fabric, leaf_sizes=(), pod_sizes=()))
     names = dict.fromkeys(map(machine_id, [systems] if isinstance(systems, str) else systems))
     chosen = [own if name == own.preset else System(name) for name in names] or [own]
-    found = [
-        least_count(scenario, system, scenario.budget.days or 0, part_of(progress, index, len(chosen)))
-        for index, system in enumerate(chosen)
-    ]
-    rows = [_figures(*pair) for pair in zip(chosen, found, strict=True)]
-    title = f"GPUs for {number_text(scenario.budget.days or 0)} days"
+    found = [least_count(asked, system, part_of(progress, index, len(chosen))) for index, system in enumerate(chosen)]
+    rows = [_figures(*pair, asked) for pair in zip(chosen, found, strict=True)]
+    title = f"GPUs for {_task(asked).partition(' within')[0]}"
     table = Table(
         title,
-        ["System", "Count", "GPUs", *BILL_COLUMNS, "Best layout"],
-        [_row(*pair) for pair in zip(chosen, found, strict=True)],
+        ["System", "Count", "GPUs", *(_SERVING_COLUMNS if asked.job.is_serving else BILL_COLUMNS), "Best layout"],
+        [_row(*each, asked) for each in zip(chosen, found, rows, strict=True)],
     )
     chart = _chart(title, [system.box.name for system in chosen], [row["gpus"] or 0 for row in rows])
-    scenarios = [sized.report.scenario if sized.count and sized.report else None for sized in found]
-    return Study(_summary(scenario, chosen, rows) + assumed, {"rows": rows}, table, chart, scenarios)
+    scenarios = [row["scenario"] and Scenario.from_dict(row["scenario"]) for row in rows]
+    return Study(_summary(asked, chosen, rows) + assumed, {"rows": rows}, table, chart, scenarios)

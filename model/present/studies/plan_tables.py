@@ -1,0 +1,76 @@
+"""The planner's layouts as rows."""
+
+from collections.abc import Sequence
+
+from ...analysis.adapt import load_key
+from ...analysis.planning.candidates import Space
+from ...core.units import gib_text, number_text, seconds_text, share_text
+from ...engine.report import Report
+from ...workload.frameworks import framework, frameworks_that_run
+from ..inspection.sections import Table
+
+_TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "global_batch": "Batch", "recompute": "Recompute"}
+_LOAD_TITLES = {"request_rate": "Most requests/s", "concurrency": "Clients", "requests": "Batch", "batch": "Batch"}
+
+
+def _degrees(space: Space) -> list[str]:
+    return ["tp", "pp", "dp", "ep"] if space.model.experts else ["tp", "pp", "dp"]
+
+
+def _gpus_text(report: Report) -> str:
+    fill = report.scenario.placement.gpus_per_unit
+    return f"{report.gpus:,}" + f" ({fill} a {report.cluster.wiring.machine.unit_noun})" * bool(fill)
+
+
+def _training_row(report: Report, keys: list[str]) -> list[str]:
+    assert report.shards
+    job = report.scenario.job
+    split, runners = job.layers_per_stage, [framework(name).name for name in frameworks_that_run(report.shards.layout)]
+    ends = f", ends {split[0]} and {split[-1]}" if split else ""
+    return [
+        seconds_text(report.step_time_s or 0),
+        number_text(report.tokens_per_s or 0),
+        share_text(report.mfu or 0),
+        gib_text(report.fullest_bytes),
+        _gpus_text(report),
+        *(str(getattr(job, key)) for key in keys),
+        f"{job.schedule}{ends}" if job.pp > 1 else "–",
+        ", ".join(runners[:2]) + (", …" if runners[2:] else "") or "none",
+    ]
+
+
+def training_table(space: Space, reports: Sequence[Report]) -> Table:
+    keys = [
+        *_degrees(space),
+        "cp",
+        "vpp",
+        "zero",
+        "micro_batch",
+        "recompute",
+        *["global_batch"] * bool(space.batch_range),
+    ]
+    columns = ["Step", "Tokens/s", "MFU", "Memory", "GPUs", *(_TITLES.get(key, key.upper()) for key in keys)]
+    return Table("Best layouts", [*columns, "Pipeline", "Runs in"], [_training_row(each, keys) for each in reports])
+
+
+def serving_table(space: Space, reports: Sequence[Report], fullest: Sequence[Report]) -> Table:
+    """`fullest` are the same deployments at the most load that they take."""
+    keys, load = _degrees(space), load_key(space.job)
+    has_pools, rows = any(report.scenario.job.prefill for report in reports), []
+    for report, most in zip(reports, fullest, strict=True):
+        assert report.shards
+        job, pool = most.scenario.job, report.shards.prefill
+        rows.append(
+            [
+                *(seconds_text(time_s or 0) for time_s in (report.tpot_s, report.ttft_s)),
+                number_text(report.tokens_per_s or 0),
+                share_text(report.mfu or 0),
+                gib_text(report.fullest_bytes),
+                _gpus_text(report),
+                *(str(getattr(job, key)) for key in keys),
+                f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}",
+                *[pool.degrees_text() if pool else "none"] * has_pools,
+            ]
+        )
+    columns = ["Per token", "First token", "Tokens/s", "MFU", "Memory", "GPUs", *(key.upper() for key in keys)]
+    return Table("Best layouts", [*columns, _LOAD_TITLES[load], *["Prefill pool"] * has_pools], rows)

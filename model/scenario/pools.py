@@ -1,0 +1,132 @@
+"""Edits of a serving job's two pools: making them, and handing GPUs from one to the other."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from ..core.arrays import Ints
+from ..core.errors import ShardscopeError
+from ..workload.job import Job, Pool
+from ..workload.shards import Shards
+from .edits import free_slots, held_by_others
+from .records import Scenario, placed_shards, with_placement
+
+_FIRST_PREFILL_SHARE = 1 / 3
+
+
+def _team_size(shards: Shards) -> int:
+    """How many groups share their experts."""
+    return max(shards.layout.ep * shards.layout.expert_tp // shards.layout.tp, 1)
+
+
+def _is_one_team(shards: Shards) -> bool:
+    return 1 < _team_size(shards) == shards.layout.dp
+
+
+def growth_step(shards: Shards) -> int:
+    """The groups by which a pool grows or shrinks. Experts that are spread over all of it follow its size."""
+    return 1 if _is_one_team(shards) and shards.layout.tp % shards.layout.expert_tp == 0 else _team_size(shards)
+
+
+def resized(shards: Shards, groups: int) -> Pool:
+    """The degrees of one pool with so many groups, a multiple of `growth_step`."""
+    layout = shards.layout
+    ep = layout.tp * groups // layout.expert_tp if _team_size(shards) > growth_step(shards) else layout.ep
+    return Pool(layout.tp, layout.pp, groups, ep, layout.expert_tp if ep > 1 and layout.tp > 1 else None)
+
+
+def with_pools(scenario: Scenario, decode: Pool, prefill: Pool | None) -> Scenario:
+    """Redundant experts that no longer divide go back to the fewest that do."""
+    job, experts = scenario.job, scenario.model.experts if scenario.model else 0
+    keys: dict[str, Any] = asdict(decode) | {"prefill": prefill and asdict(prefill)}
+    if (experts + (job.redundant_experts or 0)) % decode.ep:
+        keys["redundant_experts"] = None
+    return scenario.changed({"job": keys})
+
+
+def with_prefill_pool(scenario: Scenario, has_pool: bool) -> Scenario:
+    """A new pool is cut like the other, and takes idle GPUs or else a third of the job's."""
+    if not has_pool:
+        return scenario.changed({"job": {"prefill": None}})
+    shards = placed_shards(scenario)
+    layout, step = shards.layout, growth_step(shards)
+    room = len(free_slots(scenario, scenario.placement.gpus_per_unit)) // (layout.tp * layout.pp * step)
+    own = layout.dp // step
+    if room < 2:
+        raise ShardscopeError(
+            f"A prefill pool needs {layout.tp * layout.pp * step:,} more GPUs. Grow the system, or lower TP first."
+        )
+    taken = min(room - own, own) if room > own else max(round(own * _FIRST_PREFILL_SHARE), 1)
+    return with_pools(scenario, resized(shards, step * min(own, room - taken)), resized(shards, step * taken))
+
+
+def _groups(shards: Shards, devices: Ints) -> Ints:
+    """[group, stage, tensor slice]: the devices of one pool."""
+    return devices[shards.mesh.dense[:, :, 0].swapaxes(0, 1)]
+
+
+def _spares(scenario: Scenario, beside: int, count: int) -> Ints:
+    """The nearest idle devices."""
+    cluster, placement = scenario.cluster, scenario.seats.devices
+    idle = np.setdiff1d(np.flatnonzero(cluster.can_join(placement) & ~held_by_others(scenario)), placement)
+    return idle[np.argsort(np.abs(idle - beside), kind="stable")[:count]]
+
+
+def joins_other_pool(scenario: Scenario, ranks: Ints, targets: Ints) -> bool:
+    """Whether these are ranks of one pool, and the targets hold only the other's. The last that decode cannot leave."""
+    shards, placement = scenario.seats.shards, scenario.seats.devices
+    if not (shards and shards.prefill):
+        return False
+    first, met = shards.layout.ranks, np.flatnonzero(np.isin(placement, targets))
+    if not len(met) or (ranks.min() < first) != (ranks.max() < first):
+        return False
+    if ranks.min() >= first:
+        return bool(met.max() < first)
+    leaving = np.unique(shards.mesh.replica_of[ranks] // growth_step(shards))
+    return bool(met.min() >= first) and len(leaving) * growth_step(shards) < shards.layout.dp
+
+
+def rebalanced(scenario: Scenario, ranks: Ints) -> Scenario:
+    """The GPUs of these ranks join the other pool, with the rest of any group that needs them.
+
+    Idle GPUs make up a group that is short of some. If there are none, those left over stand idle.
+    """
+    shards, placement = placed_shards(scenario), scenario.seats.devices
+    pools = [pool for pool, _ in shards.pools]
+    groups = [_groups(pool, placement[first:]) for pool, first in shards.pools]
+    giver = int(ranks[0] >= shards.layout.ranks)
+    taker, steps = 1 - giver, [growth_step(pool) for pool in pools]
+    leaving = shards.replica_of[ranks] - giver * shards.layout.dp
+    leaves = np.isin(np.arange(len(groups[giver])) // steps[giver], leaving // steps[giver])
+    freed, groups[giver] = np.setdiff1d(groups[giver][leaves], groups[giver][~leaves]), groups[giver][~leaves]
+    size = steps[taker] * groups[taker][0].size
+    freed = np.sort(np.append(freed, _spares(scenario, int(placement[ranks[0]]), -len(freed) % size)))
+    joining = freed[: len(freed) // size * size].reshape(-1, *groups[taker].shape[1:])
+    teams = np.concatenate([groups[taker], joining]).reshape(-1, steps[taker], *joining.shape[1:])
+    groups[taker] = teams[np.argsort(teams[:, 0, 0, 0], kind="stable")].reshape(-1, *joining.shape[1:])
+    decode, prefill = (resized(pool, len(own)) if len(own) else None for pool, own in zip(pools, groups, strict=True))
+    assert decode
+    return _seated(with_pools(scenario, decode, prefill), groups)
+
+
+def _seated(scenario: Scenario, groups: list[Ints]) -> Scenario:
+    scenario = scenario.changed({"placement": {"gpus_per_unit": None}}) if scenario.seats.problems else scenario
+    shards = placed_shards(scenario)
+    placement = np.empty(shards.ranks, dtype=np.intp)
+    for (pool, first), devices in zip(shards.pools, groups, strict=False):
+        placement[first + pool.mesh.dense[:, :, 0].swapaxes(0, 1)] = devices
+    return with_placement(scenario, placement)
+
+
+def within(job: Job, shards: Shards, slots: int) -> Job:
+    """With both pools cut down in proportion to fit so many GPUs. If that is not enough, the prefill pool goes."""
+    if not shards.prefill or shards.ranks <= slots:
+        return job
+    decode, prefill = (
+        resized(pool, max(pool.layout.dp * slots // shards.ranks // growth_step(pool), 1) * growth_step(pool))
+        for pool, _ in shards.pools
+    )
+    if decode.ranks + prefill.ranks > slots:
+        return replace(job, prefill=None)
+    return replace(job, **asdict(decode), prefill=prefill)
