@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...analysis.adapt import Adapted
-from ...analysis.evidence import Evidence
 from ...core.errors import ShardscopeError, quoted
 from ...core.records import MAX_COUNT, choose
 from ...present.inspection.sections import Row
@@ -56,7 +55,6 @@ class ImportResult:
     questions: list[Question] = field(default_factory=list)
     scenario: Scenario | None = None  # where the file is a whole one
     lesson: Lesson | None = None
-    evidence: Evidence | None = None  # what it shows of a real run
 
     def apply(self, scenario: Scenario, answers: Answers) -> Adapted:
         """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""
