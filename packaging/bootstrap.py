@@ -27,7 +27,7 @@ PYTHON = str(BIN / "python")
 # Task: the extras it installs, and the commands it runs. The user's arguments go to the last.
 TASKS = {
     "run": ("", [[str(BIN / "shardscope")]]),
-    "test": ("test", [[PYTHON, "-m", "pytest"]]),
+    "test": ("test", [[PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
     "lint": (
         "lint,fit",
         [

@@ -49,7 +49,8 @@ def _workspace_bytes(inputs: Inputs) -> Num:
     # A token holds its residual, Q, K and V, and the MLP's gate, input and product.
     mlp_width = maximum(model.ffn, model.experts_per_token * model.expert_ffn) / job.tp
     tokens = let("tokens in a step", minimum(engine.max_step_tokens, _MAX_WORKSPACE_TOKENS))
-    layers = inputs.gpu.bytes_per_activation * tokens * (4 * model.hidden + 3 * mlp_width)
+    routed_width = 2 * model.experts_per_token * model.routed_width  # a copy for each of its experts, in and out
+    layers = inputs.gpu.bytes_per_activation * tokens * (4 * model.hidden + 3 * mlp_width + routed_width)
     sampler = engine.sampler_bytes * minimum(engine.max_requests, tokens) * model.vocab
     return let("activations", layers + inputs.stage.heads * let("the sampler's logits", sampler, "bytes"), "bytes")
 

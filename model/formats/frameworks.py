@@ -1,5 +1,6 @@
 """A layout as another framework's settings, with comments for what that framework cannot express."""
 
+import json
 import math
 import shlex
 from collections.abc import Iterator
@@ -11,14 +12,17 @@ from ..core.errors import ShardscopeError
 from ..core.records import choose
 from ..core.toml import toml_text
 from ..core.units import ranges_text
+from ..cost.precision import Formats
 from ..engine.evaluator import evaluate
 from ..engine.report import Report
 from ..present.inspection.headline import scenario_title
 from ..present.inspection.sections import Table
 from ..scenario.records import Scenario, placed_shards, placement_of
-from ..workload.job import AXES, axis_order
+from ..workload.job import AXES, Job, axis_order
 from ..workload.megatron_rules import megatron_objections
+from ..workload.model_config import ModelConfig
 from ..workload.shards import Shards
+from .megatron_options import option_flags, options_without_flags
 from .tables import plain_line
 
 FRAMEWORK_TITLES = {"megatron": "Megatron-LM", "torchtitan": "torchtitan", "vllm": "vLLM"}
@@ -33,9 +37,9 @@ class Settings(NamedTuple):
 
 
 def _flag_lines(flags: dict[str, Any]) -> str:
-    """True is a bare flag; False and None leave it out."""
+    """True is a bare flag, and a tuple several values; False and None leave it out."""
     lines = (
-        f"--{key}" + ("" if value is True else f" {shlex.quote(str(value))}")
+        shlex.join([f"--{key}", *(() if value is True else value if isinstance(value, tuple) else [str(value)])])
         for key, value in flags.items()
         if value is not None and value is not False
     )
@@ -44,6 +48,10 @@ def _flag_lines(flags: dict[str, Any]) -> str:
 
 def _recompute(shards: Shards) -> str:
     return "none" if shards.job.recompute == "full" and not shards.job.recompute_share else shards.job.recompute
+
+
+def _has_new_layers(shape: ModelConfig) -> bool:
+    return bool(shape.linear_heads or shape.layer_pattern or shape.index_topk or shape.compress_ratios)
 
 
 def _megatron_shape(shards: Shards) -> dict[str, Any]:
@@ -139,16 +147,19 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         "overlap-param-gather": is_tuned and job.zero > 0,
         "tp-comm-overlap": is_tuned and layout.sequence_parallel,
     }
+    flags |= option_flags(job, bool(shards.model.experts), layout.mtp_layers)
     limits = {
         f"These flags give ZeRO-1, which needs more memory than ZeRO-{job.zero}.": job.zero > 1 and not uses_fsdp,
         f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule != "1f1b" and layout.pp > 1,
         f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
         "Extra norms, and unwindowed layers that are listed one by one.": shards.model.full_attention_ids
         or shards.model.norms_per_layer != 2,
+        "Recurrent, sparse or compressed attention: these flags give the plain kind.": _has_new_layers(shards.model),
     }
     return Settings(
         _flag_lines(flags),
         [text for text, applies in limits.items() if applies]
+        + list(options_without_flags(job))
         + list(megatron_objections(shards.model, layout, order, checks_layers=False)),
         "The kinds of position, norm and activation are guessed from the shape: check them against your model.",
     )
@@ -192,7 +203,15 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
         "seq_len": layout.seq_len,
     }
     training["mixed_precision_param"] = "float32" if formats.unquantized in ("fp32", "tf32") else "bfloat16"
+    training |= {"enable_cpu_offload": True} if job.offload else {}
+    others = [each for each in job.features if each not in ("compiled", "balanced")]
     limits = {
+        f"Fine-tuning with {job.finetune}: these settings train every weight.": job.finetune != "full",
+        f"The optimizer {job.optimizer}: these settings give Adam in FP32.": job.optimizer != "adam",
+        "This choice of offload: it moves the weights and the optimizer together, and no activations.": job.offload
+        and set(job.offload) != {"weights", "optimizer"},
+        f"The {job.dispatcher} dispatcher.": layout.ep > 1 and job.dispatcher != "alltoall",
+        f"These features: {', '.join(others)}.": others,
         "ZeRO-1: FSDP also shards the gradients, so this is the nearest, ZeRO-2.": job.zero == 1 and layout.dp > 1,
         f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule not in ("1f1b", *_TORCHTITAN_SCHEDULES),
         "Recomputing only some of the layers.": 0 < layout.recomputed_share < 1,
@@ -202,6 +221,7 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
         f"The rank order {job.rank_order}.": axis_order(job.rank_order) != AXES,
     }
     tables = {"parallelism": parallelism, "training": training, "activation_checkpoint": {"mode": _recompute(shards)}}
+    tables |= {"compile": {"enable": True}} if "compiled" in job.features else {}
     return Settings(
         toml_text(tables).strip(),
         [text for text, applies in limits.items() if applies],
@@ -209,25 +229,34 @@ def _torchtitan(report: Report, shards: Shards) -> Settings:
     )
 
 
-def _vllm(report: Report, shards: Shards) -> Settings:
-    assert report.program
-    job, layout, formats = shards.job, shards.layout, report.program.formats[0]
+def _vllm_command(job: Job, shards: Shards, formats: Formats) -> Settings:
+    """For one pool."""
+    layout = shards.layout
     # Given replicas of a model with experts, vLLM spreads the experts over all of them.
-    are_apart = bool(shards.model.experts) and layout.dp > 1 and layout.ep * layout.expert_tp <= layout.tp
-    replicas = 1 if are_apart else layout.dp
+    replicas = max(layout.ep * layout.expert_tp // layout.tp, 1) if shards.model.experts else layout.dp
+    servers, copies = layout.dp // replicas, layout.ep > 1 and layout.redundant_experts
+    drafts = {"method": "mtp", "num_speculative_tokens": layout.draft_tokens}
+    transfer = {"kv_connector": "NixlConnector", "kv_role": "kv_both"}
     flags = {
         "tensor-parallel-size": layout.tp,
         "pipeline-parallel-size": layout.pp,
         "data-parallel-size": replicas,
         "enable-expert-parallel": layout.ep > 1,
+        "enable-eplb": bool(copies),
+        "eplb-config": bool(copies) and json.dumps({"num_redundant_experts": copies}),
+        "enable-dbo": layout.ep > 1 and layout.overlaps_two_batches,
         "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(formats.unquantized, "float32"),
         "quantization": formats.weights == "fp8" and "fp8",
         "kv-cache-dtype": "fp8" if formats.kv_cache == "fp8" else "auto",
-        "max-num-seqs": layout.batch,
+        "max-num-seqs": job.max_requests if job.has_load else layout.batch,
+        "max-num-batched-tokens": job.max_step_tokens,
+        "gpu-memory-utilization": job.memory_fraction,
         "max-model-len": layout.input_len + layout.output_len,
+        "speculative-config": layout.draft_tokens > 0 and json.dumps(drafts),
+        "kv-transfer-config": layout.role != "whole" and json.dumps(transfer),
     }
     partition = (
-        f"VLLM_PP_LAYER_PARTITION={','.join(map(str, shards.layers_per_stage))} " if job.layers_per_stage else ""
+        f"VLLM_PP_LAYER_PARTITION={','.join(map(str, shards.layers_per_stage))} " if shards.job.layers_per_stage else ""
     )
     limits = {
         f"EP {layout.ep}: it spreads experts over all TP × DP = {layout.tp * replicas} ranks, or not at all.": layout.ep
@@ -237,13 +266,25 @@ def _vllm(report: Report, shards: Shards) -> Settings:
         in ("fp4", "int8", "int4"),
         f"A KV cache in {formats.kv_cache}.": formats.kv_cache in ("fp4", "int8", "int4"),
         "2:4 sparsity as a flag: it comes from a pruned checkpoint.": job.sparsity,
+        "Drafts without a draft model: this one has no MTP layers.": layout.draft_tokens
+        and not shards.model.mtp_layers,
     }
     command = (
         f"{partition}vllm serve "
         f"{shlex.quote(plain_line(shards.model.preset or shards.model.title).lstrip('-') or 'MODEL')} \\\n"
     )
-    remark = f"Start {layout.dp} of these servers, each on its own GPUs." * are_apart
+    remark = f"Start {servers} of these servers, each on its own GPUs." * (servers > 1)
     return Settings(command + _flag_lines(flags), [text for text, applies in limits.items() if applies], remark)
+
+
+def _vllm(report: Report, shards: Shards) -> Settings:
+    assert report.program
+    pools = {pool.layout.role: _vllm_command(shards.job, pool, report.program.formats[0]) for pool, _ in shards.pools}
+    if "whole" in pools:
+        return pools["whole"]
+    bodies = (f"# The {role} pool. {pool.remark}".strip() + f"\n{pool.body}" for role, pool in pools.items())
+    limits = dict.fromkeys(limit for pool in pools.values() for limit in pool.limits)
+    return Settings("\n\n".join(bodies), list(limits), "A proxy must send each request to both pools, prefill first.")
 
 
 def _comments(report: Report, name: str, settings: Settings) -> Iterator[str]:

@@ -127,7 +127,8 @@ def test_bytes_through_memory(run, model, job, name, moved_bytes):
         ),
         (DENSE, SERVING | {"tp": 2}, {"tensor all-reduce": (8 * 64 * 2, 9)}),
         (DENSE, SERVING | {"pp": 2}, {"pipeline send": (4 * 64 * 2, 1)}),
-        (EXPERTS, SERVING | {"dp": 2, "ep": 2}, {"expert all-to-all": (8 * 2 * 64 * 2, 8)}),
+        # A token goes once to each rank that it needs: both its experts are on one rank half of the time.
+        (EXPERTS, SERVING | {"dp": 2, "ep": 2}, {"expert all-to-all": (8 * 1.5 * 64 * 2, 8)}),
         (EXPERTS, SERVING | {"tp": 2, "ep": 2}, {"tensor all-reduce": (8 * 64 * 2, 9)}),
     ],
 )

@@ -82,7 +82,9 @@ def test_private_use_characters_are_only_text():
 
 
 def test_flags_that_are_not_modelled_are_named():
-    assert "--optimizer-cpu-offload" in recognise(f"{SCRIPT} --optimizer-cpu-offload".encode()).warnings[-1]
+    flags = "--fp8-param-gather --optimizer-cpu-offload --recompute-modules mlp shared_experts"
+    warnings = " ".join(recognise(f"{SCRIPT} {flags}".encode()).warnings)
+    assert [name in warnings for name in flags.split()[:2] + ["shared_experts"]] == [True, False, True]
 
 
 def served(quantization, **keys):

@@ -142,7 +142,7 @@ def test_serving_replicas_wait_only_for_those_with_which_they_share_a_collective
 def test_one_stray_shard_slows_one_replica_and_a_dead_gpu_stops_training(scenario_of):
     served = scenario_of(count=3, model="llama3.1-70b", kind="serving", tp=2, dp=8, precision="fp8")
     stray = evaluate(served.move(15, 16))
-    assert 0.95 < stray.tokens_per_s / evaluate(served).tokens_per_s < 0.98
+    assert 7 / 8 < stray.tokens_per_s / evaluate(served).tokens_per_s < 0.98  # less than the loss of that replica
     assert ("tensor group of D8/8" in stray.bottleneck.text, "replica 8" in stray.bottleneck.text) == (True, True)
     assert not evaluate(scenario_of(dp=8, tables={"faults": {"failed": ["u0/gpu2"]}})).runnable
 

@@ -177,7 +177,7 @@ def test_no_spine_left_is_a_problem_not_a_number(scenario_of):
 def test_a_failed_leaf_says_what_it_costs_and_where_its_traffic_went(scenario_of):
     healthy = scenario_of(count=4, tp=8, dp=4, global_batch=4)
     report = evaluate(healthy.changed({"faults": {"failed": ["leaf2"]}}))
-    rows = {row.label: row.value for row in facts_about(report, Selection())[1].rows}
+    rows = {row.label: row.value for row in facts_about(report, Selection())[0].rows}
     assert rows["Step"].startswith("+" + seconds_text(report.step_time_s - evaluate(healthy).step_time_s))
     assert ("Data traffic" in rows, "NIC" in rows["Hit hardest"]) == (True, True)
 

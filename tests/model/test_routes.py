@@ -127,8 +127,8 @@ def test_an_error_band_comes_only_from_like_runs(scenario_of):
     unlike = [
         usual.move(3, 12),
         usual.changed({"faults": {"slowed": {"u0/gpu0": 0.5}}}),
-        scenario_of(count=2048, tp=8, dp=2048),
-        scenario_of("gb200-nvl72", model="deepseek-v3", kind="serving", dp=64, ep=64),
+        scenario_of("dgx-a100", 2048, tp=8, dp=2048),
+        scenario_of("gb200-nvl72", 4, "deepseek-v3", kind="serving", dp=256, ep=256),
     ]
     assert all(evaluate(each).error_band.share for each in (usual, scenario_of(count=128, kind="serving", dp=1024)))
     for band in (evaluate(each).error_band for each in unlike):

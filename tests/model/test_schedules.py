@@ -95,7 +95,7 @@ def test_the_planners_estimates_are_near_the_simulation(scenario_of, name, vpp, 
 def test_a_plan_keeps_to_the_schedule(scenario_of, name):
     found = plan(scenario_of(count=2, schedule=name, pp=4, global_batch=16), pin=["pp"])
     assert {evaluate(each).shards.layout.schedule for each in found.best} == {name}
-    assert "Megatron-LM would refuse all" in found.summary
+    assert ("would refuse all" in found.summary) == (name != "zb-v")  # which torchtitan runs
 
 
 def test_it_matters_where_the_heavy_stage_stands(scenario_of):

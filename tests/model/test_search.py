@@ -143,14 +143,15 @@ def test_a_plan_says_what_it_is_for_and_keeps_to_a_framework(scenario_of):
 
 
 def test_the_planner_takes_layers_from_a_stage_with_a_heavy_head(scenario_of):
-    job = scenario_of(model="llama3.2-1b", pp=4, global_batch=64, framework="deepspeed")
+    shape = {"layers": 16, "hidden": 2048, "heads": 32, "kv_heads": 8, "ffn": 8192, "vocab": 128256}
+    job = scenario_of(model=shape, pp=4, global_batch=64, framework="deepspeed")
     best = plan(job, pin=["pp", "tp", "dp", "cp", "micro_batch"]).best[0]
     assert best.job.layers_per_stage[-1] <= 2  # the head is worth four of its sixteen layers
     assert evaluate(best).step_time_s < 0.8 * evaluate(job).step_time_s
 
 
 def test_of_layouts_nearly_as_fast_the_first_is_not_tight(scenario_of):
-    reports = [evaluate(each) for each in plan(scenario_of("dgx-a100", 2, global_batch=64, framework="megatron")).best]
+    reports = [evaluate(each) for each in plan(scenario_of("dgx-a100", global_batch=64, framework="megatron")).best]
     first, fastest = reports[0], max(reports, key=lambda report: report.tokens_per_s)
     assert (first.memory["verdict"], fastest.memory["verdict"]) == ("fits", "tight")
     assert first.step_time_s <= 1.05 * fastest.step_time_s
@@ -173,7 +174,7 @@ def test_where_nothing_fits_fine_tuning_and_offload_are_proposed(scenario_of):
     assert "LoRA" in [advice.text for advice in advise(job)]
     assert "LoRA" not in [advice.text for advice in advise(scenario_of(dp=8, zero=0))]  # ZeRO is enough
     (on_two_cards,) = plan(scenario_of("workstation", model="llama3.1-70b", seq_len=2048)).remedies
-    assert (on_two_cards.report.scenario.job.finetune, on_two_cards.report.scenario.job.zero) == ("qlora", 3)
+    assert (on_two_cards.report.scenario.job.finetune, on_two_cards.report.fits) == ("qlora", True)
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):

@@ -55,10 +55,41 @@ def test_generations_and_scaling_each_get_their_best_layout(scenario_of):
 
 def test_lock_in_depends_on_the_job(scenario_of):
     small = lock_in(scenario_of("gb200-nvl72", dp=64, global_batch=512))
-    experts = lock_in(scenario_of("gb200-nvl72", model="deepseek-v3", kind="serving", precision="fp8"), max_tpot_s=0.03)
+    served = scenario_of("gb200-nvl72", model="deepseek-v3", kind="serving", framework="sglang", precision="fp8")
+    experts = lock_in(served, max_tpot_s=0.03)
     assert "eight-GPU domain, which several vendors sell" in small.summary
     assert len(experts.scenarios) == 7
     assert evaluate(experts.scenarios[-1]).tokens_per_s > 1.2 * evaluate(experts.scenarios[3]).tokens_per_s
+
+
+def test_features_and_options_survive_megatrons_flags(scenario_of):
+    options = {
+        "features": ("fused_loss", "ep_overlap", "full_graph", "balanced", "mtp"),
+        "dispatcher": "hybridep",
+        "optimizer": "muon",
+        "offload": ("optimizer",),
+        "recompute": "selective",
+        "recompute_modules": ("layernorm", "moe_act"),
+        "framework": "megatron",
+    }
+    job = scenario_of(count=2, model="mixtral-8x7b", dp=16, ep=8, **options)
+    script = "torchrun pretrain_gpt.py " + framework_settings(job, "megatron").rpartition("\n#")[2].partition("\n")[2]
+    back = recognise(script.encode()).apply(blank_scenario(), {"world_size": 16}).scenario
+    assert {key: getattr(back.job, key) for key in options} == options
+
+
+@pytest.mark.parametrize("framework", ["megatron", "torchtitan"])
+def test_what_a_frameworks_settings_leave_out_is_named(scenario_of, framework):
+    text = framework_settings(scenario_of(dp=8, finetune="lora", optimizer="adam-8bit"), framework)
+    assert ("# - Fine-tuning with lora" in text, "# - The optimizer adam-8bit" in text) == (True, True)
+
+
+def test_each_pool_gets_its_own_vllm_command(scenario_of):
+    pools = {"dp": 48, "ep": 48, "prefill": {"dp": 4, "ep": 4}, "concurrency": 480, "speculative_tokens": 2}
+    job = scenario_of("gb200-nvl72", model="deepseek-r1", kind="serving", precision="fp4", **pools)
+    _, decode, prefill = framework_settings(job, "vllm").split("# The ")
+    assert ("--data-parallel-size 48" in decode, '"num_redundant_experts": 32' in decode) == (True, True)
+    assert ("--data-parallel-size 4 " in prefill, "eplb" in prefill, "max-num-seqs" in decode) == (True, False, False)
 
 
 def test_megatron_flags_read_back_as_the_same_job(scenario_of):
@@ -72,7 +103,7 @@ def test_megatron_flags_read_back_as_the_same_job(scenario_of):
 
 @pytest.mark.parametrize("job", [{"zero": 3}, {"zero": 2}, {"recompute": "full", "recompute_share": 0.25}])
 def test_megatron_flags_need_the_memory_that_was_predicted(scenario_of, job):
-    scenario = scenario_of(dp=8, **job)
+    scenario = scenario_of(dp=8, framework="megatron", **job)
     script = "torchrun pretrain_gpt.py \\\n" + framework_settings(scenario, "megatron").rpartition(".\n")[2]
     back = recognise(script.encode()).apply(blank_scenario(), {"world_size": 8}).scenario
     assert evaluate(back).memory == evaluate(scenario).memory

@@ -90,7 +90,8 @@ class Space(NamedTuple):
         if "schedule" in self.pinned or self.layout.schedule != "1f1b":
             return [self.layout.schedule]
         allowed = [set(framework(name).schedules) for name in self.frameworks]
-        return [name for name in SCHEDULES if name != "gpipe" and all(name in each for each in allowed)]
+        names = [name for name in SCHEDULES if name != "gpipe" and all(name in each for each in allowed)]
+        return [name for name in names if "vpp" not in self.pinned or SCHEDULES[name].fixed_vpp in (None, self.job.vpp)]
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)

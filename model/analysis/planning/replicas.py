@@ -73,4 +73,5 @@ def estimated(space: Space, role: Role, rows: Columns, gpu_kind: int, capacity_b
         )
     else:
         service = fixed_batch(site, step_s)
+    found["compute_share"] = site.longest_s(site.work("decode").total_s) / step_s
     return found | {"time_s": service.tpot_s, "ttft_s": service.ttft_s, "tokens_per_s": service.tokens_per_s}

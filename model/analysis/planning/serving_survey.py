@@ -85,7 +85,8 @@ class ServingSurvey:
                 key: np.ravel(value)
                 for key, value in estimated(self.space, "whole", rows, each, capacity_bytes).items()
             }
-            rows |= {key: rows[key] / slowest for key in ("time_s", "ttft_s")}
+            slowdown = 1 + rows["compute_share"] * (1 / slowest - 1)  # a slow GPU's links are as fast as ever
+            rows |= {key: rows[key] * slowdown for key in ("time_s", "ttft_s")}
             rows |= dict.fromkeys(LAYOUT_KEYS[len(SHAPE_KEYS) :], np.zeros_like(rows["tp"]))
             rows |= {
                 "gpus": _sizes(rows),

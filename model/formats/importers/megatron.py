@@ -16,6 +16,7 @@ from ...workload.megatron_rules import megatron_objections
 from ...workload.model_config import MAX_LAYERS, ModelConfig, read_shape
 from ...workload.rules import job_problems
 from ...workload.shards import Shards
+from ..megatron_options import option_keys, unknown_modules
 from .megatron_flags import Flags
 from .reading import Answers, Importer, ImportResult, Question
 from .shell_words import Doubt
@@ -32,8 +33,8 @@ _UNSUPPORTED = (
 
 # Flags that change the memory or the time in ways that the model leaves out.
 _NOT_MODELLED = re.compile(
-    r".*offload.*|.*-dtype|mtp-num-layers|grad-reduce-in-bf16|fp8-param-gather|recompute-modules|lora.*"
-    r"|moe-layer-recompute|moe-expert-capacity-factor|distribute-saved-activations|overlap-moe-expert-parallel-comm"
+    r"(?!optimizer-cpu-offload$).*offload.*|.*-dtype|grad-reduce-in-bf16|fp8-param-gather|lora.*"
+    r"|moe-layer-recompute|moe-expert-capacity-factor|distribute-saved-activations"
 )
 _ZERO_OF_STRATEGY = {"no_shard": 0, "optim": 1, "optim_grads": 2, "optim_grads_params": 3}
 
@@ -171,28 +172,33 @@ def _job_keys(flags: Flags, layers: int) -> dict[str, Any]:
     is_old = "checkpoint-activations" in flags or "deepspeed" in flags
     wide = "bf16" if "bf16" in flags else "fp16" if "fp16" in flags else "fp32"
     pipeline = _pipeline_keys(flags, layers, pp)
-    return pipeline | {
-        "tp": tp,
-        "pp": pp,
-        "cp": cp,
-        "ep": ep,
-        "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
-        "zero": _zero_stage(flags),
-        "recompute_share": _recomputed_share(flags, layers / pp / max(pipeline["vpp"], 1)) if is_full else None,
-        "micro_batch": flags.number("micro-batch-size"),
-        "seq_len": flags.number("seq-length"),
-        "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
-        "recompute": "full" if is_full else "selective" if is_selective else "none",
-        "sequence_parallel": "sequence-parallel" in flags and tp > 1,
-        "flash_attention": None if "use-flash-attn" in flags or not is_old else False,
-        "stack": "classic"
-        if is_old
-        else "tuned"
-        if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
-        else "standard",
-        "optimizer_copies": flags.number("num-distributed-optimizer-instances", 1),
-        "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
-    }
+    return (
+        pipeline
+        | option_keys(flags)
+        | {
+            "framework": None if is_old else "megatron",
+            "tp": tp,
+            "pp": pp,
+            "cp": cp,
+            "ep": ep,
+            "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
+            "zero": _zero_stage(flags),
+            "recompute_share": _recomputed_share(flags, layers / pp / max(pipeline["vpp"], 1)) if is_full else None,
+            "micro_batch": flags.number("micro-batch-size"),
+            "seq_len": flags.number("seq-length"),
+            "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
+            "recompute": "full" if is_full else "selective" if is_selective else "none",
+            "sequence_parallel": "sequence-parallel" in flags and tp > 1,
+            "flash_attention": None if "use-flash-attn" in flags or not is_old else False,
+            "stack": "classic"
+            if is_old
+            else "tuned"
+            if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
+            else "standard",
+            "optimizer_copies": flags.number("num-distributed-optimizer-instances", 1),
+            "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
+        }
+    )
 
 
 def _sized(keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:
@@ -261,6 +267,8 @@ def _warnings(flags: Flags) -> list[str]:
         ],
     }
     warnings = [f"{text}: {', '.join(f'--{name}' for name in names)}." for text, names in named.items() if names]
+    if modules := unknown_modules(flags):
+        warnings.append(f"Recomputing these modules is not modelled: {', '.join(modules)}.")
     for line in flags.faulty_lines:
         warnings.append(f"Line {line} could not be read as shell, so what it sets or passes may be missing.")
     return warnings
@@ -274,6 +282,8 @@ def read_megatron(text: str) -> ImportResult:
         )
     vocab = flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
     shape_keys = _shape_keys(flags) | {"name": "Model from a Megatron script"}
+    if mtp_layers := flags.maybe("mtp-num-layers"):
+        shape_keys["mtp_layers"] = mtp_layers
     shape, keys = read_shape(shape_keys | {"vocab": vocab or _USUAL_VOCAB}), _job_keys(flags, int(shape_keys["layers"]))
     global_batch = flags.number("global-batch-size", 0) or None
     stated, is_sure = _world_size(flags)

@@ -1,7 +1,7 @@
 """The flags that a launch script passes, and how sure each value is."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from ...core.errors import ShardscopeError, quoted
 from .shell import Script
@@ -50,6 +50,7 @@ class Flags:
             ("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"), self.gpus_per_node
         )
         words, self.faulty_lines = _words(text, {name: value for name, value in known.items() if value})
+        self._words = [word.text for word in words]
         self.values: dict[str, Value] = {}
         self.unsure: dict[str, Doubt] = {}
         for word, following in pairwise([*words, Value("")]):
@@ -77,6 +78,15 @@ class Flags:
         if value.doubt & (Doubt.FALLBACK | Doubt.CONDITIONAL):
             self.unsure[name] = value.doubt
         return value.text.strip("'\"")
+
+    def listed(self, name: str) -> list[str]:
+        """The values of a flag that takes several."""
+        if (first := self.text(name)) is None:
+            return []
+        last = max(at for at, word in enumerate(self._words) if word[2:].replace("_", "-").partition("=")[0] == name)
+        if "=" in self._words[last]:
+            return [first]
+        return list(takewhile(str.isidentifier, self._words[last + 1 :]))
 
     def __contains__(self, name: str) -> bool:
         return self.text(name) is not None

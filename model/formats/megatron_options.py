@@ -1,0 +1,67 @@
+"""Megatron-LM's flags for a job's features, optimizer, offload and dispatcher, in both directions."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from ..hardware.constants import Module
+from ..workload.job import Feature, Job
+from .importers.megatron_flags import Flags
+
+# The flag and its value; True is a bare flag.
+_FEATURE_FLAGS: dict[Feature, tuple[str, str | bool]] = {
+    "fused_loss": ("cross-entropy-loss-fusion", True),
+    "tp_overlap": ("tp-comm-overlap", True),
+    "ep_overlap": ("overlap-moe-expert-parallel-comm", True),
+    "part_graph": ("cuda-graph-impl", "transformer_engine"),
+    "full_graph": ("cuda-graph-scope", "full_iteration"),
+    "mxfp8": ("fp8-recipe", "mxfp8"),
+    "balanced": ("moe-router-force-load-balancing", True),
+}
+
+
+def unknown_modules(flags: Flags) -> list[str]:
+    return [name for name in flags.listed("recompute-modules") if name not in get_args(Module)]
+
+
+def option_keys(flags: Flags) -> dict[str, Any]:
+    """Keys of [job]. None leaves the default."""
+    features = [
+        feature
+        for feature, (name, value) in _FEATURE_FLAGS.items()
+        if (name in flags if value is True else flags.text(name) == value)
+    ]
+    is_flex = flags.text("moe-token-dispatcher-type") == "flex"
+    backend = "hybridep" if flags.text("moe-flex-dispatcher-backend") == "hybridep" else "deepep"
+    return {
+        "features": features + ["mtp"] * bool(flags.maybe("mtp-num-layers")) or None,
+        "dispatcher": backend if is_flex else None,
+        "optimizer": "muon" if flags.text("optimizer") in ("muon", "dist_muon") else None,
+        "offload": ["optimizer"] if "optimizer-cpu-offload" in flags else None,
+        "recompute_modules": [name for name in flags.listed("recompute-modules") if name in get_args(Module)] or None,
+    }
+
+
+def option_flags(job: Job, has_experts: bool, mtp_layers: int) -> dict[str, Any]:
+    flags: dict[str, Any] = dict(_FEATURE_FLAGS[feature] for feature in job.features if feature in _FEATURE_FLAGS)
+    if "full_graph" in job.features:
+        flags["cuda-graph-impl"] = "local"
+    if has_experts and job.dispatcher != "alltoall":
+        flags |= {"moe-token-dispatcher-type": "flex", "moe-flex-dispatcher-backend": job.dispatcher}
+    if "optimizer" in job.offload:
+        flags |= {"optimizer-cpu-offload": True, "use-precision-aware-optimizer": True}
+    return flags | {
+        "mtp-num-layers": mtp_layers or None,
+        "optimizer": job.optimizer == "muon" and "muon",
+        "recompute-modules": (job.recompute == "selective" and job.recompute_modules) or None,
+    }
+
+
+def options_without_flags(job: Job) -> Iterator[str]:
+    if job.finetune != "full":
+        yield f"Fine-tuning with {job.finetune}: these flags train every weight."
+    if job.optimizer not in ("adam", "muon"):
+        yield f"The optimizer {job.optimizer}: these flags give Adam in FP32."
+    if offloaded := [each for each in job.offload if each != "optimizer"]:
+        yield f"Offload of {' and '.join(offloaded)}."
+    if features := [each for each in job.features if each not in (*_FEATURE_FLAGS, "mtp")]:
+        yield f"These features: {', '.join(features)}."
