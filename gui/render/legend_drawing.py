@@ -53,12 +53,16 @@ def _tag_width(text: str, size_px: int) -> float:
     return text_width(text, size_px) + 6
 
 
+def _square_width(name: str, size_px: int) -> float:
+    return _tag_width(name, min(size_px, 9)) + 1.5 if name.isalpha() else _SQUARE_PX
+
+
 @lru_cache(maxsize=512)
 def _width(entry: Entry, size_px: int) -> float:
     words = text_width(entry.text, size_px)
     match entry.kind:
         case "swatches":
-            return words + 4 + _SQUARE_PX * len(entry.items)
+            return words + 4 + sum(_square_width(name, size_px) for name, _ in entry.items)
         case "ramp":
             return words + text_width(f"0{entry.after}", size_px) + _RAMP_PX + 12
         case "words":
@@ -130,12 +134,12 @@ def _paint_entry(ink: Ink, entry: Entry, x: float, y: float, size_px: int) -> No
     match entry.kind:
         case "swatches":
             x += ink.text(entry.text, x, y, size_px) + 5
-            for i, (name, role) in enumerate(entry.items):
+            for name, role in entry.items:
+                width = _square_width(name, size_px) - 1.5
                 if role:
-                    ink.boxes((x + _SQUARE_PX * i, y - 6.5, _SQUARE_PX - 1.5, 13), role, None, 3)
-                ink.text(
-                    name, x + _SQUARE_PX * (i + 0.45), y, min(size_px, 9), f"on {role}" if role else "muted", CENTRE
-                )
+                    ink.boxes((x, y - 6.5, width, 13), role, None, 3)
+                ink.text(name, x + width / 2, y, min(size_px, 9), f"on {role}" if role else "muted", CENTRE)
+                x += width + 1.5
         case "ramp":
             x += ink.text(entry.text, x, y, size_px) + 6
             x += ink.text("0", x, y, size_px, "muted") + 3

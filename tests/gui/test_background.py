@@ -38,9 +38,9 @@ def test_a_study_of_another_scenario_cannot_be_applied(open_window, scenario_of,
 
 @pytest.mark.parametrize("command", ["plan", "generations"])
 def test_a_row_changes_only_the_layout(open_window, scenario_of, study, command):
-    app = open_window(scenario_of(model="gpt2", tp=4))
+    app = open_window(scenario_of(model="gpt2", tp=4, tables={"budget": {"tokens": 1e9}}))
     dialog = study(app, command)
-    mine = {"title": "Mine", "notes": [{"at": "u0/gpu1", "text": "hot"}], "budget": {"tokens": 1e9}}
+    mine = {"title": "Mine", "notes": [{"at": "u0/gpu1", "text": "hot"}]}
     app.document.edit("Edit", lambda scenario: scenario.changed(mine))
     for row in (5, 4):
         dialog.table.row_chosen.emit(row)

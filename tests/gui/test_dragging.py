@@ -202,7 +202,7 @@ def test_a_chip_drags_on_every_system(open_window, scenario_of, preset):
 def test_a_box_dragged_onto_the_other_pool_joins_it(open_window, scenario_of):
     pools = scenario_of(count=4, kind="serving", dp=24, prefill={"dp": 8}, concurrency=4096, input_len=8000)
     app = open_window(pools)
-    titles = app.canvas.scene.diagram.unit_rects * (1, 1, 0, 0) + (30, 8, 0, 0)
+    titles = app.canvas.scene.diagram.hall.unit_rects * (1, 1, 0, 0) + (30, 8, 0, 0)
     app.carry(app.point(titles[2]), app.gpu(28))
     assert app.document.shown.tokens_per_s > 1.5 * app.document.report.tokens_per_s
     app.release()

@@ -8,6 +8,7 @@ from ....model import Scenario, plan, size
 from ....model.core.progress import Progress
 from ....model.hardware.machine import find_machine, machine_ids
 from ....model.present.charts.plan_chart import plan_chart
+from ....model.present.studies.sizing import served_rate
 from ....model.present.studies.study import Study
 from ...state.document import Document
 from ...state.qt_objects import configured
@@ -96,5 +97,6 @@ class SizeDialog(StudyDialog):
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
         is_serving, systems = scenario.job.is_serving, self.systems.value()
         self.inputs.show_only([*(() if is_serving else ("tokens", "days")), *map(price_key, systems)])
-        self.rate.show_values({"request_rate": scenario.job.request_rate or 0} if is_serving else {})
-        return {"systems": systems}
+        rate = (scenario.job.request_rate or served_rate(self._document.report)) if is_serving else None
+        self.rate.show_values({"request_rate": rate or 0} if is_serving else {})
+        return {"systems": systems, "request_rate": rate}

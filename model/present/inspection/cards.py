@@ -22,7 +22,7 @@ def chip_lines(job: Report, rank: int) -> list[Line]:
     layers = [layer for run in shards.partition.layers_of_stage[stage] for layer in run]
     held = f"{'layer' if len(layers) == 1 else 'layers'} {ranges_text(layers, 3)}" if layers else "no layer"
     role = {"whole": "", "prefill": "reads prompts, with ", "decode": "writes answers, with "}[layout.role]
-    copies = f", and {layout.redundant_experts} copies" * bool(layout.redundant_experts)
+    copies = f"; those from {shards.model.experts} on are copies" * bool(layout.redundant_experts)
     meanings = {
         "E": f"experts {ranges_text(shards.experts_held(own))} of {shards.model.experts}{copies}",
         "T": f"slice {mesh.tensor_of[own] + 1} of {layout.tp} of each matrix",

@@ -13,7 +13,7 @@ from .sections import Explain, Row, Section, Selection
 
 _MIN_NOTED_SHARE = 5e-4  # of the whole
 _LATENCY_TITLES = {
-    "ttft_p50_s": "First token, median",
+    "ttft_p50_s": "First token, 50th",
     "ttft_p99_s": "First token, 99th",
     "tpot_s": "Token, mean",
     "tpot_p99_s": "Token, 99th",

@@ -53,24 +53,24 @@ def training_table(space: Space, reports: Sequence[Report]) -> Table:
     return Table("Best layouts", [*columns, "Pipeline", "Runs in"], [_training_row(each, keys) for each in reports])
 
 
+def _serving_cells(space: Space, report: Report, most: Report, has_pools: bool) -> dict[str, str]:
+    assert report.shards
+    job, pool, load = most.scenario.job, report.shards.prefill, load_key(space.job)
+    service = {
+        "Per token": seconds_text(report.tpot_s or 0),
+        "First token": seconds_text(report.ttft_s or 0),
+        "Tokens/s": number_text(report.tokens_per_s or 0),
+    }
+    use = {"MFU": share_text(report.mfu or 0), "Memory": gib_text(report.fullest_bytes), "GPUs": _gpus_text(report)}
+    taken = {_LOAD_TITLES[load]: f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}"}
+    if not has_pools:
+        return service | use | {key.upper(): str(getattr(job, key)) for key in _degrees(space)} | taken
+    pools = {"Decode": report.shards.degrees_text(), "Prefill": pool.degrees_text() if pool else "the same GPUs"}
+    return service | pools | taken | use
+
+
 def serving_table(space: Space, reports: Sequence[Report], fullest: Sequence[Report]) -> Table:
     """`fullest` are the same deployments at the most load that they take."""
-    keys, load = _degrees(space), load_key(space.job)
-    has_pools, rows = any(report.scenario.job.prefill for report in reports), []
-    for report, most in zip(reports, fullest, strict=True):
-        assert report.shards
-        job, pool = most.scenario.job, report.shards.prefill
-        rows.append(
-            [
-                *(seconds_text(time_s or 0) for time_s in (report.tpot_s, report.ttft_s)),
-                number_text(report.tokens_per_s or 0),
-                share_text(report.mfu or 0),
-                gib_text(report.fullest_bytes),
-                _gpus_text(report),
-                *(str(getattr(job, key)) for key in keys),
-                f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}",
-                *[pool.degrees_text() if pool else "none"] * has_pools,
-            ]
-        )
-    columns = ["Per token", "First token", "Tokens/s", "MFU", "Memory", "GPUs", *(key.upper() for key in keys)]
-    return Table("Best layouts", [*columns, _LOAD_TITLES[load], *["Prefill pool"] * has_pools], rows)
+    has_pools = any(report.scenario.job.prefill for report in reports)
+    rows = [_serving_cells(space, *pair, has_pools) for pair in zip(reports, fullest, strict=True)]
+    return Table("Best layouts", list(rows[0]) if rows else [], [list(row.values()) for row in rows])

@@ -39,6 +39,11 @@ def _for_training(scenario: Scenario, seq_len: int) -> tuple[Scenario, str]:
     return scenario.changed({"budget": {"max_global_batch": most}}), assumed
 
 
+def served_rate(report: Report) -> float | None:
+    """In requests a second: where sizing starts for a job that has no rate of its own."""
+    return report.deployment and max(round(report.deployment.requests_per_s, 2), 0.01)
+
+
 def _for_serving(scenario: Scenario) -> tuple[Scenario, str]:
     if not scenario.job.request_rate:
         raise ShardscopeError("Sizing a serving job needs the requests that arrive in a second.")
