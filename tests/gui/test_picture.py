@@ -119,7 +119,7 @@ def test_a_bare_box_names_its_parts_and_labels_each_class_of_link_once(scenario_
         "18 × NVLink 4, 450 GB/s each way per GPU",
         "8 × 400 Gb/s InfiniBand, 400 GB/s each way per box",
         "PCIe 5 x16, 63 GB/s each way",
-        "UPI, 22 GB/s each way",
+        "UPI, 22 GB/s for NCCL",
     ]
     scene, view = shown(scenario_of(model=None), rates=False)
     assert not [word for word in words_of(shapes_of(scene, view)) + legend_words(scene, view) if "GB/s" in word]

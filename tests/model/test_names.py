@@ -22,7 +22,7 @@ def test_an_h100_superpod_is_named_as_its_reference_architecture_names_it():
     assert labels(wiring) == [
         "18 × NVLink 4, 450 GB/s each way per GPU",
         "PCIe 5 x16, 63 GB/s each way",
-        "UPI, 22 GB/s each way",
+        "UPI, 22 GB/s for NCCL",
         "8 × 400 Gb/s InfiniBand, 400 GB/s each way per box",
         "32 × 400 Gb/s InfiniBand, 1,600 GB/s each way per leaf",
         "32 × 400 Gb/s InfiniBand, 1,600 GB/s each way per spine",

@@ -90,7 +90,9 @@ class Space(NamedTuple):
         if "schedule" in self.pinned or self.layout.schedule != "1f1b":
             return [self.layout.schedule]
         allowed = [set(framework(name).schedules) for name in self.frameworks]
-        names = [name for name in SCHEDULES if name != "gpipe" and all(name in each for each in allowed)]
+        names: list[ScheduleName] = [
+            name for name in SCHEDULES if name != "gpipe" and all(name in each for each in allowed)
+        ]
         return [name for name in names if "vpp" not in self.pinned or SCHEDULES[name].fixed_vpp in (None, self.job.vpp)]
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:

@@ -26,6 +26,7 @@ class LinkClass(NamedTuple):
     bytes_per_s: float  # nominal, of all those lanes together, in one direction
     per: str = ""  # what has that many: "GPU", "box", "leaf"; empty for a single link
     links: tuple[int, ...] = ()  # in its unit; the fabric's classes have none
+    is_planned: bool = False  # the only rate known is the one that NCCL plans with, which may be far below the link's
 
     @property
     def key(self) -> "LinkClass":
@@ -37,9 +38,13 @@ class LinkClass(NamedTuple):
         return f"{self.lanes:,} × {self.name}" if self.lanes > 1 else self.name
 
     @property
+    def rate(self) -> str:
+        return f"{rate_text(self.bytes_per_s)} {'for NCCL' if self.is_planned else 'each way'}"
+
+    @property
     def label(self) -> str:
         """18 × NVLink 4, 450 GB/s each way"""
-        return f"{self.counted}, {rate_text(self.bytes_per_s)} each way"
+        return f"{self.counted}, {self.rate}"
 
     @property
     def full_label(self) -> str:
@@ -74,7 +79,10 @@ def unit_link_classes(unit: Unit) -> tuple[LinkClass, ...]:
             lanes, per = sum(unit.links[index].lanes for index in links), unit.machine.unit_noun
         if tier == "cable":
             name = f"{gbps_text(unit.nic_gbps)} {name}"
-        classes.append(LinkClass(tier, technology, name, lanes, lanes * lane_bytes_per_s, per, tuple(links)))
+        is_planned = technology == "socket" and unit.links[links[0]].usable_bytes_per_s == lane_bytes_per_s
+        classes.append(
+            LinkClass(tier, technology, name, lanes, lanes * lane_bytes_per_s, per, tuple(links), is_planned)
+        )
     return tuple(classes)
 
 

@@ -74,7 +74,7 @@ def key_figures(report: Report) -> list[Figure]:
     if not (report.step_time_s and report.tokens_per_s and report.mfu and report.error_band):
         return _memory_figures(report)
     share = report.error_band.share
-    band = f" ±{share:.0%}" if share else " (unvalidated)"
+    band = " (unvalidated)" if not share else f" ±{share:.0%}" if share < 1 else f", within {1 + share:.1f}×"
     rate = report.tokens_per_s / len(report.gpus_in_use)
     per_gpu = Figure("tokens_per_s", "tokens/s per GPU", rate, number_text(rate), True)
     if not (report.tpot_s and report.ttft_s and report.ttft_p50_s):

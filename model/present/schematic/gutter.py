@@ -7,7 +7,6 @@ import numpy as np
 
 from ...core.arrays import Ints
 from ...core.caching import cached_on_owner
-from ...core.units import rate_text
 from ...network.unit import Unit
 from ...network.wiring import ClusterWiring
 from ..diagram.link_classes import LinkClass
@@ -102,7 +101,7 @@ class Gutter:
 
     def _link_lines(self, link_class: LinkClass) -> list[str]:
         """Its name and count, and then its rate. The switches' row says what medium a network is."""
-        draft, rate = self._draft, f"{rate_text(link_class.bytes_per_s)} each way"
+        draft, rate = self._draft, link_class.rate
         width, name = self._width - (link_class.tier == "host") * (_KEY_EM + 0.4) * draft.em, link_class.counted
         per = link_class.per * (link_class.lanes > 1)
         names = [name, *([name[: name.index("Gb/s") + 4]] if link_class.technology == "network" else [])]
