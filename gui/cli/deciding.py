@@ -233,8 +233,7 @@ def _size(arguments: argparse.Namespace) -> None:
     if systems and not (arguments.file or arguments.system):
         arguments.system = systems[0]
     scenario = _with_budget(arguments, arguments.file)
-    asked: dict[str, Any] = {key: getattr(arguments, key) for key in ("days", "request_rate")}
-    _show_study(arguments, model.size(scenario, systems=systems, **asked, **_limits(arguments)))
+    _show_study(arguments, model.size(scenario, systems=systems, days=arguments.days, **_limits(arguments)))
 
 
 def _layout(arguments: argparse.Namespace) -> None:

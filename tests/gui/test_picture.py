@@ -115,7 +115,7 @@ def test_words_are_legible_apart_and_unstruck_on_every_system(scenario_of, prese
 def test_a_bare_box_names_its_parts_and_labels_each_class_of_link_once(scenario_of):
     words = words_of(shapes_of(*shown(scenario_of(model=None), 610)))
     assert [words.count(name) for name in ("H100 80 GB", "ConnectX-7", "Xeon 8480C", "DGX H100")] == [8, 8, 2, 0]
-    assert sorted(word for word in words if "each way" in word) == [
+    assert sorted(word for word in words if "GB/s" in word) == [
         "18 × NVLink 4, 450 GB/s each way per GPU",
         "8 × 400 Gb/s InfiniBand, 400 GB/s each way per box",
         "PCIe 5 x16, 63 GB/s each way",
