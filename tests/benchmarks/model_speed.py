@@ -40,8 +40,8 @@ def swaps():
     peer = peer_evaluation()
     yield "one llm-analysis evaluation", median_ms(peer, 500), "ms", None
     names = list(CASES)
-    trials = [(name, 0, 5) for name in names[:3]] + [(name, 0, 15) for name in names[3:5]]
-    for name, earlier, max_peers in trials + [(name, 1000, 25) for name in names[3:5]]:
+    trials = [(name, 0, 5) for name in names[:4]] + [(name, 0, 15) for name in names[4:6]]
+    for name, earlier, max_peers in trials + [(name, 1000, 25) for name in names[4:6]]:
         swap = new_swap(after_swaps(CASES[name](), earlier))
         ours, theirs = zip(*((median_ms(swap, 20), median_ms(peer, 50)) for _ in range(15)), strict=True)
         yield f"a new swap{f' after {earlier:,}' if earlier else ''}, {name}", statistics.median(ours), "ms", None

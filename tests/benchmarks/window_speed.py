@@ -27,7 +27,7 @@ from shardscope.model.present.diagram.wires import middle
 
 LARGEST = "405B on 9,216 GB300"
 NOTES = {"notes": [{"at": f"u{rack}/gpu0", "text": "A note on this rack"} for rack in range(20)]}
-WINDOW_CASES = dict(list(CASES.items())[:5])
+WINDOW_CASES = dict(list(CASES.items())[:6])
 WINDOW_CASES["the same with twenty notes"] = lambda: CASES["DeepSeek-V3 on 9,216 GB300"]().changed(NOTES)
 LEFT = Qt.MouseButton.LeftButton
 # The canvas is patched once the app has imported it, so that everything loads in the app's own order.
@@ -154,7 +154,7 @@ def frames():
 
 def drops():
     """From picking up one chip to the painted map, in the window."""
-    for name, target_ms in zip(WINDOW_CASES, (150, 150, 1000, 1000, 1000), strict=False):
+    for name, target_ms in zip(WINDOW_CASES, (150, 150, 150, 1000, 1000, 1000), strict=False):
         stage, times_ms, counts = Stage(name), [], []
         stage.canvas.go_to(tuple(stage.canvas.scene.diagram.hall.unit_rects[0]))
         QTest.qWait(200)

@@ -58,6 +58,12 @@ def test_arrivals_wait_as_in_a_queue_with_one_steady_server(serve):
     assert service.ttft_p99_s == pytest.approx(0.08 + 0.02 / 1.8 * math.log(10), rel=1e-3)
 
 
+def test_arrivals_wait_for_one_of_few_places(serve):
+    service = serve(Demand(None, 3.5, None), PACES._replace(limit=7, full_step_s=0.01, prompt_s=0))
+    # Seven places, each held for a second, are half taken: one in 2^(√16 − 1) waits, for 1/7 s on average.
+    assert service.ttft_s == pytest.approx(0.07 + 1 / 8 / 7)
+
+
 def test_past_capacity_the_queue_grows_for_as_long_as_requests_come(serve):
     short, long = (serve(Demand(None, 50, count), PACES._replace(limit=100)) for count in (1100, 2100))
     assert (short.utilisation, short.tokens_per_s) == pytest.approx((2, 25 * 100))

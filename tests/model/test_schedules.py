@@ -5,6 +5,7 @@ import pytest
 from shardscope.model import evaluate, plan
 from shardscope.model.engine.simulation import Pipeline, order_of
 from shardscope.model.engine.timeline import timeline_of
+from shardscope.model.workload.job import ParallelConfig
 from shardscope.model.workload.schedules import SCHEDULES
 from shardscope.model.workload.schedules.schedule import Pass
 
@@ -89,6 +90,12 @@ def test_the_planners_estimates_are_near_the_simulation(scenario_of, name, vpp, 
     tolerance = 0.01 if name in ("1f1b", "gpipe") else 0.1
     assert microbatches * stage_s.max() + bubble_s == pytest.approx(report.timing.pipeline_s, rel=tolerance)
     assert np.all(report.program.in_flight <= schedule.estimated_in_flight(layout, np.arange(4)))
+
+
+def test_the_planner_allows_for_a_short_last_round():
+    # Three other stages fill and drain in 3 / 2 s. The second chunk waits half a second for each of two missing.
+    layout = ParallelConfig(pp=4, vpp=2, global_batch=6)
+    assert SCHEDULES["1f1b"].estimated_bubble_s(layout, 1.0, 3.0) == 1.5 + 1.0
 
 
 @pytest.mark.parametrize("name", ["zb-1p", "zb-v", "dualpipe"])
