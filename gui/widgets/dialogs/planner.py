@@ -33,7 +33,7 @@ _RATE_FIELD = Field("request_rate", "Requests a second", least=0, most=1e9, deci
 
 
 def _system_ticks(name: str, none_title: str) -> Any:
-    ticks = Ticks(name, [(preset, find_machine(preset).name) for preset in machine_ids()], none_title)
+    ticks = Ticks(name, [(preset, find_machine(preset).title) for preset in machine_ids()], none_title)
     ticks.set_value(())
     return ticks.shrinkable()
 

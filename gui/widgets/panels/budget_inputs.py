@@ -67,7 +67,7 @@ class BudgetInputs(QWidget):
         document.changed.connect(self._refresh)
 
     def _add(self, key: str) -> None:
-        title, hint = _INPUTS.get(key) or (f"{System(key.removeprefix(_PRICE_OF)).box.name}, a GPU-hour", "a price")
+        title, hint = _INPUTS.get(key) or (f"{System(key.removeprefix(_PRICE_OF)).box.title}, a GPU-hour", "a price")
         document = self._document
         entry = Entry(title, lambda text: document.apply("Change the budget", partial(_with_input, key, text)))
         entry.textEdited.connect(lambda text: document.note_typing(partial(_with_input, key, text)))

@@ -110,7 +110,7 @@ def _row(system: System, sized: Sized, row: dict[str, Any], asked: Scenario) -> 
         cells = [*["–"] * len(_SERVING_COLUMNS), "too large or too slow"]
     else:
         cells = [*bill_cells(None), "does not fit"]
-    return [system.box.name, *sizes, *cells]
+    return [system.box.title, *sizes, *cells]
 
 
 def _chart(title: str, names: list[str], gpus: list[int]) -> Chart:
@@ -141,10 +141,10 @@ def _summary(asked: Scenario, systems: list[System], rows: list[dict[str, Any]])
         return f"No system serves {_task(asked)}. A smaller precision or draft tokens make a token quicker."
     if not done:
         return f"No system trains on {_task(asked)}. A larger global batch lets more GPUs help."
-    needs = [f"{_count_text(system, row['count'])} of {system.box.name}" for system, row in done]
+    needs = [f"{_count_text(system, row['count'])} of {system.box.title}" for system, row in done]
     summary = f"{_task(asked)}{'' if is_serving else ', failures included,'} take {' or '.join(needs)}."
     key, each = ("cost_per_million_tokens", " for a million tokens") if is_serving else ("cost", "")
-    priced = [(row[key], system.box.name) for system, row in done if row[key] is not None]
+    priced = [(row[key], system.box.title) for system, row in done if row[key] is not None]
     if len(priced) > 1:
         summary += f" Of those with a price, {min(priced)[1]} costs least, {money_text(min(priced)[0])}{each}."
     return summary
@@ -178,6 +178,6 @@ def size(
         ["System", "Count", "GPUs", *(_SERVING_COLUMNS if asked.job.is_serving else BILL_COLUMNS), "Best layout"],
         [_row(*each, asked) for each in zip(chosen, found, rows, strict=True)],
     )
-    chart = _chart(title, [system.box.name for system in chosen], [row["gpus"] or 0 for row in rows])
+    chart = _chart(title, [system.box.title for system in chosen], [row["gpus"] or 0 for row in rows])
     scenarios = [row["scenario"] and Scenario.from_dict(row["scenario"]) for row in rows]
     return Study(_summary(asked, chosen, rows) + assumed, {"rows": rows}, table, chart, scenarios)
