@@ -248,4 +248,6 @@ class Monkey:
         assert self.app.canvas.scene.report is shown
         if shown is not self.checked:
             self.checked = shown
-            assert shown.to_dict() == Evaluator().evaluate(shown.scenario).to_dict()
+            old, fresh = shown.to_dict(), Evaluator().evaluate(shown.scenario).to_dict()
+            differences = {key: (old[key], fresh[key]) for key in old if old[key] != fresh[key]}
+            assert not differences, f"{differences} in {shown.scenario.to_dict()}"

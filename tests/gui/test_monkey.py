@@ -26,7 +26,8 @@ def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot,
     for action in range(pytestconfig.getoption("actions")):
         with qtbot.capture_exceptions() as exceptions:
             monkey.act()
-        assert not exceptions, f"at action {action}"
+        if exceptions:
+            raise AssertionError(f"at action {action}") from exceptions[0][1]
         if action % 500 == 499:
             gc.collect()
             sizes_mb.append(round(psutil.Process().memory_info().rss / 1e6))

@@ -105,6 +105,13 @@ def test_a_plan_keeps_to_the_schedule(scenario_of, name):
     assert ("would refuse all" in found.summary) == (name != "zb-v")  # which torchtitan runs
 
 
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_plan_under_any_schedule_may_drop_the_pipeline(scenario_of, name):
+    found = plan(scenario_of(schedule=name, pp=4, global_batch=16))
+    assert found.best
+    assert all(evaluate(each).fits for each in found.best)
+
+
 def test_it_matters_where_the_heavy_stage_stands(scenario_of):
     def step_s(gpu):
         slowed = {"faults": {"slowed": {f"u0/gpu{gpu}": 0.5}}}

@@ -268,7 +268,8 @@ def _stage_kinds(
     model: ModelConfig, schedule: ScheduleName, pp: int, vpp: int, first_less: int, last_less: int
 ) -> Floats:
     """One row for each distinct stage: the first of its kind, which stores the most, and how many there are."""
-    stages = Partition(model, even_split(model.layers, pp, (first_less, last_less)), vpp, schedule).stages
+    split = even_split(model.layers, pp, (first_less, last_less))
+    stages = Partition(model, split, vpp, schedule if pp > 1 else "1f1b").stages
     columns = stages.index, stages.embeddings, stages.heads, stages.sends, *stages.blocks.values()
     kinds: dict[tuple[float, ...], list[float]] = {}
     for row in np.array(columns).T.tolist():
