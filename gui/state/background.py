@@ -62,6 +62,7 @@ class _Wait(QEventLoop):
         finally:
             _Wait.depth -= 1
             poll.stop()
+            poll.timeout.disconnect()  # Python cannot collect a cycle through Qt, and this one holds the result
 
 
 def wait_for(title: str, work: Callable[[Progress], _Result], can_cancel: bool = True) -> _Result:

@@ -86,8 +86,10 @@ class Fabric:
         return (self.pod_of_group[group] * self.rails + rail) * self.planes + plane if self.by_rail else plane
 
     def spines_of(self, leaf: int) -> range:
+        if not self.spines:
+            return range(0)
         first = int(self.spine_set_of(np.array(leaf))) * self.spines_per_set
-        return range(first, first + self.spines_per_set) if self.spines else range(0)
+        return range(first, first + self.spines_per_set)
 
     def leaves_under(self, spine: int) -> Ints:
         return np.flatnonzero(self.spine_set_of(np.arange(self.leaves)) == spine // self.spines_per_set)

@@ -170,7 +170,9 @@ def with_placements(scenario: Any, placements: Sequence[Ints]) -> Any:
     """One for each job; empty for those that cannot be laid out."""
     usher, entries, seating = Usher(scenario.cluster), [], []
     for entry, seats, devices in zip(scenario.entries, scenario.seating, placements, strict=True):
-        if not seats.problems and seats.shards:
+        if seats.problems:  # the moves of the jobs before it may have made room
+            seats = usher.offer(seats.shards, entry.placement)
+        elif seats.shards:
             seats = usher.offer_at(seats.shards, entry.placement.gpus_per_unit, devices)
             entry = replace(entry, placement=replace(entry.placement, moves=seats.moves))
         entries.append(entry)

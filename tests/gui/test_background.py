@@ -1,13 +1,16 @@
 """Work off the event loop: its result never replaces a newer document, and it can be cancelled."""
 
+import gc
 import threading
+import time
+import weakref
 from functools import partial
 
 import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QProgressDialog
 from shardscope.gui.commands.opening import open_path
-from shardscope.gui.state.background import Background
+from shardscope.gui.state.background import Background, wait_for
 from shardscope.gui.state.qt_objects import timer
 from shardscope.gui.widgets.dialogs.files import write_when_made
 from shardscope.model import Scenario, ShardscopeError, load
@@ -127,3 +130,9 @@ def test_a_long_name_does_not_widen_the_comparison(open_window, scenario_of):
     app.document.edit("Rename", lambda scenario: scenario.changed({"model": {"name": "llama-" * 2 + "x" * 300}}))
     QApplication.processEvents()
     assert (app.dialog.width(), app.window.width()) == widths
+
+
+def test_work_that_was_waited_for_does_not_keep_its_result(qapp):
+    result = weakref.ref(wait_for("Working", lambda _progress: time.sleep(0.2) or {1}))
+    gc.collect()
+    assert result() is None

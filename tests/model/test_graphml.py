@@ -11,7 +11,13 @@ FAULTS = {"faults": {"failed": ["u1/gpu0"], "slowed": {"u0/nic0--leaf": 0.5}}, "
 
 @pytest.mark.parametrize(
     ("system", "count", "tables"),
-    [("dgx-h100", 3, FAULTS), ("dgx-spark", 2, {}), ("dgx-1", 1, {}), ("superpod-gb200", 2, {})],
+    [
+        ("dgx-h100", 3, FAULTS),
+        ("dgx-spark", 2, {}),
+        ("dgx-1", 1, {}),
+        ("workstation", 1, {}),
+        ("superpod-gb200", 2, {}),
+    ],
 )
 def test_graphml_reads_back_as_the_graph(scenario_of, system, count, tables):
     scenario = scenario_of(system, count, model=None, tables=tables)

@@ -169,3 +169,16 @@ def test_a_report_cannot_be_changed(two):
             values[0] = 0
     report.time_s.clear(), report.memory.clear(), report.bandwidth["tp"].clear()
     assert report.to_dict() == evaluate(two).to_dict()
+
+
+def test_a_move_that_makes_room_seats_a_later_job_as_reopening_would(scenario_of):
+    jobs = [SMALL | {"job": {"dp": dp}} for dp in (3, 2)] + [
+        SMALL | {"job": {"dp": 3}, "placement": {"gpus_per_unit": 3}}
+    ]
+    moved = scenario_of(tables={"jobs": jobs}).move(0, 2)
+    assert evaluate(moved).to_dict() == evaluate(Scenario.from_dict(moved.to_dict())).to_dict()
+
+
+@pytest.mark.parametrize("job", [{}, {"kind": "serving"}, {"kind": "serving", "concurrency": 8}])
+def test_a_plan_for_a_job_with_no_gpu_left_finds_nothing(scenario_of, job):
+    assert plan(scenario_of(dp=8, tables={"jobs": [SMALL | {"job": job}]}).selecting(1)).best == []

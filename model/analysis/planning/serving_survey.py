@@ -103,7 +103,7 @@ class ServingSurvey:
         slowest, groups = np.ones(len(grids["fill"])), grids["dp"].astype(float)
         for fill in self.space.unit_fills():
             speed = self.space.cluster.speed[self.space.slots(fill)]
-            for row in np.flatnonzero((grids["fill"] == fill) & (grids["pp"] == 1)) if speed.min() < 1 else ():
+            for row in np.flatnonzero((grids["fill"] == fill) & (grids["pp"] == 1)) if (speed < 1).any() else ():
                 tp, dp, ep = (int(grids[key][row]) for key in ("tp", "dp", "ep"))
                 paces = speed[: tp * dp].reshape(-1, max(tp, ep)).min(axis=1)
                 slowest[row], groups[row] = paces.min(), paces.mean() * dp
