@@ -131,3 +131,12 @@ def test_measured_points_outlast_a_click_on_the_background(open_window, scenario
     app.click(QPoint(3, 3))
     assert not app.window.state.selection
     assert "Measured" in [getattr(mark, "name", "") for mark in app.window.charts.view.chart.marks]
+
+
+def test_the_timeline_shows_a_cursor_at_a_time_from_numpy(open_window, scenario_of, qtbot):
+    charts = open_window(scenario_of(pp=4)).window.charts
+    charts.show_chart("timeline")
+    qtbot.waitUntil(lambda: "imeline" in charts.view.chart.title)
+    before = charts.view.grab().toImage()
+    charts.show_time(np.float64(charts.view.chart.x.high / 2))
+    assert charts.view.grab().toImage() != before

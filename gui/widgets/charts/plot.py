@@ -122,7 +122,7 @@ class ChartView(pg.GraphicsView):
         if (x is None) != (self._cursor_x is None):
             self._item.setCacheMode(modes.NoCache if x is None else modes.DeviceCoordinateCache)
         self._cursor_x = x
-        self._cursor.setVisible(x is not None and frame.chart.x.low <= x <= frame.chart.x.high)
+        self._cursor.setVisible(x is not None and bool(frame.chart.x.low <= x <= frame.chart.x.high))
         if x is not None:
             self._cursor.setPen(pg.mkPen(self._item.theme.colour("accent"), width=2))
             self._cursor.setLine(float(frame.across(x)), frame.upper, float(frame.across(x)), frame.lower)
