@@ -20,8 +20,8 @@ from ..present.inspection.sections import Table
 from ..scenario.records import Scenario, placed_shards, placement_of
 from ..workload.job import AXES, Job, axis_order
 from ..workload.megatron_rules import megatron_objections
-from ..workload.model_config import ModelConfig
 from ..workload.shards import Shards
+from ..workload.traits import unusual_layers
 from .megatron_options import option_flags, options_without_flags
 from .tables import plain_line
 
@@ -36,22 +36,21 @@ class Settings(NamedTuple):
     remark: str = ""
 
 
+def _flag_line(name: str, value: Any) -> str:
+    if value is True:
+        return f"--{name}"
+    return f"--{name} {shlex.join(value if isinstance(value, tuple) else [str(value)])}"
+
+
 def _flag_lines(flags: dict[str, Any]) -> str:
     """True is a bare flag, and a tuple several values; False and None leave it out."""
-    lines = (
-        shlex.join([f"--{key}", *(() if value is True else value if isinstance(value, tuple) else [str(value)])])
-        for key, value in flags.items()
-        if value is not None and value is not False
+    return " \\\n".join(
+        _flag_line(name, value) for name, value in flags.items() if value is not None and value is not False
     )
-    return " \\\n".join(lines)
 
 
 def _recompute(shards: Shards) -> str:
     return "none" if shards.job.recompute == "full" and not shards.job.recompute_share else shards.job.recompute
-
-
-def _has_new_layers(shape: ModelConfig) -> bool:
-    return bool(shape.linear_heads or shape.layer_pattern or shape.index_topk or shape.compress_ratios)
 
 
 def _megatron_shape(shards: Shards) -> dict[str, Any]:
@@ -110,7 +109,7 @@ def _megatron(report: Report, shards: Shards) -> Settings:
     )
     sizes, is_tuned = shards.partition.chunk_sizes, job.stack == "tuned"
     is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputed_share < 1
-    uses_fsdp = job.zero > 1 and layout.pp == 1
+    uses_fsdp, unusual = job.zero > 1 and layout.pp == 1, unusual_layers(shards.model)
     dropout = None if report.program.inputs[0].stack.dropout else 0
     flags = _megatron_shape(shards) | {
         "tensor-model-parallel-size": layout.tp,
@@ -154,7 +153,7 @@ def _megatron(report: Report, shards: Shards) -> Settings:
         f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
         "Extra norms, and unwindowed layers that are listed one by one.": shards.model.full_attention_ids
         or shards.model.norms_per_layer != 2,
-        "Recurrent, sparse or compressed attention: these flags give the plain kind.": _has_new_layers(shards.model),
+        f"These parts of the model: {', '.join(unusual)}.": unusual,
     }
     return Settings(
         _flag_lines(flags),
@@ -233,7 +232,7 @@ def _vllm_command(job: Job, shards: Shards, formats: Formats) -> Settings:
     """For one pool."""
     layout = shards.layout
     # Given replicas of a model with experts, vLLM spreads the experts over all of them.
-    replicas = max(layout.ep * layout.expert_tp // layout.tp, 1) if shards.model.experts else layout.dp
+    replicas = layout.team_size if shards.model.experts else layout.dp
     servers, copies = layout.dp // replicas, layout.ep > 1 and layout.redundant_experts
     drafts = {"method": "mtp", "num_speculative_tokens": layout.draft_tokens}
     transfer = {"kv_connector": "NixlConnector", "kv_role": "kv_both"}

@@ -15,24 +15,19 @@ from .records import Scenario, placed_shards, with_placement
 _FIRST_PREFILL_SHARE = 1 / 3
 
 
-def _team_size(shards: Shards) -> int:
-    """How many groups share their experts."""
-    return max(shards.layout.ep * shards.layout.expert_tp // shards.layout.tp, 1)
-
-
 def _is_one_team(shards: Shards) -> bool:
-    return 1 < _team_size(shards) == shards.layout.dp
+    return 1 < shards.layout.team_size == shards.layout.dp
 
 
 def growth_step(shards: Shards) -> int:
     """The groups by which a pool grows or shrinks. Experts that are spread over all of it follow its size."""
-    return 1 if _is_one_team(shards) and shards.layout.tp % shards.layout.expert_tp == 0 else _team_size(shards)
+    return 1 if _is_one_team(shards) and shards.layout.tp % shards.layout.expert_tp == 0 else shards.layout.team_size
 
 
 def resized(shards: Shards, groups: int) -> Pool:
     """The degrees of one pool with so many groups, a multiple of `growth_step`."""
     layout = shards.layout
-    ep = layout.tp * groups // layout.expert_tp if _team_size(shards) > growth_step(shards) else layout.ep
+    ep = layout.tp * groups // layout.expert_tp if shards.layout.team_size > growth_step(shards) else layout.ep
     return Pool(layout.tp, layout.pp, groups, ep, layout.expert_tp if ep > 1 and layout.tp > 1 else None)
 
 

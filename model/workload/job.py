@@ -221,6 +221,11 @@ class ParallelConfig:
         return 0, 2 * self.mtp_layers
 
     @property
+    def team_size(self) -> int:
+        """In serving, how many groups share their experts."""
+        return max(self.ep * self.expert_tp // self.tp, 1)
+
+    @property
     def expert_dp(self) -> int:
         return self.tp * self.cp * self.dp // (self.expert_tp * self.ep)
 

@@ -41,9 +41,10 @@ def test_a_study_of_another_scenario_cannot_be_applied(open_window, scenario_of,
 
 @pytest.mark.parametrize("command", ["plan", "generations"])
 def test_a_row_changes_only_the_layout(open_window, scenario_of, study, command):
-    app = open_window(scenario_of(model="gpt2", tp=4, tables={"budget": {"tokens": 1e9}}))
+    budget = {"budget": {"tokens": 1e9}}  # the generations are billed, so a later budget would outdate them
+    app = open_window(scenario_of(model="gpt2", tp=4, tables=budget if command == "generations" else {}))
     dialog = study(app, command)
-    mine = {"title": "Mine", "notes": [{"at": "u0/gpu1", "text": "hot"}]}
+    mine = {"title": "Mine", "notes": [{"at": "u0/gpu1", "text": "hot"}], **budget}
     app.document.edit("Edit", lambda scenario: scenario.changed(mine))
     for row in (5, 4):
         dialog.table.row_chosen.emit(row)

@@ -125,3 +125,8 @@ def test_size_gives_the_least_count_for_a_request_rate(served):
     assert "takes only" in plan(fewer, max_tpot_s=0.02, max_ttft_s=1).summary
     # 500 requests of 200 tokens a second are 360 million tokens an hour.
     assert row["cost_per_million_tokens"] == pytest.approx(3 * row["gpus"] / 360)
+
+
+def test_a_plan_that_finds_nothing_still_names_its_columns(served):
+    table = plan(served("dgx-1", model="llama3.1-405b")).table()
+    assert (table.columns[0], table.columns[-1], table.rows) == ("Per token", "Batch", [])

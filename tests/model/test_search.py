@@ -174,7 +174,8 @@ def test_where_nothing_fits_fine_tuning_and_offload_are_proposed(scenario_of):
     assert "LoRA" in [advice.text for advice in advise(job)]
     assert "LoRA" not in [advice.text for advice in advise(scenario_of(dp=8, zero=0))]  # ZeRO is enough
     (on_two_cards,) = plan(scenario_of("workstation", model="llama3.1-70b", seq_len=2048)).remedies
-    assert (on_two_cards.report.scenario.job.finetune, on_two_cards.report.fits) == ("qlora", True)
+    tuned = on_two_cards.report.scenario.job
+    assert (tuned.finetune, tuned.offload, on_two_cards.report.fits) == ("qlora", ("weights",), True)
 
 
 def test_a_plan_avoids_failed_gpus_and_refuses_an_unknown_pin(scenario_of):

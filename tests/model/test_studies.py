@@ -84,6 +84,11 @@ def test_what_a_frameworks_settings_leave_out_is_named(scenario_of, framework):
     assert ("# - Fine-tuning with lora" in text, "# - The optimizer adam-8bit" in text) == (True, True)
 
 
+def test_megatrons_flags_name_the_layers_that_they_leave_out(scenario_of):
+    shape = {"preset": "llama3.1-8b", "attention_gate": True}
+    assert "a gate on attention's output" in framework_settings(scenario_of(model=shape, dp=8), "megatron")
+
+
 def test_each_pool_gets_its_own_vllm_command(scenario_of):
     pools = {"dp": 48, "ep": 48, "prefill": {"dp": 4, "ep": 4}, "concurrency": 480, "speculative_tokens": 2}
     job = scenario_of("gb200-nvl72", model="deepseek-r1", kind="serving", precision="fp4", **pools)

@@ -45,6 +45,7 @@ class EstimatedSite:
         self._nccl = nccl_on(space.cluster, constants, space.job.is_serving)
         self._topologies: dict[str, GroupTopology] = {}
 
+    @cached_on_owner(max_size=3)
     def work(self, phase: Phase) -> Work:
         return stage_work(self.by_stage, phase)
 

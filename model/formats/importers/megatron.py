@@ -172,33 +172,31 @@ def _job_keys(flags: Flags, layers: int) -> dict[str, Any]:
     is_old = "checkpoint-activations" in flags or "deepspeed" in flags
     wide = "bf16" if "bf16" in flags else "fp16" if "fp16" in flags else "fp32"
     pipeline = _pipeline_keys(flags, layers, pp)
-    return (
-        pipeline
-        | option_keys(flags)
-        | {
-            "framework": None if is_old else "megatron",
-            "tp": tp,
-            "pp": pp,
-            "cp": cp,
-            "ep": ep,
-            "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
-            "zero": _zero_stage(flags),
-            "recompute_share": _recomputed_share(flags, layers / pp / max(pipeline["vpp"], 1)) if is_full else None,
-            "micro_batch": flags.number("micro-batch-size"),
-            "seq_len": flags.number("seq-length"),
-            "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
-            "recompute": "full" if is_full else "selective" if is_selective else "none",
-            "sequence_parallel": "sequence-parallel" in flags and tp > 1,
-            "flash_attention": None if "use-flash-attn" in flags or not is_old else False,
-            "stack": "classic"
-            if is_old
-            else "tuned"
-            if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
-            else "standard",
-            "optimizer_copies": flags.number("num-distributed-optimizer-instances", 1),
-            "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
-        }
-    )
+    return {
+        **pipeline,
+        **option_keys(flags),
+        "framework": None if is_old else "megatron",
+        "tp": tp,
+        "pp": pp,
+        "cp": cp,
+        "ep": ep,
+        "expert_tp": flags.number("expert-tensor-parallel-size", tp) if "num-experts" in flags else None,
+        "zero": _zero_stage(flags),
+        "recompute_share": _recomputed_share(flags, layers / pp / max(pipeline["vpp"], 1)) if is_full else None,
+        "micro_batch": flags.number("micro-batch-size"),
+        "seq_len": flags.number("seq-length"),
+        "precision": "fp4" if "fp4-format" in flags else "fp8" if "fp8-format" in flags else wide,
+        "recompute": "full" if is_full else "selective" if is_selective else "none",
+        "sequence_parallel": "sequence-parallel" in flags and tp > 1,
+        "flash_attention": None if "use-flash-attn" in flags or not is_old else False,
+        "stack": "classic"
+        if is_old
+        else "tuned"
+        if "tp-comm-overlap" in flags or (tp == 1 and "overlap-grad-reduce" in flags)
+        else "standard",
+        "optimizer_copies": flags.number("num-distributed-optimizer-instances", 1),
+        "rank_order": "tp-cp-ep-pp-dp" if "use-tp-pp-dp-mapping" in flags else "tp-cp-ep-dp-pp",
+    }
 
 
 def _sized(keys: dict[str, Any], global_batch: int | None, world: int) -> dict[str, Any]:

@@ -53,24 +53,29 @@ def training_table(space: Space, reports: Sequence[Report]) -> Table:
     return Table("Best layouts", [*columns, "Pipeline", "Runs in"], [_training_row(each, keys) for each in reports])
 
 
-def _serving_cells(space: Space, report: Report, most: Report, has_pools: bool) -> dict[str, str]:
+def _serving_cells(report: Report, most: Report, load: str) -> dict[str, str]:
     assert report.shards
-    job, pool, load = most.scenario.job, report.shards.prefill, load_key(space.job)
-    service = {
+    job, pool = most.scenario.job, report.shards.prefill
+    return {
         "Per token": seconds_text(report.tpot_s or 0),
         "First token": seconds_text(report.ttft_s or 0),
         "Tokens/s": number_text(report.tokens_per_s or 0),
+        "MFU": share_text(report.mfu or 0),
+        "Memory": gib_text(report.fullest_bytes),
+        "GPUs": _gpus_text(report),
+        **{key.upper(): str(getattr(job, key)) for key in ("tp", "pp", "dp", "ep")},
+        "Decode": report.shards.degrees_text(),
+        "Prefill": pool.degrees_text() if pool else "the same GPUs",
+        _LOAD_TITLES[load]: f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}",
     }
-    use = {"MFU": share_text(report.mfu or 0), "Memory": gib_text(report.fullest_bytes), "GPUs": _gpus_text(report)}
-    taken = {_LOAD_TITLES[load]: f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}"}
-    if not has_pools:
-        return service | use | {key.upper(): str(getattr(job, key)) for key in _degrees(space)} | taken
-    pools = {"Decode": report.shards.degrees_text(), "Prefill": pool.degrees_text() if pool else "the same GPUs"}
-    return service | pools | taken | use
 
 
 def serving_table(space: Space, reports: Sequence[Report], fullest: Sequence[Report]) -> Table:
     """`fullest` are the same deployments at the most load that they take."""
-    has_pools = any(report.scenario.job.prefill for report in reports)
-    rows = [_serving_cells(space, *pair, has_pools) for pair in zip(reports, fullest, strict=True)]
-    return Table("Best layouts", list(rows[0]) if rows else [], [list(row.values()) for row in rows])
+    load, service, use = load_key(space.job), ["Per token", "First token", "Tokens/s"], ["MFU", "Memory", "GPUs"]
+    if any(report.scenario.job.prefill for report in reports):
+        columns = [*service, "Decode", "Prefill", _LOAD_TITLES[load], *use]
+    else:
+        columns = [*service, *use, *(key.upper() for key in _degrees(space)), _LOAD_TITLES[load]]
+    rows = (_serving_cells(*pair, load) for pair in zip(reports, fullest, strict=True))
+    return Table("Best layouts", columns, [[row[column] for column in columns] for row in rows])
