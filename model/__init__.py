@@ -5,9 +5,11 @@ from .analysis.tidy import tidy
 from .core.errors import ShardscopeError
 from .engine.evaluator import evaluate
 from .engine.report import Report
-from .formats.frameworks import framework_settings, placement_table
+from .formats.evidence import diagnose
+from .formats.frameworks.targets import framework_settings
 from .formats.graph import topology_graph
 from .formats.opening import load
+from .formats.placement_table import placement_table
 from .formats.scenario_file import save
 from .present.studies.budget import budget
 from .present.studies.comparison import compare
@@ -24,6 +26,7 @@ __all__ = [
     "advise",
     "budget",
     "compare",
+    "diagnose",
     "evaluate",
     "framework_settings",
     "load",

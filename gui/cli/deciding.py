@@ -10,7 +10,7 @@ from ...model.core.errors import quoted
 from ...model.core.toml import typed_value
 from ...model.core.units import parse_count
 from ...model.formats.atomic import write_atomically
-from ...model.formats.frameworks import FRAMEWORK_TITLES
+from ...model.formats.frameworks.targets import TARGETS, usual_target
 from ...model.formats.tables import csv_text, markdown_text
 from ...model.present.inspection.sections import Table
 from ...model.present.studies.study import Study
@@ -19,7 +19,7 @@ from ..render.export.options import FIGURE_FORMATS, REPORT_FORMATS
 from .exporting import add_figure_flags, add_report_flags, figure_options
 from .output import print_json, print_lines, print_table, print_text
 from .qt_guard import require_qt
-from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
+from .scenario_flags import add_files, add_force_flag, add_scenario_flags, check_outputs, scenario_from
 
 _BUDGET_FLAGS = {"price": "price_per_gpu_hour", "storage_GBps": "storage_GBps", "days": "days"}
 
@@ -27,7 +27,7 @@ _BUDGET_FLAGS = {"price": "price_per_gpu_hour", "storage_GBps": "storage_GBps", 
 def add_commands(command: Any) -> None:
     def add(name: str, run: Any, summary: str, files: str = "?") -> argparse.ArgumentParser:
         parser = command(name, run, summary)
-        parser.add_argument("file", nargs=files, help="a scenario")
+        add_files(parser) if files == "?" else parser.add_argument("file", nargs=files, help="a scenario")
         add_scenario_flags(parser)
         return parser
 
@@ -72,7 +72,7 @@ def add_commands(command: Any) -> None:
     exporter.add_argument(
         "--for",
         dest="target",
-        choices=[*FRAMEWORK_TITLES, "placement"],
+        choices=[*TARGETS, "placement"],
         help="by default Megatron-LM, or vLLM for serving",
     )
     for parser in (planner, comparer, locker, sizer):
@@ -238,7 +238,7 @@ def _size(arguments: argparse.Namespace) -> None:
 
 def _layout(arguments: argparse.Namespace) -> None:
     scenario = scenario_from(arguments, arguments.file)
-    framework = "vllm" if scenario.job.is_serving else "megatron"
+    framework = usual_target(scenario)
     target = arguments.target or ("placement" if arguments.table else framework)
     if target == "placement":
         table = model.placement_table(scenario)

@@ -19,12 +19,12 @@ from ...model.present.inspection.step_facts import step_sections
 from ...model.present.validation import file_notes, run_table, score_table, verdict_line
 from ...model.scenario.records import cluster_of
 from .output import print_json, print_lines, print_note, print_sections, print_table, print_text
-from .scenario_flags import add_scenario_flags, add_system_flags, scenario_from
+from .scenario_flags import add_files, add_scenario_flags, add_system_flags, scenario_from
 
 
 def add_commands(command: Any) -> None:
     parser = command("eval", _evaluate, "evaluate a scenario")
-    parser.add_argument("file", nargs="?", help="a scenario, or an image that carries one; - is standard input")
+    add_files(parser)
     parser.add_argument("--explain", action="store_true", help="show the working of the step time and the memory")
     parser.add_argument(
         "--figure", metavar="KEY", help="show the working of this figure alone, such as time_s.tp or mfu"

@@ -20,7 +20,7 @@ from ...model.present.lessons.lesson import lesson_titles
 from ...model.scenario.records import cluster_of
 from ...model.workload.model_config import every_model_id, model_ids, preset_shape
 from .output import print_json, print_note, print_sections, print_table
-from .scenario_flags import Imports, add_answer_flags, add_size_flags, flag, names_file, reading_of
+from .scenario_flags import Imports, add_answer_flags, add_size_flags, names_file, reading_of
 
 
 def add_commands(command: Any) -> None:
@@ -78,21 +78,21 @@ def _of_system(tables: dict[str, Any], count: str | None) -> tuple[dict[str, Any
 
 
 def _of_file(reading: ImportResult, imports: Imports, count: str | None) -> tuple[dict[str, Any], list[Section]]:
-    open_questions = [question for question in reading.questions if question.key not in imports.answers]
+    open_questions = [question for question in reading.asked(blank_scenario()) if question.key not in imports.answers]
     answers = {q.key: q.checked(imports.answers[q.key]) for q in reading.questions if q.key in imports.answers}
     facts = {
         "format": reading.format,
         **reading.facts,
         "warnings": reading.warnings,
         "assumptions": reading.assumptions,
-        "questions": [{"flag": flag(q.key), "text": q.text, "default": q.default} for q in open_questions],
+        "questions": [{"flag": q.flag, "text": q.text, "default": q.default} for q in open_questions],
         "answers": answers,
     }
     notes = {
         "Warnings": reading.warnings,
         "Assumed": reading.assumptions,
         "Given": [f"{q.text}: {answers[q.key]}" for q in reading.questions if q.key in answers],
-        "Not in the file, so the commands take a flag": [f"{q.text} ({flag(q.key)})" for q in open_questions],
+        "Not in the file, so the commands take a flag": [f"{q.text} ({q.flag})" for q in open_questions],
     }
     sections = [Section(reading.summary, reading.understood)]
     sections += [Section(title, list(map(Row, texts))) for title, texts in notes.items() if texts]

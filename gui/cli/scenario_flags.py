@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,13 +16,15 @@ from ...model.core.errors import quoted
 from ...model.core.records import choose, merged, nested
 from ...model.core.text import MAX_FILE_BYTES
 from ...model.core.toml import typed_value
+from ...model.formats.importers.found_job import OPEN_MODEL
 from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import ImportResult
-from ...model.formats.opening import blank_scenario, read_file, recognise
+from ...model.formats.opening import SYSTEM_FORMATS, blank_scenario, place_in_order, read_file, recognise
 from ...model.formats.outputs import check_output
 from ...model.hardware.machine import machine_id
 from ...model.hardware.workstation import MAX_CARDS, WORKSTATION
 from ...model.scenario.tables import with_current_names
+from ...model.workload.hub_names import format_named, preset_named
 from ...model.workload.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
 from ...model.workload.model_config import every_model_id, preset_shape
 from .output import print_note
@@ -72,17 +75,17 @@ ANSWER_FLAGS = {
     "domain": "the GPUs in the NVLink domain behind a tray",
     "node": "the system that each node of a Slurm tree is",
     "gpus_per_node": "for Slurm blocks, or an nccl-tests run whose rank list is cut",
-    "world_size": "the GPUs of a Megatron job",
+    "world_size": "the GPUs of a training job",
     "vocab": "the vocabulary of a Megatron job",
     "collective": "what an nccl-tests run measured",
     "ranks": "the ranks of an nccl-tests run",
-    "calibrate": "yes scales the system's links to an nccl-tests run",
+    "calibrate": "yes makes the system's links match an nccl-tests run or an NCCL log",
 }
 _INSTEAD_OF_AN_ANSWER = {
     "nic_gbps": "--set system.fabric.nic_gbps=RATE changes any system's NICs.",
     "gpu": f"--system chooses a preset with another GPU, and --system {WORKSTATION} takes any.",
 }
-_JOB_FORMATS = ("hf-config", "megatron", "nccl-tests")
+_GROWTH = re.compile(r"The system grew to .*? GPUs\.")  # --count overrules it
 THIS_MACHINE = "this-machine"
 _FILE_SUFFIXES = (
     ".json",
@@ -94,6 +97,9 @@ _FILE_SUFFIXES = (
     ".sh",
     ".slurm",
     ".log",
+    ".yaml",
+    ".yml",
+    ".py",
     ".md",
     ".svg",
     ".png",
@@ -126,6 +132,14 @@ def add_answer_flags(parser: argparse.ArgumentParser) -> None:
     answers = parser.add_argument_group("what an imported file cannot say")
     for key, meaning in ANSWER_FLAGS.items():
         answers.add_argument(flag(key), metavar="X", help=meaning)
+    answers.add_argument(
+        "--answer", action="append", default=[], metavar="NAME=VALUE", help="a script's own flag, as in num-layers=32"
+    )
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", help="a scenario, or anything else that can be opened; - is standard input")
+    parser.add_argument("more", nargs="*", metavar="file", help="further files, which add to it")
 
 
 def add_scenario_flags(parser: argparse.ArgumentParser) -> None:
@@ -143,7 +157,7 @@ def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, 
     """Before any work, so that a refusal comes at once and nothing is half written."""
     if arguments.force:
         return
-    names = [name for name in (*files, arguments.system, arguments.model) if name]
+    names = [name for name in (*files, *getattr(arguments, "more", ()), arguments.system, arguments.model) if name]
     inputs = [*names, *(Path(name, "config.json") for name in names)]
     if "-" in names:
         inputs.append("/dev/stdin")
@@ -168,12 +182,23 @@ def names_file(name: str) -> bool:
     return looks_like_one or os.path.isfile(path) or os.path.isfile(path / "config.json")
 
 
+def _key_and_value(setting: str, name: str, example: str) -> tuple[str, str]:
+    key, equals, value = setting.partition("=")
+    if not equals or not key.strip():
+        raise ShardscopeError(f"{name} needs KEY=VALUE, as in {example}, not {quoted(setting)}.")
+    return key.strip(), value.strip()
+
+
 class Imports:
     """Lays files over a scenario, and keeps track of the flags that answered their questions."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
-        given = ((key, getattr(arguments, key, None)) for key in ANSWER_FLAGS)
+        given = [(key, getattr(arguments, key, None)) for key in ANSWER_FLAGS]
+        given += [_key_and_value(each.lstrip("-"), "--answer", "num-layers=32") for each in arguments.answer]
         self.answers = {key: typed_value(text) for key, text in given if text is not None}
+        # A flag such as --tp also answers a file's question, and is never idle.
+        flags = ((key, getattr(arguments, key, None)) for key in JOB_FLAGS)
+        self.job_answers = {key: typed_value(text) for key, text in flags if text is not None}
         self._count_is_given = arguments.count is not None
         self._asked: set[str] | None = None
 
@@ -181,18 +206,18 @@ class Imports:
         self._asked = {*(self._asked or ()), *(question.key for question in reading.questions)}
 
     def laid_over(self, scenario: Scenario, reading: ImportResult) -> Scenario:
-        adapted = reading.apply(scenario, self.answers)
+        answers = self.job_answers | self.answers
+        adapted = reading.apply(scenario, answers)
         self.note_questions(reading)
         defaults = (
-            f"{q.text}: {q.default}, unless {flag(q.key)} says otherwise."
-            for q in reading.questions
-            if q.key not in self.answers
+            f"{q.text}: {q.default}, unless {q.flag} says otherwise."
+            for q in reading.asked(scenario)
+            if q.key not in answers
         )
-        is_overruled = self._count_is_given and reading.format == "megatron"  # its only notice is of a larger system
         for text in (*reading.warnings, *reading.assumptions, *defaults):
             print_note(text)
-        if adapted.notice and not is_overruled:
-            print_note(adapted.notice)
+        if notice := _GROWTH.sub("", adapted.notice).strip() if self._count_is_given else adapted.notice:
+            print_note(notice)
         return adapted.scenario
 
     def with_card(self, system: Any) -> Any:
@@ -205,20 +230,16 @@ class Imports:
 
     def check_answers(self) -> None:
         for key in (key for key in self.answers if key not in (self._asked or ())):
-            instead = _INSTEAD_OF_AN_ANSWER.get(key, "")
+            instead, name = _INSTEAD_OF_AN_ANSWER.get(key, ""), flag(key) if key in ANSWER_FLAGS else f"--answer {key}"
             if self._asked is None:
-                raise ShardscopeError(f"{flag(key)} is for an imported file, and none is given. {instead}".strip())
-            print_note(f"{flag(key)} has no effect: no file here leaves that open. {instead}".strip())
+                raise ShardscopeError(f"{name} is for an imported file, and none is given. {instead}".strip())
+            print_note(f"{name} has no effect: no file here leaves that open. {instead}".strip())
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     keys = [(f"job.{key}", getattr(arguments, key, None)) for key in JOB_FLAGS]
     keys += [("system.count", arguments.count), ("system.cards", arguments.cards)]
-    for setting in arguments.set:
-        key, equals, value = setting.partition("=")
-        if not equals or not key.strip():
-            raise ShardscopeError(f"--set needs KEY=VALUE, as in job.seq_len=4096, not {quoted(setting)}.")
-        keys.append((key.strip(), value.strip()))
+    keys += [_key_and_value(setting, "--set", "job.seq_len=4096") for setting in arguments.set]
     changes: dict[str, Any] = {}
     for key, text in keys:
         if text is not None:
@@ -233,57 +254,68 @@ def _system_table(name: str, count: int, imports: Imports) -> dict[str, Any]:
     if not names_file(name):
         return {"preset": name, "count": 1 if machine_id(name) == WORKSTATION else count}
     reading = reading_of(name)
-    if reading.format in _JOB_FORMATS:
+    if not reading.scenario and reading.format not in SYSTEM_FORMATS:
         raise ShardscopeError(f"--system needs a system, but {name} is not one. {reading.summary}.")
     return imports.laid_over(blank_scenario(), reading).to_dict()["system"]
 
 
-def _published_precision(reading: ImportResult | None, is_serving: bool) -> dict[str, Any]:
-    facts = reading.facts if is_serving and reading and reading.format == "hf-config" else {}
-    formats = {key: facts[key] for key in ("precision", "kv_precision") if facts.get(key)}
-    return {"job": formats} if formats else {}
+def _published_precision(reading: ImportResult) -> dict[str, Any]:
+    facts = reading.facts if reading.format == "hf-config" else {}
+    return {key: facts[key] for key in ("precision", "kv_precision") if facts.get(key)}
 
 
-def _model_tables(name: str, is_serving: bool, imports: Imports) -> dict[str, Any]:
+def _given_model(name: str, imports: Imports) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its table, and the formats in which it is served."""
+    is_hub_name = not os.path.exists(name) and name not in every_model_id() and Path(name).suffix not in _FILE_SUFFIXES
+    if preset := is_hub_name and ("/" in name or name != name.lower()) and preset_named(name):
+        precision = format_named(name) or ("/" in name and preset_shape(preset).weights_precision)
+        return {"preset": preset}, {"precision": precision} if precision else {}
     if not names_file(name):
         model_id = choose(name, every_model_id(), "model")
         with blamed_on_own_file("models", model_id, is_packaged=model_id in resource_table("models.toml")):
             preset_shape(model_id)  # read here, so that a mistake in the user's own file comes with that file's name
-        return {"model": {"preset": name}}
+        return {"preset": name}, {}
     reading = reading_of(name)
     tables = imports.laid_over(blank_scenario(), reading).to_dict()
     if "model" not in tables:
         raise ShardscopeError(f"--model needs a model, but {name} has none. {reading.summary}.")
-    return {"model": tables["model"]} | _published_precision(reading, is_serving)
+    return tables["model"], _published_precision(reading)
 
 
-def scenario_from(arguments: argparse.Namespace, file: str | None) -> Scenario:
-    """The file first, then --system and --model, then the other flags. A job is taken as given, never adapted."""
-    changes, system, model = (
-        with_current_names(_changes(arguments)),
-        arguments.system,
-        getattr(arguments, "model", None),
-    )
-    if not (file or system or "system" in changes):
-        raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
-    imports = Imports(arguments)
-    reading, tables = reading_of(file) if file else None, blank_scenario().to_dict()
-    if reading and reading.scenario:
-        tables = reading.scenario.to_dict()
-    if system:
-        tables["system"] = _system_table(system, tables["system"].get("count", 1), imports)
-    elif reading and reading.format in (*_JOB_FORMATS, "slurm-topology"):
+def _added_up(
+    arguments: argparse.Namespace, files: list[str], imports: Imports
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tables of all the files, with --system and --model; and the formats in which that model is served."""
+    readings, tables = sorted(map(reading_of, files), key=place_in_order), blank_scenario().to_dict()
+    if len(wholes := [reading.scenario for reading in readings if reading.scenario]) > 1:
+        raise ShardscopeError("Only one of the files can be a whole scenario.")
+    tables, parts = wholes[0].to_dict() if wholes else tables, readings[len(wholes) :]
+    if arguments.system:
+        tables["system"] = _system_table(arguments.system, tables["system"].get("count", 1), imports)
+    elif readings and not wholes and readings[0].format not in SYSTEM_FORMATS[:2]:
         print_note("the file names no kind of box, so it is DGX H100; --system chooses another.")
-    if reading and not reading.scenario:
-        tables = imports.laid_over(Scenario.from_dict(tables), reading).to_dict() | (
-            {"job": {}} if reading.format == "hf-config" else {}
-        )
+    model, formats = _given_model(name, imports) if (name := getattr(arguments, "model", None)) else (None, {})
+    for reading in parts:
+        if model and any(question.key == "model" for question in reading.questions):
+            tables["model"], imports.job_answers["model"] = model, OPEN_MODEL
+        tables = imports.laid_over(Scenario.from_dict(tables), reading).to_dict()
+        if reading.format == "hf-config":
+            tables["job"], imports.job_answers["model"] = tables.get("job", {}) if wholes else {}, OPEN_MODEL
+            formats = formats if model else _published_precision(reading)
+    return tables | ({"model": model} if model else {}), formats
+
+
+def scenario_from(arguments: argparse.Namespace, file: str | None, imports: Imports | None = None) -> Scenario:
+    """The files first, then --system and --model, then the other flags. A job is taken as given, never adapted."""
+    changes = with_current_names(_changes(arguments))
+    if not (file or arguments.system or "system" in changes):
+        raise ShardscopeError("Give a scenario file, or --system with a preset such as dgx-h100.")
+    imports = imports or Imports(arguments)
+    tables, formats = _added_up(arguments, [file, *getattr(arguments, "more", ())] if file else [], imports)
     job = merged(tables, changes).get("job")
     is_serving = isinstance(job, dict) and job.get("kind") == "serving"
-    if model:
-        tables = merged(tables | {"model": {}}, _model_tables(model, is_serving, imports))
-    else:
-        tables = merged(tables, _published_precision(reading, is_serving))
+    if is_serving and formats:
+        tables = merged(tables, {"job": formats})
     if not is_serving and any(getattr(arguments, key, None) for key in ("batch", "input_len", "output_len")):
         raise ShardscopeError("--batch, --input-len and --output-len are for serving: add --kind serving.")
     if idle := [flag(key) for key in SERVING_ONLY if not is_serving and getattr(arguments, key, None)]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
@@ -12,21 +13,28 @@ from ...model import ShardscopeError
 from ...model.core.catalog import data_folder
 from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import Answers, ImportResult
-from ...model.formats.opening import read_file, recognise
+from ...model.formats.opening import place_in_order, read_file, recognise
 from ...model.formats.scenario_file import SUFFIX
 from ...model.present.inspection.headline import scenario_title
 from ..state.background import wait_for
 from ..state.preferences import note_recent
 from ..widgets.dialogs.base import show_error
+from ..widgets.dialogs.diagnosis import DiagnosisDialog
 from ..widgets.dialogs.importing import ImportDialog
 from ..widgets.workspace import Workspace
 from .saving import may_discard, suggested_stem
 from .teaching import start_lesson
 
+_DIAGNOSED_FORMATS = ("megatron-log", "nccl-log", "p2p-matrix")
 _OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
 
 
-def take_in(window: Workspace, read: Callable[[], ImportResult], path: Path | None = None) -> None:
+def take_in(
+    window: Workspace,
+    read: Callable[[], ImportResult],
+    path: Path | None = None,
+    then: Callable[[], Any] = lambda: None,
+) -> None:
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
     document = window.document
     try:
@@ -47,19 +55,23 @@ def take_in(window: Workspace, read: Callable[[], ImportResult], path: Path | No
         document.noticed.emit(f"{reading.summary}. {notice}".strip())
         if reading.format == "nccl-tests":
             window.charts.show_measured()
+        if reading.format in _DIAGNOSED_FORMATS:
+            open_diagnosis(window)
+        then()
 
     if reading.scenario:
         digest = document.digest
         if not may_discard(window):
             return
         if path and document.digest != digest:  # the answer was Save, perhaps to this very file
-            take_in(window, read, path)
+            take_in(window, read, path, then)
             return
         document.start_over(reading.scenario, path if reading.format == "scenario" else None)
         if document.baseline:
             document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
+        then()
     elif reading.questions or reading.assumptions or reading.warnings:
-        ImportDialog(window, reading, window.state.theme, apply).open()
+        ImportDialog(window, reading, document.scenario, window.state.theme, apply).open()
     else:
         try:
             apply({})
@@ -71,6 +83,28 @@ def open_path(window: Workspace, path: Path) -> None:
     take_in(window, partial(read_file, path), path.absolute())
 
 
+def open_paths(window: Workspace, paths: list[Path]) -> None:
+    """Several files add up, in the order in which they build on each other."""
+    if len(paths) == 1:
+        open_path(window, paths[0])
+        return
+    try:
+        readings = wait_for("ImportResult", lambda _: sorted(map(read_file, paths), key=place_in_order))
+    except ShardscopeError as error:
+        show_error(window, "Cannot open", str(error))
+        return
+
+    def take_next() -> None:
+        if readings:
+            take_in(window, partial(readings.pop, 0), then=take_next)
+
+    take_next()
+
+
+def open_diagnosis(window: Workspace) -> None:
+    window.open_page(DiagnosisDialog(window, window.document, window.state, partial(open_file, window)))
+
+
 def open_file(window: Workspace) -> None:
     name, _ = QFileDialog.getOpenFileName(window, "Open", str(suggested_stem(window).parent), _OPEN_FILTER)
     if name:
@@ -80,7 +114,7 @@ def open_file(window: Workspace) -> None:
 def take_mime(window: Workspace, data: QMimeData | None) -> None:
     files = [url.toLocalFile() for url in data.urls() if url.isLocalFile()] if data else []
     if files:
-        open_path(window, Path(files[0]))
+        open_paths(window, [Path(file) for file in files])
     elif data and data.text().strip():
         take_in(window, partial(recognise, data.text().encode(errors="replace")))
     else:

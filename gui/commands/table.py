@@ -268,6 +268,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         ),
         Command("size", "&How many GPUs…", lambda w: w.open_page(SizeDialog(w, w.document, w.state)), "", _has_model),
         Command("budget", "B&udget…", lambda w: w.open_page(BudgetDialog(w, w.document)), "", _has_model),
+        Command("diagnose", "&Why is the real run slow…", opening.open_diagnosis),
         None,
         Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
         Command(

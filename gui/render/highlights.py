@@ -71,8 +71,8 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
     outline_devices(ink, scene, view, devices)
 
 
-def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> None:
-    """Curved, so that opposite and parallel hops stay apart."""
+def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> Floats:
+    """Curved, so that opposite and parallel hops stay apart. Returns their middles."""
     step = ends - starts
     length = np.maximum(np.hypot(*step.T), 1e-6)[:, None]
     along = np.linspace(0, 1, 13 if len(starts) <= _MAX_BOLD_HOPS else 3)[:, None, None]
@@ -92,6 +92,7 @@ def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> N
     if len(starts) <= _MAX_BOLD_HOPS:
         ink.lines(segments, "canvas", 4.5)
     ink.lines(segments, colour, 2 if len(starts) <= _MAX_BOLD_HOPS else 1)
+    return middle
 
 
 def paint_collective(

@@ -10,7 +10,7 @@ from .adapt import Adapted
 
 _RATES = np.geomspace(0.01, 4, 601)[:, None, None]
 _LATENCIES = np.geomspace(0.1, 50, 81)[None, :, None]
-_MIN_TELLING_BYTES = 2**24  # smaller messages are mostly latency
+MIN_TELLING_BYTES = 2**24  # smaller messages are mostly latency
 _LATENCY_PULL = 0.01  # a run of large messages says nothing of latency, which should then stay as it is
 
 
@@ -38,7 +38,7 @@ def calibrated(scenario: Scenario) -> Adapted:
     # Links that the run did not strain are not known to be slow, but all that it used were at least as fast as it.
     used = np.array([collective.topology.nvlink_s_per_byte, collective.topology.other_s_per_byte]) > 0
     limiting = 1 if used[1] else 0
-    shows_rates = sizes.max() >= _MIN_TELLING_BYTES
+    shows_rates = sizes.max() >= MIN_TELLING_BYTES
     tried = _RATES if shows_rates else np.ones((1, 1, 1))
     rates = [
         tried if tier == limiting else np.maximum(tried, 1) if used[tier] else np.ones_like(tried) for tier in (0, 1)
@@ -55,7 +55,7 @@ def calibrated(scenario: Scenario) -> Adapted:
     notice = (
         f"Calibrated: {links} at {values[limiting]:.0%} of the modelled rate, and {values[2]:g} times the latency."
         if shows_rates
-        else f"Calibrated: {values[2]:g} times the latency. Rates need messages of {bytes_text(_MIN_TELLING_BYTES)}."
+        else f"Calibrated: {values[2]:g} times the latency. Rates need messages of {bytes_text(MIN_TELLING_BYTES)}."
     )
     return Adapted(
         plain.changed(

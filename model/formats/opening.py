@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.adapt import Adapted
@@ -13,19 +14,45 @@ from ..present.inspection.model_facts import model_counts
 from ..present.lessons.lesson import Lesson
 from ..scenario.records import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
-from .importers import megatron, nccl_tests, nccl_xml, nvidia_smi, slurm
+from .importers import bandwidth_matrix, nccl_log, nccl_tests, nccl_xml, nvidia_smi, slurm, slurm_job
 from .importers.huggingface import importer as huggingface
-from .importers.reading import Importer, ImportResult
+from .importers.megatron import importer as megatron
+from .importers.own_remark import split_remark, with_remark
+from .importers.reading import Answers, Importer, ImportResult, joined_notices
+from .importers.serving import command as serving_command
+from .importers.serving import log as serving_log
+from .importers.training import bridge, deepspeed, torchtitan, trainers
 from .scenario_file import scenario_from_text
 
 # Other tools' formats. The first that recognises a text reads it.
 IMPORTERS = (
     nvidia_smi.IMPORTER,
+    deepspeed.IMPORTER,
     huggingface.IMPORTER,
     nccl_xml.IMPORTER,
     slurm.IMPORTER,
     nccl_tests.IMPORTER,
+    bandwidth_matrix.IMPORTER,
+    megatron.LOG_IMPORTER,
+    serving_log.IMPORTER,
+    nccl_log.IMPORTER,
     megatron.IMPORTER,
+    serving_command.IMPORTER,
+    *trainers.IMPORTERS,
+    torchtitan.IMPORTER,
+    bridge.IMPORTER,
+    slurm_job.IMPORTER,
+)
+# Several files add up in this order: what they say of the system, then of the model and the job, then of the real run.
+SYSTEM_FORMATS = ("nvidia-smi-topo", "nccl-xml", "slurm-topology")
+JOB_FORMATS = ("megatron", "megatron-log", "serving-command", "training-config", "serving-log")
+EVIDENCE_FORMATS = ("slurm-hosts", "nccl-log", "nccl-tests", "p2p-matrix")
+_ORDER = ("scenario", "image", "lesson", *SYSTEM_FORMATS, "hf-config", *JOB_FORMATS, *EVIDENCE_FORMATS)
+_LOGS = ("megatron-log", "serving-log", "nccl-tests")  # NCCL's own lines may stand among theirs
+_READABLE = (
+    "a scenario, an exported image or a lesson; nvidia-smi topo -m, NCCL's topology XML, or Slurm's topology or host "
+    "list; a model's config.json; a script, configuration or log of Megatron-LM, vLLM or SGLang; a configuration of "
+    "DeepSpeed, LLaMA-Factory, Axolotl, Accelerate or torchtitan; an NCCL log, nccl-tests output or a bandwidth matrix"
 )
 
 _MAX_IMAGE_BYTES = 16 * MAX_FILE_BYTES
@@ -47,7 +74,8 @@ def _looks_like_scenario(text: str) -> bool:
     if not _SCENARIO.search(text):
         return not text.strip()
     try:
-        return bool(parse_toml(text))
+        tables = parse_toml(text)
+        return bool(tables) and ("system" in tables or not torchtitan.IMPORTER.looks_like(text))
     except ShardscopeError:
         return not any(importer.looks_like(text) for importer in IMPORTERS)
 
@@ -91,12 +119,40 @@ def recognise(data: bytes, name: str = "") -> ImportResult:
     if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # as pasted from a chat or an issue
         text = fenced[1]
     plain = with_plain_spaces(text)
-    formats = (*_OWN_FORMATS, *IMPORTERS)
-    for importer in formats:
+    for importer in _OWN_FORMATS:
         if importer.looks_like(plain):
-            return importer.read(text if importer in _OWN_FORMATS else plain, name)  # a title keeps its own spaces
-    *others, last = (importer.description for importer in formats)
-    raise ShardscopeError(f"This is none of the things that Shardscope reads: {', '.join(others)}, or {last}.")
+            return importer.read(text, name)  # a title keeps its own spaces
+    plain, remark = split_remark(plain)
+    found = (importer for importer in IMPORTERS if importer.looks_like(plain))
+    if not (importer := next(found, None)):
+        raise ShardscopeError(f"This is none of the things that Shardscope reads: {_READABLE}.")
+    reading = importer.read(plain, name)
+    if reading.format in _LOGS and nccl_log.IMPORTER.looks_like(plain):
+        reading = _with_nccl_log(reading, plain)
+    elif reading.format in ("nvidia-smi-topo", "nccl-log", "p2p-matrix") and (other := next(found, None)):
+        reading.warnings.append(
+            f"The text also seems to hold {other.description}. Paste that part by itself to add it."
+        )
+    return with_remark(reading, remark) if remark else reading
+
+
+def _with_nccl_log(reading: ImportResult, text: str) -> ImportResult:
+    try:
+        log = nccl_log.read_nccl_log(text)
+    except ShardscopeError as error:
+        return replace(reading, warnings=[*reading.warnings, f"Its NCCL lines are left out. {error}"])
+
+    def apply(scenario: Scenario, answers: Answers) -> Adapted:
+        scenario, first = reading.lay_over(scenario, answers)
+        scenario, second = log.lay_over(scenario, {})
+        return Adapted(scenario, joined_notices(first, second))
+
+    return replace(reading, lay_over=apply, warnings=reading.warnings + log.warnings, nccl_log=log)
+
+
+def place_in_order(reading: ImportResult) -> tuple[int, bool]:
+    """A file that only adds to a job follows the one that has the whole of it."""
+    return _ORDER.index(reading.format), reading.facts.get("tool") in ("deepspeed", "accelerate")
 
 
 @contextmanager

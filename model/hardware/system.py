@@ -21,6 +21,7 @@ class FabricChoice(Record, frozen=True):
     nic_gbps: Annotated[float, Meta(ge=0.1, le=12800)] | None = None
     nics: Annotated[int, Meta(ge=1, le=16)] | None = None  # in each box, or in each tray of a rack
     oversubscription: Annotated[float, Meta(ge=1, le=64)] = 1.0
+    gpudirect: bool = True  # without it, what a NIC carries passes through host memory
     leaf_sizes: tuple[Count, ...] = ()  # the units under each set of leaves
     pod_sizes: tuple[Count, ...] = ()  # the sets of leaves under each set of spines
 

@@ -55,7 +55,7 @@ def describe_channel(cluster: Cluster, channel: int, count: int = 1) -> ChannelI
     index = unit.channel_links[local][0]
     link = unit.links[index]
     if link.kind == "network":
-        if not unit.has_gpudirect:
+        if unit.uses_sockets:
             remark += f", where sockets reach {rate_text(cluster.bytes_per_s[channel])}"
         return at(Element("part", link.first, owner), "nic", f"one {rate} NIC", "NICs")
     ends = sorted(unit.channel_ends[local])

@@ -40,11 +40,14 @@ class Link(NamedTuple):
 
 
 class Unit:
-    def __init__(self, machine: Machine, gpu: Gpu, fabric_kind: FabricKind, nic_gbps: float, nics: int) -> None:
+    def __init__(
+        self, machine: Machine, gpu: Gpu, fabric_kind: FabricKind, nic_gbps: float, nics: int, gpudirect: bool = True
+    ) -> None:
         self.machine = machine
         self.gpu = gpu
         self.nic_gbps = nic_gbps
-        self.has_gpudirect = "host_GBps" not in resource_table("network.toml")["fabrics"][fabric_kind]
+        self.uses_sockets = "host_GBps" in resource_table("network.toml")["fabrics"][fabric_kind]
+        self.has_gpudirect = gpudirect and not self.uses_sockets
         self.counts = {kind: getattr(machine.parts, kind) for kind in PART_KINDS} | {"nic": nics}
         self.gpus = self.counts["gpu"]
         self.hosts = machine.hosts

@@ -32,7 +32,8 @@ class ClusterWiring:
 
         def wire(box: Machine) -> Unit:
             nics = system.fabric.nics * box.hosts if system.fabric.nics else box.parts.nic
-            return wired_unit(box, box.gpu_spec, kind, system.fabric.nic_gbps or box.nic_gbps, nics)
+            nic_gbps = system.fabric.nic_gbps or box.nic_gbps
+            return wired_unit(box, box.gpu_spec, kind, nic_gbps, nics, system.fabric.gpudirect)
 
         self.kinds = [wire(box) for box, _ in runs]
         self.kind_of_unit = np.repeat(np.arange(len(runs)), [count for _, count in runs])

@@ -46,6 +46,9 @@ def with_parts_spelt(cluster: Cluster, tables: ScenarioTables) -> ScenarioTables
     if tables.measured and not tables.measured.points:
         raise ShardscopeError("measured.points needs at least one [bytes, microseconds] pair.")
 
+    if any(len(row) != len(tables.observed.copy_GBps) for row in tables.observed.copy_GBps):
+        raise ShardscopeError("observed.copy_GBps needs as many rates in each row as it has rows.")
+
     def spelt(name: str) -> str:
         return element_name(cluster.wiring, find_element(cluster.wiring, name))
 

@@ -1,7 +1,7 @@
 """The tables of a scenario file, and how they are read and written."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -58,6 +58,22 @@ class Measured(Record, frozen=True):
     gpus_per_host: Count | None = None
 
 
+Transport = Literal["p2p", "shm", "gpudirect", "staged", "socket"]  # staged is RDMA by way of host memory
+
+
+class Observed(Record, frozen=True):
+    """What the real run showed. It changes no prediction; a diagnosis weighs it."""
+
+    step_time_s: Annotated[float, Meta(ge=1e-6, le=1e7)] | None = None
+    reserved_mib: Positive | None = None  # on the fullest GPU
+    hosts: tuple[str, ...] = ()  # that the scheduler gave the job
+    network: Literal["gpudirect", "staged", "rdma", "socket"] | None = None  # rdma is either of the first two
+    nics: Count | None = None  # that NCCL found on a host
+    rings: tuple[tuple[Index, ...], ...] = ()  # of GPUs. One that is whole ends where it began
+    connections: tuple[tuple[Index, Index, Transport], ...] = ()  # from GPU to GPU
+    copy_GBps: tuple[tuple[Amount, ...], ...] = ()  # from each of the first GPUs to each; 0 where none was measured
+
+
 class JobEntry(Record, frozen=True):
     """One of [[jobs]]."""
 
@@ -83,6 +99,7 @@ class ScenarioTables(Record, frozen=True):
     notes: tuple[Note, ...] = ()
     budget: BudgetInputs = BudgetInputs()
     measured: Measured | None = None
+    observed: Observed = Observed()
 
 
 def with_current_names(tables: Mapping[str, Any]) -> dict[str, Any]:

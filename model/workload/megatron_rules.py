@@ -19,3 +19,8 @@ def megatron_objections(
         yield "Training experts with tensor parallelism needs sequence parallelism."
     if model.experts and order[-1] != "pp" and layout.pp > 1 and layout.expert_dp != layout.dp:
         yield "With the pipeline before the replicas in the rank order, the experts' replicas must equal DP."
+    if model.experts and model.biases in ("mlp", "all") and layout.expert_tp > 1:
+        yield "Experts with biases need an expert TP of 1."
+    instances = layout.dp * layout.cp // layout.zero_group
+    if model.experts and layout.zero and layout.expert_dp % instances:
+        yield f"The experts' {layout.expert_dp} replicas do not divide among {instances} instances of the optimizer."

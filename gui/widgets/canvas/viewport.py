@@ -22,6 +22,7 @@ from ...render.cached_scene import CachedScene
 from ...render.callouts import paint_callouts
 from ...render.ink import Ink
 from ...render.legend_drawing import LEGEND_HEIGHT, paint_entries
+from ...render.observed import observed_entries, paint_observed
 from ...render.overlays import paint_minimap, paint_notice
 from ...state.document import Document
 from ...state.qt_objects import timer
@@ -169,6 +170,8 @@ class Viewport(QWidget):
         view, at_rest = self._pictured_view, self.drawing_at_rest
         if self.gesture:
             self.gesture.paint_marks(ink, view)
+        if (observed := at_rest.scene.report.scenario.observed).rings or observed.connections:
+            paint_observed(ink, observed, at_rest.device_rects_px(view))
         at_rest.paint_selection(ink, view, self.state)
         lifted = self.gesture.lifted_note if self.gesture else None
         paint_callouts(ink, [callout for callout in at_rest.callouts(view) if callout.note != lifted])
@@ -220,7 +223,9 @@ class Viewport(QWidget):
             paint_notice(ink, *self._notice, view)
 
     def _legend_picture(self) -> QPixmap:
-        entries, width = self.drawing.legend(self._pictured_view, self.playback), self.view.width_px - 16
+        report, width = self.drawing.scene.report, self.view.width_px - 16
+        entries = observed_entries(report.scenario.observed, report.cluster.devices)
+        entries += self.drawing.legend(self._pictured_view, self.playback)
 
         def paint(ink: Ink) -> None:
             taken = bool(self.gesture and self.gesture.paint_key(ink, 12, LEGEND_HEIGHT / 2, width))

@@ -5,6 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
+from ....model import Scenario
 from ....model.formats.importers.reading import Answers, ImportResult
 from ....model.present.inspection.sections import Row, Section
 from ...render.theme import Theme
@@ -14,7 +15,9 @@ from .base import Dialog
 
 
 class ImportDialog(Dialog):
-    def __init__(self, parent: QWidget, reading: ImportResult, theme: Theme, apply: Callable[[Answers], Any]) -> None:
+    def __init__(
+        self, parent: QWidget, reading: ImportResult, scenario: Scenario, theme: Theme, apply: Callable[[Answers], Any]
+    ) -> None:
         super().__init__(parent, "Import")
         view = SectionsView("What was read")
         notes = (("Warnings", reading.warnings), ("Assumed", reading.assumptions))
@@ -26,8 +29,9 @@ class ImportDialog(Dialog):
             theme,
             28,
         )
-        fields = [Field(q.key, q.text, q.choices) for q in reading.questions]
+        questions = reading.asked(scenario)
+        fields = [Field(q.key, q.text, q.choices) for q in questions]
         self.form = Form(fields)
-        self.form.show_values({question.key: question.default or question.guess for question in reading.questions})
+        self.form.show_values({q.key: q.guess if q.default is None else q.default for q in questions})
         self.add_button("Import", lambda: apply(self.form.values()))
         self.lay_out(view, self.form, size=(640, 380 + 30 * len(fields)), close_text="Cancel")

@@ -15,7 +15,7 @@ from ....model import (
     load,
     placement_table,
 )
-from ....model.formats.frameworks import FRAMEWORK_TITLES
+from ....model.formats.frameworks.targets import TARGETS, usual_target
 from ....model.formats.tables import csv_text
 from ....model.present.inspection.headline import scenario_title
 from ....model.present.inspection.sections import Table
@@ -120,9 +120,11 @@ class TakeAwayDialog(Page):
         super().__init__(parent, "Flags")
         self._document = document
         self.target = Choice(
-            "For", [*FRAMEWORK_TITLES.items(), ("placement", "Rank, host and GPU table")], self._refresh
+            "For",
+            [*((name, target.title) for name, target in TARGETS.items()), ("placement", "Rank, host and GPU table")],
+            self._refresh,
         )
-        self.target.set_value("vllm" if document.scenario.job.is_serving else "megatron")
+        self.target.set_value(usual_target(document.scenario))
         self.text = configured(QPlainTextEdit(), readOnly=True, accessibleName="Settings", tabChangesFocus=True)
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self._table = TableView("Placement")

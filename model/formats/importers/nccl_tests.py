@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 
 from ...analysis.adapt import Adapted, with_room_for
 from ...analysis.calibration import calibrated
+from ...analysis.verdicts import collective_verdicts
 from ...core.errors import ShardscopeError
 from ...core.units import bytes_text, plural
 from ...hardware.gpu import find_gpu
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
 from .found_machine import gpu_named
-from .reading import Answers, Importer, ImportResult, Question
+from .reading import Answers, Importer, ImportResult, Question, joined_notices
 
 # As nccl-tests spells them: the operation here, if there is one, and how bus bandwidth relates to n ranks.
 _COLLECTIVES = {
     "all_reduce": ("all_reduce", 2), "all_gather": ("all_gather", 1), "reduce_scatter": ("reduce_scatter", 1),
     "alltoall": ("all_to_all", 1), "broadcast": ("broadcast", 0), "sendrecv": ("send_recv", 0),
-    "reduce": (None, 0), "gather": (None, 1), "scatter": (None, 1), "hypercube": (None, 0),
+    "reduce": (None, 0), "gather": (None, 1), "scatter": (None, 1), "hypercube": (None, 0), "alltoallv": (None, 1),
 }  # fmt: skip
 _NUMBER = r"\d{1,12}(?:\.\d{1,9})?(?:e[+-]?\d{1,2})?"
 _TYPES = "float|double|half|bfloat16|u?int(?:8|32|64)?|char|f8e4m3|f8e5m2|fp8_\\w+"
@@ -96,7 +97,9 @@ def _runs(text: str) -> list[_Run]:
 
 
 def looks_like_nccl_tests(text: str) -> bool:
-    return "busbw" in text or any(_sample(line[:_LONGEST_LINE], []) for line in text.split("\n", 2000)[:2000])
+    """With NCCL_DEBUG on, the word alone may stand in what is only a log."""
+    lines = text.split("\n") if "busbw" in text else text.split("\n", 2000)[:2000]
+    return ("busbw" in text and "NCCL INFO" not in text) or any(_sample(line[:_LONGEST_LINE], []) for line in lines)
 
 
 def _likely_collective(sample: _Sample, ranks: int | None) -> tuple[str, bool]:
@@ -188,8 +191,10 @@ def read_nccl_tests(text: str) -> ImportResult:
         measured = {"op": _COLLECTIVES[chosen][0], "gpus": gpus, "points": sorted(points.items())}
         scenario, notice = _with_run(scenario, measured, answers.get("gpus_per_node", on_a_host))
         adapted = calibrated(scenario) if answers["calibrate"] == "yes" else Adapted(scenario, "")
-        notices = _other_gpu_notice(run, scenario), notice, adapted.notice
-        return adapted._replace(notice=" ".join(filter(None, notices)))
+        verdicts = (verdict.text for verdict in collective_verdicts(scenario))
+        return adapted._replace(
+            notice=joined_notices(_other_gpu_notice(run, scenario), notice, *verdicts, adapted.notice)
+        )
 
     supported = tuple((key, key) for key, (operation, _) in _COLLECTIVES.items() if operation)
     questions = [Question("collective", "Collective", None, supported, name if (name, name) in supported else None)] * (

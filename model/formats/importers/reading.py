@@ -19,16 +19,23 @@ class Question(NamedTuple):
 
     key: str
     text: str
-    default: Any  # None if it has to be answered
+    default: Any  # None if it has to be answered. It may be a function of the open scenario, and so may `guess`
     choices: tuple[tuple[Any, str], ...] = ()  # value and title; a question without choices takes a number
     guess: Any = None  # what the window offers first where there is no default
     unusable: tuple[tuple[str, str], ...] = ()  # what would be a choice, and the reason that it is not
+    has_flag: bool = True
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key.replace('_', '-')}" if self.has_flag else f"--answer {self.key}=VALUE"
+
+    def about(self, scenario: Scenario) -> "Question":
+        default, guess = (each(scenario) if callable(each) else each for each in (self.default, self.guess))
+        return self._replace(default=default, guess=guess)
 
     def checked(self, answer: Any) -> Any:
         if answer is None:
-            raise ShardscopeError(
-                f"{self.text}: the file does not say. On the command line, give --{self.key.replace('_', '-')}."
-            )
+            raise ShardscopeError(f"{self.text}: the file does not say. On the command line, give {self.flag}.")
         if self.choices:
             values = {str(value): value for value, _ in self.choices}
             if isinstance(answer, int) and quoted(answer) not in values:
@@ -55,11 +62,15 @@ class ImportResult:
     questions: list[Question] = field(default_factory=list)
     scenario: Scenario | None = None  # where the file is a whole one
     lesson: Lesson | None = None
+    nccl_log: "ImportResult | None" = None  # of the NCCL lines in another log
 
     def apply(self, scenario: Scenario, answers: Answers) -> Adapted:
         """Lays the file over a scenario. A question that is not answered takes its default, if it has one."""
         given = {key: value for key, value in answers.items() if value is not None}
-        return self.lay_over(scenario, {q.key: q.checked(given.get(q.key, q.default)) for q in self.questions})
+        return self.lay_over(scenario, {q.key: q.checked(given.get(q.key, q.default)) for q in self.asked(scenario)})
+
+    def asked(self, scenario: Scenario) -> list[Question]:
+        return [question.about(scenario) for question in self.questions]
 
 
 class Importer(NamedTuple):
@@ -68,3 +79,18 @@ class Importer(NamedTuple):
     description: str  # as it stands in a list of what can be read
     looks_like: Callable[[str], bool]
     read: Callable[[str, str], ImportResult]  # from the text, and a name to title it with
+
+
+def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def rows_of(values: Mapping[str, Any]) -> list[Row]:
+    """Of those that the file states."""
+    return [
+        Row(title, f"{value:,}" if isinstance(value, int) else str(value)) for title, value in stated(values).items()
+    ]
+
+
+def joined_notices(*notices: str | None) -> str:
+    return " ".join(filter(None, notices))

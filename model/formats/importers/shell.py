@@ -97,6 +97,11 @@ class Script:
             line = statement.start_point[0] + 1
             raise ShardscopeError(f"Line {line}: the script's {what}, which is beyond the limit.") from None
 
+    @property
+    def programs(self) -> list[list[Value]]:
+        """The commands that do more than print."""
+        return [command for command in self.commands if command[0].text not in ("echo", "printf", ":")]
+
     def _run(self, node: "Node") -> None:
         if self._hidden:
             self.variables.spend((1 + node.child_count) * _COST_OF_A_WORD)

@@ -1,4 +1,4 @@
-"""Slurm's topology.conf, as a cluster's fabric and host names."""
+"""Slurm's topology.conf or topology.yaml, as a cluster's fabric and host names."""
 
 import re
 from itertools import groupby
@@ -18,10 +18,12 @@ from ...scenario.records import Scenario
 from .found_machine import gpu_question
 from .host_lists import MAX_NAMES, expand_host_list
 from .reading import Answers, Importer, ImportResult, Question
+from .yaml_tree import parse_yaml
 
 _KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes", "blocklevels", "level")
+_SHOWN_KEYS = ("blockindex", "blocksize")  # `scontrol show topology` adds them
 _START = re.compile(r"^[ \t]*(?:switchname|blockname|ringname|blocksizes)[ \t]*=", re.IGNORECASE | re.MULTILINE)
-_YAML = re.compile(r"^[ \t]*-[ \t]*topology:", re.MULTILINE)
+_YAML = re.compile(r"^[ \t]*(?:-[ \t]*topology|cluster_default):", re.MULTILINE)
 _OPEN_SYSTEM = "open"
 
 
@@ -38,13 +40,13 @@ def looks_like_slurm(text: str) -> bool:
 
 def _keys(line: str) -> dict[str, str]:
     keys = {}
-    for word in re.sub(r"\s?=\s?", "=", " ".join(line.split())).split():
+    for word in re.sub(r" ?=(?: (?!\w+=))?", "=", " ".join(line.split())).split():
         key, equals, value = word.partition("=")
         if key.lower() == "ringname":
             raise ShardscopeError("Ring topologies (RingName) are not supported.")
-        if not equals or key.lower() not in _KEYS:
+        if not equals or key.lower() not in (*_KEYS, *_SHOWN_KEYS):
             raise ShardscopeError(f"Unknown key {quoted(key)}. {nearest_choice(key, _KEYS)}")
-        keys[key.lower()] = value.strip('"')
+        keys[key.lower()] = value.strip('"').replace("(null)", "")
     if "level" in keys and "switches" in keys:  # `scontrol show topology` also lists all the nodes beneath a switch
         keys.pop("nodes", None)
     return keys
@@ -225,9 +227,55 @@ def _blocks(entries: list[_Entry], sizes: list[int]) -> ImportResult:
     )
 
 
+def _yaml_entries(items: Any, key: str, text: str) -> list[_Entry]:
+    if not isinstance(items, list) or not all(
+        isinstance(item, dict) and isinstance(item.get(key), str) for item in items
+    ):
+        raise ShardscopeError(f"The topology needs a list in which each item has a {key} with its name.")
+    lines = {
+        found[1]: number
+        for number, line in enumerate(text.split("\n"), 1)
+        if (found := re.search(rf"{key}: *(\S+)", line))
+    }
+    entries, room = [], MAX_NAMES
+    for item in items:
+        listed = (item.get(name, "") for name in ("nodes", "children"))
+        nodes, switches = (
+            expand_host_list(each if isinstance(each, str) else ",".join(map(str, each)), room) for each in listed
+        )
+        room -= len(nodes) + len(switches) + 1
+        entries.append(_Entry(lines.get(item[key], 1), item[key], nodes, switches))
+    return entries
+
+
+def _read_yaml(text: str) -> ImportResult:
+    listed = [item for document in parse_yaml(text) if isinstance(document, list) for item in document]
+    if not (topologies := [item for item in listed if isinstance(item, dict)]):
+        raise ShardscopeError("Slurm's topology.yaml must be a list of topologies.")
+    chosen = next((each for each in topologies if str(each.get("cluster_default")).lower() == "true"), topologies[0])
+    name, tree, block = quoted(chosen.get("topology", "")), chosen.get("tree"), chosen.get("block")
+    if isinstance(tree, dict):
+        reading = _tree(_yaml_entries(tree.get("switches"), "switch", text))
+    elif isinstance(block, dict):
+        sizes = [int(size) for size in re.findall(r"\b[0-9]{1,6}\b", str(block.get("block_sizes", "")))]
+        reading = _blocks(_yaml_entries(block.get("blocks"), "block", text), sizes)
+    else:
+        raise ShardscopeError(
+            f"The topology {name} is neither a tree nor blocks; flat, ring and torus3d are not supported."
+        )
+    reading.assumptions += [f"Of its {len(topologies)} topologies, the default one is read: {name}."] * (
+        len(topologies) > 1
+    )
+    return reading
+
+
 def read_slurm(text: str) -> ImportResult:
     if not _START.search(text):
-        raise ShardscopeError("This is Slurm's topology.yaml, which is not read. Give the older topology.conf.")
+        return _read_yaml(text)
+    if included := re.search(r"^[ \t]*include[ \t]+(\S+)", text, re.IGNORECASE | re.MULTILINE):
+        raise ShardscopeError(
+            f"The file includes {quoted(included[1])}, which is not read. `scontrol show topology` has it all."
+        )
     entries, sizes = _entries(text)
     switches, blocks = entries.values()
     if switches and blocks:
@@ -238,4 +286,4 @@ def read_slurm(text: str) -> ImportResult:
     return _tree(switches) if switches else _blocks(blocks, sizes)
 
 
-IMPORTER = Importer("Slurm's topology.conf", looks_like_slurm, lambda text, _name: read_slurm(text))
+IMPORTER = Importer("Slurm's topology", looks_like_slurm, lambda text, _name: read_slurm(text))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from ..hardware.constants import Module
-from ..workload.job import Feature, Job
-from .importers.megatron_flags import Flags
+from ....hardware.constants import Module
+from ....workload.job import Feature, Job
+from ..settings import Settings
 
 # The flag and its value; True is a bare flag.
 _FEATURE_FLAGS: dict[Feature, tuple[str, str | bool]] = {
@@ -19,24 +19,30 @@ _FEATURE_FLAGS: dict[Feature, tuple[str, str | bool]] = {
 }
 
 
-def unknown_modules(flags: Flags) -> list[str]:
-    return [name for name in flags.listed("recompute-modules") if name not in get_args(Module)]
+def unknown_modules(flags: Settings) -> list[str]:
+    return [name for name in flags.listed("recompute-modules") if name.isidentifier() and name not in get_args(Module)]
 
 
-def option_keys(flags: Flags) -> dict[str, Any]:
+def option_keys(flags: Settings) -> dict[str, Any]:
     """Keys of [job]. None leaves the default."""
     features = [
         feature
         for feature, (name, value) in _FEATURE_FLAGS.items()
-        if (name in flags if value is True else flags.text(name) == value)
+        if (name in flags if value is True else flags.choice(name, {value: True}))
     ]
-    is_flex = flags.text("moe-token-dispatcher-type") == "flex"
+    is_flex = flags.choice("moe-token-dispatcher-type", {"flex": True, "alltoall": False})
+    is_offloaded = "optimizer-cpu-offload" in flags
+    # These say what the model takes for granted, or follow from a flag that it reads.
+    flags.choice("transformer-impl", {"transformer_engine": True})
+    flags.choice("fp8-recipe", {"delayed": True, "tensorwise": True})
+    flags.pass_over(["cuda-graph-impl"] * ("full_graph" in features))
+    flags.pass_over(["moe-enable-deepep", *["use-precision-aware-optimizer"] * is_offloaded])
     backend = "hybridep" if flags.text("moe-flex-dispatcher-backend") == "hybridep" else "deepep"
     return {
         "features": features + ["mtp"] * bool(flags.maybe("mtp-num-layers")) or None,
         "dispatcher": backend if is_flex else None,
-        "optimizer": "muon" if flags.text("optimizer") in ("muon", "dist_muon") else None,
-        "offload": ["optimizer"] if "optimizer-cpu-offload" in flags else None,
+        "optimizer": flags.choice("optimizer", {"muon": "muon", "dist_muon": "muon", "adam": None}),
+        "offload": ["optimizer"] if is_offloaded or "cpu-optimizer" in flags else None,
         "recompute_modules": [name for name in flags.listed("recompute-modules") if name in get_args(Module)] or None,
     }
 

@@ -1,0 +1,48 @@
+"""The rings and connections of an NCCL log, over whichever drawing is on show."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ...model.core.arrays import Floats
+from ...model.scenario.tables import Observed
+from .highlights import arrows
+from .ink import CENTRE, Ink
+from .legend import Entry
+
+# The colour, the legend's words, and the tag on a hop that should not be so. The worst is drawn last.
+_TRANSPORTS = {
+    "ring": ("muted", "Ring of the log", ""),
+    "p2p": ("accent", "Peer to peer", ""),
+    "gpudirect": ("good", "GPUDirect RDMA", ""),
+    "shm": ("warning", "Through host memory", ""),
+    "staged": ("warning", "No GPUDirect", "no GPUDirect"),
+    "socket": ("danger", "TCP socket", "socket"),
+}
+_MAX_TAGS = 4
+_BOW_PX = 14
+
+
+def _hops(observed: Observed, devices: int) -> dict[str, list[tuple[int, int]]]:
+    """By transport. A hop of a ring has none where the log lacks its connection."""
+    known = {hop: "ring" for ring in observed.rings for hop in pairwise(ring)}
+    known |= {(source, target): transport for source, target, transport in observed.connections}
+    hops = {name: [hop for hop, own in known.items() if own == name and max(hop) < devices] for name in _TRANSPORTS}
+    return {name: listed for name, listed in hops.items() if listed}
+
+
+def observed_entries(observed: Observed, devices: int) -> list[Entry]:
+    return [Entry("line", _TRANSPORTS[name][1], _TRANSPORTS[name][0], width_px=2) for name in _hops(observed, devices)][
+        ::-1
+    ]
+
+
+def paint_observed(ink: Ink, observed: Observed, rects_px: Floats) -> None:
+    centres = rects_px[:, :2] + rects_px[:, 2:] / 2
+    for name, hops in _hops(observed, len(centres)).items():
+        colour, _, tag = _TRANSPORTS[name]
+        sources, targets = np.array(hops).T
+        middles = arrows(ink, centres[sources], centres[targets], colour, _BOW_PX)
+        for x, y in middles[: _MAX_TAGS * bool(tag)].tolist():
+            ink.boxes([[x - 3.4 * len(tag) - 6, y - 22, 6.8 * len(tag) + 12, 16]], colour, radius_px=4)
+            ink.text(tag, x, y - 14, 11, "canvas", CENTRE, bold=True)
