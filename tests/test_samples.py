@@ -1,6 +1,8 @@
 """Real files from other projects, which are kept beside the checkout and not in it."""
 
 import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -12,15 +14,18 @@ from shardscope.model.present.diagram.diagram import diagram_of
 SHARED = Path(__file__).parents[2] / "shared"
 
 
-def expectations(folder, starts=""):
+def expectations(folder):
     listing = SHARED / folder / "expected.json"
     listed = json.loads(listing.read_text()) if listing.exists() else {}
-    return {f"{folder}/{name}": fields for name, fields in listed.items() if name.startswith(starts)}
+    return {f"{folder}/{name}": fields for name, fields in listed.items()}
 
 
-EXPECTED = expectations("samples") | expectations("more-samples", "c")
+EXPECTED = expectations("samples") | expectations("more-samples")
 ACCEPTED = [name for name, fields in EXPECTED.items() if "refuse" not in fields]
-FOR_THE_READER = {"note", "verified", "warn", "cause"}
+FOR_THE_READER = {"note", "verified", "warn", "cause", "or_refuse"}
+
+_OUTCOMES = SHARED / "more-samples" / "outcomes.json"
+OUTCOMES = json.loads(_OUTCOMES.read_text()) if _OUTCOMES.exists() else []
 
 pytestmark = pytest.mark.skipif(not EXPECTED, reason="the samples are not beside this checkout")
 
@@ -46,10 +51,9 @@ def test_inspect_gives_the_expected_figures(name, capsys):
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_an_accepted_sample_becomes_a_scenario_that_draws(name):
     reading = read_file(SHARED / name)
-    scenario = reading.apply(
-        blank_scenario(), {question.key: question.guess for question in reading.questions}
-    ).scenario
-    report = evaluate(scenario if scenario.model else scenario.changed({"model": {"preset": "gpt2"}}))
+    start = blank_scenario().changed({"model": {"preset": "llama3.1-8b"}})
+    scenario = reading.apply(start, {question.key: question.guess for question in reading.asked(start)}).scenario
+    report = evaluate(scenario)
     assert report.runnable
     assert len(diagram_of(report.cluster).device_rects) == report.cluster.devices
 
@@ -71,3 +75,13 @@ def test_how_a_file_was_saved_makes_no_difference(name):
         text.replace("\t", "  ").encode(),
     )
     assert all(facts(data) == facts(text.encode()) for data in saved)
+
+
+def test_nearly_all_reported_outcomes_are_met(capsys, monkeypatch):
+    monkeypatch.chdir(SHARED / "more-samples")
+    missed = []
+    for case in (case for case in OUTCOMES if "weak evidence" not in case.get("note", "")):
+        assert main(case["args"]) == 0
+        found = reduce(getitem, case["key"].split("."), json.loads(capsys.readouterr().out))
+        missed += [case["id"]] * (abs(found - case["expected"]) > case["tolerance"] * abs(case["expected"]))
+    assert missed == ["gpt18b_v100_step"]

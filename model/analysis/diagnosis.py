@@ -132,7 +132,7 @@ def _conclusion(causes: list[Cause], measured_s: float, tolerance: float) -> str
             if _miss(first.step_time_s, measured_s) <= math.log1p(tolerance)
             else f" Alone it would give {seconds_text(first.step_time_s)}."
         )
-        return f"The evidence confirms {_NAMES[first.kind]}.{rest}"
+        return f"The evidence confirms one cause: {_NAMES[first.kind]}.{rest}"
     alike = [_NAMES[cause.kind] for cause in causes if cause.standing == first.standing]
     if len(alike) == 1:
         return f"{'The evidence points to' if first.evidence else 'The one cause left is'} {alike[0]}."

@@ -132,7 +132,7 @@ class Suspects:
 
     def _straggler(self) -> Iterator[Suspect]:
         share, scenario, step_s = self._slowed(part := self._report.cluster.gpu_element(self._gpu))
-        text = f"One GPU, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its speed, and all wait."
+        text = f"One GPU, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its speed."
         check = "srun --ntasks-per-node 1 -l nvidia-smi --format=csv --query-gpu=index,clocks.sm,temperature.gpu"
         yield Suspect("straggler", text, check, scenario, step_s, True, part)
 
@@ -170,11 +170,11 @@ class Suspects:
             lambda share: self._with_fabric(oversubscription=min(round(own / share, 2), 64)), own / 64
         )
         text = f"The leaves' uplinks are oversubscribed {own / share:.3g} to 1, by design or by other jobs."
-        check = "all_reduce_perf -b 1G -e 8G -f 2  # on hosts under one leaf, then on hosts under several"
+        check = "all_reduce_perf -b 1G -e 8G -f 2  # under one leaf, then under several"
         yield Suspect("oversubscribed", text, check, scenario, step_s, True)
 
     def _near_full(self) -> Iterator[Suspect]:
-        """The allocator then frees and retries, which stalls the GPU. No formula gives that cost, so any is possible."""
+        """The allocator then frees and retries, which stalls the GPU. No formula gives that cost."""
         reserved_mib, memory = self._scenario.observed.reserved_mib, self._report.memory_use
         share = reserved_mib / self._scenario.system.box.gpu_spec.memory_mib if reserved_mib else memory.fullest_share
         if share > TIGHT_SHARE and not self._scenario.job.is_serving:

@@ -160,9 +160,9 @@ def test_the_output_of_scontrol_reads_like_the_file():
     assert (facts["nodes"], facts["levels"]) == (8, 2)
 
 
-def test_a_script_that_only_mentions_flags_is_refused():
-    with pytest.raises(ShardscopeError, match="--num-layers is missing"):
-        recognise(b'echo "--num-layers 2"')
+def test_a_script_that_only_mentions_flags_gives_no_job():
+    with pytest.raises(ShardscopeError, match="the file does not say"):
+        recognise(b'echo "--num-layers 2"').apply(blank_scenario(), {})
 
 
 @pytest.mark.parametrize(

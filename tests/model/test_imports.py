@@ -40,9 +40,9 @@ def text_of(name):
 
 
 def imported(text, onto=None, **answers):
-    reading = recognise(text.encode())
-    guesses = {question.key: question.guess for question in reading.questions}
-    return reading.apply(onto or blank_scenario(), guesses | answers).scenario
+    reading, onto = recognise(text.encode()), onto or blank_scenario()
+    guesses = {question.key: question.guess for question in reading.asked(onto)}
+    return reading.apply(onto, guesses | answers).scenario
 
 
 def nvlinks_between_gpus(scenario):

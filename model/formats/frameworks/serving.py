@@ -40,7 +40,7 @@ def _partition(variable: str, shards: Shards) -> str:
 
 
 def _requests(job: Job, shards: Shards) -> Any:
-    return job.max_requests if job.has_load else shards.layout.batch
+    return job.max_requests or (None if job.has_load else shards.layout.batch)
 
 
 def _limits(job: Job, shards: Shards, formats: Formats) -> list[str]:
@@ -155,10 +155,7 @@ def _deployment(report: Report, shards: Shards, command: Callable[[Report, Shard
     remarks = ["Replace MODEL with the model's hub id or folder."] * (_hub_id(shards) == "MODEL")
     if "whole" in pools:
         return pools["whole"]._replace(remarks=remarks + pools["whole"].remarks)
-    bodies = (
-        " ".join([f"# The {role} pool.", *pools[role].remarks]) + f"\n{pools[role].body}"
-        for role in ("prefill", "decode")
-    )
+    bodies = (" ".join([f"# The {role} pool.", *pools[role].remarks]) + f"\n{pools[role].body}" for role in pools)
     limits = dict.fromkeys(limit for pool in pools.values() for limit in pool.limits)
     return Export(
         "\n\n".join(bodies), list(limits), [*remarks, "A proxy must send each request to both pools, prefill first."]

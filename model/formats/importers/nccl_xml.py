@@ -264,7 +264,7 @@ def read_nccl_xml(text: str) -> ImportResult:
     warnings = _read_nvlinks(found, gpus)
     if _lacks_gpudirect(root, in_use):
         warnings.append(
-            "GPUDirect RDMA is off (gdr=0), which slows the network. To model that, set system.fabric.gpudirect = false."
+            "GPUDirect RDMA is off (gdr=0), which slows the network. To model it, set system.fabric.gpudirect = false."
         )
     count = len({name for ports in cards for name in ports}) + cards.count({})
     facts = {"nics": count * len(hosts), "virtual_nets": len(virtual), "nic_gbps": fastest}

@@ -77,7 +77,9 @@ def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult
         at_world_size(shape, keys, global_batch, gpus) if gpus else {"valid": None, "dp": None, "microbatches": None}
     )
     has_own_rounds = "microbatch-group-size-per-virtual-pipeline-stage" in flags.values
-    objections = [text for text in sized.pop("objections", []) if not (has_own_rounds and "interleaves only" in text)]
+    objections = [
+        text for text in sized.pop("objections", None) or () if not (has_own_rounds and "interleaves only" in text)
+    ]
     warnings = [*objections, *([sized["cause"]] if world and not sized["valid"] else [])]
 
     def apply(scenario: Scenario, answers: Answers) -> Adapted:

@@ -28,7 +28,7 @@ def option_keys(flags: Settings) -> dict[str, Any]:
     features = [
         feature
         for feature, (name, value) in _FEATURE_FLAGS.items()
-        if (name in flags if value is True else flags.choice(name, {value: True}))
+        if (name in flags if value is True else flags.choice(name, {str(value): True}))
     ]
     is_flex = flags.choice("moe-token-dispatcher-type", {"flex": True, "alltoall": False})
     is_offloaded = "optimizer-cpu-offload" in flags

@@ -102,12 +102,16 @@ def _flags(words: list[Value], text: str, faulty_lines: list[int]) -> Settings:
     return flags
 
 
-def _pools(servers: list[Server]) -> list[int]:
+def _pools(servers: list[Server], text: str) -> list[int]:
     """The places of the decode server and its prefill server, or else of the first alone."""
     roles = [server.role for server in servers]
     if "decode" in roles and "prefill" in roles:
         return [roles.index("decode"), roles.index("prefill")]
-    return [1, 0] if roles == ["both", "both"] else [0]
+    if roles != ["both", "both"]:
+        return [0]
+    # Nothing in vLLM's flags then tells them apart. Prefill comes first, unless a comment says otherwise.
+    named = re.findall("prefill|decode", re.split(_START, text, maxsplit=1)[0].lower())
+    return [0, 1] if named[-1:] == ["decode"] else [1, 0]
 
 
 def _reading(engines: list[EngineName], flags: list[Settings], text: str) -> ImportResult:
@@ -115,7 +119,7 @@ def _reading(engines: list[EngineName], flags: list[Settings], text: str) -> Imp
     for each in flags:
         each.drop(filter(each.is_unknown, unknown))
     found = [read_server(engine, each) for engine, each in zip(engines, flags, strict=True)]
-    places = _pools(found)
+    places = _pools(found, text)
     servers = [found[place] for place in places]
     server, warnings = servers[0], list(server_warnings(servers, [flags[place] for place in places]))
     if split := re.search(r"_PP_LAYER_PARTITION=\W?([0-9]{1,4}(?:,[0-9]{1,4})+)", text):

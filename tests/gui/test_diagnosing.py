@@ -1,0 +1,46 @@
+"""From pasted logs to a cause on the canvas."""
+
+from pathlib import Path
+
+from shardscope.gui.commands.opening import open_paths
+from shardscope.gui.widgets.dialogs.diagnosis import DiagnosisDialog
+from shardscope.gui.widgets.dialogs.importing import ImportDialog
+from shardscope.model import evaluate
+
+INPUTS = Path(__file__).parents[1] / "model" / "inputs"
+
+
+def test_dropped_logs_add_up_and_a_cause_can_be_shown_and_hidden(open_window, scenario_of, qtbot):
+    window = open_window(scenario_of(model=None)).window
+    open_paths(window, [INPUTS / "nccl.log", INPUTS / "megatron.log"])
+    for _ in range(2):
+        dialog = next(each for each in window.findChildren(ImportDialog) if each.isVisible())
+        next(button for button in dialog.buttons.buttons() if button.text() == "Import").click()
+    page = [each for each in window.findChildren(DiagnosisDialog) if each.isVisible()][-1]
+    qtbot.waitUntil(lambda: page.diagnosis is not None, timeout=20_000)
+    planned, cause = window.document.scenario, page.diagnosis.causes[0]
+    assert (cause.kind, planned.job.dp, planned.system.fabric.kind) == ("tcp", 8, None)
+    page.show_buttons[0].click()
+    assert (evaluate(window.document.scenario).step_time_s, page.show_buttons[0].text()) == (cause.step_time_s, "Hide")
+    page.show_buttons[0].click()
+    assert window.document.scenario == planned
+
+
+def test_a_logs_sockets_are_drawn_until_the_run_is_forgotten(open_window, scenario_of):
+    plain = scenario_of(count=2, dp=16)
+    window = open_window(plain).window
+
+    def alarming_pixels():
+        image, colour = window.canvas.grab().toImage(), window.state.theme.danger
+        return sum(
+            image.pixelColor(x, y).name() == colour
+            for x in range(0, image.width(), 3)
+            for y in range(0, image.height(), 3)
+        )
+
+    before = alarming_pixels()
+    window.document.commit("Import", plain.changed({"observed": {"connections": [[7, 8, "socket"]]}}))
+    assert alarming_pixels() > before + 20
+    window.commands["diagnose"].trigger()
+    next(each for each in window.findChild(DiagnosisDialog).buttons.buttons() if "Forget" in each.text()).click()
+    assert window.document.scenario == plain
