@@ -255,3 +255,25 @@ def test_nothing_in_a_file_is_run(tmp_path):
     read(f"import torchtitan, os\nconfig.training.steps = os.mkdir('{mark}')\n")
     read(f"vllm serve gpt2 --port $(mkdir {mark})")
     assert not mark.exists()
+
+
+def test_a_log_that_is_cut_short_is_not_taken_for_whole():
+    reading = read(text_of("megatron.log").partition("\n")[2].partition("  sequence_parallel")[0])
+    assert {"tp", "pp"} <= {question.key for question in reading.questions}
+    assert "cut short" in reading.warnings[-1]
+
+
+def test_the_defaults_that_a_log_prints_change_nothing():
+    defaults = {
+        "attention_backend": "AttnBackend.auto",
+        "cuda_graph_scope": "full",
+        "data_parallel_sharding_strategy": "no_shard",
+        "exp_avg_dtype": "torch.float32",
+        "hybrid_attention_ratio": 0.0,
+        "moe_layer_freq": 1,
+        "moe_token_dispatcher_type": "allgather",
+        "tp_comm_bulk_dgrad": True,
+    }
+    log = text_of("megatron.log") + "".join(f"  {name} ..... {value}\n" for name, value in defaults.items())
+    assert (pasted(log), read(log).warnings) == (pasted("megatron.log"), [])
+    assert "exp-avg-dtype" in read(log.replace("float32", "bfloat16")).warnings[0]

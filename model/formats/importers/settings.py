@@ -55,8 +55,10 @@ def keys_of(table: Mapping[str, Any], prefix: str = "") -> dict[str, list[Value]
     for key, value in table.items():
         if isinstance(value, Mapping):
             keys |= keys_of(value, prefix if key == "<<" else f"{prefix}{key}.")
-        elif str(value).lower() not in _UNSTATED and value != []:
-            keys[f"{prefix}{key}"] = [Value(str(item)) for item in (value if isinstance(value, list) else [value])]
+        elif str(value).strip().lower() not in _UNSTATED and value != []:
+            keys[f"{prefix}{key}"] = [
+                Value(str(item).strip()) for item in (value if isinstance(value, list) else [value])
+            ]
     return keys
 
 
@@ -112,7 +114,7 @@ class Settings:
     def maybe(self, *names: str) -> int | None:
         """None also where the value cannot be worked out."""
         text = (self.text(*names) or "").replace("_", "")
-        return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
+        return int(float(text)) if re.fullmatch(r"[0-9]{1,9}(\.0{1,9})?", text) else None
 
     def number(self, name: str, default: int | None = None) -> int:
         if name not in self and default is not None:

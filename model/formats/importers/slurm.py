@@ -243,6 +243,8 @@ def _yaml_entries(items: Any, key: str, text: str) -> list[_Entry]:
         nodes, switches = (
             expand_host_list(each if isinstance(each, str) else ",".join(map(str, each)), room) for each in listed
         )
+        if key == "switch" and bool(nodes) == bool(switches):
+            raise ShardscopeError(f"The switch {quoted(item[key])} needs either nodes or children, and not both.")
         room -= len(nodes) + len(switches) + 1
         entries.append(_Entry(lines.get(item[key], 1), item[key], nodes, switches))
     return entries

@@ -7,7 +7,7 @@ from ...analysis.allocation import host_numbers, on_hosts
 from ...core.errors import ShardscopeError
 from ...core.units import plural
 from ...scenario.records import Scenario
-from .host_lists import expand_host_list
+from .host_lists import MAX_NAMES, expand_host_list
 from .reading import Answers, Importer, ImportResult, joined_notices, rows_of
 
 _NAMED = re.compile(
@@ -20,7 +20,9 @@ def _lists(text: str) -> list[str]:
     """One for each job."""
     if named := _NAMED.findall(text):
         return list(dict.fromkeys(named))
-    lines = [line.split() for line in text.split("\n") if line.strip() and not re.match(r"\S*[$#] ", line)]
+    lines = [
+        line.split() for line in text.split("\n")[: 2 * MAX_NAMES] if line.strip() and not re.match(r"\S*[$#] ", line)
+    ]
     if lines and lines[0][-1].upper().startswith("NODELIST"):
         return [words[-1] for words in lines[1:] if _HOSTS.fullmatch(words[-1])]
     names = [

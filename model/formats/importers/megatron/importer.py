@@ -69,7 +69,10 @@ def _facts(flags: Settings, model: dict[str, Any], keys: dict[str, Any], vocab: 
 
 def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult:
     vocab = flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
-    model = shape_keys(flags) | {"name": "Model from a Megatron script", "vocab": vocab or _USUAL_VOCAB}
+    model = shape_keys(flags) | {
+        "name": f"Model from a Megatron {'script' if flags.dashes else 'log'}",
+        "vocab": vocab or _USUAL_VOCAB,
+    }
     shape = read_shape(model)
     keys, global_batch = job_keys(flags, shape), flags.number("global-batch-size", 0) or None
     world = gpus if is_sure else None
@@ -108,9 +111,9 @@ def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult
     return ImportResult("megatron", "A Megatron-LM job", facts, apply, rows, assumptions, warnings, questions)
 
 
-def _job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult:
+def _job(flags: Settings, gpus: int | None, is_sure: bool, also_needed: tuple[str, ...] = ()) -> ImportResult:
     stand_ins = {"num-layers": PATTERN_FLAGS, "seq-length": ("decoder-seq-length",)}
-    needed = [name for name in _NEEDED if not flags.listed(*stand_ins.get(name, ()))]
+    needed = [name for name in (*_NEEDED, *also_needed) if not flags.listed(*stand_ins.get(name, ()))]
     if not (unknown := open_flags(flags, _NUMBERS, needed)):
         return _whole_job(flags, gpus, is_sure)
     further = [Question("world_size", "GPUs in the job", gpus, guess=8)] * (not gpus or not is_sure)
@@ -140,7 +143,9 @@ def _read_log(text: str, _name: str) -> ImportResult:
     observed, gpus = measurements(text, flags), flags.maybe("world-size")
     step_time_s, reserved_mib = observed.values()
     if "num-layers" in flags or "hidden-size" in flags:
-        job = _job(flags, gpus, True)
+        job = _job(flags, gpus, True, ("tensor-model-parallel-size", "pipeline-model-parallel-size"))
+        if not all(mark in text for mark in ("- arguments -", "end of arguments")):
+            job.warnings.append("The list of arguments is cut short. Whatever it lacks has Megatron-LM's default.")
     elif _looks_like_flags(text):  # the command line, as `set -x` prints it
         line = max(text.split("\n"), key=lambda line: line.count(" --")).lstrip("+ ")
         flags, launched, is_sure = script_flags(line if _looks_like_flags(line) else text)

@@ -9,6 +9,7 @@ from ..shell_words import Value
 
 _ARGUMENT = re.compile(r"(?<![\w.])([A-Za-z]\w{0,99}) \.{3,80} (\S.{0,19999})")
 _ITERATION = re.compile(r"iteration +(\d{1,9})/.{0,300}?elapsed time per iteration \((m?s)\): *(\d{1,9}(?:\.\d+)?)")
+_ENUM = re.compile(r"^[A-Z]\w+\.(?=\w+$)")  # as in AttnBackend.flash
 _RESERVED = re.compile(r"max reserved: (\d{1,9}(?:\.\d+)?)")
 _WORLD = re.compile(r"using world size: *(\d{1,9})(.{0,500})")
 _DEGREE = re.compile(r"(tensor-model|pipeline-model|context)-parallel[- ]size: *(\d{1,9})")
@@ -37,7 +38,7 @@ def looks_like_log(text: str) -> bool:
 
 
 def _arguments(text: str) -> dict[str, str]:
-    arguments = {name.replace("_", "-"): value.strip() for name, value in _ARGUMENT.findall(text)}
+    arguments = {name.replace("_", "-"): _ENUM.sub("", value.strip()) for name, value in _ARGUMENT.findall(text)}
     if world := _WORLD.search(text):
         degrees = {f"{kind}-parallel-size": size for kind, size in _DEGREE.findall(world[2])}
         arguments = degrees | {"world-size": world[1]} | arguments
