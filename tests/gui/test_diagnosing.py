@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from shardscope.gui.commands.opening import open_paths
+import pytest
+from shardscope.gui.commands.opening import open_paths, take_in
 from shardscope.gui.widgets.dialogs.diagnosis import DiagnosisDialog
 from shardscope.gui.widgets.dialogs.importing import ImportDialog
 from shardscope.model import evaluate
+from shardscope.model.formats.opening import recognise
 
 INPUTS = Path(__file__).parents[1] / "model" / "inputs"
 
@@ -44,3 +46,12 @@ def test_a_logs_sockets_are_drawn_until_the_run_is_forgotten(open_window, scenar
     window.commands["diagnose"].trigger()
     next(each for each in window.findChild(DiagnosisDialog).buttons.buttons() if "Forget" in each.text()).click()
     assert window.document.scenario == plain
+
+
+@pytest.mark.parametrize("text", ["vllm serve gpt2 -tp $1", "vllm serve my-own-model"])
+def test_an_import_waits_for_what_it_has_to_ask(text, open_window, scenario_of):
+    window = open_window(before := scenario_of(model=None)).window
+    take_in(window, lambda: recognise(text.encode()))
+    dialog = window.findChild(ImportDialog)
+    next(button for button in dialog.buttons.buttons() if button.text() == "Import").click()
+    assert (dialog.isVisible(), window.document.scenario) == (True, before)

@@ -6,12 +6,18 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from ....model import Scenario
-from ....model.formats.importers.reading import Answers, ImportResult
+from ....model.formats.importers.reading import Answers, ImportResult, Question
 from ....model.present.inspection.sections import Row, Section
 from ...render.theme import Theme
 from ..panels.fields import Field, Form
 from ..panels.sections_view import SectionsView
 from .base import Dialog
+
+
+def _field(question: Question, is_open: bool) -> Field:
+    """One that has to be answered starts at a value that the import refuses."""
+    choices = ((None, "Choose one"), *question.choices) if is_open and question.choices else question.choices
+    return Field(question.key, question.text, choices, least=0 if is_open else 1)
 
 
 class ImportDialog(Dialog):
@@ -30,8 +36,9 @@ class ImportDialog(Dialog):
             28,
         )
         questions = reading.asked(scenario)
-        fields = [Field(q.key, q.text, q.choices) for q in questions]
+        starts = {q.key: q.guess if q.default is None else q.default for q in questions}
+        fields = [_field(question, is_open=starts[question.key] is None) for question in questions]
         self.form = Form(fields)
-        self.form.show_values({q.key: q.guess if q.default is None else q.default for q in questions})
+        self.form.show_values({q.key: starts[q.key] if q.choices else starts[q.key] or 0 for q in questions})
         self.add_button("Import", lambda: apply(self.form.values()))
         self.lay_out(view, self.form, size=(640, 380 + 30 * len(fields)), close_text="Cancel")
