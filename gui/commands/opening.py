@@ -25,7 +25,7 @@ from ..widgets.workspace import Workspace
 from .saving import may_discard, suggested_stem
 from .teaching import start_lesson
 
-_DIAGNOSED_FORMATS = ("megatron-log", "nccl-log", "p2p-matrix")
+_DIAGNOSED_FORMATS = ("megatron-log", "nccl-log", "p2p-matrix", "nvlink-status")
 _OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
 
 

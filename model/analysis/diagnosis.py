@@ -105,7 +105,7 @@ def _by_collective(suspect: Suspect, scenario: Scenario) -> tuple[Standing, str]
 
 def _weighed(suspect: Suspect, scenario: Scenario, slow_gpu: int | None) -> Cause:
     by_matrix = (
-        ("supported", f"The matrix points to GPU {slow_gpu}.")
+        ("supported", f"The evidence points to GPU {slow_gpu}.")
         if suspect.kind == "straggler" and slow_gpu is not None
         else None
     )

@@ -17,12 +17,11 @@ from .calibration import MIN_TELLING_BYTES, measured_devices
 SLOW_SHARE = 0.7
 _FAST_SHARE = 2.0  # a copy beats NCCL's rate, but by far less than this
 _SLOW_MEMORY_SHARE = 0.85  # of the other GPUs' memory bandwidth
-_MAX_NAMED_PAIRS = 3
+_MAX_NAMED = 3
 
 
 class Verdict(NamedTuple):
     text: str
-    is_healthy: bool
     gpu: int | None = None  # where one is to blame
 
 
@@ -35,14 +34,12 @@ def log_verdicts(scenario: Scenario) -> Iterator[Verdict]:
         "rdma": "The NCCL log shows RDMA between hosts, but no connection that would tell of GPUDirect.",
     }
     if observed.network:
-        yield Verdict(texts[observed.network], observed.network in ("gpudirect", "rdma"))
+        yield Verdict(texts[observed.network])
     if observed.network and observed.nics and observed.nics < unit.rails:
-        yield Verdict(
-            f"NCCL found {plural(observed.nics, 'NIC')} on a host, where this system has {unit.rails}.", False
-        )
+        yield Verdict(f"NCCL found {plural(observed.nics, 'NIC')} on a host, where this system has {unit.rails}.")
     if unit.boards and (copied := [each for each in observed.connections if each[2] == "shm"]):
         source, target, _ = copied[0]
-        yield Verdict(f"GPU {source} reaches GPU {target} through host memory, although this system has NVLink.", False)
+        yield Verdict(f"GPU {source} reaches GPU {target} through host memory, although this system has NVLink.")
 
 
 def modelled_collective(scenario: Scenario) -> tuple[Collective, int, float] | None:
@@ -70,34 +67,34 @@ def collective_verdicts(scenario: Scenario) -> Iterator[Verdict]:
     if scenario.measured is None:
         return
     if not (modelled := modelled_collective(scenario)):
-        yield Verdict(f"This system cannot hold the nccl-tests run of {scenario.measured.gpus} GPUs.", False)
+        yield Verdict(f"This system cannot hold the nccl-tests run of {scenario.measured.gpus} GPUs.")
         return
     collective, size_bytes, share = modelled
     if size_bytes < MIN_TELLING_BYTES:
-        yield Verdict(f"nccl-tests stopped at {bytes_text(size_bytes)}, too small to tell a link's rate.", True)
+        yield Verdict(f"nccl-tests stopped at {bytes_text(size_bytes)}, too small to tell a link's rate.")
         return
     expected_GBps = collective.run(size_bytes).to_dict()["busbw_GBps"]
     rates = f"nccl-tests reached {expected_GBps * share:.3g} GB/s, {share:.0%} of the wiring's {expected_GBps:.3g}"
     state = "slow" if share < SLOW_SHARE else "faster than this system's" if share > 1 / SLOW_SHARE else "healthy"
-    yield Verdict(f"{_tier_of(scenario, collective)} is {state}: {rates}.", state == "healthy")
+    yield Verdict(f"{_tier_of(scenario, collective)} is {state}: {rates}.")
 
 
 def _tier_verdict(pairs: Ints, rates: Floats, expected_GBps: float, tier: str) -> Verdict:
     shares, wired = rates / expected_GBps, f"the {expected_GBps:.3g} GB/s that the wiring gives"
     usual, is_slow = float(np.median(shares)), shares < SLOW_SHARE
     if usual > _FAST_SHARE:
-        return Verdict(f"Pairs on {tier} copy at {usual:.1f} times {wired}, so they are wired otherwise.", False)
+        return Verdict(f"Pairs on {tier} copy at {usual:.1f} times {wired}, so they are wired otherwise.")
     if not is_slow.any():
-        return Verdict(f"{tier} is healthy: its slowest pair copies at {shares.min():.0%} of {wired}.", True)
+        return Verdict(f"{tier} is healthy: its slowest pair copies at {shares.min():.0%} of {wired}.")
     if is_slow.all() and len(pairs) > 2:
-        return Verdict(f"{tier} is slow between all its pairs, at {usual:.0%} of {wired}.", False)
+        return Verdict(f"{tier} is slow between all its pairs, at {usual:.0%} of {wired}.")
     slow, share = pairs[is_slow], float(np.median(shares[is_slow]))
     if len(common := set.intersection(*map(set, slow.tolist()))) == 1:
-        return Verdict(f"GPU {min(common)} is slow on {tier}, at {share:.0%} of {wired}.", False, min(common))
+        return Verdict(f"GPU {min(common)} is slow on {tier}, at {share:.0%} of {wired}.", min(common))
     both_ways = list(dict.fromkeys(tuple(sorted(pair)) for pair in slow[np.argsort(shares[is_slow])].tolist()))
-    named = ", ".join(f"{a} and {b}" for a, b in both_ways[:_MAX_NAMED_PAIRS])
-    more = f" and {len(both_ways) - _MAX_NAMED_PAIRS} more pairs" * (len(both_ways) > _MAX_NAMED_PAIRS)
-    return Verdict(f"{tier} is slow between GPUs {named}{more}, at {share:.0%} of {wired}.", False, both_ways[0][0])
+    named = ", ".join(f"{a} and {b}" for a, b in both_ways[:_MAX_NAMED])
+    more = f" and {len(both_ways) - _MAX_NAMED} more pairs" * (len(both_ways) > _MAX_NAMED)
+    return Verdict(f"{tier} is slow between GPUs {named}{more}, at {share:.0%} of {wired}.", both_ways[0][0])
 
 
 def matrix_verdicts(scenario: Scenario) -> Iterator[Verdict]:
@@ -106,12 +103,12 @@ def matrix_verdicts(scenario: Scenario) -> Iterator[Verdict]:
     if not rates.size:
         return
     if len(rates) > cluster.wiring.gpus:
-        yield Verdict(f"The matrix has {len(rates)} GPUs, but this system only {cluster.wiring.gpus}.", False)
+        yield Verdict(f"The matrix has {len(rates)} GPUs, but this system only {cluster.wiring.gpus}.")
         return
     memory, pairs = np.diag(rates), np.argwhere((rates > 0) & ~np.eye(len(rates), dtype=bool))
     if memory.all() and (share := memory.min() / np.median(memory)) < _SLOW_MEMORY_SHARE:
         gpu = int(memory.argmin())
-        yield Verdict(f"GPU {gpu} reads its own memory at {share:.0%} of the others' rate.", False, gpu)
+        yield Verdict(f"GPU {gpu} reads its own memory at {share:.0%} of the others' rate.", gpu)
     if not len(pairs):
         return
     expected = np.round(pair_bytes_per_s(cluster, pairs[:, 0], pairs[:, 1]) / GB, 1)
@@ -121,5 +118,23 @@ def matrix_verdicts(scenario: Scenario) -> Iterator[Verdict]:
         yield _tier_verdict(own, rates[own[:, 0], own[:, 1]], float(rate), tier)
 
 
+def nvlink_verdicts(scenario: Scenario) -> Iterator[Verdict]:
+    active, unit = scenario.observed.nvlinks, scenario.cluster.wiring.kinds[0]
+    wired = [
+        sum(unit.links[link].lanes for link in unit.links_of_part[gpu] if unit.links[link].kind == "nvlink")
+        for gpu in range(min(unit.gpus, len(active)))
+    ]
+    short = [gpu for gpu, links in enumerate(wired) if active[gpu] < links]
+    for gpu in short[:_MAX_NAMED]:
+        yield Verdict(f"GPU {gpu} has {active[gpu]} of its {wired[gpu]} NVLinks up.", gpu)
+    if active and not short:
+        yield Verdict("Every NVLink of the wiring is up.")
+
+
 def verdicts(scenario: Scenario) -> list[Verdict]:
-    return [*log_verdicts(scenario), *collective_verdicts(scenario), *matrix_verdicts(scenario)]
+    return [
+        *log_verdicts(scenario),
+        *collective_verdicts(scenario),
+        *matrix_verdicts(scenario),
+        *nvlink_verdicts(scenario),
+    ]

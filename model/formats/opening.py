@@ -14,7 +14,7 @@ from ..present.inspection.model_facts import model_counts
 from ..present.lessons.lesson import Lesson
 from ..scenario.records import Scenario, cluster_of
 from .embedded import PNG_SIGNATURE, scenario_in_png, scenario_in_svg
-from .importers import bandwidth_matrix, nccl_log, nccl_tests, nccl_xml, nvidia_smi, slurm, slurm_job
+from .importers import bandwidth_matrix, nccl_log, nccl_tests, nccl_xml, nvidia_smi, nvlink_status, slurm, slurm_job
 from .importers.huggingface import importer as huggingface
 from .importers.megatron import importer as megatron
 from .importers.own_remark import split_remark, with_remark
@@ -33,6 +33,7 @@ IMPORTERS = (
     slurm.IMPORTER,
     nccl_tests.IMPORTER,
     bandwidth_matrix.IMPORTER,
+    nvlink_status.IMPORTER,
     megatron.LOG_IMPORTER,
     serving_log.IMPORTER,
     nccl_log.IMPORTER,
@@ -46,7 +47,7 @@ IMPORTERS = (
 # Several files add up in this order: what they say of the system, then of the model and the job, then of the real run.
 SYSTEM_FORMATS = ("nvidia-smi-topo", "nccl-xml", "slurm-topology")
 JOB_FORMATS = ("megatron", "megatron-log", "serving-command", "training-config", "serving-log")
-EVIDENCE_FORMATS = ("slurm-hosts", "nccl-log", "nccl-tests", "p2p-matrix")
+EVIDENCE_FORMATS = ("slurm-hosts", "nccl-log", "nccl-tests", "p2p-matrix", "nvlink-status")
 _ORDER = ("scenario", "image", "lesson", *SYSTEM_FORMATS, "hf-config", *JOB_FORMATS, *EVIDENCE_FORMATS)
 _LOGS = ("megatron-log", "serving-log", "nccl-tests")  # NCCL's own lines may stand among theirs
 _READABLE = (

@@ -71,6 +71,7 @@ class Observed(Record, frozen=True):
     nics: Count | None = None  # that NCCL found on a host
     rings: tuple[tuple[Index, ...], ...] = ()  # of GPUs. One that is whole ends where it began
     connections: tuple[tuple[Index, Index, Transport], ...] = ()  # from GPU to GPU
+    nvlinks: tuple[Index, ...] = ()  # that are up, on each of the first GPUs
     copy_GBps: tuple[tuple[Amount, ...], ...] = ()  # from each of the first GPUs to each; 0 where none was measured
 
 

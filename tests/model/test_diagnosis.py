@@ -115,3 +115,13 @@ def test_the_command_reads_the_step_from_a_log(capsys):
 def test_a_diagnosis_that_cannot_be_made_says_why(step, evidence, cause, job):
     with pytest.raises(ShardscopeError, match=cause):
         diagnose(job, step, evidence=evidence)
+
+
+def test_a_link_that_is_down_names_its_gpu(job, tmp_path):
+    links = [["26.562 GB/s"] * 18, ["<inactive>"] * 2 + ["26.562 GB/s"] * 16]
+    lines = (
+        (f"GPU {gpu}: NVIDIA H100 (UUID: x)", *(f"\t Link {i}: {rate}" for i, rate in enumerate(own)))
+        for gpu, own in enumerate(links)
+    )
+    (file := tmp_path / "status").write_text("\n".join(map("\n".join, lines)))
+    assert diagnose(job, evidence=[file]).verdicts == ["GPU 1 has 16 of its 18 NVLinks up."]
