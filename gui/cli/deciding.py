@@ -27,7 +27,10 @@ _BUDGET_FLAGS = {"price": "price_per_gpu_hour", "storage_GBps": "storage_GBps", 
 def add_commands(command: Any) -> None:
     def add(name: str, run: Any, summary: str, files: str = "?") -> argparse.ArgumentParser:
         parser = command(name, run, summary)
-        add_files(parser) if files == "?" else parser.add_argument("file", nargs=files, help="a scenario")
+        if files == "?":
+            add_files(parser)
+        else:
+            parser.add_argument("file", nargs=files, help="a scenario")
         add_scenario_flags(parser)
         return parser
 

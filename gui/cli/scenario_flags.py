@@ -19,7 +19,7 @@ from ...model.core.toml import typed_value
 from ...model.formats.importers.found_job import OPEN_MODEL
 from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import ImportResult
-from ...model.formats.opening import SYSTEM_FORMATS, blank_scenario, place_in_order, read_file, recognise
+from ...model.formats.opening import BOX_FORMATS, SYSTEM_FORMATS, blank_scenario, place_in_order, read_file, recognise
 from ...model.formats.outputs import check_output
 from ...model.hardware.machine import machine_id
 from ...model.hardware.workstation import MAX_CARDS, WORKSTATION
@@ -292,7 +292,7 @@ def _added_up(
     tables, parts = wholes[0].to_dict() if wholes else tables, readings[len(wholes) :]
     if arguments.system:
         tables["system"] = _system_table(arguments.system, tables["system"].get("count", 1), imports)
-    elif readings and not wholes and readings[0].format not in SYSTEM_FORMATS[:2]:
+    elif readings and not wholes and readings[0].format not in BOX_FORMATS:
         print_note("the file names no kind of box, so it is DGX H100; --system chooses another.")
     model, formats = _given_model(name, imports) if (name := getattr(arguments, "model", None)) else (None, {})
     for reading in parts:

@@ -1,10 +1,11 @@
 """The rings and connections of an NCCL log, over whichever drawing is on show."""
 
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
-from ...model.core.arrays import Floats
+from ...model.core.arrays import Floats, Ints
 from ...model.scenario.tables import Observed
 from .highlights import arrows
 from .ink import CENTRE, Ink
@@ -23,12 +24,13 @@ _MAX_TAGS = 4
 _BOW_PX = 14
 
 
-def _hops(observed: Observed, devices: int) -> dict[str, list[tuple[int, int]]]:
+@lru_cache(maxsize=1)  # every frame asks, and a large log has tens of thousands
+def _hops(observed: Observed, devices: int) -> dict[str, Ints]:
     """By transport. A hop of a ring has none where the log lacks its connection."""
     known = {hop: "ring" for ring in observed.rings for hop in pairwise(ring)}
     known |= {(source, target): transport for source, target, transport in observed.connections}
     hops = {name: [hop for hop, own in known.items() if own == name and max(hop) < devices] for name in _TRANSPORTS}
-    return {name: listed for name, listed in hops.items() if listed}
+    return {name: np.array(listed) for name, listed in hops.items() if listed}
 
 
 def observed_entries(observed: Observed, devices: int) -> list[Entry]:
@@ -41,7 +43,7 @@ def paint_observed(ink: Ink, observed: Observed, rects_px: Floats) -> None:
     centres = rects_px[:, :2] + rects_px[:, 2:] / 2
     for name, hops in _hops(observed, len(centres)).items():
         colour, _, tag = _TRANSPORTS[name]
-        sources, targets = np.array(hops).T
+        sources, targets = hops.T
         middles = arrows(ink, centres[sources], centres[targets], colour, _BOW_PX)
         for x, y in middles[: _MAX_TAGS * bool(tag)].tolist():
             ink.boxes([[x - 3.4 * len(tag) - 6, y - 22, 6.8 * len(tag) + 12, 16]], colour, radius_px=4)

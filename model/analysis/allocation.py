@@ -19,7 +19,7 @@ def host_numbers(wiring: ClusterWiring) -> dict[str, int]:
 
 def host_of_each_gpu(wiring: ClusterWiring) -> Ints:
     unit = wiring.unit_of_gpu
-    gpus_on_a_host = wiring.per_unit([kind.gpus // kind.hosts for kind in wiring.kinds])[unit]
+    gpus_on_a_host = wiring.per_unit([kind.machine.gpus_on_a_host for kind in wiring.kinds])[unit]
     return wiring.first_host[unit] + (np.arange(wiring.gpus) - wiring.first_gpu[unit]) // gpus_on_a_host
 
 

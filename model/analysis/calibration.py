@@ -19,7 +19,7 @@ def measured_devices(scenario: Scenario) -> list[int]:
     assert scenario.measured
     cluster, most = cluster_of(scenario), scenario.measured.gpus_per_host
     wiring, gpus = cluster.wiring, np.arange(cluster.wiring.gpus)
-    on_a_host = wiring.per_unit([unit.gpus // unit.hosts for unit in wiring.kinds])[wiring.unit_of_gpu]
+    on_a_host = wiring.per_unit([unit.machine.gpus_on_a_host for unit in wiring.kinds])[wiring.unit_of_gpu]
     if most:
         gpus = gpus[(gpus - wiring.first_gpu[wiring.unit_of_gpu]) % on_a_host < most * (on_a_host >= most)]
     return gpus[: scenario.measured.gpus].tolist()

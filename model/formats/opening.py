@@ -45,10 +45,11 @@ IMPORTERS = (
     slurm_job.IMPORTER,
 )
 # Several files add up in this order: what they say of the system, then of the model and the job, then of the real run.
-SYSTEM_FORMATS = ("nvidia-smi-topo", "nccl-xml", "slurm-topology")
-JOB_FORMATS = ("megatron", "megatron-log", "serving-command", "training-config", "serving-log")
+BOX_FORMATS = ("nvidia-smi-topo", "nccl-xml")
+SYSTEM_FORMATS = (*BOX_FORMATS, "slurm-topology")
+_JOB_FORMATS = ("megatron", "megatron-log", "serving-command", "training-config", "serving-log")
 EVIDENCE_FORMATS = ("slurm-hosts", "nccl-log", "nccl-tests", "p2p-matrix", "nvlink-status")
-_ORDER = ("scenario", "image", "lesson", *SYSTEM_FORMATS, "hf-config", *JOB_FORMATS, *EVIDENCE_FORMATS)
+_ORDER = ("scenario", "image", "lesson", *SYSTEM_FORMATS, "hf-config", *_JOB_FORMATS, *EVIDENCE_FORMATS)
 _LOGS = ("megatron-log", "serving-log", "nccl-tests")  # NCCL's own lines may stand among theirs
 _READABLE = (
     "a scenario, an exported image or a lesson; nvidia-smi topo -m, NCCL's topology XML, or Slurm's topology or host "

@@ -17,7 +17,7 @@ def placement_table(scenario: Scenario) -> Table:
         ]
         for rank, device in enumerate(placement[first : first + grid.ranks].tolist()):
             _, part, owner = cluster.gpu_element(int(cluster.gpu_of[device]))
-            host, local = divmod(part, wiring.unit(owner).gpus // wiring.unit(owner).hosts)
+            host, local = divmod(part, wiring.unit(owner).machine.gpus_on_a_host)
             instance = f":{cluster.instance_of[device]}" if cluster.gpu_of[device] in cluster.splits else ""
             places = (str(index[rank]) for index in (grid.stage_of, grid.replica_of, grid.context_of, grid.tensor_of))
             where = wiring.host_name(owner, host), f"{local}{instance}", str(device)

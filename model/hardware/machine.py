@@ -89,6 +89,10 @@ class Machine(Record, frozen=True):
         return (self.superpod or self.name) + (" (announced)" if self.announced else "")
 
     @property
+    def gpus_on_a_host(self) -> int:
+        return self.parts.gpu // self.hosts
+
+    @property
     def gpu_spec(self) -> Gpu:
         return find_gpu(self.gpu) if isinstance(self.gpu, str) else self.gpu
 

@@ -17,13 +17,8 @@ def applying(texts: dict[str, Any]) -> list[str]:
     return [text for text, applies in texts.items() if applies]
 
 
-def gpus_on_a_host(report: Report) -> int:
-    box = report.scenario.system.box
-    return box.parts.gpu // box.hosts
-
-
 def torchrun(report: Report) -> str:
-    on_a_host = min(gpus_on_a_host(report), report.gpus)
+    on_a_host = min(report.scenario.system.box.gpus_on_a_host, report.gpus)
     while report.gpus % on_a_host:
         on_a_host -= 1
     return f"torchrun --nnodes {report.gpus // on_a_host} --nproc-per-node {on_a_host}"

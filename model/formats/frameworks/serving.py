@@ -10,7 +10,7 @@ from ...engine.report import Report
 from ...workload.hub_names import names_for
 from ...workload.job import Job, axis_order
 from ...workload.shards import Shards
-from .export import Export, applying, flag_lines, gpus_on_a_host
+from .export import Export, applying, flag_lines
 
 _VLLM_CACHES = {"fp8": "fp8", "fp4": "nvfp4", "int8": "int8_per_token_head", "int4": "int4_per_token_head"}
 
@@ -69,7 +69,7 @@ def _vllm_pool(report: Report, shards: Shards) -> Export:
     # Given replicas of a model with experts, vLLM spreads the experts over all of them.
     replicas = layout.team_size if shards.model.experts else layout.dp
     servers, copies = layout.dp // replicas, layout.ep > 1 and layout.redundant_experts
-    replica_gpus, on_a_host = layout.tp * layout.pp, gpus_on_a_host(report)
+    replica_gpus, on_a_host = layout.tp * layout.pp, report.scenario.system.box.gpus_on_a_host
     local_replicas = on_a_host // replica_gpus
     hosts = -(-replicas // local_replicas) if local_replicas else -(-replica_gpus // on_a_host) * replicas
     head = report.cluster.wiring.host_name(0)
@@ -113,7 +113,7 @@ def _vllm_pool(report: Report, shards: Shards) -> Export:
 def _sglang_pool(report: Report, shards: Shards) -> Export:
     job, layout, formats = report.scenario.job, shards.layout, _formats(report)
     groups = layout.team_size if shards.model.experts else 1  # its TP spans all the groups that share their experts
-    server_gpus, on_a_host = layout.tp * groups * layout.pp, gpus_on_a_host(report)
+    server_gpus, on_a_host = layout.tp * groups * layout.pp, report.scenario.system.box.gpus_on_a_host
     hosts, requests = -(-server_gpus // on_a_host), _requests(job, shards)
     replicas = layout.dp if layout.ranks <= on_a_host and groups == layout.pp == 1 else 1  # its own need one host
     servers, drafts = layout.dp // (groups * replicas), layout.draft_tokens

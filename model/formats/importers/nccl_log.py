@@ -128,8 +128,7 @@ def _kind_of_network(name: str | None, log: _Log, nodes: int) -> str | None:
 
 def _gpus_of_ranks(scenario: Scenario, log: _Log, ranks: int, nodes: int) -> tuple[Scenario, list[int], str]:
     """Ranks fill their hosts in order. A host of the log is the system's of that name, or else the next in turn."""
-    box = scenario.system.box
-    on_a_host, room = -(-ranks // nodes), box.parts.gpu // box.hosts
+    on_a_host, room = -(-ranks // nodes), scenario.system.box.gpus_on_a_host
     if on_a_host > room:
         nodes, on_a_host = -(-ranks // room), room
     scenario, notice = with_room_for(scenario, nodes * room)

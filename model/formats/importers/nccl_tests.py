@@ -154,8 +154,7 @@ def _other_gpu_notice(run: _Run, scenario: Scenario) -> str:
 
 
 def _with_run(scenario: Scenario, measured: dict[str, Any], on_a_host: int | None) -> Adapted:
-    box = scenario.system.box
-    per_host = box.parts.gpu // box.hosts
+    per_host = scenario.system.box.gpus_on_a_host
     spanned = -(-measured["gpus"] // on_a_host) * per_host if on_a_host and on_a_host < per_host else measured["gpus"]
     scenario, notice = with_room_for(scenario, spanned)
     return Adapted(scenario.changed({"measured": measured | {"gpus_per_host": on_a_host}}), notice)

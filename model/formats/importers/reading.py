@@ -76,7 +76,7 @@ class ImportResult:
 class Importer(NamedTuple):
     """One format. `IMPORTERS` in opening.py lists them."""
 
-    description: str  # as it stands in a list of what can be read
+    description: str  # as a warning names it
     looks_like: Callable[[str], bool]
     read: Callable[[str, str], ImportResult]  # from the text, and a name to title it with
 

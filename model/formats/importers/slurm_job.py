@@ -36,8 +36,7 @@ def _with_names(scenario: Scenario, hosts: list[str]) -> Adapted:
     """A system that has no names of its own takes those of the list."""
     if scenario.system.hosts or hosts[0] in host_numbers(scenario.cluster.wiring):
         return Adapted(scenario, "")
-    box = scenario.system.box
-    scenario, notice = with_room_for(scenario, len(hosts) * box.parts.gpu // box.hosts)
+    scenario, notice = with_room_for(scenario, len(hosts) * scenario.system.box.gpus_on_a_host)
     unplaced = (
         "The system had no host names, so these are its first hosts. Slurm's topology would tell where they stand."
     )

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import yaml
-
 from ...core.errors import ShardscopeError
 
 MAX_CHARACTERS = 2_000_000
@@ -13,6 +11,8 @@ _MAX_LEVELS = 32
 
 def _check_size(text: str) -> None:
     """An alias counts as all that it stands for."""
+    import yaml
+
     sizes: dict[str | None, tuple[int, int]] = {}  # values and levels, by anchor
     opened: list[tuple[str | None, int]] = []  # the anchor, and the count at the start
     count = deepest = 0
@@ -33,6 +33,8 @@ def _check_size(text: str) -> None:
 
 def parse_yaml(text: str) -> list[Any]:
     """Its documents. Every value stays text, so that a host called 010 or no keeps its name."""
+    import yaml  # here, so that the window's start does not wait for it
+
     if len(text) > MAX_CHARACTERS:
         raise ShardscopeError(f"The YAML is longer than the limit of {MAX_CHARACTERS:,} characters.")
     text = text.expandtabs(4)

@@ -22,7 +22,7 @@ class _Trays:
         self.drawing = drawing
         self.unit = unit = drawing.unit
         drawing.fine_scale, drawing.host_scale = 1.15, 0.33
-        self.per_tray = unit.gpus // unit.hosts
+        self.per_tray = unit.machine.gpus_on_a_host
         self.width = self.per_tray * _GPU_PITCH + _HANDLE + 4
         self.gpus_y = 15 + _STRIP_HEIGHT if {HOST, NETWORK} & set(drawing.layers) else 6
         self.height = self.gpus_y + _GPU_HEIGHT + 10

@@ -20,6 +20,8 @@ from .script import is_recipe, recipe_flags, script_flags
 from .shape import PATTERN_FLAGS, shape_keys
 
 _USUAL_VOCAB = 32_000
+_VOCAB_FLAGS = ("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
+_VOCAB_QUESTION = Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB)
 _SECOND_WORLD_SIZE = 64
 _NEEDED = ("num-layers", "hidden-size", "num-attention-heads", "micro-batch-size", "seq-length")
 _OTHER_NUMBERS = (
@@ -68,7 +70,7 @@ def _facts(flags: Settings, model: dict[str, Any], keys: dict[str, Any], vocab: 
 
 
 def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult:
-    vocab = flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size")
+    vocab = flags.maybe(*_VOCAB_FLAGS)
     model = shape_keys(flags) | {
         "name": f"Model from a Megatron {'script' if flags.dashes else 'log'}",
         "vocab": vocab or _USUAL_VOCAB,
@@ -95,7 +97,7 @@ def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult
     facts |= {"world_size": world, "world_size_default": gpus, "global_batch": global_batch}
     questions, assumptions = [], [f"Its flags are nearest to the {keys['stack']} stack."]
     if vocab is None:
-        questions.append(Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB))
+        questions.append(_VOCAB_QUESTION)
         assumptions.append(f"The parameters above are for a vocabulary of {_USUAL_VOCAB:,}, a guess.")
     if world is None:
         second = at_world_size(shape, keys, global_batch, _SECOND_WORLD_SIZE)
@@ -117,8 +119,8 @@ def _job(flags: Settings, gpus: int | None, is_sure: bool, also_needed: tuple[st
     if not (unknown := open_flags(flags, _NUMBERS, needed)):
         return _whole_job(flags, gpus, is_sure)
     further = [Question("world_size", "GPUs in the job", gpus, guess=8)] * (not gpus or not is_sure)
-    if flags.maybe("pad-vocab-size-to", "padded-vocab-size", "vocab-size") is None:
-        further.append(Question("vocab", "Vocabulary size, which the tokenizer sets", _USUAL_VOCAB))
+    if flags.maybe(*_VOCAB_FLAGS) is None:
+        further.append(_VOCAB_QUESTION)
     named = {"tp": "tensor-model", "pp": "pipeline-model", "cp": "context", "ep": "expert-model"}
     facts = {key: flags.maybe(f"{kind}-parallel-size") for key, kind in named.items()}
     facts |= {key: 1 for key, kind in named.items() if f"{kind}-parallel-size" not in flags}
