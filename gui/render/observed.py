@@ -20,8 +20,8 @@ _TRANSPORTS = {
     "staged": ("warning", "No GPUDirect", "no GPUDirect"),
     "socket": ("danger", "TCP socket", "socket"),
 }
-_MAX_TAGS = 4
-_BOW_PX = 14
+_MIN_GPU_PX = 16  # arrows would bury narrower GPUs, so there only the hops at fault are drawn
+_BOW_PX = 9
 
 
 @lru_cache(maxsize=1)  # every frame asks, and a large log has tens of thousands
@@ -40,11 +40,15 @@ def observed_entries(observed: Observed, devices: int) -> list[Entry]:
 
 
 def paint_observed(ink: Ink, observed: Observed, rects_px: Floats) -> None:
-    centres = rects_px[:, :2] + rects_px[:, 2:] / 2
-    for name, hops in _hops(observed, len(centres)).items():
+    tops = rects_px[:, :2] + rects_px[:, 2:] * (0.5, 0)  # clear of the chips' labels
+    for name, hops in _hops(observed, len(tops)).items():
         colour, _, tag = _TRANSPORTS[name]
-        sources, targets = hops.T
-        middles = arrows(ink, centres[sources], centres[targets], colour, _BOW_PX)
-        for x, y in middles[: _MAX_TAGS * bool(tag)].tolist():
+        starts, ends = tops[hops.T]
+        is_drawn = (rects_px[hops[:, 0], 2] >= _MIN_GPU_PX) | bool(tag)
+        if not is_drawn.any():
+            continue
+        middles = arrows(ink, starts[is_drawn], ends[is_drawn], colour, _BOW_PX)
+        if tag:  # one is enough, since the others have its colour
+            x, y = middles[(len(middles) - 1) // 2].tolist()
             ink.boxes([[x - 3.4 * len(tag) - 6, y - 22, 6.8 * len(tag) + 12, 16]], colour, radius_px=4)
             ink.text(tag, x, y - 14, 11, "canvas", CENTRE, bold=True)

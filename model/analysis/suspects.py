@@ -154,9 +154,11 @@ class Suspects:
         if np.ptp(sizes):
             return
         rows = by_host.reshape(len(sizes), -1)
-        text = f"The job's {len(sizes)} hosts come in no order, so neighbouring ranks stand under different switches."
+        text = f"The job's {len(sizes):,} hosts come in no order, so neighbouring ranks stand under different switches."
         yield text, with_placement(scenario, np.random.default_rng(0).permutation(rows).ravel())
-        text = f"The ranks are dealt out to the {len(sizes)} hosts in turn, so groups that should share NVLink do not."
+        text = (
+            f"The ranks are dealt out to the {len(sizes):,} hosts in turn, so groups that should share NVLink do not."
+        )
         yield text, with_placement(scenario, rows.T.ravel())
 
     def _scattered(self) -> Iterator[Suspect]:
@@ -179,7 +181,7 @@ class Suspects:
         share = reserved_mib / self._scenario.system.box.gpu_spec.memory_mib if reserved_mib else memory.fullest_share
         if share > TIGHT_SHARE and not self._scenario.job.is_serving:
             text = (
-                f"Memory is {share:.0%} full, and PyTorch's allocator may stall to free it. "
+                f"The job needs {share:.0%} of a GPU's memory, and PyTorch's allocator may stall to free it. "
                 "No formula gives that cost, so it could be all of the gap."
             )
             check = "print(torch.cuda.memory_stats()['num_alloc_retries'])  # in the training loop"
