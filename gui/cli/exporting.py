@@ -13,12 +13,22 @@ from ...model.formats.atomic import write_atomically
 from ...model.formats.graph import graphml_bytes
 from ...model.network.algorithms import Operation
 from ...model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
-from ...model.present.diagram.playback import play_collective, play_step
 from ...model.present.diagram.scene import ColourBy, Look, Scene
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.inspection.places import find_place
 from ...model.present.inspection.sections import Selection
-from ..render.export.options import DEFAULT_SCALE, FIGURE_FORMATS, LAYERS, REPORT_FORMATS, SIZES, THEME_NAMES, VIEWS
+from ...model.present.playback.collective import CollectivePlayback, Way
+from ...model.present.playback.step import play_step
+from ..render.export.options import (
+    DEFAULT_SCALE,
+    FIGURE_FORMATS,
+    LAYERS,
+    REPORT_FORMATS,
+    SIZES,
+    SPEEDS,
+    THEME_NAMES,
+    VIEWS,
+)
 from .output import print_json, print_lines
 from .qt_guard import require_qt
 from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
@@ -52,6 +62,7 @@ def add_commands(command: Any) -> None:
         help="what a GIF shows; a collective runs on --area",
     )
     group.add_argument("--algorithm", choices=("ring", "tree", "nvls"), help="of the collective in a GIF or a chart")
+    group.add_argument("--speed", type=float, choices=SPEEDS, default=1, help="of a GIF")
     add_scenario_flags(parser)
 
 
@@ -146,9 +157,9 @@ def _animation(arguments: argparse.Namespace, report: Report) -> bytes:
     options = _options(arguments, report)
     diagram = Scene(report, options.look).diagram
     if arguments.play == "step":
-        return gif_bytes(shoot(report, play_step(diagram, report), options))
-    playback = play_collective(diagram, _chosen_devices(arguments, report), arguments.play, arguments.algorithm)
-    return gif_bytes(shoot(report, playback, options))
+        return gif_bytes(shoot(report, play_step(diagram, report), options, arguments.speed))
+    playback = CollectivePlayback(diagram, _chosen_devices(arguments, report), arguments.play, Way(arguments.algorithm))
+    return gif_bytes(shoot(report, playback, replace(options, area=None), arguments.speed))
 
 
 def _export(arguments: argparse.Namespace) -> None:

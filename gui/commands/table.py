@@ -26,7 +26,7 @@ from ..widgets.dialogs.planner import PlannerDialog, SizeDialog
 from ..widgets.dialogs.shape import ShapeDialog
 from ..widgets.dialogs.validation import ValidationDialog
 from ..widgets.workspace import Workspace
-from . import deciding, editing, exporting, opening, saving, teaching, viewing
+from . import deciding, editing, exporting, opening, playing, saving, teaching, viewing
 
 OfWindow = Callable[[Workspace], Any]
 
@@ -300,8 +300,8 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             lambda w: w.lesson.lesson and lesson_source(w.lesson_id),
         ),
         None,
-        Command("play_step", "Play a &step", teaching.play_the_step, "S", lambda w: w.document.report.runnable),
-        Command("play_collective", "Play a &collective", teaching.play_a_collective, "C"),
+        Command("play_step", "Play a &step", playing.play_the_step, "S", lambda w: w.document.report.runnable),
+        Command("play_collective", "Play a &collective", playing.play_a_collective, "C"),
         Command("pause", "&Pause or go on", lambda w: w.player.toggle(), "K"),
         Command("step_back", "One step &back", lambda w: w.player.step(-1), ","),
         Command("step_on", "One step &on", lambda w: w.player.step(1), "."),

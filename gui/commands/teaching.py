@@ -5,8 +5,6 @@ from ...model.core.records import choose
 from ...model.formats.examples import example_scenario
 from ...model.formats.own_catalog import new_own_file
 from ...model.present.charts.chart_menu import CHART_TITLES
-from ...model.present.diagram.playback import MAX_PLAYED_GPUS, play_collective, play_step
-from ...model.present.inspection.facts import selected_devices
 from ...model.present.lessons.lesson import Lesson, find_lesson, lesson_ids, lesson_source
 from ..widgets.dialogs.base import show_error
 from ..widgets.workspace import Workspace
@@ -50,30 +48,3 @@ def copy_lesson(window: Workspace) -> None:
 
 def open_example(window: Workspace, name: str) -> bool:
     return open_untitled(window, example_scenario(name))
-
-
-def play_the_step(window: Workspace) -> None:
-    window.charts.show_chart("timeline")
-    window.player.play(lambda: play_step(window.canvas.scene.diagram, window.document.report))
-
-
-def play_a_collective(window: Workspace) -> None:
-    """The one chosen under the Collective chart, on the selected GPUs; or else on the job's, or on all."""
-    chosen = selected_devices(window.document.report, window.state.selection)
-
-    def devices() -> list[int]:
-        report = window.document.report
-        in_job = list(dict.fromkeys(report.placement.tolist()))
-        return (
-            chosen
-            if len(chosen) > 1
-            else in_job
-            if 1 < len(in_job) <= MAX_PLAYED_GPUS
-            else list(range(report.cluster.devices))
-        )
-
-    window.player.play(
-        lambda: play_collective(
-            window.canvas.scene.diagram, devices(), window.charts.operation.value(), window.charts.algorithm.value()
-        )
-    )

@@ -7,8 +7,10 @@ from ...model.present.diagram.chips import chip_meanings
 from ...model.present.diagram.diagram import View
 from ...model.present.diagram.link_classes import TECHNOLOGIES, LinkClass
 from ...model.present.diagram.names import gpu_name, part_name, tier_label
-from ...model.present.diagram.playback import Playback
-from ...model.present.diagram.scene import JOB_COLOURS, Scene
+from ...model.present.diagram.scene import CATEGORIES, JOB_COLOURS, Scene
+from ...model.present.playback.collective import CollectivePlayback
+from ...model.present.playback.playback import Playback
+from ...model.present.playback.step import StepPlayback
 from .cells import Cells, band_role
 from .chips import chip_role
 from .devices import Devices
@@ -167,17 +169,29 @@ def _part_entries(marks: Marks) -> list[Entry]:
     return entries
 
 
-def _playback_entries(scene: Scene, playback: Playback) -> list[Entry]:
-    if not playback.is_step:
-        return [Entry("dot", "A slice of the data, by its number", "c0")]
-    passes = Entry("words", "", "c0", playback.pass_meanings)
-    return [*chip_entries(scene), passes, Entry("gpu", "Waiting"), Entry("dot", "A micro-batch on its way", "text")]
+def _collective_entries(playback: CollectivePlayback) -> list[Entry]:
+    count = playback.frame(0).buffers.parts.shape[1]
+    names = playback.collective.devices.tolist() if playback.is_direct else range(1, count + 1)
+    swatches = [(str(name), f"c{i}") for i, name in enumerate(names[:CATEGORIES])] + [("…", "")] * (
+        len(names) > CATEGORIES
+    )
+    entries = [Entry("swatches", "From GPU" if playback.is_direct else "Slice", items=tuple(swatches))]
+    if playback.adds:
+        entries.append(Entry("words", "", "c0", (("2", "GPUs' numbers added so far"), ("∑", "the whole sum"))))
+    if playback.is_direct:
+        entries.append(Entry("cell", "Upper cells are to be sent, and lower ones have been received", "c0"))
+    return [*entries, Entry("dot", "On its way", "c0"), Entry("box", "Just arrived", "text")]
 
 
 def legend_entries(scene: Scene, view: View, playback: Playback | None = None) -> list[Entry]:
     """The most needed first. During a playback the chips show that instead of their labels."""
+    if isinstance(playback, CollectivePlayback):
+        return _collective_entries(playback)
     marks = marks_of(scene, view)
     fit = marks.gpus.chip_form if isinstance(marks.gpus, Devices) else None
-    chips = _playback_entries(scene, playback) if playback else chip_entries(scene, fit[0] if fit else None)
+    chips = chip_entries(scene, fit[0] if fit and not playback else None)
+    if isinstance(playback, StepPlayback):
+        passes = Entry("words", "", "c0", playback.pass_meanings)
+        chips += [passes, Entry("gpu", "Waiting"), Entry("dot", "A micro-batch on its way", "text")]
     entries = *chips, *_alarm_entries(marks), *_load_entries(marks), *_link_entries(marks), *_part_entries(marks)
     return list(dict.fromkeys(entries))

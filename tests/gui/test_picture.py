@@ -20,9 +20,9 @@ from shardscope.model import evaluate
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.diagram.diagram import View
 from shardscope.model.present.diagram.link_classes import TECHNOLOGIES
-from shardscope.model.present.diagram.playback import play_step
 from shardscope.model.present.diagram.scene import Look, Scene
 from shardscope.model.present.inspection.sections import Selection
+from shardscope.model.present.playback.step import play_step
 
 pytestmark = pytest.mark.usefixtures("qapp")
 NEIGHBOUR = {"name": "neighbour", "model": {"preset": "llama3.1-8b"}, "job": {"dp": 4, "zero": 3}}
@@ -189,7 +189,7 @@ def test_a_step_plays_in_the_stages_own_colours_with_its_passes_keyed(scenario_o
     scene, view = shown(scenario_of(pp=4, global_batch=8))
     playback = play_step(scene.diagram, scene.report)
     frame = playback.frame(0.45 * playback.duration_s)
-    paint_frame(ink := Recorder(LIGHT), scene, view, frame, is_step=True)
+    paint_frame(ink := Recorder(LIGHT), scene, view, frame)
     fills = [shape.fill for shape in ink.shapes if shape.kind == "boxes"][1:]
     assert fills == [LIGHT.colour(f"c{spell.devices[0]}") for spell in frame.spells] != []
     assert {"Stage", "F1", "B1", "Waiting"} <= set(legend_words(scene, view, playback))

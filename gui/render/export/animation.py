@@ -11,11 +11,14 @@ from PySide6.QtGui import QImage, QPainter
 from ....model import Report, ShardscopeError
 from ....model.core.arrays import Ints
 from ....model.core.progress import Progress, unwatched
-from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import overlapping
+from ....model.present.playback.playback import Playback
+from ....model.present.playback.step import StepPlayback
 from ..ink import Ink
-from ..lettering import elided
+from ..legend import legend_entries
+from ..legend_drawing import LEGEND_HEIGHT, paint_entries
+from ..lettering import wrapped
 from ..sprites import paint_frame
 from .backends import render_image
 from .figure import FigureOptions, figure_of
@@ -24,7 +27,7 @@ from .options import SCREEN_WIDTH_MM
 _FRAMES_A_SECOND, _MAX_FRAMES = 12, 200
 _MAX_SHARDS_DRAWN = 3_000_000  # over all the frames
 _MAX_PIXELS = 2_000_000
-_CAPTION_PX = 28
+_LINE_PX = 17
 
 Pixels = NDArray[np.uint32]  # RGBX
 
@@ -43,25 +46,35 @@ class Film(NamedTuple):
         return pixels.tobytes()
 
 
-def shoot(report: Report, playback: Playback, options: FigureOptions, progress: Progress = unwatched) -> Film:
+def shoot(
+    report: Report, playback: Playback, options: FigureOptions, speed: float = 1, progress: Progress = unwatched
+) -> Film:
     """The figure is drawn once, and each frame over a copy of it."""
     look, theme = options.look._replace(view="detailed"), options.theme.replace("transparent", "light")
     width_mm = options.width_mm or {"page": SCREEN_WIDTH_MM, "column": SCREEN_WIDTH_MM / 2}.get(options.size)
-    picture = figure_of(report, replace(options, chart=None, look=look, theme=theme, width_mm=width_mm))
+    options = replace(
+        options, chart=None, look=look, theme=theme, width_mm=width_mm, area=options.area or playback.area
+    )
+    picture = figure_of(report, replace(options, legend=False))
     assert picture.hall
     scene, (x, y, view) = Scene(report, options.look), picture.hall
-    count = min(round(playback.screen_s * _FRAMES_A_SECOND), _MAX_FRAMES)
+    count = min(round(playback.screen_s / speed * _FRAMES_A_SECOND), _MAX_FRAMES)
     shards = len(overlapping(scene.diagram.device_rects[report.placement], view.world))
-    if playback.is_step and count * shards > _MAX_SHARDS_DRAWN:
+    if isinstance(playback, StepPlayback) and count * shards > _MAX_SHARDS_DRAWN:
         raise ShardscopeError(
             f"A GIF of this step can show up to {_MAX_SHARDS_DRAWN // count:,} shards, not {shards:,}. "
             "Zoom in first, or pass --area."
         )
     if picture.width_px * picture.height_px > _MAX_PIXELS:
         raise ShardscopeError(f"A GIF can have up to {_MAX_PIXELS // 10**6} million pixels. Choose a smaller width.")
-    still = render_image(picture._replace(height_px=picture.height_px + _CAPTION_PX), 1).convertToFormat(
-        QImage.Format.Format_RGBX8888
-    )
+    foot_px = 2 * _LINE_PX + 12 + 2 * LEGEND_HEIGHT * options.legend
+    still = render_image(picture._replace(height_px=picture.height_px + foot_px), 1)
+    still, width_px = still.convertToFormat(QImage.Format.Format_RGBX8888), picture.width_px - 28
+    with QPainter(still) as painter:
+        painter.scale(picture.zoom, picture.zoom)
+        entries = legend_entries(scene, view, playback) * options.legend
+        top = picture.height_px + foot_px - 1.5 * LEGEND_HEIGHT - 4
+        paint_entries(Ink(painter, picture.theme, is_export=True), entries, 14, top, width_px, 2)
     changes = []
     still_pixels = np.frombuffer(still.constBits(), np.uint32).copy()
     for time_s in np.linspace(0, playback.duration_s, count, endpoint=False).tolist():
@@ -70,12 +83,14 @@ def shoot(report: Report, playback: Playback, options: FigureOptions, progress: 
         with QPainter(image) as painter:
             painter.scale(picture.zoom, picture.zoom)
             ink = Ink(painter, picture.theme, is_export=True)
-            ink.text(elided(frame.caption, picture.width_px - 28, 13), 14, picture.height_px + _CAPTION_PX / 2 - 8, 13)
-            with ink.at(x, y):
-                paint_frame(ink, scene, view, frame, playback.is_step)
+            size_px = 13 if len(wrapped(frame.caption, width_px, 13)) <= 2 else 10
+            for i, line in enumerate(wrapped(frame.caption, width_px, size_px)[:3]):
+                ink.text(line, 14, picture.height_px + 4 + i * 1.3 * size_px, size_px)
+            with ink.at(x, y), ink.clipped((0, 0, view.width_px, view.height_px)):
+                paint_frame(ink, scene, view, frame)
         pixels = np.frombuffer(image.constBits(), np.uint32)
         changes.append((places := np.flatnonzero(pixels != still_pixels), pixels[places]))
-    return Film(still_pixels, changes, (still.width(), still.height()), round(playback.screen_s * 1000 / count))
+    return Film(still_pixels, changes, (still.width(), still.height()), round(playback.screen_s / speed * 1000 / count))
 
 
 def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:

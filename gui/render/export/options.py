@@ -24,3 +24,4 @@ VIEWS = ("detailed", "schematic")
 LAYERS = {"shards": "shards", "load": "load", "rates": "rates", "pcie": "host", "network": "network"}
 FIGURE_FORMATS = ("svg", "png", "pdf", "drawio")
 REPORT_FORMATS = ("html", "md")
+SPEEDS = (0.25, 0.5, 1, 2, 4)  # of an animation

@@ -147,7 +147,7 @@ class Canvas(Viewport):
             self.gesture.move(self.gesture.position, self._modifiers)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        position, minimap = event.position() / self.magnification, self.drawing.minimap(self.view)
+        position, minimap = event.position() / self.magnification, self.minimap
         if self.cancel_gesture() or event.button() == Qt.MouseButton.RightButton:
             return
         if event.button() == Qt.MouseButton.MiddleButton or self._space_is_down:

@@ -5,11 +5,11 @@ from PySide6.QtGui import QPixmap
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.chips import interior_of
 from ....model.present.diagram.diagram import Hit, View
-from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.facts import selected_devices
 from ....model.present.inspection.sections import Selection
+from ....model.present.playback.playback import Playback
 from ...render.cached_scene import CachedScene
 from ...render.callouts import Callout, callouts_of
 from ...render.highlights import outline_devices, paint_collective, paint_selection

@@ -7,10 +7,10 @@ from PySide6.QtGui import QPixmap
 
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.diagram import Hit, View
-from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect, containing
 from ....model.present.inspection.sections import Selection
+from ....model.present.playback.playback import Playback
 from ...render.callouts import Callout
 from ...render.ink import Ink
 from ...render.legend_drawing import Entry

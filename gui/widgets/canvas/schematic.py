@@ -5,11 +5,11 @@ from PySide6.QtGui import QPixmap
 
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.diagram import Hit, View
-from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect, bounds
 from ....model.present.inspection.facts import selected_devices
 from ....model.present.inspection.sections import Selection
+from ....model.present.playback.playback import Playback
 from ....model.present.schematic.schematic import Schematic, schematic_of
 from ....model.present.schematic.sheet import Page
 from ...render.callouts import Callout, screen_callouts

@@ -15,9 +15,9 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ....model.core.arrays import Floats
 from ....model.present.diagram.diagram import View
-from ....model.present.diagram.playback import Playback
 from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import Rect
+from ....model.present.playback.playback import Playback
 from ...render.cached_scene import CachedScene
 from ...render.callouts import paint_callouts
 from ...render.ink import Ink
@@ -82,6 +82,10 @@ class Viewport(QWidget):
     def is_schematic(self) -> bool:
         return isinstance(self.drawing, SchematicDrawing)
 
+    @property
+    def minimap(self) -> tuple[Rect, View] | None:
+        return None if self.is_fitted else self.drawing.minimap(self.view)
+
     def _laid_out(self) -> Drawing:
         scene = Scene(self.document.report, self.state.look)
         if scene.look.view == "schematic":
@@ -140,8 +144,18 @@ class Viewport(QWidget):
         self.update()
 
     def fit(self) -> None:
-        self.set_view(self.drawing.fitting(*self._size_px()), is_fitted=True)
+        """All of the system, or as much as a playback needs."""
+        area, size = self.playback and self.playback.area, self._size_px()
+        view = View.fitting(area, *size, margin_px=4, max_scale=3) if area else self.drawing.fitting(*size)
+        self.set_view(view, is_fitted=True)
         self._redraw()
+
+    def show_playback(self, playback: Playback | None) -> None:
+        areas = {each and each.area for each in (self.playback, playback)}
+        self.playback = playback
+        if len(areas) > 1 and (self.is_fitted or (playback and playback.area)):
+            self.fit()
+        self.redraw_marks()
 
     def go_to(self, rect: Rect, max_scale: float = 3.0) -> None:
         self.set_view(View.fitting(rect, *self._size_px(), margin_px=24, max_scale=max_scale))
@@ -172,7 +186,8 @@ class Viewport(QWidget):
             self.gesture.paint_marks(ink, view)
         if (observed := at_rest.scene.report.scenario.observed).rings or observed.connections:
             paint_observed(ink, observed, at_rest.device_rects_px(view))
-        at_rest.paint_selection(ink, view, self.state)
+        if not (self.playback and self.playback.area):
+            at_rest.paint_selection(ink, view, self.state)
         lifted = self.gesture.lifted_note if self.gesture else None
         paint_callouts(ink, [callout for callout in at_rest.callouts(view) if callout.note != lifted])
 
@@ -215,7 +230,7 @@ class Viewport(QWidget):
         view = self.view
         for paint_layer in self.layers:
             paint_layer(ink)
-        if self.drawing.minimap(view):
+        if self.minimap:
             paint_minimap(ink, self.scene, view)
         if self.gesture:
             self.gesture.paint(ink)

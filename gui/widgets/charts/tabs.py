@@ -5,6 +5,7 @@ from typing import get_args
 from PySide6.QtWidgets import QTabBar, QWidget
 
 from ....model.analysis.calibration import calibrated, measured_devices
+from ....model.analysis.dominant import dominant_collective
 from ....model.network.algorithms import Operation
 from ....model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
 from ....model.present.charts.marks import Chart, empty_chart
@@ -79,6 +80,8 @@ class ChartTabs(QWidget):
         devices = selected_devices(document.shown, self._state.selection)
         if not devices and document.scenario.measured:
             devices = measured_devices(document.scenario)
+        elif len(devices) < 2 and self.name == "collective":
+            devices = dominant_collective(document.shown).devices
         return ChartRequest(
             document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value()
         )

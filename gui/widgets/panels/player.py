@@ -1,4 +1,4 @@
-"""Play, pause, single steps and a scrubber, for a collective or a whole step."""
+"""Play, pause, single steps, a scrubber and the speed, for a collective or a whole step."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,15 +9,19 @@ from PySide6.QtWidgets import QApplication, QSlider, QWidget
 
 from ....model import ShardscopeError
 from ....model.core.progress import Progress, part_of
-from ....model.present.diagram.playback import Playback
+from ....model.network.algorithms import Algorithm
+from ....model.present.playback.collective import CollectivePlayback, Way
+from ....model.present.playback.playback import Playback
+from ....model.present.playback.step import StepPlayback
 from ...render.export.animation import gif_bytes, shoot
 from ...render.export.figure import FigureOptions
+from ...render.export.options import SPEEDS
 from ...render.ink import Ink
 from ...render.sprites import paint_frame
 from ...state.qt_objects import configured, timer
 from ..canvas.canvas import Canvas
 from ..dialogs.files import ask_where_to_save, write_when_made
-from .widgets import button, column, label, row
+from .widgets import Choice, button, column, label, row
 
 _SLIDER_STEPS = 2000
 
@@ -28,7 +32,8 @@ class Player(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(accessibleName="Player")
         self._canvas, self._document = canvas, canvas.document
-        self._make: Callable[[], Playback] | None = None
+        self._make: Callable[[Way], Playback] | None = None
+        self._way = Way()
         self.playback: Playback | None = None
         self.time_s = 0.0
         self._clock = QElapsedTimer()
@@ -44,14 +49,17 @@ class Player(QWidget):
         self.slider.valueChanged.connect(
             lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)
         )
-        self.caption = label(role="muted", wraps=True)
+        self.ways = Choice("Algorithm and ring", on_choice=self._choose_way)
+        self.ways.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
+        self.speed = Choice("Speed", [(speed, f"{speed:g}×") for speed in SPEEDS])
+        self.speed.set_value(1.0)
+        self.caption = label(wraps=True)
         steps = button("‹", partial(self.step, -1), "One step back"), button("›", partial(self.step, 1), "One step on")
         ends = button("GIF…", self.save_gif), button("×", self.stop, "Close the player")
         # Two lines are kept for the caption, so that its length never shifts the canvas.
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.setLayout(
-            column(row(self._toggle, *steps, self.slider, *ends), self.caption, margins=(12, 3, 8, 0), spacing=2)
-        )
+        controls = row(self._toggle, *steps, self.slider, self.ways, self.speed, *ends)
+        self.setLayout(column(self.caption, controls, margins=(12, 3, 8, 4), spacing=2))
         canvas.state.theme_changed.connect(self._restyle)
         self._restyle()
         self.hide()
@@ -62,36 +70,46 @@ class Player(QWidget):
     def _restyle(self) -> None:
         self.caption.setFixedHeight(2 * QFontMetrics(QApplication.font()).lineSpacing() + 2)
 
-    def play(self, make: Callable[[], Playback]) -> None:
+    def play(self, make: Callable[[Way], Playback], algorithm: Algorithm | None = None, runs: bool = True) -> None:
         """`make` is called again whenever the scenario changes, so the playback follows a drop."""
         if self._canvas.is_schematic:  # data travel along the links of the detailed view
             self._canvas.state.set_look(view=None)
         try:
-            self.playback, self._make = make(), make
+            self._take(make(way := Way(algorithm)), 0.0)
         except ShardscopeError as error:
             self._document.refused.emit(str(error))
             return
+        self._make, self._way = make, way
         self.show()
-        self._show_time(0.0)
-        self._set_running(True)
+        self._set_running(runs)
+
+    def _take(self, playback: Playback, share: float) -> None:
+        self.playback = playback
+        self._canvas.show_playback(playback)
+        self.ways.setVisible(isinstance(playback, CollectivePlayback) and len(playback.ways) > 1)
+        if isinstance(playback, CollectivePlayback):
+            self.ways.set_options(playback.ways.items())
+            self.ways.set_value(playback.way)
+        self._show_time(share * playback.duration_s)
+
+    def _choose_way(self, way: Way) -> None:
+        self._way, self.time_s = way, 0.0
+        self._follow()
 
     def stop(self) -> bool:
         was_open, self.playback, self._make = self._make is not None, None, None
-        self._canvas.playback = None
+        self._canvas.show_playback(None)
         self._timer.stop()
         self.hide()
         self.time_changed.emit(None)
-        self._canvas.update()
         return was_open
 
     def _follow(self) -> None:
         if self._make and self._canvas.is_schematic:
             self.stop()
         elif self._make and self.playback and not self._document.is_previewing:
-            share = self.time_s / self.playback.duration_s
             try:
-                self.playback = self._make()
-                self._show_time(share * self.playback.duration_s)
+                self._take(self._make(self._way), self.time_s / self.playback.duration_s)
             except ShardscopeError:
                 self.stop()
 
@@ -108,12 +126,15 @@ class Player(QWidget):
             self._set_running(False)
             self._show_time(min(max(time_s, 0.0), self.playback.duration_s))
 
-    def step(self, direction: int) -> None:
+    def step(self, direction: int) -> bool:
+        """Returns whether there was a step left to take."""
+        before_s = self.time_s
         if self.playback:
             self.seek(self.playback.stop_from(self.time_s, direction))
+        return self.time_s != before_s
 
     def _advance(self) -> None:
-        elapsed_s = self._clock.restart() / 1000
+        elapsed_s = self._clock.restart() / 1000 * self.speed.value()
         if self.playback and not self._document.is_previewing:
             self._show_time(
                 (self.time_s + elapsed_s / self.playback.screen_s * self.playback.duration_s) % self.playback.duration_s
@@ -121,18 +142,17 @@ class Player(QWidget):
 
     def _show_time(self, time_s: float) -> None:
         assert self.playback
-        self._canvas.playback = self.playback
         self.time_s, self._frame = time_s, self.playback.frame(time_s)
         self.slider.blockSignals(True)
         self.slider.setValue(round(time_s / self.playback.duration_s * _SLIDER_STEPS))
         self.slider.blockSignals(False)
         self.caption.setText(self._frame.caption)
-        self.time_changed.emit(time_s if self.playback.is_step else None)
+        self.time_changed.emit(time_s if isinstance(self.playback, StepPlayback) else None)
         self._canvas.update()
 
     def _paint(self, ink: Ink) -> None:
         if self.playback and not self._document.is_previewing:
-            paint_frame(ink, self._canvas.scene, self._canvas.view, self._frame, self.playback.is_step)
+            paint_frame(ink, self._canvas.scene, self._canvas.view, self._frame)
 
     def save_gif(self) -> None:
         name, _ = ask_where_to_save(self, "Save the animation", "animation.gif", "GIF (*.gif)", (".gif",))
@@ -147,8 +167,11 @@ class Player(QWidget):
             area=None if canvas.is_fitted else canvas.view.world,
         )
 
+        speed = self.speed.value()
+
         def make(progress: Progress) -> bytes:
-            return gif_bytes(shoot(report, playback, options, part_of(progress, 0, 2)), part_of(progress, 1, 2))
+            film = shoot(report, playback, options, speed, part_of(progress, 0, 2))
+            return gif_bytes(film, part_of(progress, 1, 2))
 
         self._set_running(False)
         try:

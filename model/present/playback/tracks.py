@@ -11,8 +11,8 @@ from ...network.pairs import route_elements
 from ...network.parts import Element
 from ...network.relays import Relays
 from ...network.rings import ring_relays
-from .diagram import Diagram
-from .wires import middle
+from ..diagram.diagram import Diagram
+from ..diagram.wires import middle
 
 
 class Tracks:
@@ -51,11 +51,8 @@ class Tracks:
 
     def to_switch(self, device: int, peer: int, stripe: int) -> Floats:
         """The first half of the way to a peer on the same switches."""
-        (link, *_), line = (
-            self._route(device, peer, stripe),
-            self.between(device, peer, stripe),
-        )
-        return line[: 1 + len(self._points_of(link))]
+        link = self._route(device, peer, stripe)[0]
+        return self.between(device, peer, stripe)[: 1 + len(self._points_of(link))]
 
 
 def point_along(line: Floats, share: float) -> tuple[float, float]:
