@@ -28,7 +28,7 @@ def run_window(path: Path | None) -> int:
     report_crashes(window)
     if path:
         open_path(window, path)
-    else:
+    elif not window.tour.offer():
         window.canvas.show_notice("Drag a chip to another GPU and watch the figures. ? shows more.")
     if complaints := catalog_complaints():
         window.document.refused.emit(" ".join(complaints))

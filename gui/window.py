@@ -44,8 +44,10 @@ class MainWindow(Workspace):
         document.shown_changed.connect(self.tidying.cancel)
         self.player.time_changed.connect(self.charts.show_time)
         self.charts.view.scrubbed.connect(self.player.seek)
-        self.lesson.next_requested.connect(partial(teaching.next_lesson, self))
-        self.lesson.closed.connect(lambda: self.setup.setVisible(not self.presenter.is_on))
+        self.lesson.page_changed.connect(partial(teaching.show_page, self))
+        self.lesson.standing_changed.connect(partial(teaching.show_standing, self))
+        for signal in (self.lesson.page_changed, self.lesson.standing_changed, self.player.opened_or_closed):
+            signal.connect(self._refresh)
         for leave in (self.lesson.leave, self.player.stop, self.detecting.cancel):
             document.replaced.connect(leave)
         self.headline.bottleneck_requested.connect(self.commands["bottleneck"].trigger)

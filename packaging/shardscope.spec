@@ -8,7 +8,7 @@ icon = os.environ["SHARDSCOPE_ICON"]
 
 analysis = Analysis(
     ["launcher.py"],
-    datas=collect_data_files("shardscope.resources") + copy_metadata("shardscope"),
+    datas=collect_data_files("shardscope.resources") + collect_data_files("shardscope.docs") + copy_metadata("shardscope"),
     hiddenimports=["shardscope.resources"],
     excludes=["tkinter", "scipy", "pytest", "setuptools", "matplotlib", "pandas", "readline", "PySide6.QtNetwork"],
     hookspath=[os.path.join(SPECPATH, "hooks")],

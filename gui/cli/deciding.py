@@ -11,13 +11,12 @@ from ...model.core.toml import typed_value
 from ...model.core.units import parse_count
 from ...model.formats.atomic import write_atomically
 from ...model.formats.frameworks.targets import TARGETS, usual_target
-from ...model.formats.tables import csv_text, markdown_text
 from ...model.present.inspection.sections import Table
 from ...model.present.studies.study import Study
 from ...model.scenario.prices import price_changes
 from ..render.export.options import FIGURE_FORMATS, REPORT_FORMATS
 from .exporting import add_figure_flags, add_report_flags, figure_options
-from .output import print_json, print_lines, print_table, print_text
+from .output import add_table_flag, print_answer, print_json, print_lines, print_text
 from .qt_guard import require_qt
 from .scenario_flags import add_files, add_force_flag, add_scenario_flags, check_outputs, scenario_from
 
@@ -85,7 +84,7 @@ def add_commands(command: Any) -> None:
     for parser in (planner, tidier, comparer):
         add_force_flag(parser)
     for parser in (planner, adviser, comparer, locker, budgeter, sizer, exporter):
-        parser.add_argument("--table", choices=("csv", "markdown"), help="print only the table, in this form")
+        add_table_flag(parser)
 
 
 def _seconds(milliseconds: float | None) -> float | None:
@@ -122,19 +121,8 @@ def _with_budget(arguments: argparse.Namespace, file: str | None) -> Scenario:
     return scenario.changed({"budget": changes}) if changes else scenario
 
 
-def _show(arguments: argparse.Namespace, figures: Any, table: Table, summary: str) -> None:
-    if arguments.json:
-        print_json(figures())
-    elif arguments.table:
-        print((csv_text if arguments.table == "csv" else markdown_text)(table), end="")
-    else:
-        if table.rows:
-            print_table(table)
-        print_text(summary)
-
-
 def _show_study(arguments: argparse.Namespace, study: Study) -> None:
-    _show(arguments, study.to_dict, study.table, study.summary)
+    print_answer(arguments, study.to_dict, study.table, study.summary)
 
 
 def _check_scenario_output(arguments: argparse.Namespace) -> None:
@@ -164,7 +152,7 @@ def _plan(arguments: argparse.Namespace) -> None:
         raise ShardscopeError(f"There is no layout to save. {found.summary}")
     for best in found.best[:1]:
         _save(arguments, best)
-    _show(arguments, found.to_dict, found.table(), found.summary)
+    print_answer(arguments, found.to_dict, found.table(), found.summary)
 
 
 def _tidy(arguments: argparse.Namespace) -> None:
@@ -184,7 +172,7 @@ def _advise(arguments: argparse.Namespace) -> None:
     summary = model.evaluate(scenario).bottleneck.text
     if not advice:
         summary += " No single change helps."
-    _show(arguments, lambda: {"advice": [each.to_dict() for each in advice]}, table, summary)
+    print_answer(arguments, lambda: {"advice": [each.to_dict() for each in advice]}, table, summary)
 
 
 def _write_comparison(arguments: argparse.Namespace, before: Report, after: Report) -> None:
@@ -245,7 +233,7 @@ def _layout(arguments: argparse.Namespace) -> None:
     target = arguments.target or ("placement" if arguments.table else framework)
     if target == "placement":
         table = model.placement_table(scenario)
-        _show(
+        print_answer(
             arguments,
             lambda: {"placement": [dict(zip(table.columns, row, strict=True)) for row in table.rows]},
             table,

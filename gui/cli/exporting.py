@@ -51,7 +51,9 @@ def add_commands(command: Any) -> None:
     group = add_figure_flags(parser)
     group.add_argument("--area", metavar="PLACE", help='GPUs such as 0-15, or "rack 3", or "bottleneck"')
     group.add_argument("--highlight", metavar="PLACE", help="as for --area; two GPUs show the route between them")
-    group.add_argument("--chart", choices=CHART_TITLES, help="in place of the topology")
+    group.add_argument(
+        "--chart", choices=(*CHART_TITLES, "model"), help="in place of the topology; model shows how it is cut"
+    )
     group.add_argument(
         "--no-scenario", action="store_true", help="leave out the scenario, which an SVG or PNG otherwise carries"
     )
@@ -133,7 +135,9 @@ def _options(arguments: argparse.Namespace, report: Report) -> Any:
     options = figure_options(
         arguments, selection=_selection(arguments.highlight, report), carries_scenario=not arguments.no_scenario
     )
-    if arguments.chart:
+    if arguments.chart == "model":
+        options = replace(options, shows_model=True)
+    elif arguments.chart:
         request = ChartRequest(
             report,
             devices=_chosen_devices(arguments, report),

@@ -16,7 +16,7 @@ from ...model.hardware.workstation import WORKSTATION
 from ...model.present.inspection.model_facts import model_counts, model_line, model_rows
 from ...model.present.inspection.sections import Row, Section, Table
 from ...model.present.inspection.spec_sheet import spec_sheet, system_counts
-from ...model.present.lessons.lesson import lesson_titles
+from ...model.present.lessons.library import lesson_titles
 from ...model.scenario.records import cluster_of
 from ...model.workload.model_config import every_model_id, model_ids, preset_shape
 from .output import print_json, print_note, print_sections, print_table

@@ -1,13 +1,14 @@
 """What commands print."""
 
+import argparse
 import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ...model.formats.tables import plain_line, section_table, terminal_text
+from ...model.formats.tables import csv_text, markdown_text, plain_line, section_table, terminal_text
 from ...model.present.inspection.sections import Section, Table
 
 
@@ -48,3 +49,19 @@ def print_sections(sections: Iterable[Section]) -> None:
         if section.remark:
             print_text(section.remark, "  ")
         print()
+
+
+def add_table_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--table", choices=("csv", "markdown"), help="print only the table, in this form")
+
+
+def print_answer(arguments: argparse.Namespace, figures: Callable[[], Any], table: Table, summary: str) -> None:
+    """In the form that the flags ask for."""
+    if arguments.json:
+        print_json(figures())
+    elif arguments.table:
+        print((csv_text if arguments.table == "csv" else markdown_text)(table), end="")
+    else:
+        if table.rows:
+            print_table(table)
+        print_text(summary)

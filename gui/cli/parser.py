@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ...model import ShardscopeError
-from . import deciding, diagnosing, evaluating, exporting, looking_up
+from . import deciding, diagnosing, evaluating, exporting, looking_up, marking
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +32,6 @@ def command_parser() -> tuple[argparse.ArgumentParser, list[str]]:
         added.set_defaults(run=run)
         return added
 
-    for module in (evaluating, deciding, diagnosing, exporting, looking_up):
+    for module in (evaluating, deciding, diagnosing, exporting, marking, looking_up):
         module.add_commands(command)
     return parser, list(commands.choices)

@@ -29,6 +29,8 @@ def export_figure(window: Workspace) -> None:
         subjects["The selection"] = partial(replace, area=area)
     if document.baseline and document.baseline.scenario != document.scenario:
         subjects["Before and after"] = partial(replace, before=document.baseline)
+    if len(document.report.placement):
+        subjects["The model, cut into shards"] = partial(replace, shows_model=True)
     subjects |= {f"Chart: {title.lower()}": partial(_with_chart, name, request) for name, title in CHART_TITLES.items()}
     look = state.look._replace(view="schematic" if window.canvas.is_schematic else None)
     start = FigureOptions(look=look, selection=state.selection, unfolded=state.unfolded)

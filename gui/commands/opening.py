@@ -23,7 +23,7 @@ from ..widgets.dialogs.diagnosis import DiagnosisDialog
 from ..widgets.dialogs.importing import ImportDialog
 from ..widgets.workspace import Workspace
 from .saving import may_discard, suggested_stem
-from .teaching import start_lesson
+from .teaching import resume, start_lesson
 
 _DIAGNOSED_FORMATS = ("megatron-log", "nccl-log", "p2p-matrix", "nvlink-status")
 _OPEN_FILTER = f"Anything Shardscope reads (*);;Scenarios (*{SUFFIX})"
@@ -67,7 +67,9 @@ def take_in(
             take_in(window, read, path, then)
             return
         document.start_over(reading.scenario, path if reading.format == "scenario" else None)
-        if document.baseline:
+        if reading.scenario.hand_in:
+            resume(window, reading.scenario)
+        elif document.baseline:
             document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
         then()
     elif reading.questions or reading.assumptions or reading.warnings:

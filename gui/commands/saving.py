@@ -38,15 +38,13 @@ def open_untitled(window: Workspace, scenario: Scenario) -> bool:
     return is_wanted
 
 
+def file_stem(title: str) -> str:
+    return re.sub(r"[^\w.]+", "-", title.lower()).strip("-.")[:80] or "scenario"
+
+
 def suggested_stem(window: Workspace) -> Path:
     path = window.document.path
-    return (
-        path.with_suffix("")
-        if path
-        else Path(
-            re.sub(r"[^\w.]+", "-", scenario_title(window.document.report).lower()).strip("-.")[:80] or "scenario"
-        )
-    )
+    return path.with_suffix("") if path else Path(file_stem(scenario_title(window.document.report)))
 
 
 def save_to(window: Workspace, path: Path) -> bool:

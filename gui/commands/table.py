@@ -13,7 +13,7 @@ from ...model.analysis.new_job import with_new_job
 from ...model.present.inspection.glossary import glossary
 from ...model.present.inspection.sections import Explain
 from ...model.present.inspection.spec_sheet import spec_sheet
-from ...model.present.lessons.lesson import lesson_source, lesson_titles
+from ...model.present.lessons.library import lesson_source
 from ...model.scenario.edits import with_default_placement, without_job
 from ..render.theme import DARK, LIGHT
 from ..state.entry import commit_typing
@@ -22,6 +22,7 @@ from ..widgets.dialogs.base import sections_page
 from ..widgets.dialogs.builder import BuilderDialog
 from ..widgets.dialogs.choosers import Gallery
 from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
+from ..widgets.dialogs.manual import show_manual
 from ..widgets.dialogs.planner import PlannerDialog, SizeDialog
 from ..widgets.dialogs.shape import ShapeDialog
 from ..widgets.dialogs.validation import ValidationDialog
@@ -70,6 +71,14 @@ def _has_selection(window: Workspace) -> bool:
 
 def _has_faults(window: Workspace) -> bool:
     return bool(window.document.report.cluster.health.of_element)
+
+
+def _has_pages(window: Workspace) -> bool:
+    return bool(window.lesson.attempt or window.player.playback)
+
+
+def _can_go_back(window: Workspace) -> bool:
+    return bool(window.player.playback or (window.lesson.attempt and window.lesson.attempt.place))
 
 
 def _layer(name: str, text: str) -> Command:
@@ -227,6 +236,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         _panel("setup", "Setup panel", "Ctrl+1"),
         _panel("charts", "Charts", "Ctrl+2"),
         _panel("side", "Side panel", "Ctrl+3"),
+        _panel("model_view", "Model view", "Ctrl+4"),
         Command("close_page", "&Close the study", lambda w: w.side.close_page(), "Ctrl+W"),
         Command(
             "theme",
@@ -287,17 +297,39 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command(
             "examples", "&Examples…", lambda w: Gallery(w, w.state.theme, partial(teaching.open_example, w)).open()
         ),
-        Listing(
-            "&Lessons",
-            lambda w: {title: partial(teaching.open_lesson, w, name) for name, title in lesson_titles().items()},
-        ),
+        Command("lessons", "&Lessons…", teaching.choose_lesson),
         Command("next_lesson", "&Next lesson", teaching.next_lesson, "Ctrl+N"),
+        Command(
+            "page_on",
+            "Next pa&ge",
+            partial(teaching.turn_page, direction=1),
+            "PgDown",
+            _has_pages,
+            button_text="Next ›",
+        ),
+        Command(
+            "page_back",
+            "Pre&vious page",
+            partial(teaching.turn_page, direction=-1),
+            "PgUp",
+            _can_go_back,
+            button_text="‹ Back",
+        ),
+        Command("hand_in", "&Hand in…", teaching.hand_in, "", lambda w: w.lesson.attempt, button_text="Hand in…"),
+        None,
+        Command(
+            "make_lesson",
+            "M&ake a lesson from this scenario…",
+            teaching.make_lesson,
+            "",
+            lambda w: not w.lesson.attempt,
+        ),
         Command(
             "copy_lesson",
             "Copy this lesson to &my catalog",
             teaching.copy_lesson,
             "",
-            lambda w: w.lesson.lesson and lesson_source(w.lesson_id),
+            lambda w: w.lesson.attempt and lesson_source(w.lesson_id),
         ),
         None,
         Command("play_step", "Play a &step", playing.play_the_step, "S", lambda w: w.document.report.runnable),
@@ -307,19 +339,36 @@ MENUS: dict[str, list[Command | Listing | None]] = {
         Command("step_on", "One step &on", lambda w: w.player.step(1), "."),
     ],
     "&Help": [
+        Command("manual", "&Manual", show_manual, "F1"),
+        Command("tour", "Take the &tour", teaching.start_tour),
         Command("palette", "&Command palette…", viewing.show_palette, "Ctrl+K; Ctrl+Shift+P"),
-        Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?; F1"),
+        Command("shortcuts", "&Shortcuts", viewing.show_shortcuts, "?"),
         Command(
             "glossary", "&Glossary", lambda w: w.open_page(sections_page(w, "Glossary", [glossary()], w.state.theme))
         ),
     ],
 }
 COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]
+# A lesson keeps its secret. Only these work before its prediction is made, and the solvers rest while its goal is open.
+_TELL_NOTHING = {
+    *("open", "paste", "data_folder", "quit", "escape", "fit", "zoom_in", "zoom_out", "present", "larger", "smaller"),
+    *("show_model_view", "theme", "examples", "lessons", "next_lesson", "page_on", "page_back", "hand_in"),
+    *("copy_lesson", "manual", "tour", "palette"),
+}
+_SOLVERS = {"plan", "tidy", "size", "generations", "scaling", "lock_in"}
+
+
+def _is_enabled(command: Command, window: Workspace) -> bool:
+    if window.state.is_sealed and command.name not in _TELL_NOTHING:
+        return False
+    if window.lesson.has_open_goal and command.name in _SOLVERS:
+        return False
+    return command.is_enabled is None or bool(command.is_enabled(window))
 
 
 def _trigger(command: Command, window: Workspace, *_: Any) -> None:
     # What was typed may take away what the command needs, such as the selection.
-    if commit_typing(window) and (command.is_enabled is None or command.is_enabled(window)):
+    if commit_typing(window) and _is_enabled(command, window):
         command.run(window)
     refresh_actions(window)
 
@@ -357,7 +406,7 @@ def build_actions(window: Workspace) -> dict[str, QAction]:
 def refresh_actions(window: Workspace) -> None:
     for command in COMMANDS:
         action = window.commands[command.name]
-        action.setEnabled(command.is_enabled is None or bool(command.is_enabled(window)))
+        action.setEnabled(_is_enabled(command, window))
         action.setChecked(command.is_checked is not None and bool(command.is_checked(window)))
     history = window.document.history
     window.commands["undo"].setText(f"&Undo: {history.undoText().replace('&', '&&')}".removesuffix(": "))

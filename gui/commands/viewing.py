@@ -13,7 +13,6 @@ from ...model.hardware.machine import find_machine, machine_ids
 from ...model.present.charts.chart_menu import CHART_TITLES
 from ...model.present.inspection.places import PLACE_HINT, find_place
 from ...model.present.inspection.sections import Explain, OtherJob, Row, Section, Selection
-from ...model.present.lessons.lesson import lesson_titles
 from ...model.workload.model_config import is_popular, model_ids, preset_shape
 from ..state.preferences import SCALE_STEP, SCALES
 from ..widgets.dialogs.base import ask_text, sections_page
@@ -75,7 +74,7 @@ def follow(window: Workspace, target: Selection | Explain | OtherJob) -> None:
 
 def escape(window: Workspace) -> None:
     """Backs out of one thing at a time."""
-    if window.canvas.cancel_gesture() or window.stages.cancel_gesture():
+    if window.model_view.cancel_gesture() | window.canvas.cancel_gesture() | window.stages.cancel_gesture():
         return
     window.canvas.clear_notice()
     if not (window.tidying.cancel() or window.player.stop() or window.state.selection or window.side.close_page()):
@@ -109,9 +108,7 @@ def show_palette(window: Workspace) -> None:
         for name in model_ids()
         if is_popular(name)
     }
-    entries |= {
-        f"Lesson: {title}": partial(teaching.open_lesson, window, name) for name, title in lesson_titles().items()
-    }
+    entries |= {f"Lesson: {title}": act for title, act in teaching.lesson_entries(window).items()}
     entries |= {
         f"Example: {title}": partial(teaching.open_example, window, name) for name, title in example_titles().items()
     }

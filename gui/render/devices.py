@@ -94,7 +94,7 @@ class Devices:
         self.scene = scene
         self.view = view
         self.frames = frames = device_frames(scene.diagram, view)
-        self.fill = scene.report.memory_use.fill[frames.shown]
+        self.fill = scene.memory_fill[frames.shown]
         self.is_used = scene.count_on[frames.shown] > 0
         self.is_over = self.is_used & (self.fill > 1)
         self.is_alarmed = self.is_over | np.isin(frames.shown, scene.stranded)

@@ -150,7 +150,7 @@ def _part_entries(marks: Marks) -> list[Entry]:
         if units and not (gpus.names_product or hardware.captioned_gpus):
             entries.append(Entry("gpu", names))
         entries += [Entry("pin", "Pinned")] * bool(len(scene.placement) and scene.report.scenario.placement.pinned)
-        entries += [Entry("gauge", "Memory used")] * bool(gpus.is_used.any())
+        entries += [Entry("gauge", "Memory used")] * bool(scene.look.memory and gpus.is_used.any())
     entries += [Entry("speck" if is_speck else "box", text, colour) for text, colour, is_speck in hardware.unnamed]
     tiers = [
         tier_label(wiring, tier).rsplit(", ", 1) for tier in hardware.unnamed_tiers if tier not in marks.plates.tiers

@@ -155,7 +155,7 @@ class SchematicPainter:
         ink.boxes(rects[layout.is_instance], "part", None, 0.15 * self._em)
         paint_chips(ink, scene, devices[is_used], view.rects_px(layout.full_chip_areas[is_used]), 0.22 * self._em)
         is_gauged = is_used & (layout.gauges[:, 3] > 0)
-        bars, fill = view.rects_px(layout.gauges[is_gauged]), scene.report.memory_use.fill[devices[is_gauged]]
+        bars, fill = view.rects_px(layout.gauges[is_gauged]), scene.memory_fill[devices[is_gauged]]
         ink.cells(bars, "gauge")
         bars[:, 2] *= np.minimum(fill, 1)
         for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):

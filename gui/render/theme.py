@@ -210,6 +210,11 @@ QLabel[role="warning"] {{ color: {warning}; }}
 QLabel[role="title"] {{ font-weight: bold; }}
 QLabel[role="accent"] {{ color: {accent}; }}
 QLabel[role="good"] {{ color: {good}; font-weight: bold; }}
+QTextBrowser[role] {{ background: transparent; }}
+QTextBrowser[role="note"] {{ color: {warning}; }}
+QTextBrowser[role="status"] {{ color: {muted}; }}
+QTextBrowser[role="good"] {{ color: {good}; }}
+QFrame[role="banner"] {{ background: {field}; border: 1px solid {accent}; border-radius: 5px; margin: 2px 8px 4px; }}
 QLabel[role="danger"] {{ color: {danger}; }}
 QPushButton, QToolButton {{ background: {field}; border: 1px solid {border}; border-radius: 4px; padding: 3px 8px; }}
 QPushButton:hover, QToolButton:hover, QPushButton:focus, QToolButton:focus {{ border-color: {accent}; }}

@@ -1,4 +1,4 @@
-"""What lasts from one run to the next: the theme, the scale, the window's layout and the recent files."""
+"""What lasts from one run to the next: the theme, the scale, the layout, recent files and finished lessons."""
 
 from pathlib import Path
 
@@ -16,9 +16,13 @@ def preferences() -> QSettings:
     return QSettings(str(data_folder() / "preferences.ini"), QSettings.Format.IniFormat)
 
 
+def _texts(key: str) -> list[str]:
+    texts = preferences().value(key) or []
+    return [str(text) for text in (texts if isinstance(texts, list) else [texts])]
+
+
 def recent_files() -> list[Path]:
-    names = preferences().value("recent") or []
-    return [Path(str(name)) for name in (names if isinstance(names, list) else [names])]
+    return [Path(name) for name in _texts("recent")]
 
 
 def note_recent(path: Path) -> None:
@@ -27,3 +31,12 @@ def note_recent(path: Path) -> None:
 
 def stored_theme() -> Theme:
     return LIGHT if preferences().value("theme") == LIGHT.name else DARK
+
+
+def finished_lessons() -> list[str]:
+    """Their titles."""
+    return _texts("finished")
+
+
+def note_finished(title: str) -> None:
+    preferences().setValue("finished", list(dict.fromkeys([*finished_lessons(), title])))

@@ -14,6 +14,7 @@ from .document import Document
 class ViewState(QObject):
     look_changed = Signal()
     selection_changed = Signal()
+    pointed_changed = Signal()
     theme_changed = Signal()  # or the scale
 
     def __init__(self, document: Document, theme: Theme) -> None:
@@ -21,16 +22,35 @@ class ViewState(QObject):
         self._document = document
         self.theme = theme
         self.scale = 1.0  # of the whole interface
-        self.look = Look()
+        self._chosen_look = Look()
+        self.is_sealed = False  # while a lesson awaits a prediction, no figure is on show
+        self.pointed: tuple[int, ...] = ()  # the ranks under the pointer, on the canvas or in the model view
         self.unfolded = frozenset[int]()  # the hosts that the schematic draws in full, beside those that it must
         self.selection = Selection()
         self.collective: tuple[Operation, Algorithm | None] | None = None  # drawn over the selected GPUs
         self._wiring, self._job = document.report.cluster.wiring, document.report.number
         document.changed.connect(self._drop_stale_selection)
 
+    @property
+    def look(self) -> Look:
+        look = self._chosen_look
+        colour_by = "stage" if look.colour_by in ("memory", "time") else look.colour_by
+        return look._replace(colour_by=colour_by, load=False, rates=False, memory=False) if self.is_sealed else look
+
     def set_look(self, **changes: Any) -> None:
-        self.look = self.look._replace(**changes)
+        self._chosen_look = self._chosen_look._replace(**changes)
         self.look_changed.emit()
+
+    def seal(self, is_sealed: bool) -> None:
+        if is_sealed != self.is_sealed:
+            self.select(Selection())
+            self.is_sealed = is_sealed
+            self.look_changed.emit()
+
+    def point_at(self, ranks: tuple[int, ...]) -> None:
+        if ranks != self.pointed:
+            self.pointed = ranks
+            self.pointed_changed.emit()
 
     def unfold(self, hosts: frozenset[int]) -> None:
         self.unfolded = hosts
@@ -46,7 +66,7 @@ class ViewState(QObject):
         self.set_theme(self.theme)
 
     def select(self, selection: Selection) -> None:
-        if selection != self.selection:
+        if selection != self.selection and not self.is_sealed:
             self.selection = selection
             self.selection_changed.emit()
 
@@ -66,6 +86,7 @@ class ViewState(QObject):
             self.selection_changed.emit()
 
     def _drop_stale_selection(self) -> None:
+        self.point_at(())
         report, (ranks, devices, _) = self._document.report, self.selection
         is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
         is_stale |= report.cluster.wiring is not self._wiring or (bool(ranks) and report.number != self._job)

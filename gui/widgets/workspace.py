@@ -18,10 +18,12 @@ from .charts.tabs import ChartTabs
 from .dialogs.base import Page
 from .lessons.panel import LessonPanel
 from .lessons.presenter import Presenter
+from .lessons.tour import Tour
 from .panels.advice import AdvicePanel
 from .panels.canvas_bar import CanvasBar
 from .panels.headline import Headline
 from .panels.inspector import Inspector
+from .panels.model_view import ModelView
 from .panels.player import Player
 from .panels.setup import SetupPanel
 from .panels.stage_strip import StageStrip
@@ -30,6 +32,7 @@ from .side_panel import SidePanel
 
 _SETUP_PX, _LESSON_PX, _DETAILS_PX, _STUDY_PX = 226, 264, 270, 540
 _MAX_LEFT_SHARE, _MAX_SIDE_SHARE, _MAX_CHART_SHARE = 0.33, 0.4, 0.34  # of the window, however large the interface
+_PRESENTED_CHART_SHARE, _MOST_STRETCH = 0.46, 1.5
 _MIN_CHARTS_PX = 118  # for the tabs and two bars, since a drag adds one
 _ROOM_FOR_DETAILS_PX = 1200
 _PANELS = ("setup", "charts", "side")
@@ -54,20 +57,27 @@ class Workspace(QMainWindow):
         self.advice = AdvicePanel(document)
         self.side = SidePanel(holding(column(self.inspector, self.advice, spacing=0)))
         self.player = Player(self.canvas)
-        self.lesson = LessonPanel(document)
+        self.lesson = LessonPanel(document, state, self.commands)
+        self.model_view = ModelView(self.canvas)
+        self.tour = Tour(document, self.commands)
         self.lesson_id = ""
         self.presenter = Presenter(self)
         self.recovery = Recovery(document)
         self.tidying = Background(self)
         self.detecting = Background(self)
+        self._set_aside: dict[QWidget, bool] = {}  # whether each was on show before a lesson or the presenter took over
         self._lay_out()
         self.canvas.setFocus()
 
     def _lay_out(self) -> None:
         size = self.screen().availableSize()
         self.resize(min(size.width(), 1600), min(size.height(), 1000))
-        middle = column(self.headline, self.canvas_bar, self.canvas, self.stages, self.player, spacing=0)
-        middle.setStretchFactor(self.canvas, 1)
+        self.views = QSplitter(childrenCollapsible=False, handleWidth=1)
+        for view in (self.model_view, self.canvas):
+            self.views.addWidget(view)
+        self.views.setSizes([2000, 3000])  # in proportion
+        middle = column(self.headline, self.canvas_bar, self.tour, self.views, self.stages, self.player, spacing=0)
+        middle.setStretchFactor(self.views, 1)
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         self.rows.addWidget(holding(middle))
         self.rows.addWidget(self.charts)
@@ -81,7 +91,35 @@ class Workspace(QMainWindow):
         self.side.setVisible(self.width() >= _ROOM_FOR_DETAILS_PX)
         self.side.wanted_width_changed.connect(self.share_out_width)
         self.share_out_width()
-        self.setCentralWidget(self.columns)
+        whole = column(self.columns, self.presenter.foot, spacing=0)
+        whole.setStretchFactor(self.columns, 1)
+        self.setCentralWidget(holding(whole))
+
+    def _taken_over(self) -> dict[QWidget, bool]:
+        """The panels that a lesson or the presenter shows or hides."""
+        attempt, is_presenting = self.lesson.attempt, self.presenter.is_on
+        panels: dict[QWidget, bool] = {}
+        if is_presenting:
+            hidden = self.menuBar(), self.setup, self.charts, self.side, self.canvas_bar, self.tour
+            panels = dict.fromkeys(hidden, False) | {self.presenter.foot: True}
+        if attempt:
+            step = attempt.step
+            panels |= {self.lesson: True, self.setup: False, self.tour: False, self.model_view: step.table.model_view}
+            needs_the_canvas = is_presenting and attempt.page.kind == "goal" and not step.table.controls
+            panels[self.charts] = bool(step.chart) and not (attempt.is_sealed or needs_the_canvas)
+            panels[self.charts.tabs] = not is_presenting
+            if attempt.is_sealed:
+                panels[self.side] = False
+        return panels
+
+    def arrange(self) -> None:
+        usual, taken = self._set_aside, self._taken_over()
+        self._set_aside = {panel: usual.get(panel, not panel.isHidden()) for panel in taken}
+        for panel, is_shown in (usual | taken).items():
+            panel.setVisible(is_shown)
+        self.share_out_width()
+        self._share_out_height()
+        self.presenter.show_keys()
 
     def share_out_width(self) -> None:
         scale, width = self.state.scale, self.width()
@@ -93,15 +131,22 @@ class Workspace(QMainWindow):
         shown = sum(size for panel, size in sizes.items() if not panel.isHidden())
         self.columns.setSizes([setup, lesson, width - shown, side])
 
+    def _share_out_height(self) -> None:
+        """The charts get the height that the one on show asks for. Beside a presenter's answer, they get most."""
+        least_px, most_px = round(_MIN_CHARTS_PX * self.state.scale), round(_MAX_CHART_SHARE * self.height())
+        least_px -= self.charts.tabs.sizeHint().height() * self.charts.tabs.isHidden()
+        wanted_px = max(min(self.charts.sizeHint().height(), most_px), least_px)
+        if self.presenter.is_on and self.lesson.attempt and not (self.lesson.goal or self.player.playback):
+            wanted_px = round(min(_PRESENTED_CHART_SHARE * self.height(), _MOST_STRETCH * wanted_px))
+        if wanted_px != self._wanted_chart_px:
+            self._wanted_chart_px = wanted_px
+            self.charts.setMinimumHeight(least_px)
+            self.rows.setSizes([self.columns.height() - wanted_px, wanted_px])
+
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """The charts get the height that the one on show asks for; but nothing shifts during a drag."""
+        """Nothing shifts during a drag."""
         if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Show) and not self.document.is_previewing:
-            least_px = round(_MIN_CHARTS_PX * self.state.scale)
-            wanted_px = max(min(self.charts.sizeHint().height(), round(_MAX_CHART_SHARE * self.height())), least_px)
-            if wanted_px != self._wanted_chart_px:
-                self._wanted_chart_px = wanted_px
-                self.charts.setMinimumHeight(least_px)
-                self.rows.setSizes([self.rows.height() - wanted_px, wanted_px])
+            self._share_out_height()
         return False
 
     def open_page(self, page: Page) -> None:

@@ -61,6 +61,7 @@ _MAX_IMAGE_BYTES = 16 * MAX_FILE_BYTES
 _SCENARIO = re.compile(
     r"""^[ \t]*(?:\[ *["']?(?:system|model|job)\b|["']?(?:format|title|system[.\w]*)["']?[ \t]*=)""", re.MULTILINE
 )
+_LESSON = re.compile(r"^[ \t]*\[(?:\[ *steps *\]| *(?:goal|prediction|scenario(?:\.system)?) *)\]", re.MULTILINE)
 
 
 def _looks_like_svg(text: str) -> bool:
@@ -68,7 +69,7 @@ def _looks_like_svg(text: str) -> bool:
 
 
 def _looks_like_lesson(text: str) -> bool:
-    return bool(re.search(r"^[ \t]*\[goal\]", text, re.MULTILINE)) and "goal" in parse_toml(text)
+    return bool(_LESSON.search(text)) and bool({"goal", "steps", "prediction", "intro"} & set(parse_toml(text)))
 
 
 def _looks_like_scenario(text: str) -> bool:

@@ -75,6 +75,21 @@ class Observed(Record, frozen=True):
     copy_GBps: tuple[tuple[Amount, ...], ...] = ()  # from each of the first GPUs to each; 0 where none was measured
 
 
+class HandedStep(Record, frozen=True):
+    answer: str | None = None  # the text of the option chosen; empty if the answer was shown without a choice
+    used_hint: bool = False
+    saw_solution: bool = False
+    scenario: str = ""  # as it was left at this step's goal, where that is not the file's own
+
+
+class HandIn(Record, frozen=True):
+    """A student's work on a lesson. It holds no verdict: marking works that out."""
+
+    student: str = ""
+    lesson: str = ""  # its title
+    steps: tuple[HandedStep, ...] = ()
+
+
 class JobEntry(Record, frozen=True):
     """One of [[jobs]]."""
 
@@ -101,6 +116,7 @@ class ScenarioTables(Record, frozen=True):
     budget: BudgetInputs = BudgetInputs()
     measured: Measured | None = None
     observed: Observed = Observed()
+    hand_in: HandIn | None = None
 
 
 def with_current_names(tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ from shardscope.model.engine.evaluator import Evaluator
 from shardscope.model.formats.examples import example_titles
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.diagram.wires import middle
-from shardscope.model.present.lessons.lesson import lesson_ids
+from shardscope.model.present.lessons.library import lesson_ids
 
 INPUTS = sorted((Path(__file__).parents[1] / "model" / "inputs").iterdir())
 LEFT_ALONE = {"quit", "data_folder", "detect"}  # they leave the window, or start another program

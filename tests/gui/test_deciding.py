@@ -8,7 +8,7 @@ from shardscope.gui.commands.teaching import open_lesson
 from shardscope.model import evaluate
 from shardscope.model.formats.opening import read_file
 from shardscope.model.hardware.machine import machine_ids
-from shardscope.model.present.lessons.lesson import lesson_ids
+from shardscope.model.present.lessons.library import lesson_ids
 
 INPUTS = Path(__file__).parents[1] / "model" / "inputs"
 

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.teaching import open_lesson
 from shardscope.gui.render.key_figures import least_width
 from shardscope.model.formats.examples import example_scenario
-from shardscope.model.present.lessons.lesson import lesson_ids
+from shardscope.model.present.lessons.library import lesson_ids
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from shardscope.model.formats.graph import graphml_bytes
 from shardscope.model.formats.own_catalog import catalog_complaints, save_own
 from shardscope.model.hardware.builder import Choices, build_machine
 from shardscope.model.hardware.machine import find_machine, machine_ids
-from shardscope.model.present.lessons.lesson import find_lesson
+from shardscope.model.present.lessons.library import find_lesson
 
 FORMATS = Path(__file__).parent / "formats"
 

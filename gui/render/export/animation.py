@@ -53,7 +53,13 @@ def shoot(
     look, theme = options.look._replace(view="detailed"), options.theme.replace("transparent", "light")
     width_mm = options.width_mm or {"page": SCREEN_WIDTH_MM, "column": SCREEN_WIDTH_MM / 2}.get(options.size)
     options = replace(
-        options, chart=None, look=look, theme=theme, width_mm=width_mm, area=options.area or playback.area
+        options,
+        chart=None,
+        shows_model=False,
+        look=look,
+        theme=theme,
+        width_mm=width_mm,
+        area=options.area or playback.area,
     )
     picture = figure_of(report, replace(options, legend=False))
     assert picture.hall

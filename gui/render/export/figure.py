@@ -8,13 +8,15 @@ from ....model.core.units import plural
 from ....model.formats.embedded import png_with_scenario, svg_with_scenario
 from ....model.formats.scenario_file import scenario_text
 from ....model.present.charts.marks import Chart
-from ....model.present.diagram.scene import Look
+from ....model.present.diagram.pieces import model_pieces
+from ....model.present.diagram.scene import Look, Scene
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.headline import assumptions_line, job_summary, job_verdict, scenario_title
 from ....model.present.inspection.sections import Selection
 from ..callouts import MAX_CALLOUTS
 from ..charts.frame import Frame, wanted_height_px
 from ..charts.painter import paint_chart
+from ..pieces import paint_pieces
 from ..recording import Recorder
 from ..theme import THEMES
 from .backends import render
@@ -43,8 +45,13 @@ class FigureOptions:
     selection: Selection = field(default_factory=Selection)
     unfolded: frozenset[int] = frozenset()  # in the schematic
     chart: Chart | None = None  # in place of the topology
+    shows_model: bool = False  # likewise
     before: Report | None = None  # to stand beside the report
     carries_scenario: bool = True
+
+    @property
+    def shows_topology(self) -> bool:
+        return not (self.chart or self.shows_model)
 
     @property
     def paper(self) -> Size:
@@ -85,7 +92,7 @@ def _footnote(report: Report, options: FigureOptions) -> str:
         lines[0] = f"Before: {job_summary(reports[0])}. After:"
     else:
         lines = lines[-1:]
-    if (left_out := len(report.scenario.notes) - MAX_CALLOUTS) > 0 and not options.chart:
+    if (left_out := len(report.scenario.notes) - MAX_CALLOUTS) > 0 and options.shows_topology:
         lines.append(f"Up to {MAX_CALLOUTS} notes are drawn, which leaves out {plural(left_out, 'note')}.")
     return " ".join(lines)
 
@@ -97,6 +104,16 @@ def _chart_body(chart: Chart, framing: Framing, is_fixed: bool) -> Body:
         height = min(1.6 * height, room_px)
     paint_chart(ink, Frame(chart, (0, 0, width, height), framing.text_px))
     return Body(ink.shapes, [], height)
+
+
+def _model_body(scene: Scene, framing: Framing, is_fixed: bool) -> Body:
+    if (shards := scene.report.shards) is None or not len(scene.placement):
+        raise ShardscopeError("There is no model to draw. " + " ".join(scene.report.problems[:1]))
+    height_px = framing.max_height_px if is_fixed else max(0.55 * framing.width_px, 260)
+    ink, layout = Recorder(framing.theme), model_pieces(shards, framing.width_px, height_px)
+    with ink.layer("Model"):
+        paint_pieces(ink, scene, layout, framing.text_px)
+    return Body(ink.shapes, [], layout.height_px)
 
 
 def _compose(report: Report, options: FigureOptions, paper: Size) -> Picture:
@@ -112,6 +129,8 @@ def _compose(report: Report, options: FigureOptions, paper: Size) -> Picture:
     framing = Framing(theme, width, room_px, sizes.body, options.selection, options.area, options.unfolded)
     if options.chart:
         body = _chart_body(options.chart, framing, bool(page_px))
+    elif options.shows_model:
+        body = _model_body(Scene(report, options.look), framing, bool(page_px))
     else:
         reports = [each for each in (options.before, report) if each]
         body = body_of(reports, options.look, framing, options.legend, options.key_figures, bool(page_px))

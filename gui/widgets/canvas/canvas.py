@@ -56,7 +56,7 @@ class Canvas(Viewport):
         self.view_changed.connect(self._hide_tip)
 
     def _hit(self, position: QPointF) -> Hit:
-        return self.drawing.hit(self.view, position.x(), position.y())
+        return Hit() if self.state.is_sealed else self.drawing.hit(self.view, position.x(), position.y())
 
     def _callout_at(self, position: QPointF) -> Callout | None:
         return callout_at(self.drawing_at_rest.callouts(self.view), position.x(), position.y())
@@ -93,7 +93,7 @@ class Canvas(Viewport):
         return (RubberBand if modifiers & (Modifiers.ShiftModifier | Modifiers.ControlModifier) else Pan)(self, start)
 
     def _show_tip(self, position: QPointF) -> None:
-        if self.gesture or self._callout_at(position):
+        if self.gesture or self.state.is_sealed or self._callout_at(position):
             return
         if shard := self._shard_at(self._hit(position), position):
             self.tip = chip_lines(self.document.report.jobs[shard[0]], shard[1]), position
@@ -112,6 +112,7 @@ class Canvas(Viewport):
             paint_card(ink, self.tip[0], self.tip[1].x(), self.tip[1].y(), self.view)
 
     def leaveEvent(self, event: QEvent) -> None:
+        self.state.point_at(())
         self._hide_tip()
 
     def _begin(self, gesture: Gesture) -> None:
@@ -120,6 +121,25 @@ class Canvas(Viewport):
         if gesture.pans_at_edge:
             self.clear_notice()
             self._edge_timer.start()
+
+    def carry_in(self, ranks: tuple[int, ...], event: QMouseEvent) -> None:
+        """Follows a drag that began on another widget, for as long as it is over the canvas."""
+        place = self.mapFromGlobal(event.globalPosition())
+        position, self._modifiers = place / self.magnification, event.modifiers()
+        if not self.rect().contains(place.toPoint()):
+            self.cancel_gesture()
+            return
+        if self.gesture is None:
+            carry = carry_of(self.document.scenario, np.array(ranks), int(self.document.report.placement[ranks[0]]))
+            self._begin(ShardDrag(self, position, carry, len(ranks) == 1))
+        assert self.gesture
+        self.gesture.move(position, self._modifiers)
+        self.update()
+
+    def finish_gesture(self) -> bool:
+        if gesture := self._end_gesture():
+            gesture.finish()
+        return gesture is not None
 
     def _end_gesture(self) -> Gesture | None:
         gesture, self.gesture, self._press = self.gesture, None, None
@@ -172,6 +192,8 @@ class Canvas(Viewport):
             if self.tip:  # once one is up, the next chip's follows at once
                 self._hide_tip()
                 self._show_tip(position)
+            shard = self._shard_at(hit, position)
+            self.state.point_at((shard[1],) if shard and shard[0] == self.document.report.number else ())
             under = hit.device if hit.device is not None else hit.carries or []
             holds = self.document.report.memory_use.device_bytes[under].any() or self._callout_at(position)
             shapes = Qt.CursorShape
@@ -181,9 +203,7 @@ class Canvas(Viewport):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         press = self._press
-        if gesture := self._end_gesture():
-            gesture.finish()
-        elif press:
+        if not self.finish_gesture() and press:
             self._click(*press)
 
     def _toggled_at(self, position: QPointF) -> frozenset[int] | None:
@@ -223,7 +243,8 @@ class Canvas(Viewport):
                 or not under
             ):
                 self.state.select(under)
-        self.menu_requested.emit(event.globalPos())
+        if not self.state.is_sealed:
+            self.menu_requested.emit(event.globalPos())
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.zoom(1.0018 ** event.angleDelta().y(), event.position() / self.magnification)

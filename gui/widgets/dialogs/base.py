@@ -79,6 +79,7 @@ class Page(Dialog):
     """A dialog that stands in the side panel as a tab, beside the canvas, where every key of the window works."""
 
     is_wide = True  # whether the panel widens for it
+    is_a_search = False  # for a layout, which would solve a lesson
 
     def __init__(self, parent: QWidget, title: str) -> None:
         super().__init__(parent, title)

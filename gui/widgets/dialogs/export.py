@@ -108,8 +108,8 @@ class ExportDialog(Dialog):
             self._values["width_mm"] = SIZES[values["size"]].width_mm
         self._values |= values
         options, file_format = self.options(), self._values["format"]
-        applies = dict.fromkeys(("legend", *LAYERS), options.chart is None) | {
-            "view": options.chart is None and options.area is None,
+        applies = dict.fromkeys(("legend", *LAYERS), options.shows_topology) | {
+            "view": options.shows_topology and options.area is None,
             "scale": file_format == "png",
             "carries_scenario": file_format in ("svg", "png") and options.before is None,
         }

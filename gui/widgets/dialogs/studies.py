@@ -44,6 +44,8 @@ class StudyDialog(Page):
 
     is_billed = True  # whether prices and failures are part of its question
 
+    is_a_search = True
+
     def __init__(
         self,
         parent: QWidget,

@@ -1,140 +1,138 @@
-"""A lesson beside the canvas: predict, then reach the goal, which the live report checks."""
+"""A lesson beside the canvas, a page at a time."""
 
-import re
-from functools import partial
+from collections.abc import Mapping
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QWidget
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QShortcut
+from PySide6.QtWidgets import QFrame, QLayout, QScrollArea, QWidget
 
 from ....model import ShardscopeError
-from ....model.core.records import choose
-from ....model.present.inspection.settings import job_settings
-from ....model.present.lessons.lesson import Lesson
+from ....model.present.lessons.attempt import Attempt
+from ....model.present.lessons.lesson import MAX_OPTIONS
+from ....model.present.lessons.marking import mark_of, score_text
 from ...state.document import Document
+from ...state.preferences import note_finished
 from ...state.qt_objects import configured
-from ..panels.fields import DocumentForm
-from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, with_job_setting
-from ..panels.widgets import button, column, holding, label, row, set_role
-
-_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[mµ]?s|[GT]B/s|GiB|TFLOPS)\b)")
-
-
-def _unbroken(text: str) -> str:
-    """No line may break between a figure and its unit, or inside GB/s."""
-    return _BEFORE_A_UNIT.sub("\u00a0", text).replace("B/s", "B/\u2060s")
+from ...state.view_state import ViewState
+from ..panels.prose import Prose
+from ..panels.widgets import action_button, button, column, holding, label, row
+from .pages import GoalPage, PredictionPage
 
 
-class LessonPanel(QScrollArea):
-    next_requested = Signal()
-    closed = Signal()
+class LessonPanel(QWidget):
+    page_changed = Signal()  # or the answer is out, or the lesson is left
+    standing_changed = Signal()
 
-    def __init__(self, document: Document) -> None:
-        super().__init__()
-        configured(self, widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Lesson")
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._document = document
-        self.lesson: Lesson | None = None
-        self.is_met = False
-        self.hide()
-        document.shown_changed.connect(self._check)
-        document.refused.connect(self._check)
-
-    def show_lesson(self, lesson: Lesson, has_next: bool) -> None:
-        """The lesson's scenario must already be open."""
-        texts, fields = lesson.texts, {field.key: field for field in (*JOB_FIELDS, *MORE_FIELDS)}
-        self.controls = DocumentForm(
-            self._document, [fields[choose(key, fields, "control")] for key in texts.controls], with_job_setting
-        )
-        self.lesson = lesson
-        self.options = [QPushButton(lesson.text(option.text).replace("&", "&&")) for option in texts.prediction.options]
-        for index, option in enumerate(self.options):
-            option.clicked.connect(partial(self._answer, index))
-        self.verdict, self.status, self._hint = (
-            label(wraps=True),
-            label(wraps=True),
-            label(lesson.text(texts.goal.hint), "warning", wraps=True),
-        )
-        self._fallback = label(role="warning", wraps=True)
-        self._next = button("Next lesson", self.next_requested.emit)
-        self._has_next = has_next
-        extras = [
-            button(
-                text, partial(self._document.edit, text, lambda scenario, changes=changes: scenario.changed(changes))
-            )
-            for text, changes in lesson.buttons.items()
+    def __init__(self, document: Document, state: ViewState, actions: Mapping[str, QAction]) -> None:
+        super().__init__(accessibleName="Lesson")
+        self._document, self._state, self._actions = document, state, actions
+        self.attempt: Attempt | None = None
+        self.prediction: PredictionPage | None = None
+        self.goal: GoalPage | None = None
+        self._title, self.place = label(role="title", wraps=True), label(role="muted")
+        self._scroll = configured(QScrollArea(), widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        configured(self._scroll, focusPolicy=Qt.FocusPolicy.NoFocus, accessibleName="Page")
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        close = configured(button("×", self.leave, "Leave the lesson", "flat"), focusPolicy=Qt.FocusPolicy.NoFocus)
+        self._turners = action_button(actions["page_back"]), action_button(actions["page_on"])
+        heading = row(self._title, close, margins=(12, 8, 6, 0))
+        foot = row(self._turners[0], None, self.place, None, self._turners[1], margins=(12, 0, 10, 8))
+        self.setLayout(column(heading, self._scroll, foot, spacing=4))
+        self._keys = [
+            QShortcut(str(number + 1), self, lambda n=number: self.answer(n)) for number in range(MAX_OPTIONS)
         ]
-        helps = (
-            button("Hint", self._hint.show),
-            button("Reset", partial(self._document.commit, "Reset the lesson", lesson.scenario)),
-        )
-        helps += (button("Show me", partial(self._document.commit, "Show the solution", lesson.solution)),)
-        self._intro = label(_unbroken(lesson.text(texts.intro)), wraps=True)
-        self._question = holding(
-            column(
-                label("PREDICT", "heading"), label(lesson.text(texts.prediction.question), wraps=True), *self.options
-            )
-        )
-        self._task = holding(
-            column(
-                self.verdict,
-                label("GOAL", "heading"),
-                label(_unbroken(lesson.text(texts.goal.text)), wraps=True),
-                self.controls,
-                *extras,
-                self._fallback,
-                self.status,
-                self._hint,
-                row(*helps, None),
-                self._next,
-            )
-        )
-        heading = row(label(lesson.title, "title", wraps=True), button("×", self.leave, "Leave the lesson", "flat"))
-        self.setWidget(
-            holding(column(heading, self._intro, self._question, self._task, None, margins=(12, 10, 10, 10), spacing=8))
-        )
-        for widget in (self._task, self._hint):
-            widget.hide()
-        self.show()
-        self._check()
+        self.hide()
+        for signal in (document.shown_changed, document.refused):
+            signal.connect(self._check)
+        state.theme_changed.connect(self._fill)
+
+    @property
+    def is_met(self) -> bool:
+        return self.goal is not None and self.goal.is_met
+
+    @property
+    def has_open_goal(self) -> bool:
+        """On this page, or still to come in this step."""
+        attempt = self.attempt
+        return attempt is not None and attempt.step.goal is not None and attempt.page.kind != "end" and not self.is_met
+
+    def begin(self, attempt: Attempt) -> None:
+        """Its scenario must already be open."""
+        self.attempt = attempt
+        self._show_page()
 
     def leave(self) -> None:
-        if self.lesson:
-            self.lesson = None
-            self.hide()
-            self.closed.emit()
+        if self.attempt:
+            self.attempt = self.prediction = self.goal = None
+            self._scroll.setWidget(QWidget())
+            self.page_changed.emit()
 
-    def _answer(self, index: int, *_: object) -> None:
-        assert self.lesson
-        right = self.lesson.right_options()
-        opening = "Right." if right[index] else f"No. The answer is “{self.options[right.index(True)].text()}”."
-        self.verdict.setText(_unbroken(f"{opening} {self.lesson.text(self.lesson.texts.prediction.answer)}"))
-        set_role(self.verdict, "accent")
-        self._question.hide()
-        self._task.show()
-        self._keep_in_view(self.status)
+    def answer(self, option: int | None) -> None:
+        if self.attempt and self.attempt.is_asking:
+            self.attempt.answer(option)
+            self._show_page()
 
-    def _keep_in_view(self, widget: QWidget) -> None:
-        """On a projector the introduction gives way to the task."""
-        content = self.widget()
-        assert content
-        self._intro.setVisible(
-            not self._intro.isHidden() and content.heightForWidth(self.viewport().width()) <= self.viewport().height()
-        )
-        self.ensureWidgetVisible(widget)
+    def turn(self, direction: int) -> None:
+        attempt, self.goal = self.attempt, None
+        assert attempt
+        attempt.keep(self._document.scenario)
+        attempt.place += direction
+        self._state.seal(self._state.is_sealed or attempt.is_sealed)
+        self._document.commit("Turn the page", attempt.scenario)
+        self._show_page()
+
+    def _show_page(self) -> None:
+        self._fill()
+        self.page_changed.emit()
+
+    def _ending(self, attempt: Attempt) -> list[QWidget | QLayout]:
+        try:
+            mark = mark_of(attempt)
+        except ShardscopeError as error:
+            return [label(str(error), "danger", wraps=True)]
+        is_finished = mark.goals_met == len(attempt.goals)
+        if is_finished:
+            note_finished(attempt.lesson.title)
+        verdict = label("✓ Finished", "good") if is_finished else label("Not finished yet", "title")
+        onwards = row(*(action_button(self._actions[name]) for name in ("hand_in", "next_lesson")), None)
+        return [verdict, Prose(score_text(attempt, mark)), label(mark.remark, "muted", wraps=True), onwards]
+
+    def _fill(self) -> None:
+        if (attempt := self.attempt) is None:
+            return
+        step, kind = attempt.step, attempt.page.kind
+        self.prediction = PredictionPage(attempt, self._state.theme, self.answer) if kind == "prediction" else None
+        self.goal = GoalPage(attempt, self._document) if kind == "goal" else None
+        has_text = kind != "end" and not (self.goal and step.prediction)
+        parts: list[QWidget | QLayout] = [Prose(step.text(step.table.text))] if has_text and step.table.text else []
+        parts += self._ending(attempt) if kind == "end" else filter(None, [self.prediction, self.goal])
+        if earlier := self._scroll.takeWidget():
+            earlier.deleteLater()  # a click on it may still be under way
+        self._scroll.setWidget(holding(column(*parts, None, margins=(12, 2, 10, 4), spacing=8)))
+        self._title.setText(attempt.lesson.title)
+        self.place.setText(f"Page {attempt.place + 1} of {len(attempt.pages)}")
+        for key in self._keys:
+            key.setEnabled(attempt.is_asking)
+        self._check()
+        if self.prediction and not attempt.is_asking:
+            bar = self._scroll.verticalScrollBar()
+            QTimer.singleShot(50, self, lambda: bar.setValue(bar.maximum()))
+
+    def follow_in_tab_order(self, widget: QWidget) -> None:
+        page = self._scroll.widget()
+        for each in (*(page.findChildren(QWidget) if page else ()), *self._turners[::-1]):
+            if (
+                each.focusPolicy() & Qt.FocusPolicy.TabFocus
+                and each.window() is self.window()
+                and not each.focusProxy()
+            ):
+                QWidget.setTabOrder(widget, each)
+                widget = each
 
     def _check(self) -> None:
-        if self.lesson is None:
-            return
-        try:
-            self.is_met, text = self.lesson.standing(self._document.shown)
-        except ShardscopeError as error:  # a teacher's expression that names a GPU which is no longer there
-            self.is_met, text = False, str(error)
-        self.status.setText(_unbroken(f"✓ {text}" if self.is_met else text))
-        self._fallback.setText(" ".join(self._document.shown.format_warnings))
-        self._fallback.setVisible(bool(self._fallback.text()))
-        set_role(self.status, "good" if self.is_met else "muted")
-        if not self._document.is_previewing:
-            self.controls.show_values(job_settings(self._document.report))
-            self._next.setVisible(self.is_met and self._has_next)
-            if self._task.isVisible():
-                self._keep_in_view(self._next if self.is_met else self.status)
+        if self.goal:
+            was_met = self.is_met
+            self.goal.check()
+            if was_met != self.is_met:
+                self.standing_changed.emit()
+                QTimer.singleShot(50, self.goal, lambda goal=self.goal: self._scroll.ensureWidgetVisible(goal.status))

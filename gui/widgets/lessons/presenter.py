@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy
 
+from ....model.present.lessons.library import lesson_ids
 from ...render.theme import LIGHT, Theme
+from ..panels.widgets import holding, label, row
 
 if TYPE_CHECKING:
     from ..workspace import Workspace
@@ -16,7 +18,13 @@ _SCREEN_LINES_PX = 500  # the interface is scaled as if the screen were this tal
 class Presenter:
     def __init__(self, window: "Workspace") -> None:
         self._window = window
-        self._before: tuple[Theme, float, QByteArray, list[QWidget]] | None = None
+        self._before: tuple[Theme, float, QByteArray] | None = None
+        self.keys = label(role="muted")
+        self.keys.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        foot = row(self.keys, label("Esc leaves presenter mode", "muted"), margins=(12, 2, 12, 3))
+        foot.setStretch(0, 1)
+        self.foot = holding(foot)
+        self.foot.hide()
 
     @property
     def is_on(self) -> bool:
@@ -26,34 +34,46 @@ class Presenter:
         if not self.leave():
             self._enter()
 
+    def show_keys(self) -> None:
+        attempt = self._window.lesson.attempt
+        if attempt is None:
+            text = "Ctrl+N opens a lesson  ·  S plays a step, and C a collective"
+        elif attempt.is_asking and attempt.step.prediction:
+            text = f"1 to {len(attempt.step.prediction.options)} answer  ·  PageDown shows the answer"
+        elif self.is_about_to_solve:
+            text = "PageDown shows the solution  ·  PageUp goes back"
+        else:
+            text = (
+                f"PageDown {'opens the next lesson' if attempt.page.kind == 'end' else 'goes on'}  ·  PageUp goes back"
+            )
+        ids, own = lesson_ids() if attempt and self.is_on else [], self._window.lesson_id
+        self.keys.setText(f"Lesson {ids.index(own) + 1} of {len(ids)}  ·  {text}" if own in ids else text)
+
+    @property
+    def is_about_to_solve(self) -> bool:
+        """A clicker cannot drag, so it shows the solution before it goes on."""
+        lesson = self._window.lesson
+        if not (self.is_on and lesson.attempt and lesson.goal and not lesson.is_met):
+            return False
+        return lesson.attempt.step.has_solution and self._window.document.scenario != lesson.attempt.step.solution
+
     def _enter(self) -> None:
         window = self._window
-        panels = window.menuBar(), window.setup, window.charts, window.side, window.canvas_bar
-        self._before = (
-            window.state.theme,
-            window.state.scale,
-            window.saveGeometry(),
-            [panel for panel in panels if not panel.isHidden()],
-        )
-        for panel in panels:
-            panel.hide()
+        self._before = window.state.theme, window.state.scale, window.saveGeometry()
         window.state.set_theme(LIGHT)
         window.state.set_scale(max(window.screen().size().height() / _SCREEN_LINES_PX, window.state.scale))
         window.setGeometry(window.screen().geometry())  # where no window manager answers the request below
         window.showFullScreen()
-        window.share_out_width()
+        window.arrange()
         window.canvas.setFocus()
 
     def leave(self) -> bool:
         before, self._before, window = self._before, None, self._window
         if before:
-            theme, scale, geometry, panels = before
+            theme, scale, geometry = before
             window.state.set_theme(theme)
             window.state.set_scale(scale)
             window.showNormal()
             window.restoreGeometry(geometry)
-            for panel in panels:
-                panel.setVisible(panel is not window.setup or window.lesson.isHidden())
-            window.setup.setVisible(window.lesson.isHidden())
-            window.share_out_width()
+            window.arrange()
         return before is not None

@@ -23,6 +23,7 @@ class AdvicePanel(QWidget):
         self.work = Background(self)
         self._timer = timer(self, _REST_MS, self._start, once=True)
         self._is_stale = True
+        self._is_off = False
         grid = configured(QGridLayout(self), horizontalSpacing=5, verticalSpacing=4)
         grid.setContentsMargins(10, 0, 8, 8)
         grid.setColumnStretch(0, 1)
@@ -43,15 +44,20 @@ class AdvicePanel(QWidget):
     def showEvent(self, event: object) -> None:
         self._wait_for_rest()
 
+    def switch_off(self, is_off: bool) -> None:
+        if is_off != self._is_off:
+            self._is_off = is_off
+            self._wait_for_rest()
+
     def _forget(self) -> None:
         self._show([])
         self._is_stale = True
 
     def _wait_for_rest(self) -> None:
         """A drag gets the whole processor, and the advice, which is not about the drop, steps aside."""
-        self.setHidden(self._document.is_previewing)
+        self.setHidden(self._document.is_previewing or self._is_off)
         self.work.cancel()
-        self._timer.start() if self._is_stale and not self._document.is_previewing else self._timer.stop()
+        self._timer.start() if self._is_stale and not self.isHidden() else self._timer.stop()
 
     def _start(self) -> None:
         if self.isVisible():

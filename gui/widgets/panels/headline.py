@@ -16,6 +16,7 @@ from ...state.document import Document
 from ...state.view_state import ViewState
 
 _HEIGHT = 72
+_SEALED = "The figures appear once you have made your prediction."
 
 
 class Headline(QWidget):
@@ -35,6 +36,7 @@ class Headline(QWidget):
         document.shown_changed.connect(self._refresh)
         document.changed.connect(self._restyle)
         state.theme_changed.connect(self._restyle)
+        state.look_changed.connect(self._refresh)
         self._refresh()
 
     def _restyle(self) -> None:
@@ -48,6 +50,8 @@ class Headline(QWidget):
 
     def text(self) -> str:
         report = self._document.shown
+        if self._state.is_sealed:
+            return _SEALED
         return "; ".join([*(f"{figure.text} {figure.label}" for figure in key_figures(report)), job_verdict(report)[0]])
 
     def _refresh(self) -> None:
@@ -60,11 +64,13 @@ class Headline(QWidget):
         with QPainter(self) as painter:
             painter.scale(self._scale, self._scale)
             ink = Ink(painter, self._state.theme)
-            self._places = paint_figures(ink, document.shown, document.reference, 12, 2, width, document.report)
+            self._places, is_sealed = [], self._state.is_sealed
+            if not is_sealed:
+                self._places = paint_figures(ink, document.shown, document.reference, 12, 2, width, document.report)
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
-            sentence, mood = job_verdict(document.shown)
-            if text_width(sentence, 11) > width:  # the tooltip has the rest
+            sentence, mood = (_SEALED, "muted") if is_sealed else job_verdict(document.shown)
+            if text_width(sentence, 11) > width and not is_sealed:  # the tooltip has the rest
                 sentence, _ = job_verdict(document.shown, is_brief=True)
             size = next((size for size in (13, 12) if text_width(sentence, size) <= width), 11)
             lines = wrapped(sentence, width, size)
@@ -101,7 +107,7 @@ class Headline(QWidget):
         return "<br><br>".join([*parts, "Click to see the working."])
 
     def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip and not self._state.is_sealed:
             QToolTip.showText(event.globalPos(), self._tip(self._figure_at(event.x(), event.y())), self)
             return True
         return super().event(event)

@@ -28,6 +28,7 @@ _SLIDER_STEPS = 2000
 
 class Player(QWidget):
     time_changed = Signal(object)  # seconds into a step, or None when no step is on show
+    opened_or_closed = Signal()
 
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(accessibleName="Player")
@@ -82,6 +83,7 @@ class Player(QWidget):
         self._make, self._way = make, way
         self.show()
         self._set_running(runs)
+        self.opened_or_closed.emit()
 
     def _take(self, playback: Playback, share: float) -> None:
         self.playback = playback
@@ -102,6 +104,7 @@ class Player(QWidget):
         self._timer.stop()
         self.hide()
         self.time_changed.emit(None)
+        self.opened_or_closed.emit()
         return was_open
 
     def _follow(self) -> None:

@@ -46,6 +46,7 @@ class Look(NamedTuple):
     network: bool = True
     rates: bool = True
     view: Literal["detailed", "schematic"] | None = None  # None is whichever stays legible
+    memory: bool = True
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -200,9 +201,13 @@ class Scene:
         )
         return [name_of(i) for i in range(min(count, shown))] + ["…"] * (count > shown)
 
+    @property
+    def memory_fill(self) -> Floats:
+        return self.report.memory_use.fill * self.look.memory
+
     @cached_property
     def overflowing(self) -> Ints:
-        return np.flatnonzero((self.report.memory_use.fill > 1) & (self.count_on > 0))
+        return np.flatnonzero((self.memory_fill > 1) & (self.count_on > 0))
 
     @cached_property
     def stranded(self) -> Ints:
@@ -214,6 +219,8 @@ class Scene:
         return chip_texts(self.report.shards, rank)
 
     def memory_texts(self, device: int) -> list[str]:
+        if not self.look.memory:
+            return ["", ""]
         used, capacity = self.report.memory_use.device_bytes[device], self.report.cluster.memory_bytes[device]
         if used > (usable := self.report.memory_use.usable_bytes[device]):
             over = gib_text(used - usable)

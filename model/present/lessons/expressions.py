@@ -19,7 +19,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
 
 
 def filled(template: str, lookup: Lookup) -> str:
-    """Replaces each {expression} or {expression:format} with its value."""
+    """Replaces each {expression} or {expression:format} with its value. A backslash before a brace keeps it as text."""
 
     def replacement(match: re.Match[str]) -> str:
         expression, _, style = match[1].partition(":")
@@ -30,4 +30,4 @@ def filled(template: str, lookup: Lookup) -> str:
             raise ShardscopeError(f"{quoted(expression)} is not a number.")
         return "–" if value is None else _FORMATS[style](value)
 
-    return re.sub(r"\{([^{}]*)\}", replacement, template).strip()
+    return re.sub(r"(?<!\\)\{([^{}]*)\}", replacement, template).strip()

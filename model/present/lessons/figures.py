@@ -16,7 +16,10 @@ from ...workload.totals import total_parameters
 from ..inspection.settings import job_settings
 from ..inspection.spec_sheet import system_counts
 
-_PLAIN = ("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus", "ttft_s", "tpot_s", "max_batch")
+_PLAIN = (
+    *("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus"),
+    *("ttft_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "max_batch", "overloaded"),
+)
 
 
 def _pair_GBps(report: Report, first: int, second: int) -> float:
@@ -30,6 +33,7 @@ def _figures(report: Report) -> dict[str, Callable[[], Any]]:
     gpus = report.cluster.gpu_of[report.placement]
     return {key: lambda key=key: getattr(report, key) for key in _PLAIN} | {
         "time_s": lambda: report.time_s,
+        "slowdown": lambda: report.neighbours["slowdown"] if report.neighbours else 0.0,
         "memory": lambda: report.memory,
         "job": lambda: asdict(scenario.job) | job_settings(report),
         "system": lambda: system_counts(report.cluster) | {"preset": scenario.system.preset},

@@ -107,7 +107,7 @@ class CollectivePlayback(Playback):
         return self.collective.operation in ("all_reduce", "reduce_scatter")
 
     def _colours(self) -> Ints:
-        gpu, cell = np.indices(self._script.start.shape)
+        gpu, cell = np.meshgrid(*map(np.arange, self._script.start.shape), indexing="ij")
         if not self.is_direct:
             return cell % SHADES
         half = cell.shape[1] // 2

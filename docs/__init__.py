@@ -1,0 +1,1 @@
+"""The manual, which is installed so that Help can show it."""

@@ -1,0 +1,148 @@
+"""The model as it is cut: layers from top to bottom, slices side by side, and the whole again for each replica."""
+
+from typing import NamedTuple
+
+from ...core.units import plural
+from ...workload.shards import Shards
+from .wires import Rect
+
+_LINE_PX, _GUTTER_PX, _GAP_PX = 15, 50, 9
+_GOOD_PIECE_PX, _LEAST_PIECE_PX, _MOST_PIECE_PX = (46, 30), (24, 14), (120, 150)
+_MAX_REPLICAS = 64
+_EXPERT_SHARE = 0.55  # of a piece's height
+
+
+class Piece(NamedTuple):
+    rect: Rect
+    rank: int
+    label: str  # empty where there is nothing to tell it from
+    layers: int = 0  # drawn as stripes across it
+    experts: int = 0  # and these as stripes down it
+
+
+class Caption(NamedTuple):
+    forms: tuple[str | tuple[str, ...], ...]  # the longest that fits is drawn
+    rect: Rect
+    ranks: tuple[int, ...] = ()  # that it stands for
+    is_heading: bool = False
+
+
+class Pieces(NamedTuple):
+    pieces: list[Piece]
+    captions: list[Caption]
+    height_px: float
+
+
+def cut_text(shards: Shards) -> str:
+    layout, model = shards.layout, shards.model
+    cuts = [f"{layout.pp} stages"] * (layout.pp > 1) + [f"{layout.tp} tensor slices"] * (layout.tp > 1)
+    text = f"{plural(model.layers, 'layer')}, " + (f"cut into {' × '.join(cuts)}" if cuts else "uncut")
+    if layout.ep > 1:
+        text = f"{text.removesuffix(', uncut')}, with {model.experts} experts dealt out {layout.ep} ways"
+    text += f"; {layout.cp} copies share each sequence" * (layout.cp > 1)
+    text += f"; {layout.dp:,} replicas" * (layout.dp > 1)
+    text += ", which store a share of the weights each" * (layout.dp > 1 and shards.job.zero == 3)
+    return text if layout.role == "whole" else f"{layout.role.capitalize()}: {text}"
+
+
+class _Grid(NamedTuple):
+    replicas: int
+    across: int
+    width: float  # of one replica
+    height: float
+
+
+def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
+    """As many replicas as stay legible."""
+    layout = shards.layout
+    columns = layout.tp * layout.cp
+    rows *= 2 if layout.ep > 1 else 1
+
+    def option(count: int, across: int) -> _Grid:
+        down = -(-count // across)
+        room = height - _LINE_PX * (count < layout.dp)
+        each_width = min((width - _GUTTER_PX + _GAP_PX) / across - _GAP_PX, columns * _MOST_PIECE_PX[0])
+        each_height = min(room / down - _LINE_PX * (layout.dp > 1) - 4, rows * _MOST_PIECE_PX[1])
+        return _Grid(count, across, each_width, max(each_height, 1))
+
+    def fullness(grid: _Grid, piece_px: tuple[float, float]) -> float:
+        return min(grid.width / columns / piece_px[0], grid.height / rows / piece_px[1])
+
+    alone = option(1, 1)
+    wanted_px = min(_LEAST_PIECE_PX[0], alone.width / columns), min(_LEAST_PIECE_PX[1], 0.8 * alone.height / rows)
+    for count in range(min(layout.dp, _MAX_REPLICAS), 1, -1):
+        options = (option(count, across) for across in range(count, 0, -1) if count == layout.dp or not count % across)
+        if fullness(best := max(options, key=lambda grid: fullness(grid, _GOOD_PIECE_PX)), wanted_px) >= 1:
+            return best
+    return alone
+
+
+def _pieces_of(shards: Shards, own: int, rank: int, rect: Rect, layers: int) -> list[Piece]:
+    label = " ".join(each for each in shards.slice_labels(own) if each[0] in "TC")
+    if shards.layout.ep == 1 or not (experts := shards.experts_held(own)):
+        return [Piece(rect, rank, label, layers)]
+    x, y, width, height = rect
+    upper = height * (1 - _EXPERT_SHARE)
+    return [
+        Piece((x, y, width, upper), rank, label, layers),
+        Piece((x, y + upper, width, height - upper), rank, shards.slice_labels(own)[0], experts=len(experts)),
+    ]
+
+
+def _pool(shards: Shards, first: int, area: Rect, focus: int) -> Pieces:
+    """The replica of the rank `focus` is among those shown."""
+    left, top, width, height = area
+    layout, ranks = shards.layout, shards.mesh.dense.reshape(shards.layout.pp, shards.layout.dp, -1)
+    runs_of_stage = enumerate(shards.partition.layers_of_stage)
+    rows = [(run, stage) for stage, runs in runs_of_stage for run in runs]
+    rows.sort(key=lambda row: row[0].start)
+    for stage in sorted(set(range(layout.pp)) - {stage for _, stage in rows}):  # it has only an end of the model
+        rows.insert(stage if stage < layout.pp - 1 else len(rows), (range(0), stage))
+    grid = _grid(shards, len(rows), width, height)
+    replicas = list(range(grid.replicas))
+    if 0 <= focus - first < layout.ranks:
+        replicas[-1] = max(replicas[-1], int(shards.mesh.replica_of[focus - first]))
+    header, weights = _LINE_PX * (layout.dp > 1), [max(len(run), 1) for run, _ in rows]
+    pieces, captions, y = [], [], top
+    for place, replica in enumerate(replicas):
+        down, across = divmod(place, grid.across)
+        x, y = left + _GUTTER_PX + across * (grid.width + _GAP_PX), top + down * (grid.height + header + 4) + header
+        if header:
+            names = f"Replica {replica + 1}", f"D{replica + 1}", str(replica + 1)
+            captions.append(
+                Caption(names, (x, y - header, grid.width, header), tuple((first + ranks[:, replica]).ravel().tolist()))
+            )
+        for (run, stage), weight in zip(rows, weights, strict=True):
+            row_height, members = grid.height * weight / sum(weights), ranks[stage, replica].tolist()
+            piece_width = grid.width / len(members)
+            for column, own in enumerate(members):
+                pieces += _pieces_of(
+                    shards, own, first + own, (x + column * piece_width, y, piece_width, row_height), len(run)
+                )
+            if not across:
+                layers = f"L{run[0]}-{run[-1]}" if len(run) > 1 else f"L{run[0]}" if run else "no layer"
+                forms = ((f"Stage {stage + 1}", layers), layers) if layout.pp > 1 else (layers,)
+                captions.append(
+                    Caption(forms, (left, y, _GUTTER_PX - 3, row_height), tuple(first + own for own in members))
+                )
+            y += row_height
+    if more := layout.dp - grid.replicas:
+        captions.append(Caption((f"and {plural(more, 'more replica')}",), (left, y + 2, width, _LINE_PX)))
+        y += _LINE_PX
+    return Pieces(pieces, captions, y + 4 - top)
+
+
+def model_pieces(shards: Shards, width_px: float, height_px: float, focus: int = -1) -> Pieces:
+    """Each pool has a part of the height. The one that reads prompts comes first."""
+    pieces, captions, y = [], [], 0.0
+    for done, (pool, first) in enumerate(pools := shards.pools[::-1]):
+        text = cut_text(pool)
+        cut = text.find(" ", len(text) // 2)
+        forms = text, (text[:cut], text[cut + 1 :])
+        captions.append(Caption(forms, (0, y, width_px, 2 * _LINE_PX - 2), is_heading=True))
+        y += 2 * _LINE_PX
+        own = _pool(
+            pool, first, (0, y, width_px, (height_px - y + 2 * _LINE_PX) / (len(pools) - done) - 2 * _LINE_PX), focus
+        )
+        pieces, captions, y = pieces + own.pieces, captions + own.captions, y + own.height_px
+    return Pieces(pieces, captions, y)

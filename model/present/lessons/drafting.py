@@ -1,0 +1,104 @@
+"""A new lesson's file, from a scenario as it was at the start and as the teacher has solved it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ...core.errors import ShardscopeError
+from ...engine.evaluator import evaluate
+from ...scenario.records import Scenario
+from .lesson import Lesson
+
+_WORKLOAD_KEYS = ("kind", "seq_len", "global_batch", "input_len", "output_len", "batch", "requests_per_s")
+
+
+class Aim(NamedTuple):
+    title: str
+    text: str
+    met_if: str
+    status: str
+    chart: str = "time"
+
+
+AIMS = {
+    "speed": Aim(
+        "As fast as my solution",
+        "Reach {solution.tokens_per_s * 0.98} tokens/s, with everything in memory.",
+        "fits and tokens_per_s >= solution.tokens_per_s * 0.98",
+        "It makes {tokens_per_s} tokens/s, and a step takes {step_time_s:time}.",
+    ),
+    "fit": Aim(
+        "Fits in memory",
+        "Make it fit in memory.",
+        "fits",
+        "The fullest GPU needs {memory.total_bytes:gib} of {memory.capacity_bytes:gib}.",
+        "memory",
+    ),
+}
+
+
+class Draft(NamedTuple):
+    title: str
+    text: str
+    aim: str | None = None
+    hint: str = ""
+    controls: tuple[str, ...] = ()
+    question: str = ""
+    options: str = ""  # a line for each, with a star before the right ones
+
+
+def changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """A key that is gone is None."""
+    return {
+        key: changes_between(old or {}, new or {}) if isinstance(old, dict) or isinstance(new, dict) else new
+        for key in {**before, **after}
+        if (old := before.get(key)) != (new := after.get(key))
+    }
+
+
+def _spelled_out(changes: dict[str, Any], record: Any) -> dict[str, Any]:
+    """TOML has no None, so a key that is back at its default is given that default."""
+    spelled = {}
+    for key, change in changes.items():
+        value = getattr(record, key, None)
+        spelled[key] = _spelled_out(change, value) if isinstance(change, dict) else value if change is None else change
+        if spelled[key] is None:
+            raise ShardscopeError(f"A lesson's solution cannot take {key} away. Give it a value instead.")
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in spelled.items()}
+
+
+def _prediction(draft: Draft) -> dict[str, Any]:
+    lines = [line.strip() for line in draft.options.splitlines() if line.strip()]
+    options = [{"text": line[1:].strip(), "right": True} if line[0] == "*" else {"text": line} for line in lines]
+    if not draft.question.strip() or len(options) < 2 or not any("right" in option for option in options):
+        raise ShardscopeError("A prediction needs a question and two answers or more, with a * before the right one.")
+    return {"question": draft.question.strip(), "options": options}
+
+
+def _goal(draft: Draft, aim: Aim, changes: dict[str, Any]) -> dict[str, Any]:
+    free = {*draft.controls, *changes.get("job", ())}
+    keep = [name for name in ("system", "model") if name not in changes]
+    keep += [f"job.{key}" for key in _WORKLOAD_KEYS if key not in free] if free else ["job"]
+    return {"text": aim.text, "met_if": aim.met_if, "status": aim.status, "hint": draft.hint, "keep": keep}
+
+
+def drafted(draft: Draft, start: Scenario, solved: Scenario) -> dict[str, Any]:
+    """The tables of a lesson that opens, and whose solution is the first to meet its goal."""
+    if not draft.title.strip():
+        raise ShardscopeError("A lesson needs a title.")
+    step: dict[str, Any] = {"text": draft.text}
+    if draft.question.strip() or draft.options.strip():
+        step["prediction"] = _prediction(draft)
+    if draft.aim:
+        changes = changes_between(start.to_dict(), solved.to_dict())
+        if "job" in changes and solved.placement.moves:  # a new layout drops the moves
+            changes["placement"] = changes.get("placement", {}) | solved.to_dict()["placement"]
+        aim, solution = AIMS[draft.aim], _spelled_out(changes, solved.selecting(0))
+        step |= {"chart": aim.chart, "controls": list(draft.controls), "goal": _goal(draft, aim, changes)}
+        step["solution"] = solution
+    table = {"format": 1, "title": draft.title.strip(), "scenario": start.to_dict(), "steps": [step]}
+    (made,) = Lesson(table).checked().steps
+    if made.goal and made.standing(evaluate(made.start)).is_met:
+        raise ShardscopeError("The start already meets the goal. Improve on it in the window, and then save.")
+    if made.goal and not (standing := made.standing(evaluate(made.solution))).is_met:
+        raise ShardscopeError(f"What is on the canvas does not meet the goal yet. {standing.text}")
+    return table
