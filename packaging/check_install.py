@@ -11,12 +11,14 @@ from environments import ROOT, build_wheel, new_venv
 
 _OPEN_THE_WINDOW = """
 from shardscope.gui.render.application import application
+from shardscope.gui.widgets.dialogs.manual import manual_pages
 from shardscope.gui.window import MainWindow
 from shardscope.model import save
 from shardscope.model.formats.examples import example_scenario
 app, window = application(), MainWindow(example_scenario("nine-boxes"))
 window.document.commit("Move", window.document.scenario.move(3, 64))
 assert not window.grab().isNull()
+assert (manual_pages()["gallery"].parent / "gallery" / "dgx-1.png").is_file()
 save(window.document.scenario, "moved.shardscope")
 """
 

@@ -12,9 +12,11 @@ from ...model.present.lessons.attempt import Attempt
 from ...model.present.lessons.lesson import Lesson
 from ...model.present.lessons.library import find_lesson, lesson_id_titled, lesson_ids, lesson_source, lesson_titles
 from ..state.preferences import finished_lessons, preferences
+from ..widgets.dialogs import questions
 from ..widgets.dialogs.base import ask_text, show_error
 from ..widgets.dialogs.choosers import Palette
 from ..widgets.dialogs.files import ask_where_to_save
+from ..widgets.dialogs.questions import Answer
 from ..widgets.lessons.maker import LessonMaker
 from ..widgets.lessons.pages import fields_of
 from ..widgets.workspace import Workspace
@@ -36,11 +38,22 @@ def _checked(lesson: Lesson) -> Lesson:
     return lesson
 
 
+def _attempt_at(window: Workspace, lesson: Lesson) -> Attempt:
+    earlier = window.lesson.left.get(lesson.title)
+    if earlier is None or not earlier.has_begun or earlier.lesson.table != lesson.table or window.presenter.is_on:
+        return Attempt(lesson)
+    titles = {Answer.Yes: "Go on", Answer.Reset: "Start again"}
+    text = "You have already worked on this lesson. Go on where you left it?"
+    answer = questions.ask(window, "Lesson", text, Answer.Yes | Answer.Reset, Answer.Yes, titles)
+    return Attempt(lesson) if answer == Answer.Reset else earlier
+
+
 def start_lesson(window: Workspace, lesson: Lesson, lesson_id: str = "") -> None:
     """What a pupil has tried in one lesson is not work that needs saving before the next."""
-    attempt = Attempt(_checked(lesson))
+    _checked(lesson)
     if (window.lesson.attempt and not window.document.path) or may_discard(window):
-        _begin(window, attempt, lesson_id)
+        window.lesson.leave()
+        _begin(window, _attempt_at(window, lesson), lesson_id)
 
 
 def open_lesson(window: Workspace, lesson_id: str) -> None:
@@ -155,7 +168,7 @@ def hand_in(window: Workspace) -> None:
 
 def make_lesson(window: Workspace) -> None:
     def made(path: Path) -> None:
-        _begin(window, Attempt(find_lesson(path.stem)), path.stem)
+        open_lesson(window, path.stem)
         window.document.noticed.emit(f"Saved {path}. It is in the Learn menu; edit the file to add steps.")
 
     window.open_page(LessonMaker(window, window.document, made))

@@ -88,8 +88,13 @@ def paint_tracks(ink: Ink, view: View, tracks: list[tuple[Floats, int | None]]) 
         headings = steps / np.hypot(*steps.T)[:, None]
         rights = headings[:, ::-1] * (-1, 1)
         points = points + width_px * (np.vstack([rights, rights[-1:]]) + np.vstack([rights[:1], rights])) / 2
-        role, head = "muted" if colour is None else f"c{colour}", 2 * width_px + 4
-        ink.polyline(np.vstack([points[:-1], points[-1] - headings[-1] * head / 2]), role, width_px)
-        ink.polygon(
-            [points[-1], *(points[-1] - headings[-1] * head + side * rights[-1] * head for side in (0.55, -0.55))], role
-        )
+        role, head = "muted" if colour is None else f"c{colour}", 3 * width_px + 4
+        neck = points[-1] - headings[-1] * head
+        tip = np.array([points[-1], *(neck + side * rights[-1] * head for side in (0.5, -0.5)), points[-1]])
+        shaft = np.vstack([points[:-1], (neck + points[-1]) / 2])
+        is_edged = len(tracks) <= _MAX_BOLD_TRACKS and colour is not None  # the slices' colours are pale
+        if is_edged:
+            ink.polyline(shaft, "on c0", width_px + 1.8)
+            ink.polyline(tip, "on c0", 1.8)
+        ink.polyline(shaft, role, width_px)
+        ink.polygon(tip, role)

@@ -75,6 +75,16 @@ class Monkey:
         if strip.isVisible():
             self.app.drag(*(QPoint(self.pick.randrange(strip.width()), 10) for _ in "ab"), widget=strip)
 
+    def drag_piece(self):
+        view, canvas = self.window.model_view, self.app.canvas
+        if view.isVisible():
+            start, end = (QPoint(*map(self.pick.randrange, each.size().toTuple())) for each in (view, canvas))
+            self.app.drag(start, view.mapFromGlobal(canvas.mapToGlobal(end)), widget=view)
+
+    def study(self):
+        self.window.lesson.answer(self.pick.randrange(4))
+        self.window.commands[self.pick.choice(["page_on", "page_on", "page_back", "hand_in"])].trigger()
+
     def hold(self):
         """Long enough for the drop map to fill in. What it says of a target is what a drop there gives."""
         self.app.carry(self.point(), self.point())
@@ -235,7 +245,7 @@ class Monkey:
             seldom = [self.drag_layers, self.click, self.fault, self.menu, self.undo, self.change_system, self.chart]
             careless = [self.type_and_go_on, self.open_study, self.return_to_study]
             seldom += [self.hold, self.drag_callout, self.rest_the_pointer, self.switch_view, self.change_jobs]
-            seldom += [self.switch_tab]
+            seldom += [self.switch_tab, self.drag_piece, self.study]
             self.pick.choice([*often, *seldom, *careless, self.open_something, self.breathe])()
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QScrollBar,
     QWidget,
 )
-from shardscope.gui.commands.teaching import open_lesson
 from shardscope.gui.render.theme import DARK, LIGHT
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
@@ -50,20 +49,6 @@ def test_text_has_contrast(theme):
     for pair in [*((role, "window") for role in roles), *((f"on c{i}", f"c{i}") for i in range(8))]:
         darker, lighter = sorted(TO_XYZ[1] @ linear(theme.colour(role)) + 0.05 for role in pair)
         assert lighter / darker >= 4.4, pair
-
-
-def test_a_lesson_is_taught_in_presenter_mode(open_window, scenario_of):
-    app = open_window(scenario_of())
-    window = app.window
-    open_lesson(window, "05-leaving-the-box")
-    app.press("F5")
-    assert (window.state.theme, window.charts.isVisible(), window.state.scale > 1.3) == (LIGHT, False, True)
-    window.lesson.options[2].click()
-    assert (window.lesson.verdict.text()[:6], window.lesson.is_met) == ("Right.", False)
-    app.drag(app.gpu(12), app.gpu(3))
-    assert window.lesson.is_met
-    app.press("F5")
-    assert (window.state.theme, window.charts.isVisible(), window.state.scale) == (DARK, True, 1)
 
 
 def test_the_player_steps_and_scrubs_with_the_timeline(open_window, scenario_of):

@@ -97,7 +97,7 @@ def test_a_lesson_drops_the_baseline_and_an_import_ends_the_lesson(open_window, 
     app = open_window(scenario_of(tp=8))
     app.run("baseline")
     open_lesson(app.window, lesson_ids()[1])
-    assert (app.document.baseline, bool(app.window.lesson.lesson)) == (None, True)
+    assert (app.document.baseline, bool(app.window.lesson.attempt)) == (None, True)
     config = INPUTS / "config.json"
     take_in(app.window, lambda: read_file(config))
-    assert (app.window.lesson.lesson, app.window.setup.isVisible()) == (None, True)
+    assert (app.window.lesson.attempt, app.window.setup.isVisible()) == (None, True)

@@ -76,7 +76,8 @@ def test_a_letter_is_a_command_in_a_number_field_unless_a_number_is_being_typed(
 
 def test_the_arrow_keys_go_on_from_go_to(app):
     open_lesson(app.window, lesson_ids()[0])
-    app.window.lesson.options[0].setFocus()
+    app.window.lesson.answer(0)
+    app.window.canvas_bar.views.setFocus()
     app.press("G")
     app.answer("GPU 0")
     app.window.activateWindow()

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 from shardscope.gui.cli.main import main
@@ -116,3 +117,9 @@ def test_a_draft_that_cannot_be_taught_is_refused(draft, message):
     start = find_lesson("04-will-it-fit").scenario
     with pytest.raises(ShardscopeError, match=message):
         drafted(draft, start, start)
+
+
+def test_a_stored_lesson_of_several_steps_marks_a_stored_hand_in(mark):
+    folder = Path(__file__).parent / "formats" / "homework-1"
+    (row,) = json.loads(mark(folder / "lesson.toml", folder / "handed-in.shardscope", "--json"))["rows"]
+    assert list(row.values())[1:] == ["Zoë", True, 2, 1, 1, 0, ""]

@@ -36,12 +36,12 @@ def test_the_slower_box_of_a_mixed_cluster_sets_the_pace(scenario_of):
 def test_a_stored_catalog_opens_whole_and_its_scenarios_outlive_it(data_folder, tmp_path):
     shutil.copytree(FORMATS / "catalog-1", data_folder)
     assert (catalog_complaints(), machine_ids()[-1]) == ([], "bench")
-    lesson = find_lesson("replicas").checked()
-    assert lesson.standing(report := evaluate(lesson.solution)).is_met
+    (step,) = find_lesson("replicas").checked().steps
+    assert step.standing(report := evaluate(step.solution)).is_met
     assert (report.memory["capacity_bytes"], report.scenario.model.kv_heads) == (48 * 2**30, 2)
-    save(lesson.solution, tmp_path / "s.shardscope")
+    save(step.solution, tmp_path / "s.shardscope")
     shutil.rmtree(data_folder)
-    assert load(tmp_path / "s.shardscope") == lesson.solution
+    assert load(tmp_path / "s.shardscope") == step.solution
 
 
 def test_a_stored_scenario_with_its_own_machine_opens_whole():

@@ -5,12 +5,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QImage, QTextCursor, QTextDocument, QTextTable
+from PySide6.QtGui import QDesktopServices, QImage, QTextCursor, QTextTable
 from PySide6.QtWidgets import QLineEdit, QListWidget, QPushButton, QTextBrowser, QWidget
 
 from ....model.core.catalog import resource
 from ...state.qt_objects import configured
-from ..panels.prose import open_in_browser
+from ..panels.prose import open_in_browser, set_markdown
 from ..panels.widgets import column, row
 from .base import Dialog
 
@@ -62,8 +62,8 @@ class Manual(Dialog):
 
     def _show(self, index: int) -> None:
         document = self.reader.document()
-        configured(document, documentMargin=16, indentWidth=22)
-        document.setMarkdown(list(self._texts.values())[index], QTextDocument.MarkdownFeature.MarkdownDialectGitHub)
+        document.setDocumentMargin(16)
+        set_markdown(document, list(self._texts.values())[index], self.fontMetrics().height())
         for table in document.rootFrame().childFrames():
             if isinstance(table, QTextTable):
                 form = table.format()

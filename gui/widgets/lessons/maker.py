@@ -26,6 +26,7 @@ class LessonMaker(Page):
         self.options = configured(QPlainTextEdit(), placeholderText="One to a line, with * before the right one")
         self.aim = Choice("Goal", [*((name, aim.title) for name, aim in AIMS.items()), (None, "None")])
         self.controls = Ticks("Controls", [(key, field.title) for key, field in CONTROLS.items()], "Dragging only")
+        self.controls.set_value([])
         form = QFormLayout()
         editors = {"Title": self.title, "Text": self.text, "Question": self.question, "Answers": self.options}
         for title, editor in (

@@ -27,6 +27,7 @@ class LessonPanel(QWidget):
         super().__init__(accessibleName="Lesson")
         self._document, self._state, self._actions = document, state, actions
         self.attempt: Attempt | None = None
+        self.left: dict[str, Attempt] = {}  # by the lesson's title, so that a slip of the hand loses no answers
         self.prediction: PredictionPage | None = None
         self.goal: GoalPage | None = None
         self._title, self.place = label(role="title", wraps=True), label(role="muted")
@@ -63,6 +64,8 @@ class LessonPanel(QWidget):
 
     def leave(self) -> None:
         if self.attempt:
+            self.attempt.keep(self._document.scenario)
+            self.left[self.attempt.lesson.title] = self.attempt
             self.attempt = self.prediction = self.goal = None
             self._scroll.setWidget(QWidget())
             self.page_changed.emit()

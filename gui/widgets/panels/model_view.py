@@ -79,6 +79,9 @@ class ModelView(QWidget):
                 ink.text("No model is placed.", 4, 12, 12, "muted")
                 return
             paint_pieces(ink, scene, layout)
+            if pointed := set(self._state.pointed):
+                others = [piece.rect for piece in layout.pieces if piece.rank not in pointed]
+                ink.cells(np.array(others), ink.theme.faded("canvas", 0.45))
             for ranks, colour in ((self._state.selection.ranks, "selection"), (self._state.pointed, "accent")):
                 lit = set(ranks)
                 rects = np.array([piece.rect for piece in layout.pieces if piece.rank in lit]).reshape(-1, 4)

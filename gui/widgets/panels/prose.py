@@ -3,7 +3,7 @@
 import re
 
 from PySide6.QtCore import QSize, Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QTextDocument
+from PySide6.QtGui import QDesktopServices, QTextCursor, QTextDocument
 from PySide6.QtWidgets import QFrame, QSizePolicy, QTextBrowser
 
 from ...state.qt_objects import configured
@@ -15,6 +15,18 @@ _FEATURES = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.
 def open_in_browser(url: QUrl) -> None:
     if url.scheme() in ("http", "https"):
         QDesktopServices.openUrl(url)
+
+
+def set_markdown(document: QTextDocument, markdown: str, line_px: int) -> None:
+    """Qt leaves no room between paragraphs where the font's size is in pixels."""
+    document.setIndentWidth(1.6 * line_px)
+    document.setMarkdown(markdown, _FEATURES)
+    for block in map(document.findBlockByNumber, range(1, document.blockCount())):
+        form, cursor, before = block.blockFormat(), QTextCursor(block), block.previous()
+        is_code, follows_code = (each.blockFormat().nonBreakableLines() for each in (block, before))
+        goes_on = (is_code and follows_code) or (block.textList() and before.textList()) or cursor.currentTable()
+        form.setTopMargin(0 if goes_on else line_px * (1 if form.headingLevel() else 0.5))
+        cursor.setBlockFormat(form)
 
 
 class Prose(QTextBrowser):
@@ -35,9 +47,8 @@ class Prose(QTextBrowser):
     def show_text(self, markdown: str) -> None:
         """No line may break between a figure and its unit, or inside GB/s."""
         unbroken = _BEFORE_A_UNIT.sub("\u00a0", markdown).replace("B/s", "B/\u2060s").replace("![", "[")
-        document = self.document()
-        configured(document, documentMargin=0, indentWidth=1.6 * self.fontMetrics().height(), defaultFont=self.font())
-        document.setMarkdown(unbroken, _FEATURES)
+        configured(self.document(), documentMargin=0, defaultFont=self.font())
+        set_markdown(self.document(), unbroken, self.fontMetrics().height())
         self.setAccessibleName(self.toPlainText())
         self.updateGeometry()
 

@@ -7,8 +7,9 @@ from ...workload.shards import Shards
 from .wires import Rect
 
 _LINE_PX, _GUTTER_PX, _GAP_PX = 15, 50, 9
-_GOOD_PIECE_PX, _LEAST_PIECE_PX, _MOST_PIECE_PX = (46, 30), (24, 14), (120, 150)
+_GOOD_PIECE_PX, _LEAST_PIECE_PX, _MOST_PIECE_PX = (40, 30), (24, 14), (200, 150)
 _MAX_REPLICAS = 64
+_EXPERTS_WIDTH_PX = 52  # for a label such as E192-255
 _EXPERT_SHARE = 0.55  # of a piece's height
 
 
@@ -38,7 +39,7 @@ def cut_text(shards: Shards) -> str:
     cuts = [f"{layout.pp} stages"] * (layout.pp > 1) + [f"{layout.tp} tensor slices"] * (layout.tp > 1)
     text = f"{plural(model.layers, 'layer')}, " + (f"cut into {' × '.join(cuts)}" if cuts else "uncut")
     if layout.ep > 1:
-        text = f"{text.removesuffix(', uncut')}, with {model.experts} experts dealt out {layout.ep} ways"
+        text = f"{text.removesuffix(', uncut')}, with {model.experts} experts (E) dealt out {layout.ep} ways"
     text += f"; {layout.cp} copies share each sequence" * (layout.cp > 1)
     text += f"; {layout.dp:,} replicas" * (layout.dp > 1)
     text += ", which store a share of the weights each" * (layout.dp > 1 and shards.job.zero == 3)
@@ -53,7 +54,7 @@ class _Grid(NamedTuple):
 
 
 def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
-    """As many replicas as stay legible."""
+    """As many replicas as stay legible, side by side if they can be."""
     layout = shards.layout
     columns = layout.tp * layout.cp
     rows *= 2 if layout.ep > 1 else 1
@@ -69,19 +70,24 @@ def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
         return min(grid.width / columns / piece_px[0], grid.height / rows / piece_px[1])
 
     alone = option(1, 1)
-    wanted_px = min(_LEAST_PIECE_PX[0], alone.width / columns), min(_LEAST_PIECE_PX[1], 0.8 * alone.height / rows)
+    least_width_px = _EXPERTS_WIDTH_PX if layout.ep > 1 else _LEAST_PIECE_PX[0]
+    wanted_px = min(least_width_px, alone.width / columns), min(_LEAST_PIECE_PX[1], 0.8 * alone.height / rows)
     for count in range(min(layout.dp, _MAX_REPLICAS), 1, -1):
         options = (option(count, across) for across in range(count, 0, -1) if count == layout.dp or not count % across)
-        if fullness(best := max(options, key=lambda grid: fullness(grid, _GOOD_PIECE_PX)), wanted_px) >= 1:
+        if fullness(best := max(options, key=lambda grid: min(fullness(grid, _GOOD_PIECE_PX), 1)), wanted_px) >= 1:
             return best
     return alone
 
 
-def _pieces_of(shards: Shards, own: int, rank: int, rect: Rect, layers: int) -> list[Piece]:
+def _pieces_of(shards: Shards, own: int, rank: int, rect: Rect, run: range) -> list[Piece]:
     label = " ".join(each for each in shards.slice_labels(own) if each[0] in "TC")
-    if shards.layout.ep == 1 or not (experts := shards.experts_held(own)):
+    (x, y, width, height), layers, experts = rect, len(run), shards.experts_held(own)
+    if (
+        shards.layout.ep == 1
+        or not (experts and shards.model.moe_layers[run.start : run.stop].any())
+        or height < _LINE_PX
+    ):
         return [Piece(rect, rank, label, layers)]
-    x, y, width, height = rect
     upper = height * (1 - _EXPERT_SHARE)
     return [
         Piece((x, y, width, upper), rank, label, layers),
@@ -117,7 +123,7 @@ def _pool(shards: Shards, first: int, area: Rect, focus: int) -> Pieces:
             piece_width = grid.width / len(members)
             for column, own in enumerate(members):
                 pieces += _pieces_of(
-                    shards, own, first + own, (x + column * piece_width, y, piece_width, row_height), len(run)
+                    shards, own, first + own, (x + column * piece_width, y, piece_width, row_height), run
                 )
             if not across:
                 layers = f"L{run[0]}-{run[-1]}" if len(run) > 1 else f"L{run[0]}" if run else "no layer"

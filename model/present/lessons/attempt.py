@@ -82,6 +82,10 @@ class Attempt:
         return False
 
     @property
+    def has_begun(self) -> bool:
+        return self.place > 0 or any(mark.answer is not None for mark in self.marks)
+
+    @property
     def is_asking(self) -> bool:
         return self.page.kind == "prediction" and self.marks[self.page.step].answer is None
 

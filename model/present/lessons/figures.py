@@ -18,7 +18,7 @@ from ..inspection.spec_sheet import system_counts
 
 _PLAIN = (
     *("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus"),
-    *("ttft_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "max_batch", "overloaded"),
+    *("ttft_s", "ttft_p50_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "max_batch", "overloaded"),
 )
 
 

@@ -110,6 +110,7 @@ def _in_step(number: int, count: int) -> Iterator[None]:
 class Lesson:
     def __init__(self, table: Mapping[str, Any]) -> None:
         """Each step starts from the solution of the one before it."""
+        self.table = table
         self.title, scenario, variants, steps = read_lesson(table)
         before, report_of = Scenario.from_dict(scenario), cache(evaluate)
         named = {name: before.changed(changes) for name, changes in variants.items()}

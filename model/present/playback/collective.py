@@ -26,7 +26,7 @@ _MAX_RINGS = 8
 _SWITCH_STRIPES = 4
 _ARRIVAL = 0.7  # of a round. In the rest, the result stands still
 _ROUND_S, _MAX_SCREEN_S = 2.0, 60.0
-_MARGIN = 14
+_MARGIN, _MARGIN_FOR_SWITCHES = 14, 44
 
 
 class Way(NamedTuple):
@@ -88,7 +88,9 @@ class CollectivePlayback(Playback):
             [corners[:, :2], corners[:, :2] + corners[:, 2:], *(leg.track for legs in sampled for leg in legs)]
         )
         (x, y), (width, height) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
-        self.area = x - _MARGIN, y - _MARGIN, width + 2 * _MARGIN, height + 2 * _MARGIN
+        has_switches = any(unit.counts["nvswitch"] for unit in diagram.cluster.wiring.kinds)
+        margin = _MARGIN_FOR_SWITCHES if has_switches else _MARGIN
+        self.area = x - margin, y - margin, width + 2 * margin, height + 2 * margin
 
     @property
     def ways(self) -> dict[Way, str]:
