@@ -29,7 +29,6 @@ def _begin(window: Workspace, attempt: Attempt, lesson_id: str) -> None:
     window.lesson_id = lesson_id
     window.lesson.begin(attempt)
     window.canvas.clear_notice()
-    window.canvas.fit()
 
 
 def _checked(lesson: Lesson) -> Lesson:
@@ -110,6 +109,7 @@ def show_page(window: Workspace) -> None:
         if step.chart:
             window.charts.show_chart(step.chart)
     window.arrange()
+    window.canvas.fit()
     show_standing(window)
     window.canvas.setFocus()
     window.lesson.follow_in_tab_order(window.canvas)

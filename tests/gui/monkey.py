@@ -238,6 +238,7 @@ class Monkey:
 
     def act(self):
         dialogs = [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+        dialogs.sort(key=QDialog.isModal)
         if dialogs and (dialogs[-1].isModal() or len(dialogs) > 2 or self.pick.random() < 0.5):
             dialogs[-1].reject() if self.pick.random() < 0.3 else self.use_control(dialogs[-1])
         else:

@@ -74,7 +74,6 @@ def test_nothing_tells_before_the_prediction_and_nothing_solves_an_open_goal(app
     app.press("PgDown")
     assert (on_show(window), window.side.pages, window.state.look.rates) == ({"lesson", "charts", "side"}, [], True)
     assert not any(commands[name].isEnabled() for name in ("plan", "tidy"))
-    QTest.qWait(20)  # the side panel narrows, and the canvas moves
     app.drag(app.gpu(5), app.gpu(4))
     assert (commands["plan"].isEnabled(), commands["tidy"].isEnabled(), window.advice.isVisible()) == (True, True, True)
 

@@ -130,7 +130,7 @@ def _compose(report: Report, options: FigureOptions, paper: Size) -> Picture:
     if options.chart:
         body = _chart_body(options.chart, framing, bool(page_px))
     elif options.shows_model:
-        body = _model_body(Scene(report, options.look), framing, bool(page_px))
+        body = _model_body(Scene(report, options.look._replace(shards=True)), framing, bool(page_px))
     else:
         reports = [each for each in (options.before, report) if each]
         body = body_of(reports, options.look, framing, options.legend, options.key_figures, bool(page_px))

@@ -6,6 +6,7 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QWidget
 
 from ....model.present.diagram.pieces import Pieces, model_pieces
+from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import containing
 from ....model.present.inspection.sections import Selection
 from ...render.chips import chip_role
@@ -67,9 +68,9 @@ class ModelView(QWidget):
         return things[under[0]][1] if len(under) else ()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        layout, scene = self.pieces(), self._canvas.scene
-        if scene.report.shards is not self._document.report.shards:  # a drop that is hovered over changes the pools
-            scene = self._canvas.drawing_at_rest.scene
+        layout, report, shown = self.pieces(), self._document.report, self._document.shown
+        is_cut_alike = shown.shards is report.shards and len(shown.placement)  # a hovered drop may change the pools
+        scene = Scene(shown if is_cut_alike else report, self._state.look._replace(shards=True))
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), self._state.theme.colour("canvas"))
             painter.scale(self._state.scale, self._state.scale)
