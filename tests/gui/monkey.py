@@ -67,6 +67,8 @@ class Monkey:
         self.app.carry(self.point(), self.point(), self.pick.choice([KEYS.NoModifier] * 3 + [KEYS.ShiftModifier]))
         self.check()
         self.pick.choice([self.change_system, self.undo, self.command, *[self.breathe] * 6])()
+        if QApplication.activeModalWidget():  # on a real screen it takes the focus, which ends the drag
+            self.app.canvas.cancel_gesture()
         self.app.hover(self.point())
         self.app.release()
 
