@@ -12,7 +12,7 @@ _PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 def build_wheel(folder: Path) -> Path:
     source = folder / "source"
-    for name in ("gui", "model", "resources"):
+    for name in ("gui", "model", "resources", "docs"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)

@@ -74,7 +74,7 @@ def test_marks_are_worked_out_from_the_scenarios(tmp_path, mark):
         (False, 1, 1, 1),
         (False, 1, 1, 1),
         (False, 1, 0, 0),
-        (False, 1, 0, 0),
+        (True, 2, 1, 1),
         (False, 0, 0, 0),
         (False, 0, 0, 0),
     ]

@@ -34,10 +34,10 @@ class Attempt:
 
     @classmethod
     def handed_in(cls, lesson: Lesson, scenario: Scenario) -> "Attempt":
-        """Any scenario counts as work on every goal. Answers count only if they were given to this lesson."""
+        """Any scenario counts as work on every goal. The title may differ, since a teacher may have mended it."""
         attempt, hand_in, own = cls(lesson), scenario.hand_in or HandIn(), replace(scenario, hand_in=None)
         attempt.student = hand_in.student
-        if hand_in.lesson == lesson.title and len(hand_in.steps) == len(lesson.steps):
+        if len(hand_in.steps) == len(lesson.steps):
             attempt.marks = list(hand_in.steps)
         for index in attempt.goals or [0]:
             text = attempt.marks[index].scenario

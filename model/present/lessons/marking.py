@@ -43,9 +43,13 @@ def mark_file(lesson: Lesson, file: str, read: Callable[[str], Scenario]) -> Mar
         mark = mark_of(attempt, file)
     except ShardscopeError as error:
         return Mark(file, remark=f"Cannot be marked: {error}")
-    if (hand_in := scenario.hand_in) and list(hand_in.steps) != attempt.marks:
-        other = quoted(hand_in.lesson) if hand_in.lesson != lesson.title else "another version of this lesson"
-        return mark._replace(remark=f"Handed in for {other}, so its answers do not count. {mark.remark}".strip())
+    if (hand_in := scenario.hand_in) and len(hand_in.steps) != len(lesson.steps):
+        doubt = (
+            f"Handed in for {quoted(hand_in.lesson)} with {plural(len(hand_in.steps), 'step')}, so no answer counts."
+        )
+        return mark._replace(remark=f"{doubt} {mark.remark}".strip())
+    if hand_in and hand_in.lesson.split() != lesson.title.split():
+        return mark._replace(remark=f"Handed in for {quoted(hand_in.lesson)}. {mark.remark}".strip())
     return mark
 
 
