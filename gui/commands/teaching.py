@@ -128,9 +128,8 @@ def show_standing(window: Workspace) -> None:
 
 def turn_page(window: Workspace, direction: int) -> None:
     """A collective goes hop by hop first. Nothing is passed before its answer has been seen."""
-    lesson, playback = window.lesson, window.player.playback
-    attempt = lesson.attempt
-    if playback and (playback.area or not attempt) and window.player.step(direction):
+    lesson, attempt = window.lesson, window.lesson.attempt
+    if (window.player.shows_a_collective or not attempt) and window.player.step(direction):
         return
     if attempt is None or attempt.place + direction < 0:
         return

@@ -11,7 +11,7 @@ from .ink import Ink, by_key, grown
 
 _MIN_CELL_PX, _MIN_LABELLED_PX, _MIN_NAMED_PX = 2.5, 11, 26
 _MAX_CELLS = 6000
-_MAX_BOLD_TRACKS = 40
+_MAX_BOLD_TRACKS = 24
 
 
 def _grid(width: float, height: float, cells: int, rows: int) -> tuple[int, int]:
@@ -78,7 +78,7 @@ def paint_buffers(ink: Ink, scene: Scene, view: View, buffers: Buffers) -> None:
 
 def paint_tracks(ink: Ink, view: View, tracks: list[tuple[Floats, int | None]]) -> None:
     """Each keeps to the right of its link, so that the two directions stay apart."""
-    width_px = 2.5 if len(tracks) <= _MAX_BOLD_TRACKS else 1
+    width_px = 2.5 if len(tracks) <= _MAX_BOLD_TRACKS else 1.3
     for track, colour in sorted(tracks, key=lambda each: each[1] is not None):
         points = view.points_px(track)
         points = points[np.append(True, np.hypot(*np.diff(points, axis=0).T) > 1)]

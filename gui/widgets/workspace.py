@@ -33,6 +33,7 @@ from .side_panel import SidePanel
 _SETUP_PX, _LESSON_PX, _DETAILS_PX, _STUDY_PX = 226, 264, 270, 540
 _MAX_LEFT_SHARE, _MAX_SIDE_SHARE, _MAX_CHART_SHARE = 0.33, 0.4, 0.34  # of the window, however large the interface
 _PRESENTED_CHART_SHARE, _MOST_STRETCH = 0.46, 1.5
+_ABOVE_CHARTS_PX = 265  # for the key figures and a small canvas
 _MIN_CHARTS_PX = 118  # for the tabs and two bars, since a drag adds one
 _ROOM_FOR_DETAILS_PX = 1200
 _PANELS = ("setup", "charts", "side")
@@ -84,6 +85,7 @@ class Workspace(QMainWindow):
         self.rows.setStretchFactor(0, 1)
         self._wanted_chart_px = 0
         self.charts.installEventFilter(self)
+        self.player.opened_or_closed.connect(lambda: self.presenter.is_on and self.arrange())
         self.columns = QSplitter(childrenCollapsible=False, handleWidth=1)
         for panel in (self.setup, self.lesson, self.rows, self.side):
             self.columns.addWidget(panel)
@@ -105,7 +107,8 @@ class Workspace(QMainWindow):
         if attempt:
             step = attempt.step
             panels |= {self.lesson: True, self.setup: False, self.tour: False, self.model_view: step.table.model_view}
-            needs_the_canvas = is_presenting and attempt.page.kind == "goal" and not step.table.controls
+            is_a_drag = attempt.page.kind == "goal" and not step.table.controls
+            needs_the_canvas = is_presenting and (is_a_drag or self.player.shows_a_collective)
             panels[self.charts] = bool(step.chart) and not (attempt.is_sealed or needs_the_canvas)
             panels[self.charts.tabs] = not is_presenting
             if attempt.is_sealed:
@@ -138,6 +141,7 @@ class Workspace(QMainWindow):
         wanted_px = max(min(self.charts.sizeHint().height(), most_px), least_px)
         if self.presenter.is_on and self.lesson.attempt and not (self.lesson.goal or self.player.playback):
             wanted_px = round(min(_PRESENTED_CHART_SHARE * self.height(), _MOST_STRETCH * wanted_px))
+            wanted_px = max(min(wanted_px, self.height() - round(_ABOVE_CHARTS_PX * self.state.scale)), least_px)
         if wanted_px != self._wanted_chart_px:
             self._wanted_chart_px = wanted_px
             self.charts.setMinimumHeight(least_px)

@@ -68,6 +68,10 @@ class Player(QWidget):
         for signal in (self._document.shown_changed, canvas.state.look_changed):
             signal.connect(self._follow)
 
+    @property
+    def shows_a_collective(self) -> bool:
+        return isinstance(self.playback, CollectivePlayback)
+
     def _restyle(self) -> None:
         self.caption.setFixedHeight(2 * QFontMetrics(QApplication.font()).lineSpacing() + 2)
 
@@ -104,7 +108,8 @@ class Player(QWidget):
         self._timer.stop()
         self.hide()
         self.time_changed.emit(None)
-        self.opened_or_closed.emit()
+        if was_open:
+            self.opened_or_closed.emit()
         return was_open
 
     def _follow(self) -> None:
