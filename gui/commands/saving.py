@@ -1,9 +1,9 @@
 """Saving, and the questions that keep work from being lost."""
 
-import re
 from pathlib import Path
 
 from ...model import Scenario, ShardscopeError, evaluate, save
+from ...model.core.text import file_stem
 from ...model.formats.scenario_file import SUFFIX
 from ...model.present.inspection.headline import scenario_title
 from ..state.background import wait_for
@@ -38,13 +38,13 @@ def open_untitled(window: Workspace, scenario: Scenario) -> bool:
     return is_wanted
 
 
-def file_stem(title: str) -> str:
-    return re.sub(r"[^\w.]+", "-", title.lower()).strip("-.")[:80] or "scenario"
+def scenario_stem(title: str) -> str:
+    return file_stem(title, 80) or "scenario"
 
 
 def suggested_stem(window: Workspace) -> Path:
     path = window.document.path
-    return path.with_suffix("") if path else Path(file_stem(scenario_title(window.document.report)))
+    return path.with_suffix("") if path else Path(scenario_stem(scenario_title(window.document.report)))
 
 
 def save_to(window: Workspace, path: Path) -> bool:

@@ -21,7 +21,7 @@ from ..widgets.lessons.maker import LessonMaker
 from ..widgets.lessons.pages import fields_of
 from ..widgets.workspace import Workspace
 from . import playing
-from .saving import SUFFIX, file_stem, may_discard, open_untitled
+from .saving import SUFFIX, may_discard, open_untitled, scenario_stem
 
 
 def _begin(window: Workspace, attempt: Attempt, lesson_id: str) -> None:
@@ -151,7 +151,7 @@ def hand_in(window: Workspace) -> None:
     def write(student: str) -> bool:
         if not (student := student.strip()):
             raise ShardscopeError("Give your name, so that the work can be marked as yours.")
-        suggested = file_stem(f"{student} {attempt.lesson.title}") + SUFFIX
+        suggested = scenario_stem(f"{student} {attempt.lesson.title}") + SUFFIX
         name, _ = ask_where_to_save(window, "Hand in", suggested, f"Scenarios (*{SUFFIX})", (SUFFIX,))
         if name:
             save(attempt.hand_in(student), Path(name))

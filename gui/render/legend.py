@@ -170,8 +170,7 @@ def _part_entries(marks: Marks) -> list[Entry]:
 
 
 def _collective_entries(playback: CollectivePlayback) -> list[Entry]:
-    count = playback.frame(0).buffers.parts.shape[1]
-    names = playback.collective.devices.tolist() if playback.is_direct else range(1, count + 1)
+    names = playback.collective.devices.tolist() if playback.is_direct else range(1, playback.cells + 1)
     swatches = [(str(name), f"c{i}") for i, name in enumerate(names[:CATEGORIES])] + [("…", "")] * (
         len(names) > CATEGORIES
     )

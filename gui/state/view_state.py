@@ -34,8 +34,10 @@ class ViewState(QObject):
     @property
     def look(self) -> Look:
         look = self._chosen_look
+        if not self.is_sealed:
+            return look
         colour_by = "stage" if look.colour_by in ("memory", "time") else look.colour_by
-        return look._replace(colour_by=colour_by, load=False, rates=False, memory=False) if self.is_sealed else look
+        return look._replace(colour_by=colour_by, load=False, rates=False, memory=False)
 
     def set_look(self, **changes: Any) -> None:
         self._chosen_look = self._chosen_look._replace(**changes)

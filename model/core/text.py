@@ -51,3 +51,8 @@ def with_plain_spaces(text: str) -> str:
 
 def read_text(path: AnyPath) -> str:
     return decode(read_bytes(path))
+
+
+def file_stem(title: str, most_letters: int) -> str:
+    """Empty if the title has nothing that a file's name can hold."""
+    return re.sub(r"[^\w.]+", "-", title.lower()).strip("-.")[:most_letters]

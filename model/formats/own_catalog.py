@@ -1,12 +1,12 @@
 """The user's own GPUs, systems, models and lessons: adding one, and finding the files that cannot be read."""
 
-import re
 from itertools import count
 from pathlib import Path
 
 from ..core.catalog import data_folder, own_path, unreadable
 from ..core.errors import ShardscopeError
 from ..core.records import write_record
+from ..core.text import file_stem
 from ..core.toml import toml_text
 from ..hardware.gpu import every_gpu_id, find_gpu, gpu_ids
 from ..hardware.machine import Machine, every_machine_id, find_machine, machine_ids
@@ -17,7 +17,7 @@ from .atomic import write_atomically
 
 def new_own_file(kind: str, name: str, data: bytes) -> Path:
     """Never over an earlier one."""
-    stem, folder = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")[:60] or "unnamed", data_folder() / kind
+    stem, folder = file_stem(name, 60) or "unnamed", data_folder() / kind
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

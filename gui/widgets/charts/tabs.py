@@ -11,6 +11,7 @@ from ....model.present.charts.chart_menu import CHART_TITLES, ChartRequest, char
 from ....model.present.charts.marks import Chart, empty_chart
 from ....model.present.inspection.facts import selected_devices
 from ....model.present.inspection.sections import Selection
+from ....model.present.playback.collective import ALGORITHM_TITLES
 from ...state.background import Background
 from ...state.document import Document
 from ...state.qt_objects import configured
@@ -18,7 +19,7 @@ from ...state.view_state import ViewState
 from ..panels.widgets import Choice, button, column, holding, row
 from .plot import ChartView
 
-_ALGORITHMS = [(None, "As NCCL chooses"), ("ring", "Ring"), ("tree", "Tree"), ("nvls", "In-switch")]
+_ALGORITHMS = [(None, "As NCCL chooses"), *((name, ALGORITHM_TITLES[name]) for name in ("ring", "tree", "nvls"))]
 _MAX_GPUS_AT_ONCE = 1024  # for the bandwidth chart, whose routes take half a second on a new large system
 
 

@@ -46,10 +46,10 @@ class Draft(NamedTuple):
     options: str = ""  # a line for each, with a star before the right ones
 
 
-def changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+def _changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
     """A key that is gone is None."""
     return {
-        key: changes_between(old or {}, new or {}) if isinstance(old, dict) or isinstance(new, dict) else new
+        key: _changes_between(old or {}, new or {}) if isinstance(old, dict) or isinstance(new, dict) else new
         for key in {**before, **after}
         if (old := before.get(key)) != (new := after.get(key))
     }
@@ -89,7 +89,7 @@ def drafted(draft: Draft, start: Scenario, solved: Scenario) -> dict[str, Any]:
     if draft.question.strip() or draft.options.strip():
         step["prediction"] = _prediction(draft)
     if draft.aim:
-        changes = changes_between(start.to_dict(), solved.to_dict())
+        changes = _changes_between(start.to_dict(), solved.to_dict())
         if "job" in changes and solved.placement.moves:  # a new layout drops the moves
             changes["placement"] = changes.get("placement", {}) | solved.to_dict()["placement"]
         aim, solution = AIMS[draft.aim], _spelled_out(changes, solved.selecting(0))

@@ -1,7 +1,7 @@
 """A collective on the diagram: each GPU's buffer, and the slices that travel between them."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -108,6 +108,12 @@ class CollectivePlayback(Playback):
     def adds(self) -> bool:
         return self.collective.operation in ("all_reduce", "reduce_scatter")
 
+    @property
+    def cells(self) -> int:
+        """In each GPU's buffer."""
+        return self._script.start.shape[1]
+
+    @cached_property
     def _colours(self) -> Ints:
         gpu, cell = np.meshgrid(*map(np.arange, self._script.start.shape), indexing="ij")
         if not self.is_direct:
@@ -170,7 +176,7 @@ class CollectivePlayback(Playback):
                 if leg.start <= share < leg.end
             ],
             [(leg.track, leg.colour) for leg in legs if leg.start <= share],
-            Buffers(devices, parts, len(devices) if self.adds else 1, self._colours(), is_fresh, 1 + self.is_direct),
+            Buffers(devices, parts, len(devices) if self.adds else 1, self._colours, is_fresh, 1 + self.is_direct),
         )
 
 
