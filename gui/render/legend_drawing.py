@@ -54,7 +54,7 @@ def _tag_width(text: str, size_px: int) -> float:
 
 
 def _square_width(name: str, size_px: int) -> float:
-    return _tag_width(name, min(size_px, 9)) + 1.5 if name.isalpha() else _SQUARE_PX
+    return _tag_width(name, min(size_px, 9)) + 1.5 if name.isalpha() or len(name) > 2 else _SQUARE_PX
 
 
 @lru_cache(maxsize=512)
