@@ -10,6 +10,7 @@ from .panels.widgets import button
 
 class SidePanel(QTabWidget):
     wanted_width_changed = Signal()
+    emptied = Signal()  # of studies
 
     def __init__(self, details: QWidget) -> None:
         super().__init__()
@@ -45,6 +46,8 @@ class SidePanel(QTabWidget):
     def _remove(self, page: Page) -> None:
         self.removeTab(self.indexOf(page))
         self._fit_pages()
+        if not self.pages:
+            self.emptied.emit()
 
     def _fit_pages(self) -> None:
         """The width holds while tabs are switched."""

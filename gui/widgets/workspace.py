@@ -19,7 +19,6 @@ from .dialogs.base import Page
 from .lessons.panel import LessonPanel
 from .lessons.presenter import Presenter
 from .lessons.tour import Tour
-from .panels.advice import AdvicePanel
 from .panels.canvas_bar import CanvasBar
 from .panels.headline import Headline
 from .panels.inspector import Inspector
@@ -35,7 +34,6 @@ _MAX_LEFT_SHARE, _MAX_SIDE_SHARE, _MAX_CHART_SHARE = 0.33, 0.4, 0.34  # of the w
 _PRESENTED_CHART_SHARE, _MOST_STRETCH = 0.46, 1.5
 _ABOVE_CHARTS_PX = 265  # for the key figures and a small canvas
 _MIN_CHARTS_PX = 118  # for the tabs and two bars, since a drag adds one
-_ROOM_FOR_DETAILS_PX = 1200
 _PANELS = ("setup", "charts", "side")
 
 
@@ -55,8 +53,8 @@ class Workspace(QMainWindow):
         self.setup = SetupPanel(document, self.commands)
         self.charts = ChartTabs(document, state)
         self.inspector = Inspector(document, state)
-        self.advice = AdvicePanel(document)
-        self.side = SidePanel(holding(column(self.inspector, self.advice, spacing=0)))
+        self.advice = self.setup.advice
+        self.side = SidePanel(self.inspector)
         self.player = Player(self.canvas)
         self.lesson = LessonPanel(document, state, self.commands)
         self.model_view = ModelView(self.canvas)
@@ -67,7 +65,10 @@ class Workspace(QMainWindow):
         self.tidying = Background(self)
         self.detecting = Background(self)
         self._set_aside: dict[QWidget, bool] = {}  # whether each was on show before a lesson or the presenter took over
+        self._is_side_lent = False  # it was opened for a study, and closes with the last one
         self._lay_out()
+        self.side.emptied.connect(self._take_back_side)
+        state.selection_changed.connect(self._point_to_details)
         self.canvas.setFocus()
 
     def _lay_out(self) -> None:
@@ -90,7 +91,7 @@ class Workspace(QMainWindow):
         for panel in (self.setup, self.lesson, self.rows, self.side):
             self.columns.addWidget(panel)
         self.columns.setStretchFactor(2, 1)
-        self.side.setVisible(self.width() >= _ROOM_FOR_DETAILS_PX)
+        self.side.hide()
         self.side.wanted_width_changed.connect(self.share_out_width)
         self.share_out_width()
         whole = column(self.columns, self.presenter.foot, spacing=0)
@@ -156,16 +157,32 @@ class Workspace(QMainWindow):
     def open_page(self, page: Page) -> None:
         if self.side.isHidden():
             self.toggle_panel(self.side)
+            self._is_side_lent = True
         self.side.open_page(page)
+
+    def _take_back_side(self) -> None:
+        if self._is_side_lent and not self.side.isHidden():
+            self.toggle_panel(self.side)
 
     def toggle_panel(self, panel: QWidget) -> None:
         panel.setVisible(panel.isHidden())
+        if panel is self.side:
+            self._is_side_lent = False
         if self.columns.indexOf(panel) >= 0:
             self.share_out_width()
+        self.commands["show_side"].setChecked(not self.side.isHidden())
+
+    def _point_to_details(self) -> None:
+        """Opening the panel unasked would shift the canvas under the pointer."""
+        if self.state.selection and self.side.isHidden() and self.canvas_bar.isVisible() and not self.canvas.gesture:
+            self.state.selection_changed.disconnect(self._point_to_details)
+            self.canvas.show_notice("Details, above, has the figures of whatever you select.")
 
     def store_layout(self) -> None:
+        self._take_back_side()
         values = {"theme": self.state.theme.name, "scale": str(self.state.scale), "geometry": self.saveGeometry()}
         values["hidden"] = " ".join(name for name in _PANELS if getattr(self, name).isHidden())
+        values["unfolded"] = ",".join(title for title, fold in self.setup.folds.items() if fold.is_open)
         if not self.side.is_wide:  # no study is open at the next start
             values["columns"] = self.columns.saveState()
         stored = preferences()
@@ -181,6 +198,9 @@ class Workspace(QMainWindow):
         for key, restore in (("geometry", self.restoreGeometry), ("columns", self.columns.restoreState)):
             if isinstance(state := stored.value(key), QByteArray):
                 restore(state)
+        for title, fold in self.setup.folds.items():
+            if title in str(stored.value("unfolded")):
+                fold.set_open(True)
         if stored.contains("hidden"):
             for name in _PANELS:
                 getattr(self, name).setVisible(name not in str(stored.value("hidden")))

@@ -74,8 +74,8 @@ def trials(window, file):
         return lambda: window.state.select(selection_of(window.document.report, np.arange(count)))
 
     def serve():
-        setup.job.editors["kind"].set_value("serving")
-        setup.job.editors["kind"].activated.emit(1)
+        setup.editors["kind"].set_value("serving")
+        setup.editors["kind"].activated.emit(1)
 
     def show_placement():
         target = open_dialogs(window)[-1].target
@@ -110,7 +110,7 @@ def trials(window, file):
     yield "a report on a comparison", [run["compare"]], lambda: open_dialogs(window)[-1].saves.actions()[-1].trigger()
     yield "another system", [], partial(setup.choose_system, "superpod-h100")
     yield "another model", [], partial(setup.choose_model, "deepseek-v3")
-    yield "TP 4", [], partial(setup.job.editors["tp"].enter, 4)
+    yield "TP 4", [], partial(setup.editors["tp"].enter, 4)
     yield "serving", [], serve
     yield "serving, its latency chart", [serve], partial(window.charts.show_chart, "latency")
     deep = partial(window.document.edit, "", lambda scenario: scenario.changed({"job": {"pp": 64, "dp": 18}}))

@@ -82,6 +82,12 @@ class Driver:
         self.window.commands[command].trigger()
         QApplication.processEvents()
 
+    def looks(self):
+        """The entries of the Show menu."""
+        menu = self.window.canvas_bar.look_menu
+        menu.aboutToShow.emit()
+        return {action.text(): action for action in menu.actions() if action.text()}
+
     @property
     def dialog(self):
         return [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()][-1]
@@ -104,10 +110,13 @@ def qapp():
 def open_window(qtbot):
     windows = []
 
-    def start(scenario, size=(1366, 768)):
+    def start(scenario, size=(1366, 768), is_plain=False):
         windows.append(window := MainWindow(scenario))
         window.resize(*size)
-        window.side.show()  # the offscreen screen is too small for it to be open at first
+        if not is_plain:  # as someone who knows the app keeps it
+            window.toggle_panel(window.side)
+            for title in ("Batch", "Memory", "Suggestions"):
+                window.setup.folds[title].set_open(True)
         window.show()
         qtbot.waitExposed(window)
         return Driver(window)

@@ -169,7 +169,7 @@ class Monkey:
         """A number typed without Enter is in the document, and in a saved file, or its refusal has been heard."""
         document = self.app.document
         key = "input_len" if document.scenario.job.is_serving else "seq_len"
-        field, text = self.window.setup.job.editors[key], self.pick.choice(list(NUMBERS))
+        field, text = self.window.setup.editors[key], self.pick.choice(list(NUMBERS))
         if not field.isVisible() or not commit_typing(self.window) or not field.isVisible():
             return
         before = field.value()

@@ -66,7 +66,7 @@ def test_an_edit_ends_tidying_and_outdates_advice(open_window, scenario_of, qtbo
 def test_advice_gives_way_to_a_typed_value(open_window, scenario_of, qtbot):
     app = open_window(stray := scenario_of(count=2, tp=8).move(3, 12))
     qtbot.waitUntil(lambda: bool(app.window.advice.advice), timeout=20_000)
-    app.type_in(app.window.setup.job.editors["seq_len"], "2048")
+    app.type_in(app.window.setup.editors["seq_len"], "2048")
     app.window.advice.rows[0][2].click()
     assert app.document.scenario == stray.changed({"job": {"seq_len": 2048}})
 

@@ -118,7 +118,7 @@ def test_selections_show_their_figures(app):
 
 def test_one_kind_of_traffic_can_be_shown(app):
     everything = app.canvas.scene.pair_load
-    QTest.keyClicks(app.window.canvas_bar.traffic, "PP")
+    app.looks()["PP traffic"].trigger()
     assert 0 < app.canvas.scene.pair_load.max() < everything.max() / 5
 
 

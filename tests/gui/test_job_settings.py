@@ -1,6 +1,6 @@
 """Every key of a job can be set in the window, and shows only where it applies."""
 
-from shardscope.gui.widgets.panels.job_fields import JOB_FIELDS, MORE_FIELDS
+from shardscope.gui.widgets.panels.job_fields import JOB_FIELDS
 from shardscope.model.present.inspection.headline import job_summary
 from shardscope.model.workload.job_keys import JOB_KEYS
 
@@ -11,15 +11,14 @@ def choose(editor, text):
 
 
 def test_every_key_has_a_field():
-    fields = {field.key for field in (*JOB_FIELDS, *MORE_FIELDS)}
-    assert {key for key in JOB_KEYS if key not in fields} == {"layers_per_stage"}  # that is the Layers strip
+    assert {key for key in JOB_KEYS if key not in JOB_FIELDS} == {"layers_per_stage"}  # that is the Layers strip
 
 
 def test_lora_brings_its_own_settings(open_window, scenario_of):
     app, refusals = open_window(scenario_of(dp=8)), []
     app.document.refused.connect(refusals.append)
-    editors = app.window.setup.more.editors
-    app.window.setup.more.show()
+    editors = app.window.setup.editors
+    app.window.setup.folds["More settings"].set_open(True)
     assert [editors[key].isVisible() for key in ("lora_rank", "lora_targets", "dispatcher")] == [False] * 3
     choose(editors["finetune"], "QLoRA")
     choose(editors["framework"], "DeepSpeed")
@@ -39,9 +38,9 @@ def test_lora_brings_its_own_settings(open_window, scenario_of):
 def test_the_host_s_memory_shows_once_something_is_offloaded(open_window, scenario_of):
     app = open_window(scenario_of(dp=8))
     assert "Host" not in app.window.inspector.toPlainText()
-    choose(app.window.setup.more.editors["offload"], "optimizer")
+    choose(app.window.setup.editors["offload"], "optimizer")
     # 8.03e9 parameters at 12 bytes of state and 4 of gradient are 119.7 GiB, and each replica has an eighth.
     assert "Host: 119.7 of" in app.window.inspector.toPlainText()
     assert "15.0 GiB" in app.window.inspector.toPlainText()
     app.run("undo")
-    assert app.window.setup.more.editors["offload"].currentText() == "nothing"
+    assert app.window.setup.editors["offload"].currentText() == "nothing"

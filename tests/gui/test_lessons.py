@@ -75,7 +75,7 @@ def test_nothing_tells_before_the_prediction_and_nothing_solves_an_open_goal(app
     assert (on_show(window), window.side.pages, window.state.look.rates) == ({"lesson", "charts", "side"}, [], True)
     assert not any(commands[name].isEnabled() for name in ("plan", "tidy"))
     app.drag(app.gpu(5), app.gpu(4))
-    assert (commands["plan"].isEnabled(), commands["tidy"].isEnabled(), window.advice.isVisible()) == (True, True, True)
+    assert (commands["plan"].isEnabled(), commands["tidy"].isEnabled(), window.advice.isHidden()) == (True, True, False)
 
 
 def test_tab_reaches_the_answers_first(app):

@@ -18,10 +18,8 @@ def is_in_full(app, device):
 
 
 def test_the_key_and_the_bar_switch_between_the_views(app):
-    views = app.window.canvas_bar.views
-    assert (app.canvas.is_schematic, views.currentText()) == (True, "Schematic")
-    views.setCurrentIndex(0)
-    views.activated.emit(0)
+    assert (app.canvas.is_schematic, app.looks()["Schematic"].isChecked()) == (True, True)
+    app.looks()["Every part"].trigger()
     assert (app.canvas.is_schematic, app.window.commands["schematic"].isChecked()) == (False, False)
 
 

@@ -41,7 +41,7 @@ def test_a_click_selects_a_job_and_changes_nothing(two_jobs):
     app.document.history.setClean()
     app.click(app.gpu(3))
     assert (app.document.report.name, app.window.state.selection.ranks) == ("Job 1", (3,))
-    assert app.window.setup.job.value("tp") == 8
+    assert app.window.setup.editors["tp"].value() == 8
     app.click(app.gpu(10))
     assert (app.window.setup.jobs.currentText(), app.window.state.selection.ranks) == ("Job 2", (2,))
     assert not app.window.isWindowModified()
@@ -77,7 +77,7 @@ def test_a_baseline_is_compared_job_by_job(two_jobs):
 
 def test_every_schedule_can_be_chosen(open_window, scenario_of):
     app = open_window(scenario_of(tp=2, pp=4))
-    choice, chosen = app.window.setup.job.editors["schedule"], []
+    choice, chosen = app.window.setup.editors["schedule"], []
     for index in range(choice.count()):
         choice.setCurrentIndex(index)
         choice.activated.emit(index)

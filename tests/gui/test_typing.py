@@ -18,7 +18,7 @@ WHOLE, FRACTION = Field("n", "N"), Field("x", "X", least=0, most=64, decimals=2)
 def app(open_window, stored):
     opened = open_window(load(stored))
     open_path(opened.window, stored)
-    opened.sequence = opened.window.setup.job.editors["seq_len"]
+    opened.sequence = opened.window.setup.editors["seq_len"]
     return opened
 
 

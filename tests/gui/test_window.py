@@ -22,7 +22,7 @@ def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
     app = open_window(example_scenario())
     setup, history = app.window.setup, [app.document.scenario]
     for change in (
-        lambda: setup.job.editors["tp"].stepBy(-1),
+        lambda: setup.editors["tp"].stepBy(-1),
         lambda: setup.count.editors["count"].enter(1),
         lambda: setup.system.set_value("dgx-spark") or setup.system.activated.emit(0),
     ):
@@ -32,7 +32,7 @@ def test_the_setup_panel_edits_and_adapts_and_undo_restores(open_window):
     assert (history[2].job.ranks, history[3].system.count) == (6, 8)
     while app.document.history.canUndo():
         app.run("undo")
-    assert (app.document.scenario, setup.job.value("tp")) == (history[0], 4)
+    assert (app.document.scenario, setup.editors["tp"].value()) == (history[0], 4)
 
 
 def test_a_refused_edit_changes_nothing(open_window):

@@ -66,7 +66,7 @@ def test_a_study_follows_the_document(open_window, scenario_of, qtbot):
 
 
 def test_a_letter_is_a_command_in_a_number_field_unless_a_number_is_being_typed(app):
-    field = app.window.setup.job.editors["seq_len"]
+    field = app.window.setup.editors["seq_len"]
     app.type_in(field, "2k")
     app.press_at_focus("Return")
     assert app.document.scenario.job.seq_len == 2048
@@ -77,7 +77,7 @@ def test_a_letter_is_a_command_in_a_number_field_unless_a_number_is_being_typed(
 def test_the_arrow_keys_go_on_from_go_to(app):
     open_lesson(app.window, lesson_ids()[0])
     app.window.lesson.answer(0)
-    app.window.canvas_bar.views.setFocus()
+    app.window.canvas_bar.look_button.setFocus()
     app.press("G")
     app.answer("GPU 0")
     app.window.activateWindow()
@@ -114,7 +114,7 @@ def test_the_model_list_is_short_until_more_is_asked_for(app):
 
 def test_a_setting_shows_only_when_it_applies(open_window, scenario_of):
     app = open_window(scenario_of(tp=2))
-    editors = app.window.setup.job.editors
+    editors = app.window.setup.editors
     assert (editors["schedule"].isVisible(), editors["zero"].isVisible()) == (False, False)
     editors["pp"].enter(2)
     editors["dp"].enter(2)

@@ -27,7 +27,7 @@ from ...state.view_state import ViewState
 from ..charts.plot import ChartView
 from ..panels.budget_inputs import BudgetInputs
 from ..panels.table_view import TableView
-from ..panels.widgets import Choice, folded, holding, label
+from ..panels.widgets import Choice, Fold, label
 from .base import Page
 from .export import export_chart, export_comparison
 from .report import ask_and_write_report
@@ -94,7 +94,7 @@ class BudgetDialog(Page):
         super().__init__(parent, "Budget")
         self._document = document
         main, failures = BudgetInputs(document, _MAIN_INPUTS), BudgetInputs(document, _FAILURE_INPUTS)
-        self.inputs, self._failures = main.entries | failures.entries, holding(folded("Failures", failures))
+        self.inputs, self._failures = main.entries | failures.entries, Fold("Failures", failures)
         self.summary, self.table = label(wraps=True), TableView("Budget")
         self.add_button("Save the table…", self.table.save, closes=False)
         self.lay_out(main, self._failures, self.summary, self.table)

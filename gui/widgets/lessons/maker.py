@@ -12,8 +12,8 @@ from ....model.present.lessons.drafting import AIMS, Draft, drafted
 from ...state.document import Document
 from ...state.qt_objects import configured
 from ..dialogs.base import Page
+from ..panels.job_fields import JOB_FIELDS
 from ..panels.widgets import Choice, Ticks, label
-from .pages import CONTROLS
 
 
 class LessonMaker(Page):
@@ -25,7 +25,7 @@ class LessonMaker(Page):
         self.text = configured(QPlainTextEdit(), placeholderText="Markdown. {step_time_s:time} is the step time.")
         self.options = configured(QPlainTextEdit(), placeholderText="One to a line, with * before the right one")
         self.aim = Choice("Goal", [*((name, aim.title) for name, aim in AIMS.items()), (None, "None")])
-        self.controls = Ticks("Controls", [(key, field.title) for key, field in CONTROLS.items()], "Dragging only")
+        self.controls = Ticks("Controls", [(key, field.title) for key, field in JOB_FIELDS.items()], "Dragging only")
         self.controls.set_value([])
         form = QFormLayout()
         editors = {"Title": self.title, "Text": self.text, "Question": self.question, "Answers": self.options}

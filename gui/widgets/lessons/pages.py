@@ -18,15 +18,13 @@ from ...render.theme import Theme
 from ...state.document import Document
 from ...state.qt_objects import configured
 from ..panels.fields import DocumentForm, Field
-from ..panels.job_fields import JOB_FIELDS, MORE_FIELDS, with_job_setting
+from ..panels.job_fields import JOB_FIELDS, with_job_setting
 from ..panels.prose import Prose
 from ..panels.widgets import button, column, label, row, set_role
 
-CONTROLS = {field.key: field for field in (*JOB_FIELDS, *MORE_FIELDS)}
-
 
 def fields_of(step: Step) -> list[Field]:
-    return [CONTROLS[choose(key, CONTROLS, "control")] for key in step.table.controls]
+    return [JOB_FIELDS[choose(key, JOB_FIELDS, "control")] for key in step.table.controls]
 
 
 class Option(QAbstractButton):

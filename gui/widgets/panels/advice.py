@@ -1,4 +1,4 @@
-"""Up to three suggestions, at the foot of the side panel. They are worked out once the scenario has come to rest."""
+"""Up to three suggestions, worked out while they are on show and the scenario is at rest."""
 
 from functools import partial
 
@@ -24,18 +24,19 @@ class AdvicePanel(QWidget):
         self._timer = timer(self, _REST_MS, self._start, once=True)
         self._is_stale = True
         self._is_off = False
-        grid = configured(QGridLayout(self), horizontalSpacing=5, verticalSpacing=4)
-        grid.setContentsMargins(10, 0, 8, 8)
+        grid = configured(QGridLayout(self), horizontalSpacing=5, verticalSpacing=2)
+        grid.setContentsMargins(0, 0, 0, 0)
         grid.setColumnStretch(0, 1)
-        self._heading = label("TRY", "heading")
-        grid.addWidget(self._heading, 0, 0)
+        self._status = label(role="muted", wraps=True)
+        grid.addWidget(self._status, 0, 0, 1, 2)
         self.rows = [
             (label(wraps=True), label(role="good"), button("Apply", partial(self._apply, i), role="small"))
             for i in range(_ROWS)
         ]
-        for index, widgets in enumerate(self.rows, 1):
-            for place, widget in enumerate(widgets):
-                grid.addWidget(widget, index, place)
+        for index, (text, gain, apply) in enumerate(self.rows):
+            grid.addWidget(text, 2 * index + 1, 0)
+            grid.addWidget(gain, 2 * index + 2, 0)
+            grid.addWidget(apply, 2 * index + 1, 1, 2, 1)
         self.work.finished.connect(self._show)
         document.changed.connect(self._forget)
         document.shown_changed.connect(self._wait_for_rest)
@@ -51,6 +52,7 @@ class AdvicePanel(QWidget):
 
     def _forget(self) -> None:
         self._show([])
+        self._status.setText("Working…")
         self._is_stale = True
 
     def _wait_for_rest(self) -> None:
@@ -66,7 +68,8 @@ class AdvicePanel(QWidget):
 
     def _show(self, advice: list[Advice]) -> None:
         self.advice, self._is_stale = advice, False
-        self._heading.setVisible(bool(advice))
+        self._status.setText("No single change helps. Plan tries whole layouts.")
+        self._status.setVisible(not advice)
         for index, (text, gain, apply) in enumerate(self.rows):
             each = advice[index] if index < len(advice) else None
             text.setText(each.text if each else "")

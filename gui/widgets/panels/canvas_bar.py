@@ -5,16 +5,16 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLabel, QLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QLayout, QMenu, QSizePolicy, QToolButton, QWidget
 
 from ....model.present.diagram.hall import has_elevation
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.headline import traffic_name
 from ...state.qt_objects import configured
 from ..canvas.canvas import Canvas
-from .widgets import Choice, action_button, row
+from .widgets import action_button, row
 
-_COLOURS = [(key, f"Colour by {key}") for key in ("stage", "group", "replica", "memory", "time")]
+_COLOURINGS = ("stage", "group", "replica", "memory", "time")
 
 
 class CanvasBar(QWidget):
@@ -26,26 +26,17 @@ class CanvasBar(QWidget):
         self.breadcrumb = configured(QLabel(), accessibleName="Breadcrumb", textFormat=Qt.TextFormat.RichText)
         self.breadcrumb.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.breadcrumb.linkActivated.connect(self._go_to_place)
-        self.colours = Choice("Colour", _COLOURS, lambda key: state.set_look(colour_by=key))
-        self.traffic = Choice("Traffic", on_choice=lambda cause: state.set_look(traffic=cause))
-        self.views = Choice("View", on_choice=self._choose_view)
-        self.views.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
-        self.traffic.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
+        self.look_menu = QMenu(self)
+        self.look_menu.aboutToShow.connect(self._fill_look_menu)
+        self.look_button = configured(QToolButton(), accessibleName="Show")
+        self.look_button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.look_button.setMenu(self.look_menu)
         # These come and go at the left, where they shift nothing.
-        self._fit, self._rescue, self._reset = (action_button(actions[name]) for name in ("fit", "rescue", "reset"))
-        buttons = (action_button(actions[name]) for name in ("tidy", "plan"))
-        layout = row(
-            self.breadcrumb,
-            self._fit,
-            self._rescue,
-            self._reset,
-            self.views,
-            self.colours,
-            self.traffic,
-            *buttons,
-            margins=(12, 2, 8, 3),
-            spacing=4,
-        )
+        self._fit, self._rescue, self._reset, self._tidy = passing = [
+            action_button(actions[name]) for name in ("fit", "rescue", "reset", "tidy")
+        ]
+        lasting = self.look_button, action_button(actions["plan"]), action_button(actions["show_side"])
+        layout = row(self.breadcrumb, *passing, *lasting, margins=(12, 2, 8, 3), spacing=4)
         layout.setStretch(0, 1)
         layout.setSizeConstraints(QLayout.SizeConstraint.SetNoConstraint, QLayout.SizeConstraint.SetDefaultConstraint)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)  # it never sets the canvas's width
@@ -58,30 +49,38 @@ class CanvasBar(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        scene = self._canvas.scene
-        self.colours.set_value(scene.look.colour_by)
-        scenario, jobs = self._canvas.document.scenario, self._canvas.document.report.jobs
-        present = [cause for job in jobs for cause in job.bandwidth or ()]
-        causes = dict.fromkeys(filter(None, [*present, scene.look.traffic]))
-        self.traffic.set_options([(None, "All traffic"), *((c, f"{traffic_name(c)} traffic") for c in causes)])
-        self.traffic.setVisible(len(causes) > 1 or scene.look.traffic is not None)
-        self.colours.setVisible(scenario.model is not None)
-        self._reset.setVisible(bool(scenario.placement.moves))
-        self.traffic.set_value(scene.look.traffic)
-        is_rack = has_elevation(scenario.cluster.wiring)
-        detailed = [(False, "Wiring"), (True, "Elevation")] if is_rack else [(False, "Detailed")]
-        self.views.set_options([*detailed, (None, "Schematic")])
-        self.views.set_value(None if self._canvas.is_schematic else scene.diagram.is_elevation)
-        self._rescue.setVisible(bool(self._canvas.document.report.is_stranded.any()))
+        report, traffic = self._canvas.document.report, self._canvas.scene.look.traffic
+        self.look_button.setText(f"Showing {traffic_name(traffic)} traffic ▾" if traffic else "Show ▾")
+        for widget in (self._reset, self._tidy):
+            widget.setVisible(bool(report.scenario.placement.moves))
+        self._rescue.setVisible(bool(report.is_stranded.any()))
         self._show_place()
 
-    def _choose_view(self, is_elevation: bool | None) -> None:
-        state = self._canvas.state
-        if is_elevation is None:
-            state.set_look(view="schematic")
+    def _fill_look_menu(self) -> None:
+        canvas, look = self._canvas, self._canvas.scene.look
+        self.look_menu.clear()
+        if has_elevation(canvas.document.scenario.cluster.wiring):
+            is_elevation = canvas.scene.diagram.is_elevation
+            self._offer("Wiring", not (canvas.is_schematic or is_elevation), view=None, elevation=False)
+            self._offer("Rack elevation", is_elevation and not canvas.is_schematic, view=None, elevation=True)
         else:
-            is_rack = has_elevation(self._canvas.document.scenario.cluster.wiring)
-            state.set_look(view=None, elevation=is_elevation if is_rack else state.look.elevation)
+            self._offer("Every part", not canvas.is_schematic, view=None)
+        self._offer("Schematic", canvas.is_schematic, view="schematic")
+        if canvas.document.scenario.model is not None:
+            self.look_menu.addSeparator()
+            for key in _COLOURINGS:
+                self._offer(f"Colour by {key}", look.colour_by == key, colour_by=key)
+        present = [cause for job in canvas.document.report.jobs for cause in job.bandwidth or ()]
+        causes = dict.fromkeys(filter(None, [*present, look.traffic]))
+        if len(causes) > 1 or look.traffic:
+            self.look_menu.addSeparator()
+            self._offer("All traffic", look.traffic is None, traffic=None)
+            for cause in causes:
+                self._offer(f"{traffic_name(cause)} traffic", look.traffic == cause, traffic=cause)
+
+    def _offer(self, title: str, is_chosen: bool, **look: object) -> None:
+        action = self.look_menu.addAction(title, lambda: self._canvas.state.set_look(**look))
+        configured(action, checkable=True, checked=is_chosen)
 
     def _show_place(self) -> None:
         self._fit.setVisible(not self._canvas.is_fitted)

@@ -5,29 +5,31 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFrame, QScrollArea
+from PySide6.QtWidgets import QFrame, QLayout, QScrollArea, QWidget
 
-from ....model import Scenario
+from ....model import Report, Scenario
 from ....model.analysis.adapt import Adapted, with_free_leaves, with_model, with_system, with_system_preset
 from ....model.core.records import merged
 from ....model.core.units import plural
 from ....model.hardware.gpu import find_gpu, gpu_ids
 from ....model.hardware.machine import find_machine, machine_ids
 from ....model.hardware.workstation import MAX_CARDS, WORKSTATION
+from ....model.present.inspection.layout_words import layout_sentence
 from ....model.present.inspection.model_facts import model_line
 from ....model.present.inspection.model_list import listed_models
 from ....model.present.inspection.settings import fabric_settings, job_settings
 from ....model.workload.model_config import model_ids, preset_shape
 from ...state.document import Document
 from ...state.qt_objects import configured
+from .advice import AdvicePanel
 from .fields import DocumentForm, Field, named
-from .job_fields import JOB_FIELDS, MORE_FIELDS, RANK_ORDERS, with_job_setting
-from .widgets import Choice, action_button, column, folded, holding, label, row
+from .job_fields import FOLDED_FIELDS, MAIN_FIELDS, RANK_ORDERS, with_job_setting
+from .widgets import Choice, Fold, action_button, column, holding, label, row
 
 _OWN = "\0"  # stands for a system or model that is not a preset
-_MORE = "\1"
+_MORE = "\1"  # the last entry of a list, which leads on to more
 _FABRIC_FIELDS = [
-    Field("kind", "Network", [("infiniband", "InfiniBand"), ("spectrum-x", "Spectrum-X"), ("tcp", "Plain TCP")]),
+    Field("kind", "Kind", [("infiniband", "InfiniBand"), ("spectrum-x", "Spectrum-X"), ("tcp", "Plain TCP")]),
     Field("nic_gbps", "NIC rate", most=12800, least=1, suffix=" Gb/s"),
     Field("nics", "NICs a host", most=16),
     Field("oversubscription", "Oversubscribed", most=64, decimals=2, suffix=" : 1"),
@@ -48,109 +50,129 @@ class SetupPanel(QScrollArea):
         configured(self, widgetResizable=True, frameShape=QFrame.Shape.NoFrame, accessibleName="Setup")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._document = document
-        self.system = Choice("System", on_choice=self.choose_system).shrinkable()
-        cards = (
-            Field("gpu", "Card", [(name, find_gpu(name).name) for name in gpu_ids()]),
-            Field("cards", "Cards", most=MAX_CARDS),
-        )
-        self.count = DocumentForm(document, [Field("count", "Count", most=131072), *cards], _with_count)
-        self.fabric = DocumentForm(document, _FABRIC_FIELDS, _with_fabric_setting)
-        self._fabric_part = holding(folded("Fabric", self.fabric))
-        self.model = Choice("Model", on_choice=self.choose_model).shrinkable()
-        self.job, self.more = (DocumentForm(document, fields, with_job_setting) for fields in (JOB_FIELDS, MORE_FIELDS))
-        self._model_line, self._usage = label(role="muted", wraps=True), label(role="muted")
+        self._document, self._actions = document, actions
+        self._had_fitted = True
+        self.advice = AdvicePanel(document)
+        self._suggestions = Fold("Suggestions", holding(column(self.advice)))  # which hides itself in a drag
         self._warnings = label(role="warning", wraps=True)
-        self._job_part = holding(
-            column(
-                row(label("JOB", "heading"), None, self._link(actions["add_job"])),
-                self.job,
-                row(self._usage, None, action_button(actions["fill"])),
-                folded("More settings", self.more),
-                spacing=4,
-            )
-        )
-        self.jobs = Choice("Job", on_choice=document.select_job).shrinkable()
-        job_links = self._link(actions["rename_job"]), self._link(actions["remove_job"])
-        self._jobs_part = holding(
-            column(row(label("JOBS", "heading"), None, *job_links, spacing=0), self.jobs, spacing=4)
-        )
-        content = column(
-            row(
-                label("SYSTEM", "heading"),
-                None,
-                self._link(actions["build"]),
-                self._link(actions["spec_sheet"]),
-                spacing=0,
-            ),
-            self.system,
-            self.count,
-            self._fabric_part,
-            self._jobs_part,
-            row(label("MODEL", "heading"), None, self._link(actions["edit_shape"])),
-            self.model,
-            self._model_line,
-            self._job_part,
-            self._warnings,
-            None,
-            margins=(10, 2, 8, 8),
-            spacing=4,
-        )
-        self.setWidget(holding(content))
+        parts = self._system_part(), self._jobs_part(), self._model_part(), self._job_part(), self._warnings
+        self.setWidget(holding(column(*parts, None, margins=(10, 2, 8, 8), spacing=4)))
+        self.folds = {fold.title: fold for fold in self.findChildren(Fold)}
         document.changed.connect(self.refresh)
         document.refused.connect(self.refresh)
         self.refresh()
 
-    @staticmethod
-    def _link(action: QAction) -> Any:
-        widget = action_button(action)
-        widget.setProperty("role", "flat")
-        return widget
+    def _heading(self, title: str, *commands: str) -> QLayout:
+        return row(label(title, "heading"), None, *map(self._link, commands), spacing=0)
+
+    def _link(self, command: str) -> QWidget:
+        link = action_button(self._actions[command])
+        link.setProperty("role", "flat")
+        return link
+
+    def _system_part(self) -> QLayout:
+        self.system = Choice("System", on_choice=self.choose_system).shrinkable()
+        fields = [
+            Field("count", "Count", most=131072),
+            Field("gpu", "Card", [(name, find_gpu(name).name) for name in gpu_ids()]),
+            Field("cards", "Cards", most=MAX_CARDS),
+        ]
+        self.count = DocumentForm(self._document, fields, _with_count)
+        self.fabric = DocumentForm(self._document, _FABRIC_FIELDS, _with_fabric_setting)
+        self._network = Fold("Network", self.fabric)
+        return column(self._heading("SYSTEM", "spec_sheet"), self.system, self.count, self._network, spacing=4)
+
+    def _jobs_part(self) -> QWidget:
+        self.jobs = Choice("Job", on_choice=self._document.select_job).shrinkable()
+        self._several_jobs = holding(column(self._heading("JOBS", "rename_job", "remove_job"), self.jobs, spacing=4))
+        return self._several_jobs
+
+    def _model_part(self) -> QLayout:
+        self.model = Choice("Model", on_choice=self.choose_model).shrinkable()
+        self._model_line = label(role="muted", wraps=True)
+        return column(self._heading("MODEL", "edit_shape"), self.model, self._model_line, spacing=4)
+
+    def _job_part(self) -> QWidget:
+        main = DocumentForm(self._document, MAIN_FIELDS, with_job_setting)
+        folded = {title: DocumentForm(self._document, each, with_job_setting) for title, each in FOLDED_FIELDS.items()}
+        self._job_forms = [main, *folded.values()]
+        self.editors = {key: editor for form in self._job_forms for key, editor in form.editors.items()}
+        self._layout_line, self._usage = label(role="muted", wraps=True), label(role="muted")
+        self._job = holding(
+            column(
+                self._heading("JOB"),
+                main,
+                self._layout_line,
+                row(self._usage, None, self._link("fill")),
+                *(Fold(title, form) for title, form in folded.items()),
+                self._suggestions,
+                spacing=4,
+            )
+        )
+        return self._job
 
     def refresh(self) -> None:
         report, scenario = self._document.report, self._document.scenario
-        cluster, shape = report.cluster, scenario.model
-        is_own = not scenario.system.preset or bool(scenario.system.others)
-        systems = [(name, find_machine(name).title) for name in machine_ids()]
-        self.system.set_options(
-            systems
-            + [(_OWN, cluster.wiring.title if scenario.system.others else cluster.wiring.machine.title)] * is_own
-        )
-        self.system.set_value(_OWN if is_own else scenario.system.preset)
-        box, is_workstation = scenario.system.box, scenario.system.preset == WORKSTATION
-        self.count.show_values(
-            {"gpu": box.gpu, "cards": box.parts.gpu} if is_workstation else {"count": scenario.system.count}
-        )
-        self._fabric_part.setVisible(bool(box.parts.nic))
-        self.count.editors["count"].set_suffix(
-            " " + plural(scenario.system.count, cluster.wiring.machine.count_noun).split(" ", 1)[1]
-        )
-        self.fabric.show_values(fabric_settings(report))
-        self._jobs_part.setVisible(bool(scenario.jobs))
+        self._show_system(report)
+        self._several_jobs.setVisible(bool(scenario.jobs))
         self.jobs.set_options(enumerate(scenario.job_names))
         self.jobs.set_value(scenario.selected)
         self._list_models(is_whole=False)
-        self._model_line.setText(model_line(shape) if shape else "")
-        self._job_part.setVisible(shape is not None)
-        self.more.editors["rank_order"].set_options(named(*dict.fromkeys([*RANK_ORDERS, scenario.job.rank_order])))
-        for form in (self.job, self.more):
-            form.show_values(job_settings(report))
-        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'}")
+        self._model_line.setText(model_line(scenario.model) if scenario.model else "")
+        self._show_job(report)
         self._warnings.setText("\n\n".join(report.warnings))
+
+    def _show_system(self, report: Report) -> None:
+        system, wiring = report.scenario.system, report.cluster.wiring
+        options = [(name, find_machine(name).title) for name in machine_ids()]
+        is_own = not system.preset or bool(system.others)
+        if is_own:
+            options.append((_OWN, wiring.title if system.others else wiring.machine.title))
+        self.system.set_options([*options, (_MORE, "Build your own…")])
+        self.system.set_value(_OWN if is_own else system.preset)
+        if system.preset == WORKSTATION:
+            self.count.show_values({"gpu": system.box.gpu, "cards": system.box.parts.gpu})
+        else:
+            self.count.show_values({"count": system.count})
+        _, _, noun = plural(system.count, wiring.machine.count_noun).partition(" ")
+        self.count.editors["count"].set_suffix(f" {noun}")
+        self._network.setVisible(bool(system.box.parts.nic))
+        self.fabric.show_values(fabric_settings(report))
+
+    def _show_job(self, report: Report) -> None:
+        scenario, cluster = report.scenario, report.cluster
+        self._job.setVisible(scenario.model is not None)
+        self.editors["rank_order"].set_options(named(*dict.fromkeys([*RANK_ORDERS, scenario.job.rank_order])))
+        settings = job_settings(report)
+        for form in self._job_forms:
+            form.show_values(settings)
+        self._layout_line.setText(layout_sentence(report))
+        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'} in use")
+        fits = report.fits or scenario.model is None
+        if self._had_fitted and not fits:  # the suggestions are then ways to make it fit
+            self._suggestions.set_open(True)
+        self._had_fitted = fits
 
     def _list_models(self, is_whole: bool) -> None:
         shape, names = self._document.scenario.model, listed_models(is_whole)
-        is_preset = shape is not None and shape.preset in model_ids() and shape == preset_shape(shape.preset)
         options: list[tuple[str | None, str]] = [(name, preset_shape(name).title) for name in names]
-        if shape and not (is_preset and shape.preset in names):
-            is_changed = shape.preset in model_ids() and not is_preset
-            options.append((_OWN, shape.title + " (changed)" * is_changed))
-        self.model.set_options([*options, *[(_MORE, "More models…")] * (not is_whole), (None, "None: topology only")])
-        self.model.set_value(shape and (shape.preset if is_preset and shape.preset in names else _OWN))
+        chosen = None
+        if shape:
+            is_changed = shape.preset in model_ids() and shape != preset_shape(shape.preset)
+            chosen = shape.preset if shape.preset in names and not is_changed else _OWN
+            if chosen == _OWN:
+                options.append((_OWN, f"{shape.title} (changed)" if is_changed else shape.title))
+        if not is_whole:
+            options.append((_MORE, "More models…"))
+        self.model.set_options([*options, (None, "None: topology only")])
+        self.model.set_value(chosen)
 
     def choose_system(self, preset: str) -> None:
         system = self._document.scenario.system
-        if preset != _OWN and (preset != system.preset or system.others):
+        if preset == _MORE:
+            self.refresh()
+            self._actions["build"].trigger()
+        elif preset != _OWN and (preset != system.preset or system.others):
             self._document.edit("Change the system", lambda scenario: with_system_preset(scenario, preset))
 
     def choose_model(self, preset: str | None) -> None:

@@ -141,11 +141,20 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
-def folded(title: str, content: QWidget) -> QVBoxLayout:
-    def toggle() -> None:
-        content.setVisible(content.isHidden())
-        handle.setText(f"{'▸' if content.isHidden() else '▾'} {title}")
+class Fold(QWidget):
+    """A title that shows or hides what is under it. It starts closed."""
 
-    handle = button(f"▸ {title}", toggle, role="flat")
-    content.hide()
-    return column(handle, content, spacing=2)
+    def __init__(self, title: str, content: QWidget) -> None:
+        super().__init__()
+        self.title, self._content = title, content
+        self._handle = button(title, lambda: self.set_open(not self.is_open), role="flat")
+        self.setLayout(column(self._handle, content, spacing=2))
+        self.set_open(False)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._content.isHidden()
+
+    def set_open(self, is_open: bool) -> None:
+        self._content.setVisible(is_open)
+        self._handle.setText(f"{'▾' if is_open else '▸'} {self.title}")
