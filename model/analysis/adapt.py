@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from ..core.errors import ShardscopeError
 from ..core.records import merged
 from ..engine.evaluator import evaluate
-from ..hardware.machine import find_machine
+from ..hardware.machine import Machine, find_machine
 from ..network.wiring import MAX_GPUS
 from ..scenario.edits import blocks_moved_to_spares, free_slots, moved_to_spares, without_job, without_moves
 from ..scenario.pools import growth_step, resized, with_pools, within
@@ -28,13 +28,22 @@ _KEY_NAMES = {
     "redundant_experts": "redundant experts",
 }
 _WIDEST_STARTING_TP = 8
-LOAD_KEYS = ("request_rate", "concurrency", "requests", "batch")
-_FIRST_UTILISATION, _FIRST_WAVES = 0.8, 10
+_WIDEST_STARTING_EP = 64
 
 
 class Adapted(NamedTuple):
     scenario: Scenario
     notice: str  # empty if nothing had to change
+
+
+def gpus_per_count(machine: Machine) -> int:
+    """The GPUs of what `system.count` counts: a box, a rack or a scalable unit."""
+    return machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
+
+
+def max_count(machine: Machine) -> int:
+    """Boxes without a NIC cannot be joined."""
+    return MAX_GPUS // gpus_per_count(machine) if machine.parts.nic else 1
 
 
 def _largest(options: list[int], limit: int) -> int:
@@ -51,8 +60,9 @@ def _valid_job_keys(job: Job, shape: ModelConfig, slots: int) -> dict[str, Any]:
     pp = min(job.pp, shape.layers, slots // tp)
     cp = 1 if job.is_serving else _largest(divisors(job.cp), slots // (tp * pp))
     dp = min(job.dp, slots // (tp * pp * cp))
-    dealt = tp * dp if job.is_serving and shape.experts else shape.experts or 1  # an engine adds copies that divide
-    ep = _largest([size for size in divisors(dealt) if tp * cp * dp % size == 0], job.ep)
+    # A serving engine copies experts until they divide evenly, so their number does not limit its EP.
+    ep_sizes = divisors(tp * dp if job.is_serving and shape.experts else shape.experts or 1)
+    ep = _largest([size for size in ep_sizes if tp * cp * dp % size == 0], job.ep)
     step = dp * job.micro_batch
     return {
         "tp": tp,
@@ -79,12 +89,14 @@ def _valid_keys(shards: Shards, slots: int) -> dict[str, Any]:
     return _valid_job_keys(job, shards.model, slots - pool.ranks) | {"prefill": pool}
 
 
-def _setting_text(value: Any) -> str:
-    return f"TP{value.tp} DP{value.dp} EP{value.ep}" if isinstance(value, Pool) else str(value or "default")
+def _setting_text(key: str, value: Any) -> str:
+    if isinstance(value, Pool):
+        return f"TP{value.tp} DP{value.dp} EP{value.ep}"
+    return str(value or ("none" if key == "prefill" else "default"))
 
 
 def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
-    """It would go onto every figure and report."""
+    """Whether it names the old system or model, which would then stand on every figure and report."""
     old, names = before.system.box, []
     if cluster_of(scenario).wiring.title != cluster_of(before).wiring.title:
         names += [old.name, old.gpu_spec.name.split(" ")[0]]
@@ -93,24 +105,34 @@ def _title_is_outdated(scenario: Scenario, before: Scenario) -> bool:
     return any(name and name.lower() in scenario.title.lower() for name in names)
 
 
-def _adapted(scenario: Scenario, before: Scenario, room: int | None = None) -> Adapted:
-    shards, notes = shards_of(scenario), []
-    if shards and (
+def _cannot_run(scenario: Scenario, shards: Shards, max_ranks: int | None) -> bool:
+    return bool(
         scenario.seats.problems
-        or shards.ranks > (room or shards.ranks)
+        or (max_ranks and shards.ranks > max_ranks)
         or any(any(job_problems(pool.model, pool.job, pool.layout)) for pool, _ in shards.pools)
         or shards.layout.ep != shards.job.ep
-    ):
-        keys = _valid_keys(shards, room or _slots(scenario))
-        changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
-        tables = {key: asdict(value) if isinstance(value, Pool) else value for key, value in changes.items()}
-        scenario = scenario.changed({"job": tables})
-        listed = (
-            f"{_KEY_NAMES.get(key, key.upper())} {_setting_text(getattr(shards.job, key))} → "
-            + ("none" if key == "prefill" and not value else _setting_text(value))
-            for key, value in changes.items()
-        )
-        notes += [f"The job was adapted: {', '.join(listed)}."] if changes else []
+    )
+
+
+def _with_valid_job(scenario: Scenario, max_ranks: int | None) -> Adapted:
+    shards = shards_of(scenario)
+    if not shards or not _cannot_run(scenario, shards, max_ranks):
+        return Adapted(scenario, "")
+    keys = _valid_keys(shards, max_ranks or _slots(scenario))
+    changes = {key: value for key, value in keys.items() if value != getattr(scenario.job, key)}
+    tables = {key: asdict(value) if isinstance(value, Pool) else value for key, value in changes.items()}
+    listed = ", ".join(
+        f"{_KEY_NAMES.get(key, key.upper())} {_setting_text(key, getattr(shards.job, key))} → "
+        f"{_setting_text(key, value)}"
+        for key, value in changes.items()
+    )
+    return Adapted(scenario.changed({"job": tables}), f"The job was adapted: {listed}." if changes else "")
+
+
+def _adapted(scenario: Scenario, before: Scenario, max_ranks: int | None = None) -> Adapted:
+    """With a job that can run, and a notice of all that differs from `before` without having been asked for."""
+    scenario, notice = _with_valid_job(scenario, max_ranks)
+    notes = [notice] if notice else []
     if before.placement.moves and not scenario.placement.moves:
         notes.append("Shards went back to their default places.")
     if before.job.layers_per_stage != scenario.job.layers_per_stage:
@@ -165,20 +187,17 @@ def with_room_for(scenario: Scenario, gpus: int) -> Adapted:
     wiring = cluster_of(scenario).wiring
     if gpus <= wiring.gpus:
         return Adapted(scenario, "")
-    grown = with_count(
-        scenario, -(-gpus * scenario.system.count // int(wiring.gpus_of_unit[wiring.kind_of_unit == 0].sum()))
-    ).scenario
+    counted_gpus = int(wiring.gpus_of_unit[wiring.kind_of_unit == 0].sum())
+    grown = with_count(scenario, math.ceil(gpus * scenario.system.count / counted_gpus)).scenario
     return Adapted(grown, f"The system grew to {cluster_of(grown).wiring.title}, to have {gpus:,} GPUs.")
 
 
 def with_system_preset(scenario: Scenario, preset: str) -> Adapted:
     """With the count that comes nearest to the present number of GPUs and still has room for the job."""
     gpus, machine = cluster_of(scenario).wiring.gpus, find_machine(preset)
-    gpus_per_count = machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
     used_gpus = min(sum(entry.job.ranks for entry in scenario.entries), gpus) if scenario.model else 1
-    count = max(round(gpus / gpus_per_count), math.ceil(used_gpus / gpus_per_count))
-    max_count = MAX_GPUS // gpus_per_count if machine.parts.nic else 1
-    return with_system(scenario, {"preset": preset, "count": min(count, max_count)})
+    count = max(round(gpus / gpus_per_count(machine)), math.ceil(used_gpus / gpus_per_count(machine)))
+    return with_system(scenario, {"preset": preset, "count": min(count, max_count(machine))})
 
 
 def with_layout_of(scenario: Scenario, planned: Scenario) -> Adapted:
@@ -206,29 +225,15 @@ def with_model(scenario: Scenario, shape: ModelConfig | None) -> Adapted:
 def with_kind(scenario: Scenario, kind: str) -> Adapted:
     """Serving starts as vLLM, in the weights' published format. Training needs one that can be trained in."""
     job, published = scenario.job, scenario.model and scenario.model.weights_precision
-    before = job.precision
-    precision = (published or before) if kind == "serving" else None if before in ("int8", "int4") else before
-    notice = f"The precision is now {precision or 'the default'}." if precision != before else ""
-    framework = job.framework if kind == job.kind else "vllm" if kind == "serving" else None
+    if kind == "serving":
+        precision, framework = published or job.precision, "vllm"
+    else:
+        precision, framework = None if job.precision in ("int8", "int4") else job.precision, None
+    if kind == job.kind:
+        framework = job.framework
+    notice = f"The precision is now {precision or 'the default'}." if precision != job.precision else ""
     changed = scenario.changed({"job": {"kind": kind, "precision": precision, "framework": framework}})
     return Adapted(changed, notice)
-
-
-def load_key(job: Job) -> str:
-    """The key of [job] that says how much there is to serve."""
-    return next(key for key in LOAD_KEYS if getattr(job, key))
-
-
-def with_load_key(scenario: Scenario, key: str) -> Scenario:
-    """The new load starts near the old one."""
-    report, job = evaluate(scenario), scenario.job
-    if key == load_key(job):
-        return scenario
-    batch = report.batch or job.batch
-    rate = (report.deployment.requests_per_s if report.deployment else 1) * _FIRST_UTILISATION
-    values = {"request_rate": max(float(f"{rate:.2g}"), 0.001), "concurrency": math.ceil(batch * job.dp)}
-    values |= {"requests": _FIRST_WAVES * values["concurrency"], "batch": math.ceil(batch)}
-    return scenario.changed({"job": dict.fromkeys(LOAD_KEYS[:-1]) | {key: values[key]}})
 
 
 def with_starting_job(scenario: Scenario) -> Scenario:
@@ -242,7 +247,7 @@ def with_starting_job(scenario: Scenario) -> Scenario:
     candidate = scenario
     for tp, pp in degrees:
         dp = slots // (tp * pp)
-        ep = _largest([size for size in divisors(shape.experts or 1) if tp * dp % size == 0], 64)
+        ep = _largest([size for size in divisors(shape.experts or 1) if tp * dp % size == 0], _WIDEST_STARTING_EP)
         candidate = scenario.changed({"job": {"tp": tp, "pp": pp, "dp": dp, "ep": ep}})
         if evaluate(candidate).fits:
             break
@@ -250,7 +255,7 @@ def with_starting_job(scenario: Scenario) -> Scenario:
 
 
 def rescued(scenario: Scenario) -> Scenario:
-    """With the shards that cannot run on spares: alone, or with the rest of their tensor group where that is faster."""
+    """Moves stranded shards to spare GPUs: alone, or with the rest of their tensor group where that is faster."""
     options = [moved_to_spares(scenario)]
     if scenario.job.tp > 1 and not scenario.placement.pinned:
         options.append(moved_to_spares(blocks_moved_to_spares(scenario, scenario.job.tp)))
@@ -258,17 +263,16 @@ def rescued(scenario: Scenario) -> Scenario:
     return min(reports, key=lambda report: (not report.fits, -(report.tokens_per_s or 0))).scenario
 
 
-def _with_the_limit_grown(scenario: Scenario, shards: Shards, gpus: int) -> Scenario:
+def _with_limiting_pool_grown(scenario: Scenario, shards: Shards, gpus: int) -> Scenario:
     """The GPUs go to whichever pool serves fewer requests."""
     if shards.problems or gpus <= 0:
         return scenario
-    limit, pools = evaluate(scenario).limited_by or "decode", []
+    prefill_limits, pools = evaluate(scenario).limited_by == "prefill", []
     for pool, _ in shards.pools:
         layout, step = pool.layout, growth_step(pool)
-        gained = (
-            gpus // (layout.tp * layout.pp * step) * step if (layout.role == "prefill") == (limit == "prefill") else 0
-        )
-        pools.append(resized(pool, layout.dp + gained))
+        is_limiting = (layout.role == "prefill") == prefill_limits
+        more_replicas = gpus // (layout.tp * layout.pp * step) * step if is_limiting else 0
+        pools.append(resized(pool, layout.dp + more_replicas))
     return with_pools(scenario, *pools)
 
 
@@ -280,7 +284,7 @@ def filling_the_system(scenario: Scenario) -> Adapted:
     min_bytes = cluster.memory_bytes[used].min() if len(used) else 0
     sound = int((cluster.can_join(slots) & (cluster.memory_bytes >= min_bytes))[slots].sum())
     if (shards := shards_of(scenario)) and shards.prefill:
-        filled = _with_the_limit_grown(scenario, shards, sound - shards.ranks)
+        filled = _with_limiting_pool_grown(scenario, shards, sound - shards.ranks)
     else:
         filled = scenario.changed({"job": {"dp": max(sound // (job.ranks // job.dp), 1)}})
     adapted = _adapted(filled, scenario, sound)

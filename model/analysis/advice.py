@@ -8,23 +8,38 @@ import numpy as np
 
 from ..core.errors import ShardscopeError
 from ..core.progress import Progress, unwatched
-from ..core.units import gib_text, share_text
+from ..core.units import MIB, gib_text, share_text
 from ..engine.evaluator import Evaluator
 from ..engine.report import Report
 from ..scenario.edits import with_boundary
 from ..scenario.pools import joins_other_pool, rebalanced
 from ..scenario.records import Scenario
 from .adapt import filling_the_system, rescued
-from .planning.candidates import RECOMPUTES
+from .planning.candidates import RECOMPUTES, floor_power_of_two
 from .planning.remedies import economies
 
 _MAX_SUGGESTIONS = 3
 _MAX_ROUTES_KEPT = 32
 _MIN_GAIN = 0.005
+_MIN_SAVED_BYTES = 256 * MIB
 _HIGH_MEMORY_FRACTION = 0.95
 _MAX_TOKEN_SLOWDOWN = 1.25  # throughput is not worth a much slower token
 
-Option = tuple[str, str, Callable[[], Scenario]]  # what it changes, its text, and how to make it
+
+class _Option(NamedTuple):
+    kind: str  # what it changes; only the best of each kind is suggested
+    text: str
+    make: Callable[[], Scenario]
+
+
+class _Merit(NamedTuple):
+    fits: bool
+    size: float  # ranks changes that agree in `fits`: the gain, the bytes saved, or the throughput
+    gain: float | None
+    gain_text: str
+
+
+_JobChange = tuple[str, str, dict[str, Any]]  # the kind, the text, and the keys of [job]
 
 
 class Advice(NamedTuple):
@@ -37,9 +52,10 @@ class Advice(NamedTuple):
         return self._asdict() | {"scenario": self.scenario.to_dict()}
 
 
-def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    assert report.shards and report.program
-    job, layout, formats = report.scenario.job, report.shards.layout, report.program.formats[0]
+def _layout_changes(report: Report) -> Iterator[_JobChange]:
+    """One degree halved and another doubled, or one size halved or doubled."""
+    assert report.shards
+    job = report.scenario.job
     degrees = ("tp", "pp", "dp") if job.is_serving else ("tp", "pp", "dp", "cp")
     for less in degrees:
         for more in degrees:
@@ -54,6 +70,11 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for key, title in sizes.items():
         for value in {getattr(job, key) * 2, getattr(job, key) // 2} - {0}:
             yield key, f"{title} {value}", {key: value}
+
+
+def _kernel_changes(report: Report) -> Iterator[_JobChange]:
+    assert report.program
+    job, formats = report.scenario.job, report.program.formats[0]
     if formats.weights in ("fp32", "tf32"):
         yield "precision", "16-bit precision", {"precision": "bf16"}
     elif formats.weights in ("bf16", "fp16"):
@@ -61,19 +82,28 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield "precision", f"{smaller} precision", {"precision": smaller}
     if job.flash_attention is False:
         yield "attention", "Flash attention", {"flash_attention": None}
-    if job.is_serving:
-        if report.max_batch and not report.fits and not job.has_load:
-            yield "batch", f"Batch {report.max_batch}", {"batch": report.max_batch}
-        if report.program.inputs[0].engine.memory_fraction < _HIGH_MEMORY_FRACTION:
-            share = _HIGH_MEMORY_FRACTION
-            yield "memory", f"A memory share of {share}", {"memory_fraction": share}
-        if job.has_load and formats.kv_cache in ("bf16", "fp16"):
-            yield "cache", "An fp8 KV cache", {"kv_precision": "fp8"}
-        return
-    yield from (
-        ("zero", f"ZeRO-{zero}", {"zero": zero}) for zero in range(4) if zero != job.zero and job.dp * job.cp > 1
-    )
-    yield from (("recompute", f"Recompute {kind}", {"recompute": kind}) for kind in RECOMPUTES if kind != job.recompute)
+
+
+def _serving_changes(report: Report) -> Iterator[_JobChange]:
+    assert report.program
+    job = report.scenario.job
+    if report.max_batch and not report.fits and not job.has_load:
+        yield "batch", f"Batch {report.max_batch}", {"batch": report.max_batch}
+    if report.program.inputs[0].engine.memory_fraction < _HIGH_MEMORY_FRACTION:
+        yield "memory", f"A memory share of {_HIGH_MEMORY_FRACTION}", {"memory_fraction": _HIGH_MEMORY_FRACTION}
+    if job.has_load and report.program.formats[0].kv_cache in ("bf16", "fp16"):
+        yield "cache", "An fp8 KV cache", {"kv_precision": "fp8"}
+
+
+def _training_changes(report: Report) -> Iterator[_JobChange]:
+    assert report.shards
+    job, layout = report.scenario.job, report.shards.layout
+    for zero in range(4):
+        if zero != job.zero and job.dp * job.cp > 1:
+            yield "zero", f"ZeRO-{zero}", {"zero": zero}
+    for recompute in RECOMPUTES:
+        if recompute != job.recompute:
+            yield "recompute", f"Recompute {recompute}", {"recompute": recompute}
     if job.stack != "tuned":
         yield "stack", "The tuned stack", {"stack": "tuned"}
     if layout.tp > 1 and not layout.sequence_parallel:
@@ -82,105 +112,131 @@ def _job_changes(report: Report) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield "schedule", "The 1F1B schedule", {"schedule": "1f1b"}
 
 
-def _pool_changes(report: Report) -> Iterator[Option]:
-    """A tray or a box at a time, from where the pools meet, for the one that limits."""
+def _job_options(report: Report) -> Iterator[_Option]:
     assert report.shards
-    unit, first = report.cluster.wiring.kinds[0], report.shards.layout.ranks
+    scenario = same_batch = report.scenario
+    if scenario.job.is_serving:
+        of_this_kind = _serving_changes(report)
+    else:  # the global batch is kept, so that a gain is never just a larger step
+        same_batch = scenario.changed({"job": {"global_batch": report.shards.layout.global_batch}})
+        of_this_kind = _training_changes(report)
+    for kind, text, keys in (*_layout_changes(report), *_kernel_changes(report), *of_this_kind):
+        start = same_batch if "dp" in keys or "micro_batch" in keys else scenario
+        yield _Option(kind, text, partial(start.changed, {"job": keys}))
+
+
+def _pool_options(report: Report) -> Iterator[_Option]:
+    """Gives the pool that limits the job one, two or four hosts of the other, from where the two meet."""
+    assert report.shards
+    if report.limited_by not in ("prefill", "decode"):
+        return
+    unit, decode_ranks = report.cluster.wiring.kinds[0], report.shards.layout.ranks
     for gpus in (hosts * unit.gpus // unit.hosts for hosts in (1, 2, 4)):
-        ranks = np.arange(first - gpus, first) if report.limited_by == "prefill" else np.arange(first, first + gpus)
-        met = report.placement[-1:] if report.limited_by == "prefill" else report.placement[:1]
-        if ranks[0] > 0 and ranks[-1] < report.gpus - 1 and joins_other_pool(report.scenario, ranks, met):
-            yield "pools", f"{gpus} GPUs to the {report.limited_by} pool", partial(rebalanced, report.scenario, ranks)
+        if report.limited_by == "prefill":
+            ranks, target = np.arange(decode_ranks - gpus, decode_ranks), report.placement[-1:]
+        else:
+            ranks, target = np.arange(decode_ranks, decode_ranks + gpus), report.placement[:1]
+        if ranks[0] > 0 and ranks[-1] < report.gpus - 1 and joins_other_pool(report.scenario, ranks, target):
+            text = f"{gpus} GPUs to the {report.limited_by} pool"
+            yield _Option("pools", text, partial(rebalanced, report.scenario, ranks))
 
 
-def _options(report: Report) -> Iterator[Option]:
-    scenario, shards = report.scenario, report.shards
-    assert shards
+def _filled(scenario: Scenario, gpus_per_unit: int | None = None) -> Scenario:
+    if gpus_per_unit:
+        scenario = scenario.changed({"placement": {"gpus_per_unit": gpus_per_unit, "moves": None}})
+    return filling_the_system(scenario).scenario
+
+
+def _placement_options(report: Report) -> Iterator[_Option]:
+    scenario, wiring = report.scenario, report.cluster.wiring
     if scenario.placement.moves:
-        yield "placement", "Put the shards back", partial(scenario.changed, {"placement": {"moves": None}})
+        yield _Option("placement", "Put the shards back", partial(scenario.changed, {"placement": {"moves": None}}))
     if report.is_stranded.any():
-        yield "placement", "Move to spares", partial(rescued, scenario)
+        yield _Option("placement", "Move to spares", partial(rescued, scenario))
     if report.cluster.health.of_element:
-        yield "faults", "Repair the faults", partial(scenario.changed, {"faults": None})
-    # The batch is kept, so that a gain is never just a larger step.
-    fixed = (
-        scenario if scenario.job.is_serving else scenario.changed({"job": {"global_batch": shards.layout.global_batch}})
-    )
-    yield "fill", "Use the idle GPUs", lambda: filling_the_system(scenario).scenario
-    size = int(report.cluster.wiring.gpus_of_unit.max())
-    if (fill := 2 ** (size.bit_length() - 1)) < size:
-        yield (
-            "fill",
-            f"Use {fill} GPUs of each {report.cluster.wiring.machine.unit_noun}",
-            lambda: (
-                filling_the_system(scenario.changed({"placement": {"gpus_per_unit": fill, "moves": None}})).scenario
-            ),
-        )
-    if report.limited_by in ("prefill", "decode"):
-        yield from _pool_changes(report)
-    if report.timing and shards.layout.pp > 1:
-        stage = report.timing.critical().stage
-        for boundary, step in ((stage - 1, 1), (stage, -1)):
-            if 0 <= boundary < shards.layout.pp - 1:
-                layer = sum(shards.layers_per_stage[: boundary + 1]) + step
-                yield (
-                    "layers",
-                    f"A layer from stage {stage + 1} to {stage + 1 - step}",
-                    partial(with_boundary, scenario, boundary, layer),
-                )
-    for kind, text, keys in _job_changes(report):
-        yield kind, text, partial((fixed if "dp" in keys or "micro_batch" in keys else scenario).changed, {"job": keys})
+        yield _Option("faults", "Repair the faults", partial(scenario.changed, {"faults": None}))
+    yield _Option("fill", "Use the idle GPUs", partial(_filled, scenario))
+    unit_gpus = int(wiring.gpus_of_unit.max())
+    if (fill := floor_power_of_two(unit_gpus)) < unit_gpus:
+        yield _Option("fill", f"Use {fill} GPUs of each {wiring.machine.unit_noun}", partial(_filled, scenario, fill))
 
 
-def _merit(before: Report, after: Report) -> tuple[tuple[bool, float], float | None, str] | None:
-    """How a change ranks, its gain and that in words; None if it is no help."""
-    if not (after.run and after.tokens_per_s) or ((host := after.memory_use.fullest_host) and host.overflows):
-        return None
-    if not before.run:
-        return (after.fits, after.tokens_per_s), None, "runs" if after.fits else "runs, too full"
-    gain = before.run.s_per_token / after.run.s_per_token - 1
-    # In time for the same tokens, as a drag gives it, so that a minus is good news in both.
-    gain_text = f"{'−' if gain >= 0 else '+'}{share_text(abs(gain / (1 + gain)))} time"
-    if not before.fits:
-        saved_bytes = before.fullest_bytes - after.fullest_bytes
-        if after.fits:
-            return (True, gain), gain, f"fits, {gain_text}"
-        return ((False, saved_bytes), gain, f"−{gib_text(saved_bytes)}") if saved_bytes > 2**28 else None
-    limit_ms = before.scenario.budget.max_tpot_ms
-    slowest_s = max(limit_ms / 1000, before.tpot_s or 0) if limit_ms else _MAX_TOKEN_SLOWDOWN * (before.tpot_s or 0)
-    is_slow = (after.tpot_s or 0) > slowest_s
-    return ((True, gain), gain, gain_text) if after.fits and gain > _MIN_GAIN and not is_slow else None
+def _layer_options(report: Report) -> Iterator[_Option]:
+    """Moves one layer from the slowest stage to the one before or after it."""
+    assert report.shards
+    if not report.timing or report.shards.layout.pp == 1:
+        return
+    stage = report.timing.critical().stage
+    for boundary, step in ((stage - 1, 1), (stage, -1)):
+        if 0 <= boundary < report.shards.layout.pp - 1:
+            layer = sum(report.shards.layers_per_stage[: boundary + 1]) + step
+            text = f"A layer from stage {stage + 1} to {stage + 1 - step}"
+            yield _Option("layers", text, partial(with_boundary, report.scenario, boundary, layer))
 
 
-def _best_of(
-    options: list[Option], before: Report, evaluator: Evaluator, progress: Progress
-) -> list[tuple[tuple[bool, float], Advice]]:
-    """One of each kind, with its merit."""
-    best: dict[str, tuple[tuple[bool, float], Advice]] = {}
-    for done, (kind, text, change) in enumerate(options):
-        progress(done / len(options))
-        try:
-            changed = change()
-        except ShardscopeError:
-            continue
-        merit = changed != before.scenario and _merit(before, evaluator.evaluate(changed))
-        if merit and (kind not in best or merit[0] > best[kind][0]):
-            best[kind] = merit[0], Advice(text, *merit[1:], changed)
-    return list(best.values())
-
-
-def _economies(scenario: Scenario) -> Iterator[Option]:
+def _economies(scenario: Scenario) -> Iterator[_Option]:
     """They change what is trained or how, so they are offered only where no layout setting is enough."""
     for text, keys in economies(scenario.job):
         kind = "finetune" if "finetune" in keys else text
-        yield kind, text[0].upper() + text[1:], partial(scenario.changed, {"job": keys})
+        yield _Option(kind, text[0].upper() + text[1:], partial(scenario.changed, {"job": keys}))
+
+
+def _slows_tokens(before: Report, after: Report) -> bool:
+    limit_ms, before_s = before.scenario.budget.max_tpot_ms, before.tpot_s or 0
+    allowed_s = max(limit_ms / 1000, before_s) if limit_ms else _MAX_TOKEN_SLOWDOWN * before_s
+    return (after.tpot_s or 0) > allowed_s
+
+
+def _merit(before: Report, after: Report) -> _Merit | None:
+    """None if the change is no help."""
+    host = after.memory_use.fullest_host
+    if not (after.run and after.tokens_per_s) or (host and host.overflows):
+        return None
+    if not before.run:
+        return _Merit(after.fits, after.tokens_per_s, None, "runs" if after.fits else "runs, too full")
+    gain = before.run.s_per_token / after.run.s_per_token - 1
+    # In time for the same tokens, as a drag gives it, so that a minus is good news in both.
+    gain_text = f"{'−' if gain >= 0 else '+'}{share_text(abs(gain / (1 + gain)))} time"
+    if before.fits:
+        helps = after.fits and gain > _MIN_GAIN and not _slows_tokens(before, after)
+        return _Merit(True, gain, gain, gain_text) if helps else None
+    if after.fits:
+        return _Merit(True, gain, gain, f"fits, {gain_text}")
+    saved_bytes = before.fullest_bytes - after.fullest_bytes
+    return _Merit(False, saved_bytes, gain, f"−{gib_text(saved_bytes)}") if saved_bytes > _MIN_SAVED_BYTES else None
+
+
+class _Ranked(NamedTuple):
+    rank: tuple[bool, float]  # a merit's `fits` and `size`
+    advice: Advice
+
+
+def _best_of_each_kind(
+    options: list[_Option], before: Report, evaluator: Evaluator, progress: Progress
+) -> list[_Ranked]:
+    best: dict[str, _Ranked] = {}
+    for done, option in enumerate(options):
+        progress(done / len(options))
+        try:
+            changed = option.make()
+        except ShardscopeError:
+            continue
+        if changed == before.scenario or not (merit := _merit(before, evaluator.evaluate(changed))):
+            continue
+        rank = merit.fits, merit.size
+        if option.kind not in best or rank > best[option.kind].rank:
+            best[option.kind] = _Ranked(rank, Advice(option.text, merit.gain, merit.gain_text, changed))
+    return list(best.values())
 
 
 def advise(scenario: Scenario, *, progress: Progress = unwatched) -> list[Advice]:
     """Up to three single changes, the best first. Those that make a job fit or run come before all."""
     evaluator = Evaluator(max_routes=_MAX_ROUTES_KEPT)
     before = evaluator.evaluate(scenario)
-    found = _best_of(list(_options(before)) if before.shards else [], before, evaluator, progress)
+    if not before.shards:
+        return []
+    options = [*_placement_options(before), *_pool_options(before), *_layer_options(before), *_job_options(before)]
+    found = _best_of_each_kind(options, before, evaluator, progress)
     if before.runnable and not before.fits and not any(fits for (fits, _), _ in found):
-        found += _best_of(list(_economies(scenario)), before, evaluator, unwatched)
-    return [advice for _, advice in sorted(found, key=lambda entry: entry[0], reverse=True)[:_MAX_SUGGESTIONS]]
+        found += _best_of_each_kind(list(_economies(scenario)), before, evaluator, unwatched)
+    return [each.advice for each in sorted(found, key=lambda each: each.rank, reverse=True)[:_MAX_SUGGESTIONS]]

@@ -23,7 +23,9 @@ def spare_gpus(report: Report) -> int:
 
 def cost_and_energy(report: Report, taken: Footprint, days: float) -> tuple[float | None, float | None]:
     price, hours = report.scenario.budget.price_per_gpu_hour, 24 * days
-    return None if price is None else price * taken.gpus * hours, taken.power_kw and taken.power_kw * hours / 1000
+    cost = None if price is None else price * taken.gpus * hours
+    energy_mwh = None if taken.power_kw is None else taken.power_kw * hours / 1000
+    return cost, energy_mwh
 
 
 def cost_per_million_tokens(report: Report) -> float | None:
@@ -43,7 +45,8 @@ def bill(report: Report) -> Bill | None:
     if report.scenario.job.is_serving:
         days = days_for(tokens, report.tokens_per_s)
     else:
-        days, taken = days_with_failures(report, tokens).likely, taken._replace(gpus=taken.gpus + spare_gpus(report))
+        days = days_with_failures(report, tokens).likely
+        taken = taken._replace(gpus=taken.gpus + spare_gpus(report))
     return Bill(days, taken.gpus, *cost_and_energy(report, taken, days))
 
 

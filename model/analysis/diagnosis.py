@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, Literal, get_args
 
 from ..core.errors import ShardscopeError
@@ -14,11 +15,12 @@ from ..network.parts import Element
 from ..scenario.records import Scenario
 from .calibration import MIN_TELLING_BYTES
 from .suspects import Suspect, Suspects
-from .verdicts import SLOW_SHARE, modelled_collective, verdicts
+from .verdicts import SLOW_SHARE, modelled_run, verdicts
 
 Standing = Literal["confirmed", "supported", "hinted", "open", "ruled out"]  # the likeliest first
 _UNKNOWN_BAND = 0.2  # about that of the measured runs together
 _MAX_MISS = 0.25  # by which a cause of fixed size may miss the measured step, however wide the band
+_MIN_HARM = 1.02  # a host list that slows the step by less than this is no cause
 _NETWORK_KINDS = ("tcp", "no_gpudirect", "slow_nic", "oversubscribed")
 _NAMES = {
     "tcp": "sockets",
@@ -67,12 +69,10 @@ class Diagnosis:
 
 def _by_log(suspect: Suspect, scenario: Scenario) -> tuple[Standing, str] | None:
     observed, kind = scenario.observed, suspect.kind
+    if kind == "tcp" and observed.network == "socket":
+        return "confirmed", "The NCCL log shows sockets."
     if kind == "tcp" and observed.network:
-        return (
-            ("confirmed", "The NCCL log shows sockets.")
-            if observed.network == "socket"
-            else ("ruled out", "The NCCL log shows RDMA.")
-        )
+        return "ruled out", "The NCCL log shows RDMA."
     if kind == "no_gpudirect" and observed.network == "staged":
         return "confirmed", "The NCCL log shows connections without GDRDMA."
     if kind == "no_gpudirect" and observed.network == "gpudirect":
@@ -88,28 +88,34 @@ def _by_log(suspect: Suspect, scenario: Scenario) -> tuple[Standing, str] | None
     return None
 
 
+def _by_slow_gpu(suspect: Suspect, slow_gpu: int | None) -> tuple[Standing, str] | None:
+    if suspect.kind == "straggler" and slow_gpu is not None:
+        return "supported", f"The evidence points to GPU {slow_gpu}."
+    return None
+
+
 def _by_collective(suspect: Suspect, scenario: Scenario) -> tuple[Standing, str] | None:
-    """The cause predicts the nccl-tests run too."""
-    healthy, with_cause = modelled_collective(scenario), modelled_collective(suspect.scenario)
-    if suspect.kind not in _NETWORK_KINDS or not healthy or not with_cause or healthy[1] < MIN_TELLING_BYTES:
+    """A cause in the network predicts the nccl-tests run too."""
+    if suspect.kind not in _NETWORK_KINDS:
         return None
-    if healthy[2] >= SLOW_SHARE:
-        is_felt = with_cause[2] > max(healthy[2], 1) / SLOW_SHARE
-        return ("ruled out", f"nccl-tests ran {with_cause[2]:.1f} times as fast as this allows.") if is_felt else None
-    if SLOW_SHARE < with_cause[2] < 1 / SLOW_SHARE:
+    healthy, with_cause = modelled_run(scenario), modelled_run(suspect.scenario)
+    if not healthy or not with_cause or healthy.size_bytes < MIN_TELLING_BYTES:
+        return None
+    if healthy.share >= SLOW_SHARE:
+        if with_cause.share > max(healthy.share, 1) / SLOW_SHARE:
+            return "ruled out", f"nccl-tests ran {with_cause.share:.1f} times as fast as this allows."
+        return None
+    if SLOW_SHARE < with_cause.share < 1 / SLOW_SHARE:
         return "supported", "It would also give the slow rate of nccl-tests."
-    if with_cause[2] > healthy[2] / SLOW_SHARE or (suspect.kind == "slow_nic" and healthy[0].topology.other_s_per_byte):
+    may_cross_the_nic = suspect.kind == "slow_nic" and healthy.collective.topology.other_s_per_byte
+    if with_cause.share > healthy.share / SLOW_SHARE or may_cross_the_nic:
         return "hinted", "nccl-tests is slow too, though by another factor."
     return None
 
 
 def _weighed(suspect: Suspect, scenario: Scenario, slow_gpu: int | None) -> Cause:
-    by_matrix = (
-        ("supported", f"The evidence points to GPU {slow_gpu}.")
-        if suspect.kind == "straggler" and slow_gpu is not None
-        else None
-    )
-    standing, evidence = _by_log(suspect, scenario) or by_matrix or _by_collective(suspect, scenario) or ("open", "")
+    weighed = _by_log(suspect, scenario) or _by_slow_gpu(suspect, slow_gpu) or _by_collective(suspect, scenario)
+    standing, evidence = weighed or ("open", "")
     return Cause(
         suspect.kind,
         suspect.text,
@@ -127,12 +133,10 @@ def _conclusion(causes: list[Cause], measured_s: float, tolerance: float) -> str
         return "No single cause here gives that step, so there may be several at once."
     first = causes[0]
     if first.standing == "confirmed":
-        rest = (
-            ""
-            if _miss(first.step_time_s, measured_s) <= math.log1p(tolerance)
-            else f" Alone it would give {seconds_text(first.step_time_s)}."
-        )
-        return f"The evidence confirms one cause: {_NAMES[first.kind]}.{rest}"
+        confirmed = f"The evidence confirms one cause: {_NAMES[first.kind]}."
+        if _miss(first.step_time_s, measured_s) <= math.log1p(tolerance):
+            return confirmed
+        return f"{confirmed} Alone it would give {seconds_text(first.step_time_s)}."
     alike = [_NAMES[cause.kind] for cause in causes if cause.standing == first.standing]
     if len(alike) == 1:
         return f"{'The evidence points to' if first.evidence else 'The one cause left is'} {alike[0]}."
@@ -151,18 +155,18 @@ def _causes(
     """Those that reproduce the step, or that the evidence confirms. A match that needed no fitting counts for more."""
     assert report.step_time_s
     searches, found = Suspects(report, measured_s, slow_gpu).searches(), []
-    most = min(math.log1p(tolerance), _miss(report.step_time_s, measured_s) / 2)
+    max_miss = min(math.log1p(tolerance), _miss(report.step_time_s, measured_s) / 2)
     for done, search in enumerate(searches):
         progress(done / len(searches))
         for suspect in search():
-            cause, matters = (
-                _weighed(suspect, report.scenario, slow_gpu),
-                suspect.step_time_s > 1.02 * report.step_time_s,
-            )
-            is_shown = cause.standing == "confirmed" and (matters or cause.kind != "scattered")  # a list may do no harm
-            if math.isfinite(suspect.step_time_s) and (is_shown or _miss(suspect.step_time_s, measured_s) <= most):
-                found.append((get_args(Standing).index(cause.standing), suspect.is_fitted, done, cause))
-    return [each[-1] for each in sorted(found, key=lambda each: each[:-1])]
+            if not math.isfinite(suspect.step_time_s):
+                continue
+            cause = _weighed(suspect, report.scenario, slow_gpu)
+            is_harmless = cause.kind == "scattered" and cause.step_time_s <= _MIN_HARM * report.step_time_s
+            if (cause.standing == "confirmed" and not is_harmless) or _miss(cause.step_time_s, measured_s) <= max_miss:
+                rank = get_args(Standing).index(cause.standing), suspect.is_fitted
+                found.append((rank, cause))
+    return [cause for _, cause in sorted(found, key=itemgetter(0))]
 
 
 def diagnosis_of(scenario: Scenario, progress: Progress = unwatched) -> Diagnosis:
@@ -187,18 +191,15 @@ def diagnosis_of(scenario: Scenario, progress: Progress = unwatched) -> Diagnosi
         else f"{band:.0%}, taken as the error where no like run was measured"
     )
     if ratio <= 1 + band:
-        is_fast = ratio < 1 / (1 + band)
-        words = (
-            f"That is faster by more than {error}: check that the scenario is this run."
-            if is_fast
-            else f"That is within {error}, so no cause is named."
-        )
-        return Diagnosis(f"{compared} {words}", measured_s, predicted_s, texts)
-    slow_gpu, tolerance = next((each.gpu for each in found if each.gpu is not None), None), min(band, _MAX_MISS)
+        if ratio < 1 / (1 + band):
+            conclusion = f"That is faster by more than {error}: check that the scenario is this run."
+        else:
+            conclusion = f"That is within {error}, so no cause is named."
+        return Diagnosis(f"{compared} {conclusion}", measured_s, predicted_s, texts)
+    slow_gpu = next((each.gpu for each in found if each.gpu is not None), None)
+    tolerance = min(band, _MAX_MISS)
     weighed = _causes(report, measured_s, tolerance, slow_gpu, progress)
-    causes, ruled_out = (
-        [each for each in weighed if (each.standing == "ruled out") == is_out] for is_out in (False, True)
-    )
-    return Diagnosis(
-        f"{compared} {_conclusion(causes, measured_s, tolerance)}", measured_s, predicted_s, texts, causes, ruled_out
-    )
+    causes = [cause for cause in weighed if cause.standing != "ruled out"]
+    ruled_out = [cause for cause in weighed if cause.standing == "ruled out"]
+    summary = f"{compared} {_conclusion(causes, measured_s, tolerance)}"
+    return Diagnosis(summary, measured_s, predicted_s, texts, causes, ruled_out)

@@ -1,4 +1,8 @@
-"""What a drop would do to the step, for every place that some carried shards could go."""
+"""What a drop would do to the step, for every place that some carried shards could go.
+
+A landing is one such place: the set of devices that the shards would cover. Several devices that the pointer may aim
+at can lead to the same landing. A pace is the time of a step, a token or a request, whichever the job is judged by.
+"""
 
 from collections.abc import Callable, Generator, Iterator
 from enum import IntEnum
@@ -33,7 +37,9 @@ class Drop(NamedTuple):
 def pace_noun(report: Report) -> str:
     """Where requests queue, or pass through two pools, a token's time tells only half."""
     job = report.scenario.job
-    return "request" if job.has_load or job.prefill_pool else "token" if job.is_serving else "step"
+    if job.has_load or job.prefill_pool:
+        return "request"
+    return "token" if job.is_serving else "step"
 
 
 def pace_s(report: Report, noun: str) -> float:
@@ -63,7 +69,9 @@ class DropMap:
         self.shares = shares
         self._evaluate = evaluate
         self._sources = report.placement[carry.ranks]
-        self._shifts, self._aim_of_landing, self._landing_of = np.unique(carry.shift_to, True, True)
+        self._shifts, self._aim_of_landing, self._landing_of = np.unique(
+            carry.shift_to, return_index=True, return_inverse=True
+        )
         self._verdicts = np.where(self._shifts == 0, Verdict.HOME, Verdict.UNKNOWN)
         self._paces_s = np.full(len(self._shifts), np.nan)
         self._is_tried = self._shifts == 0
@@ -113,7 +121,7 @@ class DropMap:
         return int(fastest[np.abs(self._shifts[fastest]).argmin()])
 
     def _write(self, landings: Ints, drop: Drop) -> None:
-        is_same = np.allclose(self._paces_s[landings], drop.pace_s, _TIE, 0, equal_nan=True)
+        is_same = np.allclose(self._paces_s[landings], drop.pace_s, rtol=_TIE, atol=0, equal_nan=True)
         if not is_same or (self._verdicts[landings] != drop.verdict).any():
             self._verdicts[landings], self._paces_s[landings] = drop
             self.version += 1

@@ -23,6 +23,7 @@ _COPY_TO_HOST_S = 10  # assumed: all that an asynchronous checkpoint stalls for
 _WANTED_AVAILABILITY = 0.99
 _MAX_EXPONENT = 200  # a job that fails so often gets nowhere
 _HOUR_S = 3600
+_BF16_BYTES, _FP32_BYTES = 2, 4
 
 
 class Goodput(NamedTuple):
@@ -48,11 +49,12 @@ def checkpoint_bytes(report: Report) -> int:
         return round(total_parameters(inputs.model) * inputs.gpu.bytes_per_weight)
     optimizer = OPTIMIZERS[layout.optimizer]
     if not layout.is_frozen:
-        each_bytes = 2 + 4 * optimizer.has_master_weights + optimizer.matrix_moment_bytes
+        master_bytes = _FP32_BYTES if optimizer.has_master_weights else 0
+        each_bytes = _BF16_BYTES + master_bytes + optimizer.matrix_moment_bytes
         return round(total_parameters(inputs.model) * each_bytes)
     trained = parameters_trained(inputs, parameters_held(inputs))
     count = np.sum(np.asarray(trained.dense * layout.tp + trained.in_experts * layout.ep * layout.expert_tp))
-    return round(count / inputs.model_copies * (4 + optimizer.matrix_moment_bytes))
+    return round(count / inputs.model_copies * (_FP32_BYTES + optimizer.matrix_moment_bytes))
 
 
 def useful_share(interval_s: float, stall_s: float, restart_s: float, between_failures_s: float) -> float:

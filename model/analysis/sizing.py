@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,14 +13,14 @@ from ..engine.report import Report
 from ..hardware.machine import find_machine
 from ..hardware.system import System
 from ..hardware.workstation import MAX_CARDS, WORKSTATION
-from ..network.wiring import MAX_GPUS
 from ..scenario.records import Scenario
+from .adapt import gpus_per_count, max_count
 from .bill import bill
 from .planning.planner import limits_of, search, space_of
 from .planning.serving_search import is_within
 from .trials import alone_on
 
-_GROWTH_WITHOUT_A_FIT = 4
+_MIN_GROWTH, _GROWTH_WITHOUT_A_FIT = 1.05, 4
 _MIN_GAIN = 1.02  # where a much larger system is no faster than this, the batch is the limit
 _FIRST_GPUS, _FIRST_SERVING_GPUS = 512, 64
 _LARGEST_REPLICA_GPUS = 1024  # what does not serve one request on so many never will
@@ -32,17 +33,23 @@ class Sized:
     report: Report | None  # on so many; where none does, the nearest that was found
 
 
-def _systems_like(system: System) -> tuple[Callable[[int], System], int, int]:
-    """How to make one of a given count, the GPUs for each, and the largest count."""
+class _Family(NamedTuple):
+    """The systems that differ only in their count."""
+
+    make: Callable[[int], System]
+    gpus_per_count: int
+    max_count: int
+
+
+def _family_of(system: System) -> _Family:
     if system.preset == WORKSTATION:
-        return lambda cards: System(WORKSTATION, gpu=system.gpu, cards=cards), 1, MAX_CARDS
+        return _Family(lambda cards: System(WORKSTATION, gpu=system.gpu, cards=cards), 1, MAX_CARDS)
     machine = system.machine or find_machine(system.preset)
-    gpus = machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)
 
     def make(count: int) -> System:
         return System(system.preset, count, system.machine, fabric=system.fabric, calibration=system.calibration)
 
-    return make, gpus, MAX_GPUS // gpus if machine.parts.nic else 1
+    return _Family(make, gpus_per_count(machine), max_count(machine))
 
 
 def excess(report: Report, asked: Scenario) -> float:
@@ -54,42 +61,42 @@ def excess(report: Report, asked: Scenario) -> float:
     return (asked.job.request_rate or 0) / (report.scenario.job.request_rate or 0) if is_met else math.inf
 
 
-def _without_idle_units(
-    count: int, report: Report, make: Callable[[int], System], gpus_each: int, asked: Scenario
-) -> Sized:
-    used = int(report.cluster.gpu_of[report.placement].max()) // gpus_each + 1
-    smaller = evaluate(replace(report.scenario, system=make(used)))
+def _without_idle_units(count: int, report: Report, family: _Family, asked: Scenario) -> Sized:
+    used = int(report.cluster.gpu_of[report.placement].max()) // family.gpus_per_count + 1
+    smaller = evaluate(replace(report.scenario, system=family.make(used)))
     return Sized(used, smaller) if excess(smaller, asked) <= 1 else Sized(count, report)
 
 
 def least_count(scenario: Scenario, system: System, progress: Progress) -> Sized:
     """Each count is planned anew. The next one tried is where the answer would be if speed grew in proportion."""
-    make, gpus_each, max_count = _systems_like(system)
-    is_serving = scenario.job.is_serving
-    too_few, enough, nearest, least_excess = 0, Sized(None, None), Sized(None, None), math.inf
-    count, tries = min(-(-(_FIRST_SERVING_GPUS if is_serving else _FIRST_GPUS) // gpus_each), max_count), 0
+    family, is_serving = _family_of(system), scenario.job.is_serving
+    too_few, enough = 0, Sized(None, None)  # the answer lies between these two counts
+    nearest, nearest_ratio = Sized(None, None), math.inf  # the best of those that were too few
+    first_gpus = _FIRST_SERVING_GPUS if is_serving else _FIRST_GPUS
+    count, tries = min(math.ceil(first_gpus / family.gpus_per_count), family.max_count), 0
     while True:
         progress(tries / (tries + 4))
         tries += 1
-        reports = search(space_of(alone_on(scenario, make(count)), (), None), (None, None), unwatched, 1).reports
+        space = space_of(alone_on(scenario, family.make(count)), pin=(), gpus=None)
+        reports = search(space, (None, None), unwatched, wanted=1).reports
         ratio = excess(reports[0], scenario) if reports else math.inf
         if ratio <= 1:
-            enough = _without_idle_units(count, reports[0], make, gpus_each, scenario)
+            enough = _without_idle_units(count, reports[0], family, scenario)
             used = enough.count or count
             guess = min(math.ceil(used * ratio), used - 1)
         else:
             too_few = count
-            if reports:
-                is_stuck = count >= 2 * (nearest.count or count) and ratio * _MIN_GAIN > least_excess
+            if not reports:
+                is_stuck = is_serving and count * family.gpus_per_count >= _LARGEST_REPLICA_GPUS
+            elif ratio * _MIN_GAIN <= nearest_ratio:
+                nearest, nearest_ratio, is_stuck = Sized(count, reports[0]), ratio, False
             else:
-                is_stuck = is_serving and count * gpus_each >= _LARGEST_REPLICA_GPUS
-            if reports and ratio * _MIN_GAIN <= least_excess:
-                nearest, least_excess = Sized(count, reports[0]), ratio
-            if not enough.count and (count == max_count or is_stuck):
+                is_stuck = count >= 2 * (nearest.count or count)
+            if not enough.count and (count == family.max_count or is_stuck):
                 return Sized(None, nearest.report)
-            guess = math.ceil(count * (max(ratio, 1.05) if ratio < math.inf else _GROWTH_WITHOUT_A_FIT))
+            guess = math.ceil(count * (max(ratio, _MIN_GROWTH) if ratio < math.inf else _GROWTH_WITHOUT_A_FIT))
         if enough.count is None:
-            count = min(guess, max_count)
+            count = min(guess, family.max_count)
         elif enough.count - too_few <= max(_TOLERANCE * enough.count, 1):
             return enough
         else:  # layouts come in steps, which proportion cannot foresee, so every second try halves the range

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from .allocation import host_of_each_gpu, on_hosts
 
 _SEARCH_STEPS = 8
 _NEAR_ENOUGH = 0.005
+_MAX_OVERSUBSCRIPTION = 64
+_SOCKETS_EXPLAIN = 0.8  # of the measured step; where sockets give less, slower NICs are tried too
 
 
 class Suspect(NamedTuple):
@@ -33,29 +36,42 @@ def _step_s(scenario: Scenario) -> float:
     return evaluate(scenario).step_time_s or math.inf
 
 
-def _fitted(
-    with_share: Callable[[float], Scenario], least: float, healthy_s: float, measured_s: float
-) -> tuple[float, Scenario, float]:
-    """The share of its speed, from `least` to 1, at which a part gives the measured step; with its scenario and step.
+class _Fit(NamedTuple):
+    share: float  # of its speed, at which the suspected part runs
+    scenario: Scenario
+    step_s: float
 
-    A step grows nearly in line with 1 / share, so the search is regula falsi in that, with the Illinois correction.
+
+def _fitted(with_share: Callable[[float], Scenario], min_share: float, healthy_s: float, measured_s: float) -> _Fit:
+    """The share of its speed, from `min_share` to 1, at which a part gives the measured step.
+
+    A step grows nearly in line with 1 / share, so the search is regula falsi in that, with the Illinois correction:
+    where the same end moves twice in a row, the other end's error is halved.
     """
 
-    def tried(share: float) -> tuple[float, Scenario, float]:
-        scenario = with_share(share := float(f"{share:.3g}"))
-        return share, scenario, _step_s(scenario)
+    def tried(share: float) -> _Fit:
+        share = float(f"{share:.3g}")
+        scenario = with_share(share)
+        return _Fit(share, scenario, _step_s(scenario))
 
-    best = tried(least)
-    ends, last = [[1.0, healthy_s - measured_s], [1 / least, best[2] - measured_s]], None
+    best, last_moved = tried(min_share), None
+    low, low_error_s = 1.0, healthy_s - measured_s
+    high, high_error_s = 1 / min_share, best.step_s - measured_s
     for _ in range(_SEARCH_STEPS):
-        (low, under), (high, over) = ends
-        if not under < 0 < over < math.inf or abs(best[2] / measured_s - 1) < _NEAR_ENOUGH:
+        if not low_error_s < 0 < high_error_s < math.inf or abs(best.step_s / measured_s - 1) < _NEAR_ENOUGH:
             break
-        trial = tried(1 / (low - under * (high - low) / (over - under)))
-        side = int(trial[2] > measured_s)
-        ends[side] = [1 / trial[0], trial[2] - measured_s]
-        ends[1 - side][1] /= 2 if side == last else 1
-        best, last = min(best, trial, key=lambda each: abs(each[2] - measured_s)), side
+        trial = tried(1 / (low - low_error_s * (high - low) / (high_error_s - low_error_s)))
+        error_s = trial.step_s - measured_s
+        if error_s > 0:
+            if last_moved == "high":
+                low_error_s /= 2
+            high, high_error_s, last_moved = 1 / trial.share, error_s, "high"
+        else:
+            if last_moved == "low":
+                high_error_s /= 2
+            low, low_error_s, last_moved = 1 / trial.share, error_s, "low"
+        if abs(error_s) < abs(best.step_s - measured_s):
+            best = trial
     return best
 
 
@@ -71,22 +87,26 @@ class Suspects:
 
     def searches(self) -> list[Callable[[], Iterator[Suspect]]]:
         """The commonest causes first."""
-        network = [self._sockets, self._no_gpudirect, self._scattered, self._slow_nic, self._oversubscribed]
+        if not self._spans_units:
+            return [self._near_full, self._software, self._straggler]
         return [
             self._near_full,
-            *network[: 2 * self._spans_units],
+            self._sockets,
+            self._no_gpudirect,
             self._software,
             self._straggler,
-            *network[2:] * self._spans_units,
+            self._scattered,
+            self._slow_nic,
+            self._oversubscribed,
         ]
 
-    def _fit(self, with_share: Callable[[float], Scenario], least: float) -> tuple[float, Scenario, float]:
-        return _fitted(with_share, least, self._healthy_s, self._measured_s)
+    def _fit(self, with_share: Callable[[float], Scenario], min_share: float) -> _Fit:
+        return _fitted(with_share, min_share, self._healthy_s, self._measured_s)
 
     def _with_fabric(self, **keys: Any) -> Scenario:
         return self._scenario.changed({"system": {"fabric": keys}})
 
-    def _slowed(self, part: Element) -> tuple[float, Scenario, float]:
+    def _slowed(self, part: Element) -> _Fit:
         name = element_name(self._wiring, part)
         return self._fit(lambda share: self._scenario.changed({"faults": {"slowed": {name: share}}}), 0.01)
 
@@ -96,7 +116,8 @@ class Suspects:
             return
         scenario, rate = self._with_fabric(kind="tcp"), ""
         step_s = _step_s(scenario)
-        if is_fitted := step_s < 0.8 * self._measured_s:
+        is_fitted = step_s < _SOCKETS_EXPLAIN * self._measured_s
+        if is_fitted:
 
             def on_slower_nics(share: float) -> Scenario:
                 return self._with_fabric(kind="tcp", nic_gbps=max(round(share * unit.nic_gbps, 1), 0.1))
@@ -108,30 +129,23 @@ class Suspects:
 
     def _no_gpudirect(self) -> Iterator[Suspect]:
         if self._wiring.kinds[0].has_gpudirect:
-            scenario, text = (
-                self._with_fabric(gpudirect=False),
-                "GPUDirect RDMA is off, so traffic between hosts passes through their memory.",
-            )
+            scenario = self._with_fabric(gpudirect=False)
+            text = "GPUDirect RDMA is off, so traffic between hosts passes through their memory."
             check = "NCCL_DEBUG=INFO YOUR_JOB 2>&1 | grep 'via NET' | grep -v GDRDMA"
             yield Suspect("no_gpudirect", text, check, scenario, _step_s(scenario), False)
 
     def _slow_nic(self) -> Iterator[Suspect]:
         _, gpu, owner = self._report.cluster.gpu_element(self._gpu)
         for nic in own_nics(self._wiring.unit(owner))[gpu][:1]:
-            share, scenario, step_s = self._slowed(part := Element("part", nic, owner))
+            part = Element("part", nic, owner)
+            share, scenario, step_s = self._slowed(part)
             text = f"One NIC, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its rate."
-            yield Suspect(
-                "slow_nic",
-                text,
-                "srun --ntasks-per-node 1 -l ibstat | grep -E 'Rate|State'",
-                scenario,
-                step_s,
-                True,
-                part,
-            )
+            check = "srun --ntasks-per-node 1 -l ibstat | grep -E 'Rate|State'"
+            yield Suspect("slow_nic", text, check, scenario, step_s, True, part)
 
     def _straggler(self) -> Iterator[Suspect]:
-        share, scenario, step_s = self._slowed(part := self._report.cluster.gpu_element(self._gpu))
+        part = self._report.cluster.gpu_element(self._gpu)
+        share, scenario, step_s = self._slowed(part)
         text = f"One GPU, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its speed."
         check = "srun --ntasks-per-node 1 -l nvidia-smi --format=csv --query-gpu=index,clocks.sm,temperature.gpu"
         yield Suspect("straggler", text, check, scenario, step_s, True, part)
@@ -139,14 +153,9 @@ class Suspects:
     def _scatterings(self) -> Iterator[tuple[str, Scenario]]:
         scenario, cluster, placement = self._scenario, self._report.cluster, self._report.placement
         if scenario.observed.hosts:
-            try:
-                yield (
-                    "The job's hosts are those of its host list, and not next to each other.",
-                    on_hosts(scenario, scenario.observed.hosts),
-                )
-            except ShardscopeError:
-                pass  # the list is of another job, and so tells nothing
-            else:
+            with suppress(ShardscopeError):  # the list is of another job, and so tells nothing
+                listed = on_hosts(scenario, scenario.observed.hosts)
+                yield "The job's hosts are those of its host list, and not next to each other.", listed
                 return
         hosts = host_of_each_gpu(self._wiring)[cluster.gpu_of[placement]]
         by_host = placement[np.argsort(hosts, kind="stable")]
@@ -168,9 +177,11 @@ class Suspects:
 
     def _oversubscribed(self) -> Iterator[Suspect]:
         own = self._scenario.system.fabric.oversubscription
-        share, scenario, step_s = self._fit(
-            lambda share: self._with_fabric(oversubscription=min(round(own / share, 2), 64)), own / 64
-        )
+
+        def with_uplinks_at(share: float) -> Scenario:
+            return self._with_fabric(oversubscription=min(round(own / share, 2), _MAX_OVERSUBSCRIPTION))
+
+        share, scenario, step_s = self._fit(with_uplinks_at, own / _MAX_OVERSUBSCRIPTION)
         text = f"The leaves' uplinks are oversubscribed {own / share:.3g} to 1, by design or by other jobs."
         check = "all_reduce_perf -b 1G -e 8G -f 2  # under one leaf, then under several"
         yield Suspect("oversubscribed", text, check, scenario, step_s, True)

@@ -24,8 +24,16 @@ _EVALUATIONS_ON_A_SMALL_SYSTEM = 1500
 _EVALUATED_RANKS, _MAX_EVALUATIONS = 250_000, 400
 _PATIENCE = 40
 _MIN_GAIN = 1e-6
+_TIE_BREAK = 1e-4  # the weight of the mean times beside the step's own
+_IDLE_TARGET_SHARE = 0.6  # of the tries on a large system
 
-Score = tuple[bool, float, float]  # cannot run; overflow beyond the start's; the time for a token, with ties broken
+
+class Score(NamedTuple):
+    """Lower is better, field by field."""
+
+    cannot_run: bool
+    overflow: float  # of the fullest GPU, beyond the start's
+    cost: float  # the time for a token; for a job that cannot run, its stranded shards
 
 
 class Tidied(NamedTuple):
@@ -65,17 +73,9 @@ class _Search:
         self._random = random.Random(0)
         self.before = self.best = self._evaluator.evaluate(scenario)
         self._allowed_fill = max(self.before.memory_use.fullest_share, 1.0)
-        layout, unit = shards.layout, int(self.cluster.wiring.gpus_of_unit.min())
-        self.block_sizes = sorted(
-            {
-                1,
-                *(
-                    size
-                    for size in (layout.tp, layout.tp * layout.cp, layout.ep * layout.expert_tp, unit)
-                    if size <= unit
-                ),
-            }
-        )
+        layout, unit_gpus = shards.layout, int(self.cluster.wiring.gpus_of_unit.min())
+        sizes = {1, layout.tp, layout.tp * layout.cp, layout.ep * layout.expert_tp, unit_gpus}
+        self.block_sizes = sorted(size for size in sizes if size <= unit_gpus)  # neighbouring GPUs that move together
 
     @property
     def is_spent(self) -> bool:
@@ -84,13 +84,13 @@ class _Search:
     def _score_of(self, report: Report) -> Score:
         run, overflow = report.run, max(report.memory_use.fullest_share - self._allowed_fill, 0.0)
         if run is None:
-            return True, overflow, float(report.is_stranded.sum())
+            return Score(True, overflow, float(report.is_stranded.sum()))
         # The step is a maximum, and so is flat under most swaps. The means show progress on the flat.
         slack = sum(
             (timing.stage_s[timing.program.phase].mean() + sum(map(np.mean, timing.group_s))) / timing.step_s
             for timing in run.timings
         )
-        return False, overflow, run.s_per_token * (1 + 1e-4 * slack)
+        return Score(False, overflow, run.s_per_token * (1 + _TIE_BREAK * slack))
 
     def score(self, placement: Ints) -> Score:
         key = placement.tobytes()
@@ -120,25 +120,28 @@ class _Search:
         intrudes = (self._is_foreign[placement] & (placement != self.start)).any()
         return np.array_equal(placement[self.pinned], self.start[self.pinned]) and not intrudes
 
+    def _carried_to_pins(self, placement: Ints, size: int) -> Ints:
+        """Each pinned rank goes to its place with its block of this size, and then by itself."""
+        for width in (size, 1):
+            for rank in self.pinned:
+                placement = self.exchanged(placement, int(placement[rank]), int(self.start[rank]), width)
+        placement = placement.copy()
+        placement[self.pinned] = self.start[self.pinned]
+        return placement
+
     def seeds(self) -> Iterator[Ints]:
-        """The default order, carried block by block to where the pins are, and off the damaged parts."""
+        """The start, and the default order on all GPUs, on the undamaged units, and on the undamaged GPUs."""
         yield self.start
-        units = np.ones(self.cluster.wiring.units, dtype=bool)
-        units[[*self.cluster.health.links_of_unit, *self.cluster.unit_of[self.cluster.speed < 1]]] = False
-        slots = self.cluster.slots(self.scenario.placement.gpus_per_unit, self._is_foreign)
-        sound = (
-            slots[units[self.cluster.unit_of[slots]]],
-            slots[(self.cluster.speed[slots] == 1) & self.cluster.can_join(slots)[slots]],
-        )
-        for devices in (slots, *sound):
-            for size in self.block_sizes if len(self.pinned) else [1]:
-                if len(placement := devices[: self.shards.ranks]) == self.shards.ranks:
-                    for width in (size, 1):
-                        for rank in self.pinned:
-                            placement = self.exchanged(placement, int(placement[rank]), int(self.start[rank]), width)
-                    placement = placement.copy()
-                    placement[self.pinned] = self.start[self.pinned]
-                    yield placement
+        cluster = self.cluster
+        is_sound_unit = np.ones(cluster.wiring.units, dtype=bool)
+        is_sound_unit[[*cluster.health.links_of_unit, *cluster.unit_of[cluster.speed < 1]]] = False
+        slots = cluster.slots(self.scenario.placement.gpus_per_unit, self._is_foreign)
+        in_sound_units = slots[is_sound_unit[cluster.unit_of[slots]]]
+        on_sound_gpus = slots[(cluster.speed[slots] == 1) & cluster.can_join(slots)[slots]]
+        for devices in (slots, in_sound_units, on_sound_gpus):
+            if len(devices) >= self.shards.ranks:
+                for size in self.block_sizes if len(self.pinned) else [1]:
+                    yield self._carried_to_pins(devices[: self.shards.ranks], size)
 
     def rescues(self) -> Iterator[Ints]:
         """The start and the default, with each size of block carried off the damaged GPUs."""
@@ -192,6 +195,7 @@ class _Search:
             suspects += devices[program.shards.mesh.dense[critical.stage, critical.replica]].ravel().tolist()
         kind, part, owner = find_element(self.cluster.wiring, self.best.bottleneck.where)
         if kind == "part" and part < self.cluster.wiring.unit(owner).gpus:
+            # Repeated, so that half of all tries move the GPU that is the bottleneck.
             suspects += [int(self.cluster.wiring.first_gpu[owner]) + part] * len(suspects)
         return suspects
 
@@ -201,17 +205,28 @@ class _Search:
         while not self.is_spent and stale < _PATIENCE and (suspects := self._suspects()):
             before, placement = self.best, self.best.placement
             idle = np.flatnonzero((before.memory_use.device_bytes == 0) & (self.cluster.speed == 1))
-            target = (
-                self._random.choice(idle)
-                if len(idle) and self._random.random() < 0.6
-                else self._random.randrange(self.cluster.devices)
-            )
-            trial = self.exchanged(
-                placement, self._random.choice(suspects), target, self._random.choice(self.block_sizes)
-            )
+            if len(idle) and self._random.random() < _IDLE_TARGET_SHARE:
+                target = self._random.choice(idle)
+            else:
+                target = self._random.randrange(self.cluster.devices)
+            suspect, size = self._random.choice(suspects), self._random.choice(self.block_sizes)
+            trial = self.exchanged(placement, suspect, target, size)
             if self.is_allowed(trial):
                 self.score(trial)
             stale = 0 if _is_faster(self.best, before) else stale + 1
+
+
+def _gain_text(before: Report, after: Report) -> str:
+    assert after.step_time_s
+    if before.deployment and after.deployment and before.scenario.job.request_rate:
+        return f"a request takes {share_text(1 - after.deployment.request_s / before.deployment.request_s)} less time"
+    if before.tokens_per_s and after.tokens_per_s and after.tpot_s:
+        return f"the throughput rises by {share_text(after.tokens_per_s / before.tokens_per_s - 1)}"
+    step = seconds_text(after.step_time_s)
+    if not before.step_time_s:
+        return f"the job runs again, at {step} a step"
+    shorter = share_text(1 - after.step_time_s / before.step_time_s)
+    return f"the step goes from {seconds_text(before.step_time_s)} to {step}, {shorter} shorter"
 
 
 def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
@@ -235,17 +250,5 @@ def tidy(scenario: Scenario, *, progress: Progress = unwatched) -> Tidied:
         )
         return Tidied(scenario, before.step_time_s, before.step_time_s, 0, verdict)
     moved = int((after.placement != search.start).sum())
-    gain = f"the job runs again, at {seconds_text(after.step_time_s)} a step"
-    if before.deployment and after.deployment and scenario.job.request_rate:
-        gain = f"a request takes {share_text(1 - after.deployment.request_s / before.deployment.request_s)} less time"
-    elif before.tokens_per_s and after.tokens_per_s and after.tpot_s:
-        gain = f"the throughput rises by {share_text(after.tokens_per_s / before.tokens_per_s - 1)}"
-    elif before.step_time_s:
-        shorter = share_text(1 - after.step_time_s / before.step_time_s)
-        gain = (
-            f"the step goes from {seconds_text(before.step_time_s)} to {seconds_text(after.step_time_s)}, "
-            f"{shorter} shorter"
-        )
-    return Tidied(
-        after.scenario, before.step_time_s, after.step_time_s, moved, f"Moved {plural(moved, 'shard')}: {gain}."
-    )
+    summary = f"Moved {plural(moved, 'shard')}: {_gain_text(before, after)}."
+    return Tidied(after.scenario, before.step_time_s, after.step_time_s, moved, summary)

@@ -14,6 +14,7 @@ from ..hardware.system import FabricChoice, Faults, System
 from ..scenario.prices import repriced
 from ..scenario.records import Scenario, cluster_of, shards_of
 from ..workload.job import Placement
+from .adapt import gpus_per_count
 from .attribution import time_shares
 from .bill import bill_figures
 from .planning.planner import search, space_of
@@ -63,10 +64,10 @@ def alone_on(scenario: Scenario, system: System) -> Scenario:
 def system_of(box: Machine | str, gpus: int, fabric: FabricChoice) -> System:
     """The fewest of a machine or a preset that have so many GPUs."""
     machine = find_machine(box) if isinstance(box, str) else box
-    count = math.ceil(gpus / (machine.parts.gpu * (machine.fabric.units_per_scalable_unit if machine.superpod else 1)))
-    return (
-        System(box, count, fabric=fabric) if isinstance(box, str) else System(count=count, machine=box, fabric=fabric)
-    )
+    count = math.ceil(gpus / gpus_per_count(machine))
+    if isinstance(box, str):
+        return System(box, count, fabric=fabric)
+    return System(count=count, machine=box, fabric=fabric)
 
 
 def trials_on(

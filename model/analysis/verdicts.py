@@ -25,6 +25,14 @@ class Verdict(NamedTuple):
     gpu: int | None = None  # where one is to blame
 
 
+class ModelledRun(NamedTuple):
+    """An nccl-tests run on the scenario's system, at the run's largest message."""
+
+    collective: Collective
+    size_bytes: int
+    share: float  # the measured rate over the modelled one
+
+
 def log_verdicts(scenario: Scenario) -> Iterator[Verdict]:
     observed, unit = scenario.observed, scenario.cluster.wiring.kinds[0]
     texts = {
@@ -42,15 +50,15 @@ def log_verdicts(scenario: Scenario) -> Iterator[Verdict]:
         yield Verdict(f"GPU {source} reaches GPU {target} through host memory, although this system has NVLink.")
 
 
-def modelled_collective(scenario: Scenario) -> tuple[Collective, int, float] | None:
-    """The nccl-tests run on this system, its largest size, and its rate there as a share of the modelled one."""
+def modelled_run(scenario: Scenario) -> ModelledRun | None:
+    """None where nothing was measured, or the system cannot hold the run."""
     measured = scenario.measured
     if measured is None or len(devices := measured_devices(scenario)) < measured.gpus:
         return None
     size_bytes, time_us = max(measured.points)
     try:
         collective = Collective(scenario.cluster, devices, measured.op)
-        return collective, size_bytes, collective.run(size_bytes).time_s * 1e6 / time_us
+        return ModelledRun(collective, size_bytes, collective.run(size_bytes).time_s * 1e6 / time_us)
     except ShardscopeError:
         return None
 
@@ -58,15 +66,15 @@ def modelled_collective(scenario: Scenario) -> tuple[Collective, int, float] | N
 def _tier_of(scenario: Scenario, collective: Collective) -> str:
     """The slowest that it uses."""
     units = scenario.cluster.wiring.unit_of_gpu[scenario.cluster.gpu_of[collective.devices]]
-    return (
-        scenario.cluster.fabric.name if np.ptp(units) else "PCIe" if collective.topology.other_s_per_byte else "NVLink"
-    )
+    if np.ptp(units):
+        return scenario.cluster.fabric.name
+    return "PCIe" if collective.topology.other_s_per_byte else "NVLink"
 
 
 def collective_verdicts(scenario: Scenario) -> Iterator[Verdict]:
     if scenario.measured is None:
         return
-    if not (modelled := modelled_collective(scenario)):
+    if not (modelled := modelled_run(scenario)):
         yield Verdict(f"This system cannot hold the nccl-tests run of {scenario.measured.gpus} GPUs.")
         return
     collective, size_bytes, share = modelled
@@ -75,7 +83,12 @@ def collective_verdicts(scenario: Scenario) -> Iterator[Verdict]:
         return
     expected_GBps = collective.run(size_bytes).to_dict()["busbw_GBps"]
     rates = f"nccl-tests reached {expected_GBps * share:.3g} GB/s, {share:.0%} of the wiring's {expected_GBps:.3g}"
-    state = "slow" if share < SLOW_SHARE else "faster than this system's" if share > 1 / SLOW_SHARE else "healthy"
+    if share < SLOW_SHARE:
+        state = "slow"
+    elif share > 1 / SLOW_SHARE:
+        state = "faster than this system's"
+    else:
+        state = "healthy"
     yield Verdict(f"{_tier_of(scenario, collective)} is {state}: {rates}.")
 
 
@@ -93,7 +106,7 @@ def _tier_verdict(pairs: Ints, rates: Floats, expected_GBps: float, tier: str) -
         return Verdict(f"GPU {min(common)} is slow on {tier}, at {share:.0%} of {wired}.", min(common))
     both_ways = list(dict.fromkeys(tuple(sorted(pair)) for pair in slow[np.argsort(shares[is_slow])].tolist()))
     named = ", ".join(f"{a} and {b}" for a, b in both_ways[:_MAX_NAMED])
-    more = f" and {len(both_ways) - _MAX_NAMED} more pairs" * (len(both_ways) > _MAX_NAMED)
+    more = f" and {len(both_ways) - _MAX_NAMED} more pairs" if len(both_ways) > _MAX_NAMED else ""
     return Verdict(f"{tier} is slow between GPUs {named}{more}, at {share:.0%} of {wired}.", both_ways[0][0])
 
 
@@ -127,7 +140,15 @@ def nvlink_verdicts(scenario: Scenario) -> Iterator[Verdict]:
     short = [gpu for gpu, links in enumerate(wired) if active[gpu] < links]
     for gpu in short[:_MAX_NAMED]:
         yield Verdict(f"GPU {gpu} has {active[gpu]} of its {wired[gpu]} NVLinks up.", gpu)
-    if active and not short:
+    if len(short) > _MAX_NAMED:
+        yield Verdict(f"NVLinks are down on {plural(len(short) - _MAX_NAMED, 'more GPU')}.")
+    if not active or short:
+        return
+    if not any(wired):
+        yield Verdict("This system has no NVLink to hold the status against.")
+    elif len(active) < (on_a_host := unit.machine.gpus_on_a_host):
+        yield Verdict(f"The status lists only {len(active)} of a host's {on_a_host} GPUs. Their NVLinks are all up.")
+    else:
         yield Verdict("Every NVLink of the wiring is up.")
 
 

@@ -3,7 +3,8 @@
 from typing import Any, get_args
 
 from ....model import Scenario
-from ....model.analysis.adapt import Adapted, with_kind, with_load_key
+from ....model.analysis.adapt import Adapted, with_kind
+from ....model.analysis.serving_load import with_load_key
 from ....model.core.records import nested
 from ....model.cost.optimizer import OPTIMIZERS
 from ....model.scenario.pools import with_prefill_pool

@@ -1,5 +1,11 @@
-"""Every valid way to split a job over a system, as columns of arrays."""
+"""Every valid way to split a job over a system, as columns of arrays.
 
+A grid is one choice of the parallel degrees and of the fill, which is the number of GPUs used in each box or rack. A
+row is a grid with a micro-batch and an interleaving, and with the layers that its first and last stage give up
+(`first_less`, `last_less`). Each row stands for a layout at every ZeRO stage and kind of recomputation.
+"""
+
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import product
@@ -32,6 +38,10 @@ _USUAL_CHUNKS = {2, 3, 4}
 _MAX_HEAD_LAYERS = 8
 
 Columns = dict[str, Ints]
+
+
+def floor_power_of_two(count: int) -> int:
+    return 2 ** (count.bit_length() - 1)
 
 
 def select(columns: Columns, index: Any) -> Columns:
@@ -96,6 +106,7 @@ class Space(NamedTuple):
         return [name for name in names if "vpp" not in self.pinned or SCHEDULES[name].fixed_vpp in (None, self.job.vpp)]
 
     def options(self, key: str, free: Sequence[Any]) -> list[Any]:
+        """The values to try for a setting: the job's own if it is pinned."""
         return [getattr(self.layout, key, None) or getattr(self.job, key)] if key in self.pinned else list(free)
 
     def valid(self, key: str, values: Sequence[int]) -> list[int]:
@@ -106,7 +117,7 @@ class Space(NamedTuple):
         size = int(self.cluster.wiring.gpus_of_unit.max())
         if "gpus_per_unit" in self.pinned:
             return [min(self.scenario.placement.gpus_per_unit or size, size)]
-        return sorted({size, 2 ** (size.bit_length() - 1) if self.cluster.wiring.units > 1 else size}, reverse=True)
+        return sorted({size, floor_power_of_two(size) if self.cluster.wiring.units > 1 else size}, reverse=True)
 
     def placement_of(self, fill: int) -> Placement:
         return Placement(None if fill == self.cluster.wiring.gpus_of_unit.max() else fill)
@@ -142,31 +153,21 @@ class Space(NamedTuple):
             if cp == 1 or layout.seq_len // cp >= _MIN_TOKENS_ON_A_RANK or "cp" in self.pinned
         ]
         stage_counts = self.valid("pp", [pp for pp in range(1, model.layers + 1) if pp % self.schedule.copies == 0])
-        replicas = None if self.batch_range else self.valid("dp", divisors(layout.global_batch))
+        degrees = list(product(self.valid("tp", valid_tensor_degrees(model)), self.valid("cp", contexts), stage_counts))
+        dividing = [] if self.batch_range else self.valid("dp", divisors(layout.global_batch))
         rows, fills = [], self.unit_fills()
         for fill in fills:
             room, stops = len(self.slots(fill)), self.stops(fill)
-            for tp, cp in product(self.valid("tp", valid_tensor_degrees(model)), self.valid("cp", contexts)):
-                for pp in (pp for pp in stage_counts if tp * cp * pp <= room):
-                    fitting = room // (tp * cp * pp)
-                    filling = {
-                        fitting,
-                        2 ** (fitting.bit_length() - 1),
-                        *(stop // (tp * cp * pp) for stop in stops),
-                    } - {0}
-                    if self.batch_range:  # or as many as leave each replica a whole number of sequences
-                        most = self.max_global_batch
-                        filling = {min(dp, most) for dp in filling} | {most // -(-most // fitting)}
-                    counts = self.options("dp", sorted(filling)) if replicas is None else replicas
-                    # A job that fits in one part-filled unit stands just where it would in a full one.
-                    rows += [
-                        (fill, tp, cp, pp, dp)
-                        for dp in counts
-                        if dp <= fitting and (fill == fills[0] or tp * cp * pp * dp > fill)
-                    ]
-        grids: dict[str, Any] = dict(
-            zip(("fill", "tp", "cp", "pp", "dp"), np.array(rows, dtype=np.intp).reshape(-1, 5).T, strict=True)
-        )
+            # A job that fits in one part-filled unit stands just where it would in a full one.
+            min_gpus = 1 if fill == fills[0] else fill + 1
+            for tp, cp, pp in degrees:
+                replica_gpus = tp * cp * pp
+                if replica_gpus > room:
+                    continue
+                counts = self._filling_replicas(replica_gpus, room, stops) if self.batch_range else dividing
+                rows += [(fill, tp, cp, pp, dp) for dp in counts if min_gpus <= replica_gpus * dp <= room]
+        columns = np.array(rows, dtype=np.intp).reshape(-1, 5).T
+        grids: dict[str, Any] = dict(zip(("fill", "tp", "cp", "pp", "dp"), columns, strict=True))
         experts = self.valid("ep", divisors(model.experts or 1))
         return expanded(
             grids,
@@ -175,10 +176,17 @@ class Space(NamedTuple):
             lambda ranks: [ep for ep in experts if ranks % ep == 0],
         )
 
+    def _filling_replicas(self, replica_gpus: int, room: int, stops: list[int]) -> list[int]:
+        """The values of `dp` to try where the global batch may vary, and so need not divide by it."""
+        fitting, max_batch = room // replica_gpus, self.max_global_batch
+        counts = {fitting, floor_power_of_two(fitting), *(stop // replica_gpus for stop in stops)} - {0}
+        with_equal_shares = max_batch // math.ceil(max_batch / fitting)
+        return self.options("dp", sorted({min(dp, max_batch) for dp in counts} | {with_equal_shares}))
+
     def chunk_counts(self, pp: int) -> list[int]:
         if pp == 1:
             return [1]
-        fullest = -(-self.model.layers // pp)
+        fullest = math.ceil(self.model.layers / pp)
         if fixed := self.schedule.fixed_vpp:
             return [fixed] if fixed <= fullest else []
         usual = sorted({*divisors(fullest), *(vpp for vpp in _USUAL_CHUNKS if vpp <= fullest)})
@@ -214,8 +222,11 @@ class Space(NamedTuple):
         first_less, last_less = np.tile(ends, (len(rows["pp"]), 1)).T
         more |= {"first_less": more["first_less"] + first_less, "last_less": more["last_less"] + last_less}
         keys = zip(*(more[key].tolist() for key in ("pp", "first_less", "last_less")), strict=True)
-        splits = [(i // len(ends), even_split(self.model.layers, pp, (a, b))) for i, (pp, a, b) in enumerate(keys)]
-        return select(more, sorted({split: i for i, split in reversed(list(enumerate(splits)))}.values()))
+        first_with_split: dict[tuple[int, tuple[int, ...]], int] = {}  # different ends may give a row the same split
+        for index, (pp, first, last) in enumerate(keys):
+            split = even_split(self.model.layers, pp, (first, last))
+            first_with_split.setdefault((index // len(ends), split), index)
+        return select(more, list(first_with_split.values()))
 
     def variants(self) -> tuple[list[int], list[str]]:
         """The ZeRO stages and kinds of recomputation: broadcast, not listed, since most formulas ignore them."""
@@ -230,8 +241,11 @@ class Space(NamedTuple):
         runs = {
             name: np.broadcast_to(framework(name).runs(layout), shape) for name in self.frameworks or FRAMEWORK_NAMES
         }
-        is_run = (np.all if self.frameworks else np.any)(list(runs.values()), axis=0)
-        is_listed = self.schedule.accepts(layout) & (is_run | (not self.frameworks))
+        if self.frameworks:
+            is_run = np.all(list(runs.values()), axis=0)
+            is_listed = self.schedule.accepts(layout) & is_run
+        else:
+            is_run, is_listed = np.any(list(runs.values()), axis=0), self.schedule.accepts(layout)
         if len(zeros) > 1:  # with a pipeline, ZeRO-2 and ZeRO-3 are only other frameworks' names for ZeRO-1
             repeats = np.where(rows["pp"] > 1, (zero == 2) | ((zero == 3) & (is_run[1] | ~is_run[3])), False)
             is_listed = is_listed & np.where(rows["dp"] * rows["cp"] > 1, ~repeats, zero == 1)
@@ -254,7 +268,8 @@ class Space(NamedTuple):
     def by_stage(self, rows: Columns) -> tuple[Columns, Stages, Ints, Ints]:
         """Each row repeated for its distinct stages; those stages; how often each occurs; and where each row starts."""
         cuts = np.stack([rows[key] for key in ("pp", "vpp", "first_less", "last_less")])
-        _, firsts, which = np.unique(np.ravel_multi_index(cuts, cuts.max(axis=1) + 1), True, True)
+        codes = np.ravel_multi_index(cuts, cuts.max(axis=1) + 1)
+        _, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
         tables = [_stage_kinds(self.model, self.layout.schedule, *cut) for cut in cuts[:, firsts].T.tolist()]
         sizes = np.array([len(table) for table in tables])
         chosen = np.concatenate(tables)[expand_ranges(starts_of(sizes)[which], sizes[which])]

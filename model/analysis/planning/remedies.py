@@ -34,7 +34,7 @@ def economies(job: Job) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def remedies(space: Space, progress: Progress) -> list[Remedy]:
-    """Each with which some layout fits, up to the first of LoRA's kinds that does."""
+    """The economies with which some layout fits. The list ends at the first kind of LoRA among them."""
     found, options = [], list(economies(space.job))
     for done, (text, keys) in enumerate(options):
         scenario = space.scenario.changed({"job": keys})

@@ -1,4 +1,7 @@
-"""The ways to cut one serving replica, and what each is estimated to do in one pool or in either of two."""
+"""The ways to cut one serving replica, and what each is estimated to do in one pool or in either of two.
+
+A group is the TP × PP GPUs that serve one batch. A team is the groups that share one copy of the experts.
+"""
 
 from dataclasses import replace
 from itertools import product
@@ -36,7 +39,7 @@ def _expert_degrees(space: Space, tp: int, pp: int) -> list[int]:
 
 
 def shapes(space: Space) -> Columns:
-    """Of one team: the groups that share experts. Its `dp` is how many those are."""
+    """Every way to cut one team. Its `dp` is the number of its groups."""
     rows, stage_counts = [], [pp for pp in space.options("pp", _STAGE_COUNTS) if pp <= space.model.layers]
     for fill, tp, pp in product(space.unit_fills(), space.valid("tp", valid_tensor_degrees(space.model)), stage_counts):
         room = len(space.slots(fill))

@@ -1,6 +1,7 @@
 """Routes the most promising deployments of a survey, and finds the most load that each takes within the limits."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...cost.queueing import NEAR_CAPACITY
 from ...engine.evaluator import Evaluator, evaluate
 from ...engine.report import Report
 from ...scenario.edits import off_failed_gpus
+from ...workload.job import Job
 from .replicas import BATCH_STEP
 from .serving_survey import LAYOUT_KEYS, Limits, ServingSurvey
 
@@ -25,30 +27,35 @@ def is_within(report: Report, limits: Limits) -> bool:
     return bool(run.service.tpot_s <= limits.tpot_s and run.service.ttft_s <= limits.ttft_s)
 
 
-def _has_places(report: Report) -> bool:
-    """Clients beyond those only wait."""
+def _admits_every_client(report: Report) -> bool:
+    """Clients beyond the engine's limit only wait, and add nothing to the throughput."""
     run = report.deployment
     if not (run and report.scenario.job.concurrency):
         return True
-    return float(run.service.batch if run.prefill else run.demand.clients or 0) <= run.limit * (
-        1 - 1e-9 * bool(run.prefill)
-    )
+    if run.prefill:  # the decode batch is capped at the limit, so to reach it is to queue
+        return float(run.service.batch) <= run.limit * (1 - 1e-9)
+    return float(run.demand.clients or 0) <= run.limit
 
 
-def _at_the_most_load(
-    guess: float, is_whole: bool, is_exact: bool, at: Callable[[float], Report | None]
-) -> Report | None:
-    """The guess is the last of the batches estimated that was within the limits, so the answer lies near it."""
-    enough, too_much, best, load = 0.0, guess * BATCH_STEP + is_whole, None, guess
+def _at_max_load(job: Job, guess: float, at: Callable[[float], Report | None]) -> Report | None:
+    """Bisects for the highest load for which `at` gives a report.
+
+    The guess is the last of the batches estimated that was within the limits, so the answer lies near it.
+    """
+    grain = 0 if job.request_rate else 1  # clients and batches are whole numbers
+    tolerance = _LOAD_TOLERANCE if job.has_load else 0
+    enough, too_much, best, load = 0.0, guess * BATCH_STEP + grain, None, guess
     for _ in range(_MAX_TRIES):
         if report := at(load):
             enough, best = load, report
         else:
             too_much = load
-        if too_much - enough <= max(is_whole, 0 if is_exact else _LOAD_TOLERANCE * enough):
+        if too_much - enough <= max(grain, tolerance * enough):
             break
+        # Until some load has passed, each step down is larger than the last.
         load = (enough + too_much) / 2 if enough else load * (load / guess) / BATCH_STEP
-        load = max(int(load), 1) if is_whole else load
+        if grain:
+            load = max(int(load), 1)
     return best
 
 
@@ -59,6 +66,12 @@ def best_deployments(
     if not survey.count:
         return []
     columns, job, evaluator = survey.columns, survey.space.job, Evaluator(max_routes=64)
+    is_load_pinned = "batch" in survey.space.pinned
+
+    def routed(index: int, load: float) -> Report | None:
+        report = evaluator.evaluate(off_failed_gpus(survey.scenario_of(index, load)))
+        return report if is_within(report, limits) and (is_load_pinned or _admits_every_client(report)) else None
+
     usable = np.flatnonzero(columns["is_usable"])
     ranked = usable[np.argsort(-columns["tokens_per_s"][usable], kind="stable")]
     shapes = np.column_stack([columns[key][ranked] for key in (_SHAPE_KEYS if wanted > 1 else LAYOUT_KEYS)])
@@ -70,23 +83,16 @@ def best_deployments(
             break
         progress(done / (done + wanted))
 
-        def at(load: float, index: int = index) -> Report | None:
-            report = evaluator.evaluate(off_failed_gpus(survey.scenario_of(index, load)))
-            return (
-                report
-                if is_within(report, limits) and ("batch" in survey.space.pinned or _has_places(report))
-                else None
-            )
-
         try:
-            if "batch" in survey.space.pinned:
-                report = at(survey.load_of(index))
+            if is_load_pinned:
+                report = routed(index, survey.load_of(index))
             else:
-                report = _at_the_most_load(survey.load_of(index), not job.request_rate, not job.has_load, at)
+                report = _at_max_load(job, survey.load_of(index), partial(routed, index))
         except ShardscopeError:  # too few spares for the GPUs that have failed
             continue
-        reports += [report] if report else []
-    if "batch" in survey.space.pinned:
+        if report:
+            reports.append(report)
+    if is_load_pinned:
         return sorted(reports, key=lambda report: report.run.s_per_token if report.run else 0)
     return sorted(reports, key=lambda report: -(report.tokens_per_s or 0))
 

@@ -12,7 +12,7 @@ from ...cost.queueing import NEAR_CAPACITY
 from ...hardware.constants import fitted_constants
 from ...scenario.records import Scenario
 from ...workload.job import Job, Pool
-from .candidates import Columns, Space, joined, select
+from .candidates import Columns, Space, floor_power_of_two, joined, select
 from .replicas import SHAPE_KEYS, estimated, shapes, with_batches
 
 _POOL_KEYS = ("tp", "dp", "ep", "expert_tp")
@@ -31,7 +31,7 @@ def _sizes(rows: Columns) -> Ints:
     return rows["tp"] * rows["pp"] * rows["dp"]
 
 
-def _stay_in_units(first: Ints, count: Ints, size: Ints, fill: Ints) -> Flags:
+def _stay_in_units(first: Ints | int, count: Ints, size: Ints, fill: int) -> Flags:
     """Whether so many replicas, from this rank on, each span as few boxes or racks as they can."""
     is_regular = np.where(
         size <= fill, (fill % size == 0) & (first % size == 0), (size % fill == 0) & (first % fill == 0)
@@ -47,11 +47,12 @@ class ServingSurvey:
     def __init__(self, space: Space, limits: Limits) -> None:
         self.space, self.limits, job = space, limits, space.job
         teams = shapes(space)
-        has_two_pools = (
-            bool(job.prefill) if "prefill" in space.pinned else bool(job.prefill or job.has_load or job.engine)
-        )
-        parts = [] if job.prefill and "prefill" in space.pinned else list(self._one_pool(teams))
-        parts += self._two_pools(teams) if has_two_pools else ()
+        if "prefill" in space.pinned:
+            parts = list(self._two_pools(teams) if job.prefill else self._one_pool(teams))
+        else:
+            parts = list(self._one_pool(teams))
+            if job.prefill or job.has_load or job.engine:
+                parts += self._two_pools(teams)
         self.columns: dict[str, Any] = joined([{key: part[key] for key in _COLUMNS} for part in parts])
         self.count = len(self.columns["tp"]) if parts else 0
         if self.count:
@@ -63,11 +64,7 @@ class ServingSurvey:
         if "dp" in space.pinned:
             counts = {space.job.dp // groups} if space.job.dp % groups == 0 else set()
         else:
-            counts = {
-                room // size,
-                2 ** ((room // size).bit_length() - 1),
-                *(stop // size for stop in space.stops(fill)),
-            }
+            counts = {room // size, floor_power_of_two(room // size), *(stop // size for stop in space.stops(fill))}
         # A job that fits in one part-filled unit stands just where it would in a full one.
         return sorted(n for n in counts if 0 < n * size <= room and (fill == space.unit_fills()[0] or n * size > fill))
 
@@ -103,7 +100,9 @@ class ServingSurvey:
         slowest, groups = np.ones(len(grids["fill"])), grids["dp"].astype(float)
         for fill in self.space.unit_fills():
             speed = self.space.cluster.speed[self.space.slots(fill)]
-            for row in np.flatnonzero((grids["fill"] == fill) & (grids["pp"] == 1)) if (speed < 1).any() else ():
+            if not (speed < 1).any():
+                continue
+            for row in np.flatnonzero((grids["fill"] == fill) & (grids["pp"] == 1)):
                 tp, dp, ep = (int(grids[key][row]) for key in ("tp", "dp", "ep"))
                 paces = speed[: tp * dp].reshape(-1, max(tp, ep)).min(axis=1)
                 slowest[row], groups[row] = paces.min(), paces.mean() * dp
@@ -117,19 +116,29 @@ class ServingSurvey:
         return rows | {key: np.ravel(value) for key, value in found.items()}
 
     def _prefill_teams(self, fill: int) -> dict[str, Any]:
-        teams, pool = (
-            shapes(self.space._replace(pinned=set(self.space.pinned) & {"gpus_per_unit"})),
-            self.space.job.prefill,
-        )
+        pool = self.space.job.prefill
+        teams = shapes(self.space._replace(pinned=set(self.space.pinned) & {"gpus_per_unit"}))
         teams = select(teams, (teams["fill"] == fill) & (teams["pp"] == 1))
         if pool and "prefill" in self.space.pinned:
             own = fill, pool.tp, pool.pp, pool.dp, pool.ep, pool.expert_tp or max(pool.tp // pool.ep, 1)
             teams = dict(zip(SHAPE_KEYS, np.array([own]).T, strict=True))
         teams = self._on_one_end(teams, "prefill", -1)
         teams = select(teams, (teams["over_bytes"] <= 0) & (teams["prefill_s"] < self.limits.ttft_s))
-        return select(
-            teams, np.argsort(teams["prompt_s"] / teams["dp"] * _sizes(teams), kind="stable")[:_PREFILL_SHAPES]
-        )
+        gpu_s_per_prompt = teams["prompt_s"] / teams["dp"] * _sizes(teams)
+        return select(teams, np.argsort(gpu_s_per_prompt, kind="stable")[:_PREFILL_SHAPES])
+
+    def _decode_teams(self, decode: Columns, prefill: Columns, needed: Floats, room: int) -> Ints:
+        """[decode, prefill]: how many there is room for, where each needs so many prefill teams beside it."""
+        space, size, prefill_size = self.space, _sizes(decode)[:, None], _sizes(prefill)
+        if "dp" in space.pinned:
+            count = np.where(space.job.dp % decode["dp"] == 0, space.job.dp // decode["dp"], 0)
+            return np.broadcast_to(count[:, None], needed.shape)
+        if "prefill" in space.pinned:
+            count = np.minimum((room - prefill_size) // size, 1 / needed).astype(np.intp)
+        else:
+            count = (room // (size + needed * prefill_size)).astype(np.intp)
+        overflows = count * size + np.ceil(count * needed) * prefill_size > room  # once prefill teams are rounded up
+        return count - overflows
 
     def _two_pools(self, teams: Columns) -> Iterator[dict[str, Any]]:
         for fill in np.unique(teams["fill"][teams["pp"] == 1]).tolist():
@@ -147,20 +156,17 @@ class ServingSurvey:
         decode_s = (space.layout.output_len * token_s)[:, None]
         rate, prefill_rate = (decode["dp"] * decode["batch"])[:, None] / decode_s, prefill["dp"] / prefill["prompt_s"]
         needed = rate / (_PREFILL_BUSY_SHARE * prefill_rate)  # prefill teams for each that decodes
-        count = (room // (size + needed * prefill_size)).astype(np.intp)
-        if "prefill" in space.pinned:
-            count = np.minimum((room - prefill_size) // size, 1 / needed).astype(np.intp)
-        count -= count * size + np.ceil(count * needed) * prefill_size > room
-        if "dp" in space.pinned:
-            count = (space.job.dp // decode["dp"] * (space.job.dp % decode["dp"] == 0))[:, None] + 0 * count
+        count = self._decode_teams(decode, prefill, needed, room)
         prefill_count = np.maximum(np.ceil(count * needed), 1).astype(np.intp)
         gpus, busy = count * size + prefill_count * prefill_size, count * rate / (prefill_count * prefill_rate)
+        # A prompt waits as in an M/D/1 queue, by the formula of Pollaczek and Khinchine.
         ttft_s = prefill["prefill_s"] * (1 + busy / (2 * (1 - busy))) + serving.handover_ms / 1000
         ttft_s = ttft_s + serving.waiting_steps * decode["step_s"][:, None]
         is_valid = (count > 0) & (gpus <= room) & ((prefill_count == 1) | ("prefill" not in space.pinned))
-        is_valid &= _stay_in_units(0 * count, count, size, fill)  # pyright: ignore[reportArgumentType]
-        is_valid &= _stay_in_units(count * size, prefill_count, prefill_size, fill)  # pyright: ignore[reportArgumentType]
+        is_valid &= _stay_in_units(0, count, size, fill)
+        is_valid &= _stay_in_units(count * size, prefill_count, prefill_size, fill)
         is_valid &= (fill == space.unit_fills()[0]) | (gpus > fill)
+        # First a quick enough first token, then the most decode teams, then the fewest GPUs.
         merit = np.where(is_valid, (ttft_s <= self.limits.ttft_s) * 2 * room + count - gpus / (room + 1), -1)
         row = np.flatnonzero(is_valid.any(axis=1))
         best = row, merit[row].argmax(axis=1)
@@ -191,7 +197,7 @@ class ServingSurvey:
         if "ep" not in space.pinned:
             job = replace(job, redundant_experts=None)
         if "batch" not in space.pinned:
-            job = with_load(job, load or self.load_of(index))
+            job = _with_load(job, load or self.load_of(index))
         return replace(space.scenario, job=job, placement=space.placement_of(row["fill"]))
 
     def frontier(self) -> Ints:
@@ -211,7 +217,7 @@ def _degrees(row: dict[str, int], prefix: str) -> dict[str, Any]:
     return degrees if degrees["ep"] > 1 and degrees["tp"] > 1 else degrees | {"expert_tp": None}
 
 
-def with_load(job: Job, load: float) -> Job:
+def _with_load(job: Job, load: float) -> Job:
     if job.request_rate:
         return replace(job, request_rate=float(f"{max(load, 1e-6):.3g}"))
     if job.concurrency:  # a benchmark keeps its requests for each client

@@ -28,7 +28,10 @@ def gpus_needed(scenario: Scenario, space: Space, progress: Progress) -> int | N
         except ShardscopeError:
             return math.inf
         whole = space._replace(scenario=larger, max_gpus=cluster.devices)
-        survey = ServingSurvey(whole, Limits()) if larger.job.is_serving else Survey(whole, unwatched, True)
+        if larger.job.is_serving:
+            survey = ServingSurvey(whole, Limits())
+        else:
+            survey = Survey(whole, unwatched, until_one_fits=True)
         return cluster.wiring.gpus if survey.count and survey.columns["is_usable"].any() else None
 
     size = system.box.parts.gpu if grows_by_cards else system.count

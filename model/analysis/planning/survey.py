@@ -21,10 +21,19 @@ from ...workload.totals import total_parameters, training_flops_per_token
 from .candidates import GRID_KEYS, Columns, Space, joined, select
 from .estimates import estimate
 
-_GRIDS_IN_A_WAVE = 150
+_GRIDS_IN_A_ROUND = 150
 _REFINED_PIPELINES = 16
 _MAX_MENDED_OVERFLOW = 0.15  # of a GPU: what another schedule or split might save
+_SPLIT_PENALTY = 0.04  # for each doubling of TP × CP; these two only set the order in which grids are estimated
+_TP_ACROSS_UNITS_PENALTY = 3
+_FP32_BYTES = 4
 _MAX_ROWS = 45_000  # each stands for up to twelve layouts
+
+
+def _guessed_s(grids: Columns, floor_s: Floats) -> Floats:
+    """Splitting tensors or sequences costs traffic that the floor leaves out, and far more across units."""
+    across_units = np.where(grids["tp"] > grids["fill"], _TP_ACROSS_UNITS_PENALTY, 1)
+    return floor_s * (1 + _SPLIT_PENALTY * np.log2(grids["tp"] * grids["cp"])) * across_units
 
 
 class Survey:
@@ -35,17 +44,13 @@ class Survey:
         grids, found, rows_done = space.grids(), [], 0
         kind, capacity = self._weakest_gpus(grids)
         floor_s, state_bytes = self._floors(grids)
-        # Splitting tensors or sequences costs traffic that the floor leaves out, and far more across units.
-        promise = (
-            floor_s * (1 + 0.04 * np.log2(grids["tp"] * grids["cp"])) * np.where(grids["tp"] > grids["fill"], 3, 1)
-        )
-        waiting, best_s = np.lexsort((promise, state_bytes > capacity)), np.inf
+        waiting, best_s = np.lexsort((_guessed_s(grids, floor_s), state_bytes > capacity)), np.inf
         while len(waiting) and rows_done < _MAX_ROWS and not (until_one_fits and np.isfinite(best_s)):
             progress(rows_done / _MAX_ROWS)
-            size = _GRIDS_IN_A_WAVE * (1 + len(found))
-            wave, waiting = waiting[:size], waiting[size:]
-            for each in np.unique(kind[wave]).tolist():
-                rows = space.with_batches(select(grids | {"capacity": capacity}, wave[kind[wave] == each]))
+            size = _GRIDS_IN_A_ROUND * (1 + len(found))
+            taken, waiting = waiting[:size], waiting[size:]
+            for each in np.unique(kind[taken]).tolist():
+                rows = space.with_batches(select(grids | {"capacity": capacity}, taken[kind[taken] == each]))
                 if len(rows["tp"]):
                     found.append(self._estimated(space, rows, each))
                     rows_done += len(rows["tp"])
@@ -96,7 +101,8 @@ class Survey:
         each_bytes = 0 if "weights" in layout.offload else rates[0].bytes_per_weight
         if not layout.is_frozen and "optimizer" not in layout.offload:
             optimizer = OPTIMIZERS[layout.optimizer]
-            each_bytes += optimizer.matrix_moment_bytes + 4 * optimizer.has_master_weights * (each_bytes < 4)
+            has_fp32_copy = optimizer.has_master_weights and each_bytes < _FP32_BYTES
+            each_bytes += optimizer.matrix_moment_bytes + (_FP32_BYTES if has_fp32_copy else 0)
         ranks = per_replica * grids["dp"]
         return flops / (fastest * ranks) * (1 + bubble / 2), each_bytes * total_parameters(model) / ranks
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ...core.arrays import Ints
+from ...core.arrays import Floats, Ints
 from ...core.caching import cached_on_owner
 from ...network.cluster import Cluster
 from ...network.contention import GroupTopology, equal_groups
 from ...network.flows import Pattern
+from ...network.wiring import ClusterWiring
 from ...workload.job import AXES, ParallelConfig, axis_order
 
 
@@ -21,9 +22,8 @@ def group_shape(kind: str, layout: ParallelConfig, rank_order: str) -> tuple[Int
         for axis in AXES
     }
     if kind == "dp":
-        return ones * layout.dp * layout.cp, np.where(
-            layout.cp > 1, np.minimum(strides["cp"], strides["dp"]), strides["dp"]
-        )
+        stride = np.where(layout.cp > 1, np.minimum(strides["cp"], strides["dp"]), strides["dp"])
+        return ones * layout.dp * layout.cp, stride
     if kind in ("tied", "mirror"):
         return 2 * ones, strides["pp"] * np.maximum(layout.pp - 1, 1)
     if kind in ("to_host", "from_host"):
@@ -40,6 +40,24 @@ def _routed_in_a_box(cluster: Cluster, pattern: Pattern, size: int, stride: int,
     return equal_groups(cluster, pattern, cluster.slots(None)[members]).worst_topology()
 
 
+def _port_s_per_byte(wiring: ClusterWiring) -> float:
+    """Through all of the first GPU's NVLinks, or through its other links where those are faster."""
+    unit = wiring.kinds[0]
+    rates = {True: 0.0, False: 0.0}  # by whether they are NVLink
+    for channel, ends in enumerate(unit.channel_ends):
+        if ends[0] == 0:
+            rates[bool(unit.channel_is_nvlink[channel])] += unit.healthy_bytes_per_s[channel]
+    return 1 / (max(rates.values()) * wiring.calibration.nvlink)
+
+
+def _nic_s_per_byte(wiring: ClusterWiring, fill: Ints) -> Floats:
+    """For one GPU, while all that are in use in its unit share the NICs. Without a NIC it is all but infinite."""
+    unit = wiring.kinds[0]
+    nics, bytes_per_s = unit.counts["nic"], unit.healthy_bytes_per_s[unit.link_channel[-1]]
+    gpus_per_nic = np.maximum(fill / max(nics, 1e-9), min(unit.gpus / max(nics, 1), 1))
+    return gpus_per_nic / (bytes_per_s * wiring.calibration.other_links)
+
+
 def estimated_topology(
     cluster: Cluster, pattern: Pattern, size: Ints, stride: Ints, ranks: Ints, fill: Ints, both_ways: bool
 ) -> GroupTopology:
@@ -48,20 +66,14 @@ def estimated_topology(
         counts, which = np.unique(np.minimum(ranks, fill), return_inverse=True)
         return GroupTopology(*np.array([_routed_in_a_box(cluster, pattern, 1, 1, n) for n in counts.tolist()])[which].T)
     wiring, fabric, unit = cluster.wiring, cluster.fabric, cluster.wiring.kinds[0]
-    rates = unit.healthy_bytes_per_s
-    port_rate = max(
-        sum(rates[c] for c, ends in enumerate(unit.channel_ends) if ends[0] == 0 and unit.channel_is_nvlink[c] == kind)
-        for kind in (True, False)
-    )
-    port_s = 1 / (port_rate * wiring.calibration.nvlink)
-    nic_rate = rates[unit.link_channel[-1]] * wiring.calibration.other_links
-    nic_s = np.maximum(fill / max(unit.counts["nic"], 1e-9), min(unit.gpus / max(unit.counts["nic"], 1), 1)) / nic_rate
+    port_s, nic_s = _port_s_per_byte(wiring), _nic_s_per_byte(wiring, fill)
     span = size * stride
     leaves_unit = (ranks > fill) & (fill % span != 0) & (size > 1)
     # Where groups and units are out of step, some group has only a few members on one side of a boundary.
     fewest = np.where(leaves_unit, np.clip(np.gcd(span, fill) // stride, 1, size), size)
     usual = np.clip(fill / stride, 1, size)
     domains = np.where(leaves_unit, np.maximum(np.ceil(size / usual), 2), 1)
+    # How many times a member's bytes cross its own port (`inside`) and its NIC (`outside`).
     if pattern == "ring":
         inside, outside = np.where(leaves_unit, 1 - 1 / usual, 1), leaves_unit / fewest
     elif pattern == "all_to_all":

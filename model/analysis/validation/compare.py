@@ -60,7 +60,7 @@ class Score(NamedTuple):
 
 
 def _is_large(run: Measurement) -> bool:
-    return run.collective is not None and run.collective[2] >= 16 * MIB
+    return run.collective is not None and run.collective.size_bytes >= 16 * MIB
 
 
 def _is_speed(run: Measurement) -> bool:
@@ -125,13 +125,10 @@ def predict(runs: Iterable[Measurement], evaluator: Evaluator | None = None) -> 
         fits = None
         if run.collective:
             operation, gpus, size_bytes, algorithm = run.collective
-            value = (
-                Collective(cluster_of(run.scenario), range(gpus), operation, evaluator.constants)
-                .run(size_bytes, algorithm)
-                .time_s
-            )
+            collective = Collective(cluster_of(run.scenario), range(gpus), operation, evaluator.constants)
+            value = collective.run(size_bytes, algorithm).time_s
         else:
-            if run.scenario not in reports:
+            if run.scenario not in reports:  # a row's figures follow each other, so only the last report is kept
                 reports = {run.scenario: evaluator.evaluate(run.scenario)}
             report = reports[run.scenario]
             value = _figure(run, report)

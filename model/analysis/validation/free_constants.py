@@ -78,7 +78,7 @@ MEMORY = [
     Free("frameworks.transformers.habits.logit_bytes", 14, 10, 15),
     Free("frameworks.nanotron.habits.logit_bytes", 12, 10, 17),
 ]
-# With priors for the matmuls' efficiency and a short kernel's µs.
+# For each architecture, the priors of its matmuls' efficiency and of a short kernel's time in µs.
 _SERVED_ON = {"ampere": (0.75, 6), "ada": (0.7, 3.5), "hopper": (0.63, 3.5), "blackwell": (0.53, 3), "cdna3": (0.4, 4)}
 _ENGINES = "vllm", "sglang", "tensorrt-llm"
 SERVING = [

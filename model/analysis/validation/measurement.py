@@ -33,6 +33,13 @@ FABRIC_COLUMNS = {"fabric": "kind", "nics": "nics", "nic_gbps": "nic_gbps"}  # a
 _MIN_FIGURE, _MAX_FIGURE = 1e-9, 1e15
 
 
+class MeasuredCollective(NamedTuple):
+    operation: Operation
+    gpus: int
+    size_bytes: int
+    algorithm: Algorithm | None
+
+
 class Measurement(NamedTuple):
     id: str
     family: str
@@ -42,7 +49,7 @@ class Measurement(NamedTuple):
     scenario: Scenario
     is_asserted: bool  # inside the error targets
     capacity_bytes: float = 0.0  # where the GPU was not the system's own
-    collective: tuple[Operation, int, int, Algorithm | None] | None = None  # operation, GPUs, bytes, algorithm
+    collective: MeasuredCollective | None = None
     notes: tuple[str, ...] = ()  # what was assumed, or not used, in the file that it came from
     is_of_first_stage: bool = False  # a memory figure, where it is not the fullest GPU's
     sweep: str = ""  # the runs of one model on one system and engine, where a family has several
@@ -131,11 +138,12 @@ def _scenario(row: dict[str, Any]) -> Scenario:
     return Scenario.from_dict(tables)
 
 
-def _collective(row: dict[str, Any]) -> Any:
+def _collective(row: dict[str, Any]) -> MeasuredCollective | None:
     if "op" not in row:
         return None
-    algorithm = choose(row["algorithm"], get_args(Algorithm), "algorithm") if "algorithm" in row else None
-    return choose(row["op"], get_args(Operation), "op"), _count(row, "gpus"), _count(row, "bytes"), algorithm
+    algorithm: Any = choose(row["algorithm"], get_args(Algorithm), "algorithm") if "algorithm" in row else None
+    operation: Any = choose(row["op"], get_args(Operation), "op")
+    return MeasuredCollective(operation, _count(row, "gpus"), _count(row, "bytes"), algorithm)
 
 
 def measurements_of(row: dict[str, Any]) -> Iterator[Measurement]:

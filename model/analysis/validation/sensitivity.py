@@ -69,9 +69,8 @@ class _VariedSite:
 
     def played(self, stages: Times) -> tuple[Times, Num]:
         slowest_s = self.longest_s(sum(stages.values()))
-        return {"stage": slowest_s}, self._timing.time_s["bubble"] * slowest_s / sum(
-            self._timing.critical().times.values()
-        )
+        played_s = sum(self._timing.critical().times.values())
+        return {"stage": slowest_s}, self._timing.time_s["bubble"] * slowest_s / played_s
 
     def with_link_waits(self, step: Times) -> Times:
         return step
@@ -96,7 +95,7 @@ class Varied:
                 "serving": [constants.serving for constants in tried],
                 "engine": [engine_of(cluster, job, constants) for constants in tried],
             }
-            self._known[key] = {name: _varied(each, 2 + job.is_serving) for name, each in records.items()}
+            self._known[key] = {name: _varied(each, 3 if job.is_serving else 2) for name, each in records.items()}
         return inputs._replace(**self._known[key])
 
     def service(self, report: Report) -> Service:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.adapt import load_key
+from ...analysis.serving_load import load_key
 from ...core.caching import cached_on_owner
 from ...core.units import number_text, seconds_text
 from ...engine.evaluator import Evaluator, evaluate

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ...analysis.adapt import LOAD_KEYS, load_key
+from ...analysis.serving_load import LOAD_KEYS, load_key
 from ...engine.report import Report
 from ...hardware.constants import Engine
 from ...workload.job import Job, Pool

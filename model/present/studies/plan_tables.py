@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...analysis.adapt import load_key
 from ...analysis.planning.candidates import Space
+from ...analysis.serving_load import load_key
 from ...core.units import gib_text, number_text, seconds_text, share_text
 from ...engine.report import Report
 from ...workload.frameworks import framework, frameworks_that_run
