@@ -22,6 +22,9 @@ _BUNDLED = (
     "tree-sitter",
     "tree-sitter-bash",
     "pillow",
+    "PyYAML",
+    "font-source-sans-pro",
+    "fonttools",
     "pyinstaller",
 )
 _QT = """Qt and PySide6 are used under the GNU Lesser General Public License, version 3. They are separate shared

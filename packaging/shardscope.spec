@@ -8,8 +8,13 @@ icon = os.environ["SHARDSCOPE_ICON"]
 
 analysis = Analysis(
     ["launcher.py"],
-    datas=collect_data_files("shardscope.resources") + collect_data_files("shardscope.docs") + copy_metadata("shardscope"),
-    hiddenimports=["shardscope.resources"],
+    datas=[
+        *collect_data_files("shardscope.resources"),
+        *collect_data_files("shardscope.docs"),
+        *collect_data_files("font_source_sans_pro", includes=["**/*-Regular.ttf", "**/*-Bold.ttf"]),
+        *copy_metadata("shardscope"),
+    ],
+    hiddenimports=["shardscope.resources", "font_source_sans_pro"],
     excludes=["tkinter", "scipy", "pytest", "setuptools", "matplotlib", "pandas", "readline", "PySide6.QtNetwork"],
     hookspath=[os.path.join(SPECPATH, "hooks")],
 )

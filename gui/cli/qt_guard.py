@@ -21,6 +21,8 @@ def _advice(for_window: bool) -> str:
 def require_qt(for_window: bool) -> None:
     if not for_window:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        if sys.platform == "win32":  # there the offscreen platform finds fonts, for other scripts, only by this
+            os.environ.setdefault("QT_QPA_FONTDIR", os.path.expandvars(r"%SystemRoot%\Fonts"))
     elif sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise ShardscopeError(f"There is no display to open a window on. {_INSTEAD}")
     try:

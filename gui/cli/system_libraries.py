@@ -6,7 +6,6 @@ Standard library only: the bootstrap script reads this too.
 import ctypes
 import shutil
 import sys
-from pathlib import Path
 
 # Library: its package on Debian or Ubuntu, on Fedora, and on Arch.
 _FOR_DRAWING = {
@@ -35,7 +34,6 @@ _FOR_A_WINDOW = {
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0 libxkbcommon-x11 libxkbcommon-x11",
     "libX11-xcb.so.1": "libx11-xcb1 libX11-xcb libx11",
 }
-_FONTS = "fonts-dejavu-core dejavu-sans-fonts ttf-dejavu"
 _INSTALLERS = ("apt-get install -y", "dnf install -y", "pacman -S --needed --noconfirm")
 
 
@@ -53,8 +51,6 @@ def install_command(for_window: bool) -> list[str]:
         return []
     wanted = _FOR_DRAWING | (_FOR_A_WINDOW if for_window else {})
     missing = [packages for library, packages in wanted.items() if not _loads(library)]
-    if not any(Path("/usr/share/fonts").rglob("*.[ot]t[fc]")):
-        missing.append(_FONTS)
     which = next((i for i, installer in enumerate(_INSTALLERS) if shutil.which(installer.split()[0])), 0)
     return (
         [*_INSTALLERS[which].split(), *dict.fromkeys(packages.split()[which] for packages in missing)]

@@ -1,10 +1,10 @@
 """Starts Qt, for the window or for an export."""
 
-from PySide6.QtGui import QFont, QFontInfo
 from PySide6.QtWidgets import QApplication
 
 from .heap import tune_the_heap
 from .theme import TEXT_PX
+from .typeface import load_typeface, typeface_at
 
 
 def application() -> QApplication:
@@ -14,8 +14,6 @@ def application() -> QApplication:
     app.setApplicationName("Shardscope")
     app.setDesktopFileName("shardscope")
     app.setStyle("Fusion")
-    font = QFont(QFontInfo(app.font()).family())  # by its real name, which is what an SVG records
-    font.setPixelSize(TEXT_PX)
-    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
-    app.setFont(font)
+    load_typeface()
+    app.setFont(typeface_at(TEXT_PX))
     return app

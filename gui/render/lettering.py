@@ -6,19 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QFont, QFontMetricsF, QStaticText
 
 from ...model.present.diagram.chips import Forms
+from .typeface import SIZE_ADJUST, typeface_at
 
-MIN_TEXT_PX = 8  # 6 pt in a figure
+MIN_TEXT_PX = 8  # at least 6 pt in a figure
 LINE_SPACING = 1.2
 
 
 @lru_cache(maxsize=128)
 def font_of(size_px: int, bold: bool = False) -> QFont:
-    font = QFont()
-    font.setPixelSize(size_px)
-    font.setBold(bold)
-    font.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)  # widths that hold at any scale
-    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)  # the same on a clear layer as on a solid one
-    return font
+    return typeface_at(round(size_px * SIZE_ADJUST), bold)
 
 
 @lru_cache(maxsize=16384)

@@ -198,7 +198,7 @@ PRINT = replace(
 )
 THEMES = {theme.name: theme for theme in (DARK, LIGHT, PRINT)}
 
-TEXT_PX = 12
+TEXT_PX = 13
 _STYLE = """
 QToolTip {{ background: {field}; color: {text}; border: 1px solid {border}; padding: 5px; }}
 QSplitter::handle {{ background: {border}; }}
@@ -228,7 +228,7 @@ QToolButton[role="small"] {{ padding: 0 2px; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {muted}; border-radius: 2px; width: 11px; height: 11px; }}
 QTableView::item {{ padding: 0 5px; }}
 QListView::item {{ padding: 2px; }}
-QTabBar::tab {{ background: transparent; color: {muted}; padding: 4px 9px; border-bottom: 2px solid transparent; }}
+QTabBar::tab {{ background: transparent; color: {muted}; padding: 3px 9px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
 QTabBar::tab:hover, QTabBar::tab:focus {{ color: {accent}; }}
 QScrollBar:vertical {{ background: transparent; width: 8px; }}

@@ -13,9 +13,11 @@ from shardscope.gui.render import callouts
 from shardscope.gui.render.export.backends import render, render_image
 from shardscope.gui.render.export.figure import FigureOptions, figure_bytes, figure_of
 from shardscope.gui.render.export.picture import without_hidden_words
+from shardscope.gui.render.export.web_font import CSS_FAMILIES
 from shardscope.gui.render.ink import grown
 from shardscope.gui.render.recording import Recorder, cut, extent_of, inside, spans_inside
 from shardscope.gui.render.theme import LIGHT
+from shardscope.gui.render.typeface import FAMILY, SIZE_ADJUST
 from shardscope.model import evaluate, save
 from shardscope.model.present.diagram.diagram import View
 from shardscope.model.present.diagram.scene import Look, Scene
@@ -70,8 +72,11 @@ def test_an_svg_in_layers_looks_like_the_png(noted, look):
     picture = figure_of(evaluate(noted), FigureOptions(look=look))
     painted = render_image(picture, 1)
     layered = QImage(painted.size(), painted.format())
+    # Qt's reader knows neither a list of families nor size-adjust, so both are applied for it.
+    svg = render(picture, "svg", 1).decode().replace(CSS_FAMILIES, FAMILY)
+    svg = re.sub(r'(?<=font-size=")[\d.]+', lambda size: f"{float(size[0]) * SIZE_ADJUST:.0f}", svg)
     with QPainter(layered) as painter:
-        QSvgRenderer(render(picture, "svg", 1)).render(painter)
+        QSvgRenderer(svg.encode()).render(painter)
     first, second = (np.frombuffer(image.constBits(), np.uint8).astype(int) for image in (painted, layered))
     assert (np.abs(first - second) > 128).mean() < 0.01
 

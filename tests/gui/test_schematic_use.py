@@ -144,5 +144,5 @@ def test_hundreds_that_differ_fold_into_counted_lots_of_their_own():
     failed, slowed = [f"u{box}/nic0" for box in range(32, 332)], {f"u{box}/gpu1": 0.5 for box in range(400, 600)}
     scenario = bare("superpod-h100", 20).changed({"faults": {"failed": failed, "slowed": slowed}})
     text = words(drawn(scenario, unfolded=frozenset([0])))
-    for phrase in ("300 boxes", "300 NICs failed", "200 boxes", "200 GPUs slowed to 50%", "108 other boxes"):
+    for phrase in ("× 300 Boxes 32–331", "300 NICs failed", "200 boxes", "200 GPUs slowed to 50%", "108 other boxes"):
         assert phrase in text

@@ -13,7 +13,6 @@ from ....model import ShardscopeError
 from ....model.core.arrays import Floats
 from ....model.formats.tables import plain_line
 from ..ink import centres_of
-from ..lettering import font_of
 from ..recording import Shape, extent_of
 from .connectors import LOOSE, Connector, connectors_of, place_of
 from .picture import NO_PART, Group, PartFinder, Picture, chains_of, layers_of, unique_ids
@@ -21,6 +20,7 @@ from .svg import number
 
 MAX_CELLS = 30_000
 _CONNECTED_LAYERS = ("Links", "Notes")
+_FAMILY = "Helvetica"  # draw.io's own, since a file cannot carry a font
 _ALIGNMENTS = {0.0: "left", 0.5: "center", 1.0: "right"}
 
 Style = dict[str, Any]
@@ -49,7 +49,7 @@ def _box_style(shape: Shape) -> Style:
 def _text_style(shape: Shape) -> Style:
     assert shape.words and shape.fill
     _, size_px, align, bold, is_upright = shape.words
-    font = {"fontFamily": f"{font_of(size_px).family()}, Verdana", "fontSize": size_px, "fontStyle": int(bold)}
+    font = {"fontFamily": _FAMILY, "fontSize": size_px, "fontStyle": int(bold)}
     place = {"align": _ALIGNMENTS[align], "verticalAlign": "middle", "spacing": 0, "horizontal": int(is_upright)}
     return font | place | {"fontColor": shape.fill.name()}
 

@@ -24,10 +24,11 @@ from .backends import format_of
 from .figure import FigureOptions, figure_bytes
 from .moves import moves_between
 from .options import REPORT_FORMATS, SCREEN_WIDTH_MM
+from .web_font import CSS_FAMILIES, font_faces
 
 _MEDIA_TYPES = {"svg": "svg+xml", "png": "png"}
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
+body { font-size: 15px; line-height: 1.5; color: #182030; max-width: 1000px; margin: 2em auto; padding: 0 1em; }
 h2 { border-bottom: 1px solid #cfd5df; margin-top: 1.8em; }
 img { max-width: 100%; height: auto; }
 table { border-collapse: collapse; margin: 0.6em 0 1.2em; font-variant-numeric: tabular-nums; }
@@ -153,11 +154,10 @@ def report_bytes(reports: Sequence[Report], file_name: str, address_of: Callable
         address_of = address_of or partial(_data_url, file_format="png")  # most renderers refuse an inline SVG
         return ("\n\n".join(_markdown(block, address_of) for block in _blocks(reports)) + "\n").encode()
     address_of = address_of or partial(_data_url, file_format="svg")
-    head = (
-        '<!DOCTYPE html>\n<html lang="en"><meta '
-        f'charset="utf-8"><title>{escape(_title(reports))}</title><style>{_STYLE}</style>'
-    )
-    return "\n".join([head, *(_html(block, address_of) for block in _blocks(reports)), "</html>\n"]).encode()
+    body = "\n".join(_html(block, address_of) for block in _blocks(reports))
+    style = f"{font_faces(body)}\nbody {{ font-family: {CSS_FAMILIES}; }}{_STYLE}"
+    head = f'<meta charset="utf-8"><title>{escape(_title(reports))}</title><style>{style}</style>'
+    return f'<!DOCTYPE html>\n<html lang="en">{head}\n{body}\n</html>\n'.encode()
 
 
 def storing_beside(name: str) -> Callable[[Image], str]:

@@ -8,7 +8,9 @@ from PySide6.QtGui import QColor, QFontMetricsF
 from ....model.formats.tables import plain_line
 from ..lettering import font_of, text_height
 from ..recording import Shape
+from ..typeface import SIZE_ADJUST
 from .picture import NO_PART, PartFinder, Picture, chains_of, layers_of, unique_ids
+from .web_font import CSS_FAMILIES, font_faces
 
 _MAX_ELEMENTS = 2000  # a larger batch is one path
 _ANCHORS = {0.0: "", 0.5: ' text-anchor="middle"', 1.0: ' text-anchor="end"'}
@@ -41,7 +43,9 @@ def _text(shape: Shape) -> str:
     place = f'x="{number(x + align * width)}" y="{number(y + height / 2 + drop)}"'
     if not is_upright:
         place = f'transform="translate({number(x + width / 2 + drop)} {number(y + (1 - align) * height)}) rotate(-90)"'
-    font = f' font-size="{size_px}"' + ' font-weight="bold"' * bold + _ANCHORS[align]
+    font = f' font-size="{number(font_of(size_px).pixelSize() / SIZE_ADJUST)}"{_ANCHORS[align]}'
+    if bold:
+        font += ' font-weight="bold"'
     spaces = ' xml:space="preserve"' * (" ".join(text.split()) != text)
     return f"<text {place}{font}{_paint('fill', shape.fill)}{spaces}>{escape(text)}</text>"
 
@@ -75,14 +79,15 @@ def _elements(shape: Shape) -> Iterator[str]:
 
 def svg_bytes(picture: Picture) -> bytes:
     ids = unique_ids([part.name for part in picture.parts])
-    family = quoteattr(f"{font_of(10).family()}, DejaVu Sans, Verdana, sans-serif")
+    text = "".join(shape.words.text for shape in picture.shapes if shape.words)
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
         '<svg xmlns="http://www.w3.org/2000/svg" xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape"'
         f' width="{number(picture.width_mm)}mm" height="{number(picture.height_mm)}mm"'
-        f' viewBox="0 0 {picture.width_px} {picture.height_px}" font-family={family} stroke-linejoin="round">',
+        f' viewBox="0 0 {picture.width_px} {picture.height_px}" font-family="{CSS_FAMILIES}" stroke-linejoin="round">',
         f"<title>{escape(plain_line(picture.title))}</title>",
         "<desc>Drawn by Shardscope</desc>",
+        f"<style>{font_faces(text)}</style>",
     ]
     if picture.background is not None:
         size = f'width="{picture.width_px}" height="{picture.height_px}"'

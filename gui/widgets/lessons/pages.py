@@ -37,7 +37,7 @@ class Option(QAbstractButton):
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents, bool(role))
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus if role else Qt.FocusPolicy.TabFocus)
         self._theme, self.role = theme, role
-        sign = label({"good": "✓", "danger": "✗"}.get(role, str(number)), role or "accent")
+        sign = label({"good": "✓", "danger": "×"}.get(role, str(number)), role or "accent")
         sign.setFixedWidth(self.fontMetrics().height())
         layout = row(sign, label(text, role, wraps=True), margins=(8, 4, 6, 4), spacing=2)
         layout.setStretch(1, 1)

@@ -50,7 +50,7 @@ class CanvasBar(QWidget):
 
     def refresh(self) -> None:
         report, traffic = self._canvas.document.report, self._canvas.scene.look.traffic
-        self.look_button.setText(f"Showing {traffic_name(traffic)} traffic ▾" if traffic else "Show ▾")
+        self.look_button.setText(f"Showing {traffic_name(traffic)} traffic ▼" if traffic else "Show ▼")
         for widget in (self._reset, self._tidy):
             widget.setVisible(bool(report.scenario.placement.moves))
         self._rescue.setVisible(bool(report.is_stranded.any()))

@@ -157,4 +157,4 @@ class Fold(QWidget):
 
     def set_open(self, is_open: bool) -> None:
         self._content.setVisible(is_open)
-        self._handle.setText(f"{'▾' if is_open else '▸'} {self.title}")
+        self._handle.setText(f"{'▼' if is_open else '▶'} {self.title}")
