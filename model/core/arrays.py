@@ -21,6 +21,11 @@ def expand_ranges(starts: Ints, sizes: Ints) -> Ints:
     return np.arange(len(offsets)) + offsets
 
 
+def distinct(values: Ints) -> Ints:
+    """The values that occur, in order. For small whole numbers this is much quicker than np.unique."""
+    return np.flatnonzero(np.bincount(values))
+
+
 def scrambled(values: Ints) -> NDArray[np.uint64]:
     """SplitMix64. Sums of these identify sets: a chance collision among a million sets has odds of 1 in 10^7."""
     mixed = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)

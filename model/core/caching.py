@@ -54,6 +54,7 @@ def interned(make: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     alive: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
     def find(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        return alive.get(arguments) or alive.setdefault(arguments, make(*arguments, **keywords))
+        key = arguments, *keywords.items()
+        return alive.get(key) or alive.setdefault(key, make(*arguments, **keywords))
 
     return find

@@ -17,7 +17,8 @@ from .units import bytes_text, number_text, rate_text, seconds_text, share_text
 Num: TypeAlias = "float | NDArray[Any] | Term"
 Flag: TypeAlias = "bool | NDArray[Any]"
 
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+_LN_2 = 0.693  # to the three figures with which the constants were fitted
+_SUM, _PRODUCT, _POWER = range(3)  # how tightly each operator binds
 _OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
     "+": (operator.add, _SUM),
     "−": (operator.sub, _SUM),
@@ -129,15 +130,17 @@ def _function(symbol: str, on_arrays: Callable[..., Any], on_numbers: Callable[.
 
 
 def _norm6(first: Any, second: Any) -> Any:
-    first, second = first * first * first, second * second * second
-    return (first * first + second * second) ** (1 / 6)
+    first_cubed, second_cubed = first * first * first, second * second * second  # on arrays, far quicker than **
+    return (first_cubed * first_cubed + second_cubed * second_cubed) ** (1 / 6)
 
 
 maximum = _function("max", np.maximum, max)
 minimum = _function("min", np.minimum, min)
 sqrt = _function("√", np.sqrt, math.sqrt)
 floor = _function("floor", np.floor, lambda value: float(np.floor(value)))
+ceil = _function("ceil", np.ceil, lambda value: float(np.ceil(value)))
 log2 = _function("log2", np.log2, lambda value: float(np.log2(value)))
+ln = _function("ln", lambda values: _LN_2 * np.log2(values), lambda value: _LN_2 * float(np.log2(value)))
 # Smooth maxima, for two limits that partly overlap. They have no corner, so figures do not jump during a drag.
 norm2 = _function("2-norm", lambda first, second: np.sqrt(first * first + second * second), math.hypot)
 norm3 = _function("3-norm", lambda a, b: np.cbrt(a * a * a + b * b * b), lambda a, b: math.cbrt(a**3 + b**3))
@@ -191,8 +194,9 @@ def _write(term: Num, leaf: Callable[[Term], str], lowest_rank: int = _SUM) -> s
     if term.symbol not in _OPERATORS:
         return f"{term.symbol}({', '.join(_write(operand, leaf) for operand in term.operands)})"
     rank = _OPERATORS[term.symbol][1]
-    left = _write(term.operands[0], leaf, rank + (term.symbol == "^"))
-    right = _write(term.operands[1], leaf, rank + (term.symbol not in "+×"))
+    # An operand of the same rank needs brackets on the left of a power, and on the right of all but + and ×.
+    left = _write(term.operands[0], leaf, rank + 1 if term.symbol == "^" else rank)
+    right = _write(term.operands[1], leaf, rank if term.symbol in "+×" else rank + 1)
     text = f"{left}^{right}" if term.symbol == "^" else f"{left} {term.symbol} {right}"
     return f"({text})" if rank < lowest_rank else text
 
@@ -207,12 +211,14 @@ def _named_terms(term: Num, seen: set[int]) -> Iterator[Term]:
                 yield from _named_terms(operand, seen)
 
 
+def _step_of(term: Term) -> Step:
+    (formula,) = term.operands
+    return Step(term.name, _write(formula, lambda leaf: leaf.name), _write(formula, Term.value_text), term.value_text())
+
+
 def steps_of(term: Num) -> tuple[list[Step], list[str]]:
     """The steps that lead to a result, the last one first, and the assumptions met on the way."""
     terms = list(_named_terms(term, set()))
-    steps = (
-        Step(t.name, _write(t.operands[0], lambda x: x.name), _write(t.operands[0], Term.value_text), t.value_text())
-        for t in terms
-        if t.operands and (t.value or t is term)
-    )
-    return list(dict.fromkeys(steps)), list(dict.fromkeys(t.note for t in terms if t.note))
+    steps = [_step_of(each) for each in terms if each.operands and (each.value or each is term)]
+    notes = [each.note for each in terms if each.note]
+    return list(dict.fromkeys(steps)), list(dict.fromkeys(notes))

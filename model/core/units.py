@@ -14,6 +14,8 @@ TERA = 1e12
 MICROSECOND = 1e-6
 
 _BINARY = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+_POWER_OF_SIZE_PREFIX = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_SCALE_OF_COUNT_SUFFIX = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\d{1,2})?)\s*(?:([kmgt])(ib|b|i)?|b)?")
 
 
@@ -40,11 +42,9 @@ def seconds_text(time_s: float) -> str:
 
 
 def rate_text(bytes_per_s: float) -> str:
-    return (
-        f"{number_text(bytes_per_s / TERA)} TB/s"
-        if bytes_per_s >= 10 * TERA
-        else f"{number_text(bytes_per_s / GB)} GB/s"
-    )
+    if bytes_per_s >= 10 * TERA:
+        return f"{number_text(bytes_per_s / TERA)} TB/s"
+    return f"{number_text(bytes_per_s / GB)} GB/s"
 
 
 def share_text(share: float) -> str:
@@ -60,7 +60,9 @@ def count_text(count: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith(("x", "ch")) else "s"
+    if count == 1:
+        return f"{count} {noun}"
+    ending = "es" if noun.endswith(("x", "ch")) else "s"
     return f"{count:,} {noun}{ending}"
 
 
@@ -81,7 +83,7 @@ def parse_bytes(text: str) -> int:
     match = _SIZE.fullmatch(text.strip().lower().replace("_", ""))
     if match:
         number, prefix, suffix = match.groups()
-        size = float(number) * (1000 if suffix == "b" else 1024) ** (" kmgt".index(prefix or " "))
+        size = float(number) * (1000 if suffix == "b" else 1024) ** _POWER_OF_SIZE_PREFIX[prefix]
         if 1 <= size <= 2**60:
             return round(size)
     raise ShardscopeError(f"{quoted(text)} is not a size of one byte or more. Write it like 4096, 64KiB or 1GiB.")
@@ -94,7 +96,8 @@ def parse_count(text: str) -> float:
     )
     if not match or not re.search(r"\d", match[1] + (match[2] or "")):
         raise ShardscopeError(f"{quoted(text)} is not a number. Write it like 2.5, 300B or 1.4T.")
-    return float("".join(filter(None, match.groups()[:3])).replace(",", "")) * 1000 ** " kmbt".index(match[4] or " ")
+    whole, fraction, exponent, suffix = match.groups(default="")
+    return float(whole.replace(",", "") + fraction + exponent) * _SCALE_OF_COUNT_SUFFIX[suffix]
 
 
 def without_currency(price: str) -> str:

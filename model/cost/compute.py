@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.terms import Num, let, log2, maximum, norm2, norm3, norm6, sqrt, where
+from ..core.terms import Num, let, ln, maximum, norm2, norm3, norm6, sqrt, where
 from ..core.units import MICROSECOND
 from ..workload.layers import Block
 from ..workload.layers.embedding import Head
@@ -17,7 +17,6 @@ from .roofline import Kernel, kernel_of
 # A backward pass has two products for each of the forward pass's: one for the input's gradient, one for the weights'.
 _PASSES = 3
 _FLASH_PASSES = 3.5  # its backward pass computes the scores again: five products for the forward pass's two
-_TWO_LN_2 = 1.386
 
 
 class Work(NamedTuple):
@@ -35,8 +34,8 @@ class _Forward(NamedTuple):
     dense_s: Num
     attention_s: Num
     experts_s: Num
-    products_s: Num  # of the first and the third: the products with weights
-    modules_s: Num  # of those two: what recomputing by module repeats
+    products_s: Num  # the part of dense_s and experts_s that is products with weights
+    modules_s: Num  # the part of them that recomputing by module repeats
 
     @property
     def total_s(self) -> Num:
@@ -81,12 +80,12 @@ def _parameters(inputs: Inputs, block: Block) -> Num:
     return sum(sum(layer.parameters(inputs.model, inputs.job)) for layer in block.layers)
 
 
-def _weight_gradients_s(inputs: Inputs, block: Block, forward: _Forward) -> tuple[Num, Num]:
-    """Their products; and adding them to the stored ones, or copying them out for ZeRO. Frozen weights have neither."""
+def _accumulation_s(inputs: Inputs, block: Block) -> Num:
+    """The time to add a block's weight gradients to the stored ones, or to copy them out for ZeRO."""
     if inputs.job.is_frozen:
-        return 0, 0
+        return 0
     width = inputs.stack.gradient_bytes + inputs.stack.gradient_copy_bytes
-    return forward.products_s, width * _parameters(inputs, block) / inputs.gpu.memory_bytes_per_s
+    return width * _parameters(inputs, block) / inputs.gpu.memory_bytes_per_s
 
 
 def _block_on_gpu_s(inputs: Inputs, block: Block, forward: _Forward) -> Num:
@@ -98,8 +97,8 @@ def _block_on_gpu_s(inputs: Inputs, block: Block, forward: _Forward) -> Num:
         repeats_scores = by_operation(inputs) + by_module(inputs) * ("core_attn" in recomputed_modules(inputs))
         attention_passes = _PASSES + job.recomputed_share + repeats_scores
     gpu_s = (_PASSES + repeats) * (forward.dense_s + forward.experts_s) + attention_passes * forward.attention_s
-    gpu_s = gpu_s + by_module(inputs) * forward.modules_s + _weight_gradients_s(inputs, block, forward)[1]
-    if job.is_frozen:
+    gpu_s = gpu_s + by_module(inputs) * forward.modules_s + _accumulation_s(inputs, block)
+    if job.is_frozen:  # no product for the weights' gradient, and QLoRA widens the weights for each other pass
         gpu_s = gpu_s - forward.products_s + (2 + repeats) * dequantizing_s(inputs, _parameters(inputs, block))
     return let(f"{block.name} on the GPU", gpu_s, "s")
 
@@ -139,7 +138,7 @@ def _training_work(inputs: Inputs) -> Work:
     )
     # The expected maximum of n normal draws lies about √(2 ln n) deviations above their mean.
     note = "Replicas never run at quite the same speed, and a step waits for the slowest."
-    spread = inputs.kernels.replica_spread * sqrt(_TWO_LN_2 * log2(inputs.job.dp))
+    spread = inputs.kernels.replica_spread * sqrt(2 * ln(inputs.job.dp))
     pace = let("slowest replica", 1 + spread, note=note)
     total_s = (layers_s + stage.heads * _trained_head_s(inputs, kernels)) * pace / copies + _between_passes_s(inputs)
 
@@ -171,7 +170,8 @@ def training_passes_s(inputs: Inputs) -> tuple[Num, Num, Num]:
         block_s = _with_the_host_s(inputs, block, gpu_s)
         total_s = total_s + count * block_s
         forward_s = forward_s + count * forward.total_s * block_s / gpu_s
-        weights_s = weights_s + count * sum(_weight_gradients_s(inputs, block, forward)) * block_s / gpu_s
+        if not inputs.job.is_frozen:
+            weights_s = weights_s + count * (forward.products_s + _accumulation_s(inputs, block)) * block_s / gpu_s
     return forward_s, total_s - forward_s - weights_s, weights_s
 
 

@@ -5,9 +5,9 @@ sections 5 and 7). Up to stage 1 the traffic comes once a step, so that a large 
 comes with every micro-batch.
 """
 
-from ..core.terms import Num, maximum
+from ..core.terms import Flag, Num, maximum, where
 from ..network.algorithms import Operation
-from .exchange import Exchange, When, exchange
+from .exchange import Exchange, exchange
 from .inputs import Inputs, over_the_blocks
 from .optimizer import reduced_gradient_bytes, trained_weight_bytes
 from .parameters import owned, parameters_held, parameters_trained, weight_bytes
@@ -23,27 +23,31 @@ def _zero_exchanges(
     gradients = trained * reduced_gradient_bytes(inputs) * stack.gradient_traffic_passes
     by_layer = pieces / inputs.model_copies
     # Muon needs each matrix's whole gradient.
-    scatters = (zero == 1) * (not stack.all_reduces_gradients and job.optimizer != "muon")
+    can_scatter = not stack.all_reduces_gradients and job.optimizer != "muon"
+    scatters = (zero == 1) & can_scatter
+    all_reduces = (zero == 0) | ((zero == 1) & (not can_scatter))
+    gathers_updates = (zero == 1) | (zero == 2)
 
-    def each(what: str, operation: Operation, size_bytes: Num, count: Num, when: When) -> Exchange:
-        return exchange(f"{name} {what}", groups, operation, ranks, size_bytes, count, when)
+    def once(what: str, operation: Operation, size_bytes: Num, happens: Flag) -> Exchange:
+        return exchange(f"{name} {what}", groups, operation, ranks, size_bytes, where(happens, 1, 0), "step")
+
+    def each_layer(what: str, operation: Operation, size_bytes: Num, times: int, happens: Flag) -> Exchange:
+        count = where(happens, times * by_layer, 0)
+        return exchange(f"{name} {what}", groups, operation, ranks, size_bytes / pieces, count, "training")
 
     return [
-        each("all-reduce", "all_reduce", gradients, ((zero < 2) * 1 - scatters) * is_trained, "step"),
-        each("reduce-scatter", "reduce_scatter", gradients, scatters * is_trained, "step"),
-        each("weight gather", "all_gather", updated, (zero > 0) * (zero < 3) * is_trained, "step"),
-        each("layer scatter", "reduce_scatter", gradients / pieces, (zero >= 2) * is_trained * by_layer, "training"),
-        each("layer gather", "all_gather", gathered / pieces, (zero == 3) * (gathered > 0) * 2 * by_layer, "training"),
+        once("all-reduce", "all_reduce", gradients, all_reduces & is_trained),
+        once("reduce-scatter", "reduce_scatter", gradients, scatters & is_trained),
+        once("weight gather", "all_gather", updated, gathers_updates & is_trained),
+        each_layer("layer scatter", "reduce_scatter", gradients, 1, (zero >= 2) & is_trained),
+        each_layer("layer gather", "all_gather", gathered, 2, (zero == 3) & (gathered > 0)),  # forward, and backward
     ]
 
 
 def data_exchanges(inputs: Inputs) -> list[Exchange]:
     job, stage, held = inputs.job, inputs.stage, parameters_held(inputs)
-    stored, trained, width = (
-        weight_bytes(inputs, held),
-        parameters_trained(inputs, held),
-        reduced_gradient_bytes(inputs),
-    )
+    stored, trained = weight_bytes(inputs, held), parameters_trained(inputs, held)
+    width = reduced_gradient_bytes(inputs)
     exchanges = _zero_exchanges(
         inputs, "gradient", "dp", job.zero_group, stored.dense, trained.dense, stage.layers_held
     )

@@ -46,8 +46,8 @@ def stack_of(job: Job, changes: StackChanges, constants: Constants) -> Stack:
 def engine_of(cluster: Cluster, job: Job, constants: Constants) -> Engine:
     """With the limits that the job sets."""
     is_small = min(gpu.memory_bytes for gpu in cluster.gpu_kinds) < _LARGE_GPU_BYTES
-    own = {key: value for key in ("memory_fraction", "max_step_tokens", "max_requests") if (value := getattr(job, key))}
-    return replace(constants.engine(job.engine, is_small), **own)
+    limits = {key: getattr(job, key) for key in ("memory_fraction", "max_step_tokens", "max_requests")}
+    return replace(constants.engine(job.engine, is_small), **{key: value for key, value in limits.items() if value})
 
 
 def inputs_on(
@@ -74,11 +74,9 @@ def batch_halves(job: ParallelConfig) -> Num:
 
 def new_tokens(job: ParallelConfig) -> Num:
     """Of a prompt."""
-    return (
-        let("prompt tokens not in the prefix cache", job.input_len - job.cached_len)
-        if job.cached_len
-        else job.input_len
-    )
+    if not job.cached_len:
+        return job.input_len
+    return let("prompt tokens not in the prefix cache", job.input_len - job.cached_len)
 
 
 def prompts_in_a_prefill(job: ParallelConfig) -> Num:

@@ -45,6 +45,14 @@ class _Moment(NamedTuple):
     temporaries: Num = 0
 
 
+class _Gradients(NamedTuple):
+    """In bytes."""
+
+    stored: Num  # all of them, at the end of a step
+    early: Num  # those that exist before the last backward pass
+    unreduced: Num  # those on their way to the other replicas, during a backward pass
+
+
 def _weights(inputs: Inputs, held: Held, trained: Held) -> Num:
     job, gpu, stored = inputs.job, inputs.gpu, weight_bytes(inputs, held)
     at_hand = _LAYERS_AT_HAND * stored.in_a_layer(inputs) + stored.at_ends
@@ -61,16 +69,16 @@ def _weights(inputs: Inputs, held: Held, trained: Held) -> Num:
     return let("weights", resident, "bytes")
 
 
-def _gradients(inputs: Inputs, trained: Held) -> tuple[Num, Num, Num]:
-    """All of them; those that exist before the last backward pass; and those on their way, during such a pass."""
+def _gradients(inputs: Inputs, trained: Held) -> _Gradients:
     job, stack, width, layer = inputs.job, inputs.stack, trained_weight_bytes(inputs), trained.in_a_layer(inputs)
     # A unit's whole gradient, and the copy of it that is being reduced.
     end = minimum(trained.at_ends, vocabulary_parameters(inputs.model, job))
     unit = maximum(layer, (job.sharding == 3) * end)
     unreduced = (job.sharding >= 2) * (job.zero_group > 1) * (width + reduced_gradient_bytes(inputs)) * unit
     if stack.updates_in_backward:
-        return 0, 0, let("gradients of one layer", maximum(unreduced, width * maximum(layer, end)), "bytes")
-    stored = (1 - has_gradients_on_host(inputs)) * gradient_bytes(inputs) * owned(inputs, trained, 2)
+        one_layer = let("gradients of one layer", maximum(unreduced, width * maximum(layer, end)), "bytes")
+        return _Gradients(stored=0, early=0, unreduced=one_layer)
+    stored = where(has_gradients_on_host(inputs), 0, gradient_bytes(inputs) * owned(inputs, trained, 2))
     stored = stored + stack.gradient_copy_bytes * (trained.dense + trained.in_experts)
     if stack.transformer_engine:  # it keeps a placeholder for the gradient of each shape of matrix
         stored = stored + (job.sharding < 2) * width * trained.in_layers / maximum(inputs.stage.layers_held, 1)
@@ -79,7 +87,7 @@ def _gradients(inputs: Inputs, trained: Held) -> tuple[Num, Num, Num]:
         "stored gradients", stored + minimum(buckets, 2 * width * (trained.dense + trained.in_experts)), "bytes"
     )
     are_kept = (job.num_microbatches > 1) | ((job.zero < 3) & stack.keeps_gradients)
-    return stored, are_kept * stored, let("gradients not yet reduced", unreduced, "bytes")
+    return _Gradients(stored, where(are_kept, stored, 0), let("gradients not yet reduced", unreduced, "bytes"))
 
 
 def _stored_activations(inputs: Inputs, each: Activations, in_flight: Num) -> tuple[Num, Num]:
@@ -115,21 +123,23 @@ def training_memory(inputs: Inputs, in_flight: Num) -> Memory:
     """`in_flight` is the most micro-batches whose activations the stage holds at once, which its schedule decides."""
     held, each = parameters_held(inputs), activations_of(inputs)
     trained = parameters_trained(inputs, held)
-    gradients, early_gradients, unreduced = _gradients(inputs, trained)
+    gradients = _gradients(inputs, trained)
     own, others = _stored_activations(inputs, each, in_flight)
     is_on_gpu = "optimizer" not in inputs.job.offload
+    temporaries = update_temporary_bytes(inputs, trained) if is_on_gpu else 0
+    state = state_bytes(inputs, trained) if is_on_gpu else 0
     peak = _fullest(
         {
-            "at the loss": _Moment(early_gradients, own + others + each.logits),
-            "as a backward pass begins": _Moment(early_gradients + unreduced, own + others + each.working),
-            "as a backward pass ends": _Moment(gradients + unreduced, others + each.working),
-            "in the optimizer's update": _Moment(gradients, 0, is_on_gpu * update_temporary_bytes(inputs, trained)),
+            "at the loss": _Moment(gradients.early, own + others + each.logits),
+            "as a backward pass begins": _Moment(gradients.early + gradients.unreduced, own + others + each.working),
+            "as a backward pass ends": _Moment(gradients.stored + gradients.unreduced, others + each.working),
+            "in the optimizer's update": _Moment(gradients.stored, 0, temporaries),
         }
     )
     parts = (
         _weights(inputs, held, trained),
         let("gradients", peak.gradients, "bytes"),
-        let("optimizer", is_on_gpu * state_bytes(inputs, trained) + peak.temporaries, "bytes"),
+        let("optimizer", state + peak.temporaries, "bytes"),
         peak.activations,
     )
     note = "The reserve is the CUDA context, NCCL's buffers, and the blocks that the allocator has cached."

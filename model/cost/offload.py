@@ -3,7 +3,7 @@
 It costs nothing while that traffic is shorter than the compute beside it.
 """
 
-from ..core.terms import Num, let
+from ..core.terms import Flag, Num, let, where
 from .activations import activations_of
 from .exchange import Exchange, When, exchange
 from .inputs import Inputs
@@ -11,9 +11,9 @@ from .optimizer import gradient_bytes, state_bytes, trained_weight_bytes
 from .parameters import Held, owned, parameters_held, parameters_trained, weight_bytes
 
 
-def has_gradients_on_host(inputs: Inputs) -> Num:
-    """1 or 0. Sharded gradients go to the optimizer as soon as they are reduced."""
-    return ("optimizer" in inputs.job.offload) * (inputs.job.sharding >= 2) * 1
+def has_gradients_on_host(inputs: Inputs) -> Flag:
+    """Sharded gradients go to an offloaded optimizer as soon as they are reduced."""
+    return ("optimizer" in inputs.job.offload) & (inputs.job.sharding >= 2)
 
 
 def _own_gradient_bytes(inputs: Inputs, trained: Held) -> Num:
@@ -48,8 +48,9 @@ def offload_exchanges(inputs: Inputs) -> list[Exchange]:
         copy("weights from the host", "from_host", shard_bytes, 2 / inputs.model_copies, "training")
     if "optimizer" in job.offload:
         gradients, at_once = _own_gradient_bytes(inputs, trained), has_gradients_on_host(inputs)
-        copy("gradient shards to the host", "to_host", gradients, at_once, "training")
-        copy("gradients to the host", "to_host", gradients, 1 - at_once, "step")
+        copy("gradient shards to the host", "to_host", gradients, where(at_once, 1, 0), "training")
+        copy("gradients to the host", "to_host", gradients, where(at_once, 0, 1), "step")
+    # New weights cross the link only where the optimizer and the weights that it trains are on different sides of it.
     if ("optimizer" in job.offload) != ("weights" in job.offload and not job.is_frozen):
         way = "from_host" if "optimizer" in job.offload else "to_host"
         copy("updated weights", way, trained_weight_bytes(inputs) * owned(inputs, trained, 1), 1, "step")

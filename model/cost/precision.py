@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core.units import GB, MICROSECOND, TERA, number_text
-from ..hardware.constants import Constants, Stack
+from ..hardware.constants import Architecture, Constants, Stack
 from ..hardware.gpu import Gpu
 from ..workload.job import Job
 from ..workload.model_config import ModelConfig
@@ -12,7 +12,7 @@ from ..workload.model_config import ModelConfig
 # The 4-bit formats carry a scale for each block of weights: one byte in 16 (NVFP4), or 2.5 in 128 (AWQ, GPTQ).
 BYTES_PER_ELEMENT = {"fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1, "fp4": 4.5 / 8, "int4": 4.16 / 8}
 _NF4_BITS = 4.127  # QLoRA's, with a scale for each 64 weights, itself quantized (arXiv:2305.14314, section 3)
-_HALVINGS = {"fp8": 1, "int8": 1, "fp4": 2}
+_HALVINGS = {"fp8": 1, "int8": 1, "fp4": 2}  # of 16 bits; each costs the matmuls a factor of their efficiency
 
 
 class Formats(NamedTuple):
@@ -93,33 +93,40 @@ def formats_for(gpu: Gpu, model: ModelConfig, job: Job, constants: Constants) ->
     return Formats(wanted, linear, _high_precision_format(gpu, wanted), kv_cache, is_sparse, tuple(warnings))
 
 
+def _bytes_per_weight(model: ModelConfig, job: Job, formats: Formats) -> float:
+    """Of the layers' matrices. Training keeps them in 16 bits or more, whatever it computes in, but for QLoRA."""
+    if not job.is_serving:
+        return _NF4_BITS / 8 if job.finetune == "qlora" else max(BYTES_PER_ELEMENT[formats.weights], 2)
+    dense_bytes = BYTES_PER_ELEMENT[formats.weights]
+    if _is_as_published(model, job) and model.weight_bits:
+        dense_bytes = model.weight_bits / 8
+    # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
+    return dense_bytes / 2 + 1 / 8 if formats.is_sparse else dense_bytes
+
+
+def _attention_efficiency(architecture: Architecture, job: Job, stack: Stack, formats: Formats) -> float:
+    has_vendor_kernel = job.is_serving or stack.vendor_attention
+    efficiency = architecture.attention_efficiency if has_vendor_kernel else architecture.flash_attention_efficiency
+    computes_in_fp8 = job.is_serving and formats.kv_cache == "fp8"
+    return efficiency * (architecture.fp8_attention_speedup if computes_in_fp8 else stack.attention_speedup)
+
+
 def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: Constants) -> Rates:
     formats = formats_for(gpu, model, job, constants)
     architecture = constants.architecture(gpu.architecture)
-    memory_efficiency, kernel_us = constants.kernels.memory_efficiency, architecture.kernel_us
-    matmul_efficiency, attention_speedup = (
-        architecture.matmul_efficiency * stack.matmul_speedup,
-        stack.attention_speedup,
-    )
     if job.is_serving:
         memory_efficiency, kernel_us = architecture.serving_memory_efficiency, architecture.serving_kernel_us
         matmul_efficiency = architecture.serving_matmul_efficiency
-        if formats.kv_cache == "fp8":  # attention then computes in it too
-            attention_speedup = architecture.fp8_attention_speedup
-    vendor_attention = job.is_serving or stack.vendor_attention
-    activation_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
-    weight_bytes = BYTES_PER_ELEMENT[formats.weights] if job.is_serving else activation_bytes
-    if job.finetune == "qlora" and not job.is_serving:
-        weight_bytes = _NF4_BITS / 8
-    if _is_as_published(model, job) and model.weight_bits:
-        weight_bytes = model.weight_bits / 8
-    is_quantized = formats.linear in ("fp8", "fp4")
-    attention_efficiency = (
-        architecture.attention_efficiency if vendor_attention else architecture.flash_attention_efficiency
-    )
-    sent_bytes = 1 if is_quantized and stack.fp8_dispatch else activation_bytes
+    else:
+        memory_efficiency, kernel_us = constants.kernels.memory_efficiency, architecture.kernel_us
+        matmul_efficiency = architecture.matmul_efficiency * stack.matmul_speedup
+
+    is_quantized, linear_bytes = formats.linear in ("fp8", "fp4"), BYTES_PER_ELEMENT[formats.linear]
+    activation_bytes = sent_bytes = max(BYTES_PER_ELEMENT[formats.weights], 2)
     if is_quantized and job.is_serving:
-        sent_bytes = BYTES_PER_ELEMENT[formats.linear]
+        sent_bytes = linear_bytes
+    elif is_quantized and stack.fp8_dispatch:
+        sent_bytes = BYTES_PER_ELEMENT["fp8"]
     return Rates(
         linear_peak_flops_per_s=getattr(gpu.sparse_tflops if formats.is_sparse else gpu.tflops, formats.linear) * TERA,
         unquantized_peak_flops_per_s=getattr(gpu.tflops, formats.unquantized) * TERA,
@@ -127,18 +134,15 @@ def rates_for(gpu: Gpu, model: ModelConfig, job: Job, stack: Stack, constants: C
         memory_bytes_per_s=gpu.memory_GBps * GB * memory_efficiency,
         matmul_efficiency=min(matmul_efficiency, 1.0),
         low_precision_efficiency=constants.kernels.low_precision_efficiency ** _HALVINGS.get(formats.linear, 0),
-        attention_efficiency=attention_efficiency * attention_speedup,
+        attention_efficiency=_attention_efficiency(architecture, job, stack, formats),
         attention_half_rate_tokens=architecture.attention_half_rate_tokens,
         kernel_s=kernel_us * MICROSECOND,
         misaligned_slowdown=architecture.misaligned_slowdown,
         bytes_per_activation=activation_bytes,
         is_quantized=is_quantized,
-        widens_weights=job.is_serving and BYTES_PER_ELEMENT[formats.weights] < BYTES_PER_ELEMENT[formats.linear],
-        # A 2:4 matrix keeps half of its weights, and two bits of position for each that it keeps.
-        bytes_per_weight=weight_bytes / 2 + 1 / 8 if formats.is_sparse else weight_bytes,
-        bytes_per_saved_input=BYTES_PER_ELEMENT[formats.linear]
-        if is_quantized and stack.transformer_engine
-        else activation_bytes,
+        widens_weights=job.is_serving and BYTES_PER_ELEMENT[formats.weights] < linear_bytes,
+        bytes_per_weight=_bytes_per_weight(model, job, formats),
+        bytes_per_saved_input=linear_bytes if is_quantized and stack.transformer_engine else activation_bytes,
         bytes_per_cached_element=BYTES_PER_ELEMENT[formats.kv_cache],
         # Tokens go out to the experts quantized, and their results come back in 16 bits.
         bytes_per_routed_element=(sent_bytes + activation_bytes) / 2,

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.terms import Num, floor, let, log2, maximum, minimum, sqrt, where
+from ..core.terms import Num, ceil, let, ln, maximum, minimum, sqrt, where
 from ..workload.job import Job
 from .inputs import Inputs
 from .serving import Service, lockstep_factor, token_s
 
 NEAR_CAPACITY = 0.85
 OVERLOAD_REQUESTS = 1000  # a queue that grows without end is told after so many, unless `requests` says otherwise
-_LN_2 = 0.693
 _MIN_DECODING_SHARE = 1e-6  # only at a batch that is too small for the arrivals, which is then not the one chosen
 # The 99th percentile of the time per token over its mean, in InferenceX's runs without drafts and with them.
 _TPOT_TAIL, _DRAFTED_TPOT_TAIL = 1.05, 1.18
@@ -31,6 +30,8 @@ class Demand(NamedTuple):
 
 
 class Paces(NamedTuple):
+    """How long a group takes over its work."""
+
     batch: Num
     step_s: Num  # a decode step at that batch
     full_step_s: Num  # and at the limit
@@ -67,7 +68,7 @@ def _opening_share(demand: Demand) -> Num:
 
 def running_batch(demand: Demand, clients: Num, limit: Num) -> Num:
     """In one pool. Requests that start together end together, so an offline queue is worked off in equal waves."""
-    waves = 0 - floor(0 - clients / limit)
+    waves = ceil(clients / limit)
     return let("requests running", where(_opening_share(demand) >= 1, clients / waves, minimum(clients, limit)))
 
 
@@ -144,7 +145,7 @@ class _Wait(NamedTuple):
     if_any_s: Num
 
     def quantile_s(self, above: float) -> Num:
-        return self.if_any_s * _LN_2 * log2(maximum(self.chance / above, 1))
+        return self.if_any_s * ln(maximum(self.chance / above, 1))
 
 
 def _stall_s(inputs: Inputs, paces: Paces, batch: Num) -> Num:
@@ -198,8 +199,10 @@ def under_load(inputs: Inputs, demand: Demand, paces: Paces) -> Service:
 def settled_batch(batches: Floats, implied: Floats) -> Floats:
     """The first batch that is as large as the one that its own step time implies. Both lie along the last axis."""
     excess = implied - batches
-    after = np.where((excess <= 0).any(axis=-1), (excess <= 0).argmax(axis=-1), len(batches) - 1)[..., None]
+    is_enough = excess <= 0
+    after = np.where(is_enough.any(axis=-1), is_enough.argmax(axis=-1), len(batches) - 1)[..., None]
     before = np.maximum(after - 1, 0)
     above, below = np.take_along_axis(excess, before, -1), np.take_along_axis(excess, after, -1)
+    # Between the last batch that is too small and the first that is enough, the excess is taken to be a straight line.
     share = np.clip(above / np.maximum(above - below, 1e-12), 0, 1)
     return (batches[before] + share * (batches[after] - batches[before]))[..., 0]

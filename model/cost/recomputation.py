@@ -5,7 +5,7 @@ framework. Megatron-LM repeats the modules that it is given (arXiv:2205.05198, s
 results of attention and of every second matmul, and repeats the rest.
 """
 
-from ..core.terms import Num
+from ..core.terms import Num, where
 from ..hardware.constants import Module
 from .inputs import Inputs
 
@@ -13,7 +13,8 @@ from .inputs import Inputs
 def by_operation(inputs: Inputs) -> Num:
     """1 where PyTorch's policy is in force, else 0. A job that names no framework is taken to have it under FSDP."""
     job, meaning = inputs.job, inputs.stack.selective
-    return job.recomputes_selectively * (job.zero == 3 if meaning == "by_zero" else meaning == "operations") * 1
+    has_policy = job.zero == 3 if meaning == "by_zero" else meaning == "operations"
+    return where(has_policy, 1, 0) * job.recomputes_selectively
 
 
 def by_module(inputs: Inputs) -> Num:

@@ -26,7 +26,7 @@ class Kernel(NamedTuple):
 def kernel_of(inputs: Inputs, operation: Op, batch: MicroBatch) -> Kernel:
     match operation:
         case Matmul():
-            return (_training_matmul if batch.is_training else _serving_matmul)(inputs, operation)
+            return _training_matmul(inputs, operation) if batch.is_training else _serving_matmul(inputs, operation)
         case MemoryPass():
             return _memory_pass(inputs, operation, batch)
         case Recurrence():
@@ -35,8 +35,10 @@ def kernel_of(inputs: Inputs, operation: Op, batch: MicroBatch) -> Kernel:
             return _key_selection(inputs, operation, batch)
         case DotProductAttention() if batch.phase == "decode":
             return _decode_attention(inputs, operation, batch)
+        case DotProductAttention() if inputs.job.flash_attention:
+            return _flash_attention(inputs, operation, batch)
         case DotProductAttention():
-            return (_flash_attention if inputs.job.flash_attention else _unfused_attention)(inputs, operation, batch)
+            return _unfused_attention(inputs, operation, batch)
 
 
 def _misalignment(gpu: Rates, *widths: Num) -> Num:
@@ -144,10 +146,8 @@ def _key_selection(inputs: Inputs, selection: KeySelection, batch: MicroBatch) -
     """The scores are multiplied in fp8, and go through memory. In a decode step each request also reads its keys."""
     gpu, flops = inputs.gpu, selection.flops
     key_elements = (batch.sequences if batch.phase == "decode" else 0) * selection.keys * selection.key_dim
-    key_bytes, score_bytes = (
-        key_elements * gpu.bytes_per_cached_element,
-        _SCORE_BYTES * selection.queries * selection.keys,
-    )
+    key_bytes = key_elements * gpu.bytes_per_cached_element
+    score_bytes = _SCORE_BYTES * selection.queries * selection.keys
     scoring_s = norm2(flops / (gpu.fp8_peak_flops_per_s * gpu.attention_efficiency), key_bytes / gpu.memory_bytes_per_s)
     time_s = let("indexer's time", scoring_s + score_bytes / gpu.memory_bytes_per_s, "s")
     return Kernel(selection, "indexer", flops, key_bytes + score_bytes, time_s)

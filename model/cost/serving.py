@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-from ..core.terms import Num, is_ever, let, log2, maximum, minimum, sqrt
+from ..core.terms import Num, is_ever, let, ln, maximum, minimum, sqrt
 from ..workload.job import ParallelConfig
 from ..workload.operations import Phase
 from .inputs import prompts_in_a_full_prefill, prompts_in_a_prefill, serving_microbatches
 from .site import ServingSite, Times, exposed_s
-
-_TWO_LN_2 = 1.386
 
 
 class Service(NamedTuple):
@@ -75,7 +73,7 @@ def lockstep_factor(job: ParallelConfig, batch: Num) -> Num:
         return 1
     prompts = let("prompts in a group's step", batch * job.accepted_length / job.output_len)
     # The largest of n Poisson counts: their sum while that is small, and then √(2 ln n) deviations above the mean.
-    most = minimum(groups, 1 + sqrt(_TWO_LN_2 * log2(maximum(groups, 1)) / prompts))
+    most = minimum(groups, 1 + sqrt(2 * ln(maximum(groups, 1)) / prompts))
     note = "Groups that share experts step together, so a prefill on one stalls them all."
     return let("stall of groups in lockstep", 1 + job.unrouted_share * (maximum(most, 1) - 1), note=note)
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..core.catalog import resource_table
 from ..core.units import plural
 from ..scenario.records import Scenario
@@ -25,9 +23,9 @@ class ErrorBand(NamedTuple):
 
 
 def kind_of_run(shards: Shards, architecture: str) -> str:
-    experts = "mixture-of-experts " if shards.model.experts else "dense "
+    density = "mixture-of-experts" if shards.model.experts else "dense"
     family = _FAMILIES.get(architecture, architecture)
-    return f"{experts}{shards.job.kind} on {_TITLES.get(family, family.capitalize())}"
+    return f"{density} {shards.job.kind} on {_TITLES.get(family, family.capitalize())}"
 
 
 def coupled_gpus(shards: Shards) -> int:
@@ -58,7 +56,7 @@ def error_band(scenario: Scenario, timing: Timing, neighbours: NeighbourCost | N
         return ErrorBand(None, f"No measurement is near this run ({reason}), so its error is unknown.")
 
     cluster, shards = scenario.cluster, timing.program.shards
-    gpus = [cluster.gpu_kinds[kind] for kind in np.flatnonzero(np.bincount(cluster.kind_of[timing.placement]))]
+    gpus = [cluster.gpu_kinds[kind] for kind in cluster.kinds_among(timing.placement)]
     kinds = {kind_of_run(shards, gpu.architecture) for gpu in gpus}
     bands = resource_table("measurements", "accuracy.toml")["bands"]
     if unmeasured := sorted(kinds - set(bands)):

@@ -25,7 +25,8 @@ def bandwidth_by_cause(run: Run) -> dict[str, Bandwidth]:
     """With two pools, that of the one which decodes, unless only the other has such traffic."""
     found: dict[str, Bandwidth] = {}
     for timing in run.timings:
-        found = found | _of_a_pool(timing) | found
+        for cause, bandwidth in _of_a_pool(timing).items():
+            found.setdefault(cause, bandwidth)
     if isinstance(run, Deployment) and (handover := run.handover) and handover.transfer_s:
         cluster = run.timing.traffic.cluster
         limit = describe_limit(cluster, handover.slowest_channels)

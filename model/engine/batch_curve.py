@@ -63,7 +63,7 @@ def _key_of(timing: Timing) -> tuple[int, float, tuple[tuple[str, GroupTopology]
     """The kind of GPU, its slowdown and the topologies. Rounding hides at which batch they were found."""
     program, traffic = timing.program, timing.traffic
     devices = timing.placement[timing.is_live[program.shards.mesh.replica_of]]
-    kinds = np.flatnonzero(np.bincount(traffic.cluster.kind_of[devices])).tolist()
+    kinds = traffic.cluster.kinds_among(devices)
     kind = min(kinds, key=lambda each: program.inputs[each].gpu.memory_bytes_per_s)
     slowdown = (np.bincount(devices)[devices] / timing.gpu_speed[devices]).max()
     worst = ((name, np.array(turn.worst_topology(), np.float32).tolist()) for name, turn in traffic.routed.items())

@@ -50,9 +50,9 @@ def _of_a_step(timing: Timing) -> Bottleneck:
     where = element_name(cluster.wiring, cluster.gpu_element(cluster.gpu_of[device]))
     shares = {cause: time_s / timing.step_s for cause, time_s in timing.time_s.items()}
     compute_share = shares.pop("compute")
-    kinds_in_use = np.flatnonzero(np.bincount(cluster.kind_of[timing.placement]))
+    kinds_in_use = cluster.kinds_among(timing.placement)
     unhindered_s = program.compute_s(program.phase)[kinds_in_use, critical.stage].min()
-    shares["straggler"] = compute_share and compute_share * (1 - unhindered_s / critical.times["compute"])
+    shares["straggler"] = compute_share * (1 - unhindered_s / critical.times["compute"]) if compute_share else 0.0
     cause = max(shares, key=shares.__getitem__)
     if shares[cause] < _NOTABLE_SHARE and shares["straggler"] >= _MIN_MENTIONED_SHARE:
         cause = "straggler"  # it can be mended, which an ordinary overhead cannot
@@ -94,8 +94,9 @@ def _is_memory_bound(program: Program) -> bool:
     gpu, kernels = program.inputs[0].gpu, kernels_by_layer(program.inputs[0], "decode")
     blocks = program.shards.partition.stages.blocks
     commonest = max(blocks, key=lambda block: np.sum(np.asarray(blocks[block])))
-    matrices = [kernel for layer in commonest.layers for kernel in kernels[layer]]
-    flops, moved_bytes = sum(float(k.flops) for k in matrices), sum(float(k.moved_bytes) for k in matrices)
+    of_block = [kernel for layer in commonest.layers for kernel in kernels[layer]]
+    flops = sum(float(kernel.flops) for kernel in of_block)
+    moved_bytes = sum(float(kernel.moved_bytes) for kernel in of_block)
     return flops / (gpu.linear_peak_flops_per_s * gpu.matmul_efficiency) < moved_bytes / gpu.memory_bytes_per_s
 
 

@@ -1,32 +1,24 @@
 """The warnings of a job's report."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ..core.units import gib_text
 from ..network.channels import fabric_manager_warnings
-from ..network.cluster import Cluster
 from ..workload.rules import job_warnings
 from .capacity import load_warnings
 from .deployment import Deployment
 from .memory_use import MemoryUse
-from .outcome import Evaluation, Outcome
-from .program import Program
+from .outcome import Evaluation
 from .run import Run
 
 
-def _format_warnings(cluster: Cluster, outcome: Outcome, program: Program) -> Iterator[str]:
-    """Where a GPU in use lacks the job's number format or its attention kernel."""
-    for kind in np.flatnonzero(np.bincount(cluster.kind_of[outcome.seats.devices])).tolist() or [0]:
-        yield from program.formats[kind].warnings
-
-
 def format_warnings(evaluation: Evaluation, job: int) -> list[str]:
+    """Where a GPU in use lacks the job's number format, or its sparsity."""
     outcome = evaluation.outcomes[job]
     if outcome.program is None:
         return []
-    return list(dict.fromkeys(_format_warnings(evaluation.scenario.cluster, outcome, outcome.program)))
+    kinds = evaluation.scenario.cluster.kinds_among(outcome.seats.devices) or [0]
+    return list(dict.fromkeys(warning for kind in kinds for warning in outcome.program.formats[kind].warnings))
 
 
 def warnings_of(evaluation: Evaluation, job: int, memory_use: MemoryUse) -> list[str]:

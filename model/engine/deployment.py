@@ -30,7 +30,8 @@ def _cache_limit(timing: Timing) -> float:
     program, mesh = timing.program, timing.program.shards.mesh
     is_live = timing.is_live[mesh.replica_of]
     devices, stages = timing.placement[is_live], mesh.stage_of[is_live]
-    held_bytes, each_bytes = (np.bincount(devices, size_bytes[stages])[devices] for size_bytes in program.cache_line)
+    held_bytes = np.bincount(devices, program.cache_bytes.fixed[stages])[devices]
+    each_bytes = np.bincount(devices, program.cache_bytes.per_request[stages])[devices]
     capacity_bytes, has_cache = timing.traffic.cluster.memory_bytes[devices], each_bytes > 0
 
     def within(usable_bytes: Floats) -> float:
@@ -55,19 +56,20 @@ class Deployment(Run):
             batch = float(min(max(self._batch_of_the_load(), 1 / decode.program.team_size), self.limit))
             if batch != layout.batch:
                 self.timing = Timing(decode.traffic.at_batch(batch), decode.placement, decode.is_live, decode.gpu_speed)
-        steps_s = self.timing.steps_s
-        if prefill or layout.has_load:
-            # The other replicas are as much quicker than the slowest when they are full as they are now.
-            full_steps_s = steps_s * max((self._full_step_s or 0) / steps_s.max(), 1)
-            self.paces = self._paces(
-                self.timing.program.layout.batch, steps_s, full_steps_s, None if prefill else prefills_s(self.timing)
-            )
-            service = under_load(self.timing.inputs, self.demand, self.paces)
-        else:
-            service = fixed_batch(self.timing, steps_s)
+        service = self._service_of_replicas()
         self.of_replica = np.array(np.broadcast_arrays(*map(np.asarray, service)))  # [figure, replica that runs]
         self.service = Service(*self.of_replica.max(axis=1).tolist())
         self.tokens_per_s = float(np.sum(Service(*self.of_replica).tokens_per_s))  # pyright: ignore
+
+    def _service_of_replicas(self) -> Service:
+        layout, steps_s = self.timing.program.layout, self.timing.steps_s
+        if not (self.prefill or layout.has_load):
+            return fixed_batch(self.timing, steps_s)
+        # The other replicas are as much quicker than the slowest when they are full as they are now.
+        full_steps_s = steps_s * max((self._full_step_s or 0) / steps_s.max(), 1)
+        own_prefills_s = None if self.prefill else prefills_s(self.timing)
+        self.paces = self._paces(layout.batch, steps_s, full_steps_s, own_prefills_s)
+        return under_load(self.timing.inputs, self.demand, self.paces)
 
     @property
     def timings(self) -> list[Timing]:

@@ -91,7 +91,8 @@ class Evaluator:
     def evaluate(self, scenario: Scenario) -> Report:
         check_is_scenario(scenario)
         outcomes = [self._alone(scenario, job) for job in range(len(scenario.entries))]
-        for key in list(self._compiled)[: -sum(len(outcome.programs) for outcome in outcomes) - _SPARE_POOLS]:
+        kept = sum(len(outcome.programs) for outcome in outcomes) + _SPARE_POOLS
+        for key in list(self._compiled)[:-kept]:
             del self._compiled[key]
         return Report(Evaluation(scenario, tuple(side_by_side(outcomes))), scenario.selected)
 
@@ -125,7 +126,8 @@ class Evaluator:
         for pool, (shards, first) in zip(pools, seats.shards.pools, strict=True):
             own = slice(first, first + shards.layout.ranks)
             timing, has_cut = pool.timed(placement[own], is_stranded[own])
-            losses += [_NO_ROUTE] * (has_cut and _NO_ROUTE not in losses)
+            if has_cut and _NO_ROUTE not in losses:
+                losses.append(_NO_ROUTE)
             if timing is None:
                 return Outcome(seats, programs, tuple(losses), is_stranded)
             timings.append(timing)
@@ -133,7 +135,7 @@ class Evaluator:
         if isinstance(run, Deployment) and run.handover and run.handover.has_no_route:
             return Outcome(seats, programs, (*losses, _NO_ROUTE_BETWEEN_POOLS), is_stranded)
         pools[0].settle_on(run.timing.traffic)
-        return Outcome(seats, programs, (), is_stranded, tuple(losses), run, run)
+        return Outcome(seats, programs, problems=(), is_stranded=is_stranded, losses=tuple(losses), run=run, alone=run)
 
 
 _of_thread = threading.local()

@@ -51,12 +51,13 @@ def figures_of(report: Report) -> dict[str, str]:
     if report.time_s:
         figures |= {"step_time_s": "Step time", "tokens_per_s": "Throughput", "mfu": "MFU"}
         if report.scenario.job.is_serving:
-            figures |= {
-                key: title for key, title in _LATENCIES.items() if report.scenario.job.has_load or "_p" not in key
-            }
+            latencies = _LATENCIES if report.scenario.job.has_load else ("ttft_s", "tpot_s")
+            figures |= {key: _LATENCIES[key] for key in latencies}
         figures |= {f"time_s.{cause}": CAUSE_TITLES[cause] for cause, time_s in report.time_s.items() if time_s}
     if report.memory:
-        figures |= {"memory": "Memory"} | ({"max_batch": "Largest batch"} if report.scenario.job.is_serving else {})
+        figures["memory"] = "Memory"
+        if report.scenario.job.is_serving:
+            figures["max_batch"] = "Largest batch"
         figures |= {f"memory.{part}": title for part, title in PART_TITLES.items() if report.memory[part]}
     return figures
 
@@ -76,7 +77,8 @@ def explain(report: Report, figure: str, device: int | None = None) -> Explanati
     term = term if isinstance(term, Term) else given(figures[figure], term, "bytes")
     steps, notes = steps_of(term)
     band = report.error_band
-    notes += [band.text] if band and group not in ("memory", "max_batch") else []
+    if band and group not in ("memory", "max_batch"):
+        notes.append(band.text)
     return Explanation(figure, figures[figure], float(term.value), term.value_text(), steps, [*notes, *report.warnings])
 
 

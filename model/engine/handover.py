@@ -11,6 +11,7 @@ from .timing import Timing
 
 
 def _dealt(count: int, places: int) -> Ints:
+    """The place of each of `count` things that are spread evenly over so many places."""
     return np.arange(count) * places // count
 
 
@@ -27,13 +28,16 @@ class Handover:
 
     def __init__(self, prefill: Timing, decode: Timing) -> None:
         self._cluster, self._s_per_byte = decode.traffic.cluster, decode.traffic.s_per_byte
-        sides = _groups(prefill), _groups(decode)
-        shape = np.maximum(sides[0].shape, sides[1].shape).tolist()
-        self._pairs = shape[0]
-        index = [np.ix_(*map(_dealt, shape, side.shape)) for side in sides]
-        self.sends = np.stack([side[own].ravel() for side, own in zip(sides, index, strict=True)], axis=1)
-        _, stages, slices = sides[1].shape
-        part_bytes = decode.program.prompt_cache_bytes[index[1][1]] * stages * slices / (shape[1] * shape[2])
+        senders, receivers = _groups(prefill), _groups(decode)
+        # There is a send for each group, stage and tensor slice of whichever pool has more of them.
+        shape = np.maximum(senders.shape, receivers.shape).tolist()
+        self._pairs, send_stages, send_slices = shape
+        sources, targets = (np.ix_(*map(_dealt, shape, side.shape)) for side in (senders, receivers))
+        self.sends = np.stack([senders[sources].ravel(), receivers[targets].ravel()], axis=1)
+
+        _, stages, slices = receivers.shape
+        _, target_stage, _ = targets
+        part_bytes = decode.program.prompt_cache_bytes[target_stage] * stages * slices / (send_stages * send_slices)
         self._send_bytes = np.broadcast_to(part_bytes, shape).ravel()
         self._flows = route(self._cluster, "send", self.sends, Relays(self._cluster, self.sends.ravel()))
         self._entry_bytes = self._flows.share * self._send_bytes.repeat(self._flows.sizes)
@@ -54,10 +58,9 @@ class Handover:
         times_s: Floats = np.bincount(which, self._entry_bytes) * self._s_per_byte[slots % channels]
         if not len(slots):
             return 0.0, slots
-        is_busiest = (times_s >= times_s.max() * (1 - 1e-6)) & (
-            slots // channels == slots[times_s.argmax()] // channels
-        )
-        return float(times_s.max()), slots[is_busiest] % channels
+        pair_of_slot, channel_of_slot = np.divmod(slots, channels)
+        is_busiest = (times_s >= times_s.max() * (1 - 1e-6)) & (pair_of_slot == pair_of_slot[times_s.argmax()])
+        return float(times_s.max()), channel_of_slot[is_busiest]
 
     @property
     def transfer_s(self) -> float:

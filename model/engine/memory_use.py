@@ -26,6 +26,12 @@ class Host(NamedTuple):
         return self.used_bytes > self.capacity_bytes
 
 
+class CacheRoom(NamedTuple):
+    device: int
+    room_bytes: float  # for the requests' caches
+    request_bytes: float
+
+
 def host_capacity_bytes(unit: Unit) -> float:
     size_GB = unit.machine.host_memory_GB
     return math.inf if size_GB is None else size_GB * GB
@@ -122,11 +128,12 @@ class MemoryUse:
         return self._evaluation.part_bytes(Memory._fields.index(part))
 
     @cached_property
-    def cache_room(self) -> tuple[int, float, float]:
-        """The decoding device with room for the fewest requests, its room for them, and what each takes."""
+    def cache_room(self) -> CacheRoom:
+        """The room on the decoding device that can hold the fewest requests."""
         program, _, devices, _ = self._pools[0]
-        each_bytes = np.bincount(devices, program.cache_line[1][program.shards.mesh.stage_of], self._cluster.devices)
+        of_rank_bytes = program.cache_bytes.per_request[program.shards.mesh.stage_of]
+        each_bytes = np.bincount(devices, of_rank_bytes, self._cluster.devices)
         room_bytes = self.usable_bytes - self.device_bytes + max(program.layout.batch, 1) * each_bytes
         used = np.flatnonzero(each_bytes)
         device = int(used[(room_bytes[used] / each_bytes[used]).argmin()])
-        return device, float(room_bytes[device]), float(each_bytes[device])
+        return CacheRoom(device, float(room_bytes[device]), float(each_bytes[device]))

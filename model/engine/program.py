@@ -57,6 +57,13 @@ class Transfer(NamedTuple):
         return self.counts * self.repeats
 
 
+class CacheBytes(NamedTuple):
+    """A serving shard's memory as a straight line in its requests. Each is by stage."""
+
+    fixed: Floats  # with no request
+    per_request: Floats
+
+
 class Program:
     """One pool's. Tables are [GPU kind, stage] unless they say otherwise."""
 
@@ -70,7 +77,9 @@ class Program:
         if layout.has_load and layout.role == "whole":
             self.phases = (*self.phases, "full_prefill")
         self.phase: Phase = self.phases[0]  # of a step
-        self._arguments = cluster, shards, changes, constants, orders
+        self._cluster = cluster
+        self._changes = changes
+        self._constants = constants
         self._orders = orders
         self._of_batch = Memo[Program](_MAX_BATCHES_KEPT)
         self.curves = Memo[Any](_MAX_BATCHES_KEPT)  # for `batch_curve.py`; they hold at every batch
@@ -81,8 +90,10 @@ class Program:
             self.problems.append("Nothing can be offloaded: the machine has no CPU.")
 
     def at_batch(self, batch: float) -> "Program":
+        """The same serving job with so many requests on each group. All its batches share their caches."""
+
         def compiled() -> Program:
-            other = Program(*self._arguments)
+            other = Program(self._cluster, self.shards, self._changes, self._constants, self._orders)
             other.layout, other._of_batch, other.curves = replace(self.layout, batch=batch), self._of_batch, self.curves
             return other
 
@@ -91,8 +102,8 @@ class Program:
     @cached_property
     def inputs(self) -> list[Inputs]:
         """For each kind of GPU."""
-        cluster, shards, changes, constants, _ = self._arguments
-        entry, stages = JobEntry(model=shards.model, job=shards.job, stack=changes), shards.partition.stages
+        cluster, shards, constants = self._cluster, self.shards, self._constants
+        entry, stages = JobEntry(model=shards.model, job=shards.job, stack=self._changes), shards.partition.stages
         return [inputs_on(cluster, kind, entry, self.layout, stages, constants) for kind in range(len(self.formats))]
 
     @property
@@ -119,7 +130,8 @@ class Program:
     @property
     def runtime_bytes(self) -> float:
         """Of each rank's reserve, the part that PyTorch's allocator never sees."""
-        return float((engine_runtime_bytes if self.is_serving else runtime_bytes)(self.inputs[0]))
+        inputs = self.inputs[0]
+        return float(engine_runtime_bytes(inputs) if self.is_serving else runtime_bytes(inputs))
 
     def usable_bytes(self, stages: Ints, capacity_bytes: Floats) -> Floats:
         """How much of their GPUs shards of these stages may fill."""
@@ -128,11 +140,10 @@ class Program:
         return np.asarray(usable_bytes(self.inputs[0], Memory(*self.memory_bytes[:, stages]), capacity_bytes))
 
     @cached_property
-    def cache_line(self) -> tuple[Floats, Floats]:
-        """[stage]: a serving shard's memory with no request, and what each one adds."""
+    def cache_bytes(self) -> CacheBytes:
         inputs = self.inputs[0]._replace(job=replace(self.layout, batch=1))
         each_bytes = self._by_stage(request_bytes(inputs))
-        return self._by_stage(sum(serving_memory(inputs))) - each_bytes, each_bytes
+        return CacheBytes(fixed=self._by_stage(sum(serving_memory(inputs))) - each_bytes, per_request=each_bytes)
 
     @cached_property
     def prompt_cache_bytes(self) -> Floats:
@@ -167,7 +178,8 @@ class Program:
     def transfers(self) -> list[Transfer]:
         repeats = dict.fromkeys(self.phases, 0) | {self.phase: self.microbatches, "step": 1}
         found = []
-        for each in (each for phase in self.phases for each in exchanges_of(self.inputs[0], phase)):
+        exchanges = [each for phase in self.phases for each in exchanges_of(self.inputs[0], phase)]
+        for each in exchanges:
             groups = self.shards.mesh.groups(each.groups)
             size_bytes, counts = self._by_stage(each.size_bytes)[groups.stage], self._by_stage(each.count)[groups.stage]
             found.append(Transfer(each, groups, read_only(size_bytes), read_only(counts), repeats[each.when]))
@@ -218,8 +230,9 @@ class Program:
         if self.is_serving:
             passes_s[Pass.FORWARD] = 1
             return passes_s
-        split = [Pass.FORWARD, Pass.INPUT_GRADIENT, Pass.WEIGHT_GRADIENT]
-        passes_s[split] = np.maximum(np.array(training_passes_s(self.inputs[0]._replace(stage=chunks))), _MIN_PASS_S)
+        kinds = Pass.FORWARD, Pass.INPUT_GRADIENT, Pass.WEIGHT_GRADIENT
+        for kind, time_s in zip(kinds, training_passes_s(self.inputs[0]._replace(stage=chunks)), strict=True):
+            passes_s[kind] = np.maximum(np.asarray(time_s), _MIN_PASS_S)
         chunk_s = passes_s.sum(axis=0)
         passes_s[Pass.BACKWARD] = chunk_s - passes_s[Pass.FORWARD]
         return passes_s / chunk_s * self._shares_of_stage(chunk_s) * self.shards.schedule.copies

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Flags, Floats, Ints
+from ..core.arrays import Flags, Floats, Ints, distinct
 from ..core.units import TERA
 from ..cost.kv_cache import requests_that_fit
 from ..network.cluster import Cluster
@@ -59,6 +59,7 @@ class Report:
 
     @cached_property
     def _other_jobs(self) -> list["Report | None"]:
+        """None stands for this one, which would otherwise hold itself and outlive its last user."""
         numbers = range(len(self.evaluation.outcomes))
         return [None if number == self.number else Report(self.evaluation, number) for number in numbers]
 
@@ -144,7 +145,8 @@ class Report:
         """The most requests whose KV cache fits on every GPU of a replica."""
         if not (self.shards and self.shards.job.is_serving and len(self.placement)):
             return None
-        return int(float(requests_that_fit(*self.memory_use.cache_room[1:])))
+        room = self.memory_use.cache_room
+        return int(float(requests_that_fit(room.room_bytes, room.request_bytes)))
 
     @property
     def memory(self) -> dict[str, Any] | None:
@@ -265,7 +267,7 @@ class Report:
     @property
     def gpus_in_use(self) -> Ints:
         """The job's devices, each once."""
-        return np.flatnonzero(np.bincount(self.placement))
+        return distinct(self.placement)
 
     def ranks_on(self, device: int) -> Ints:
         return np.flatnonzero(self.placement == device)

@@ -13,15 +13,18 @@ class Sharing:
         """`is_live` tells the replicas that run."""
         self._placement = placement
         self.lanes_of_replica: dict[int, tuple[int, ...]] = {}
-        self._ranks = ranks = placement[:0]
-        if (counts := np.bincount(placement)).max() > 1:
-            self._ranks = ranks = np.flatnonzero((counts > 1)[placement] & is_live[mesh.replica_of])
+        self._ranks = ranks = placement[:0]  # those that share
+        is_shared = np.bincount(placement) > 1
+        if is_shared.any():
+            self._ranks = ranks = np.flatnonzero(is_shared[placement] & is_live[mesh.replica_of])
         if not len(ranks):
             return
         devices, replicas, stages = placement[ranks], mesh.replica_of[ranks], mesh.stage_of[ranks]
+        # Ranks get equal labels where they have the same device; that and the pipeline; and those and the stage.
         self._on_device = np.unique(devices, return_inverse=True)[1]
         self._in_pipeline = np.unique(self._on_device * mesh.dp + replicas, return_inverse=True)[1]
-        _, firsts, self._in_stage = np.unique(self._in_pipeline * mesh.pp + stages, True, True)
+        stage_keys = self._in_pipeline * mesh.pp + stages
+        _, firsts, self._in_stage = np.unique(stage_keys, return_index=True, return_inverse=True)
         self._stages_beside = np.bincount(self._in_pipeline[firsts])[self._in_pipeline]
         self._join_lanes(mesh.pp, *(values[firsts].tolist() for values in (self._in_pipeline, replicas, stages)))
 

@@ -115,6 +115,7 @@ def order_of(schedule: Schedule, stages: int, vpp: int, microbatches: int, forwa
     if schedule.pairs_passes and microbatches >= 2 * stages:  # with fewer there is no steady state to pair
         needed = _waiting_for_pairs(table, needed)
     ends = np.bincount(table[0]).cumsum().tolist()
+    # Up and down the stages, each runs as many of its passes as can run, until all have.
     heads, needs, places = [0, *ends[:-1]], needed.tolist(), []
     is_done = [True] + [False] * len(needs)
     sweep = [*range(stages), *reversed(range(stages))]
@@ -201,8 +202,9 @@ class Pipeline:
         lane_s = np.zeros_like(stage_s)
         np.add.at(lane_s, self._lane_of_stage, stage_s)
         each_s = lane_s.max(axis=0)
-        if steady := self._steady_round:  # uneven chunks can keep even the busiest stage waiting in every round
-            each_s = np.maximum(each_s, (ends_s[steady[1]] - ends_s[steady[0]]) / self.stages)
+        if self._steady_round:  # uneven chunks can keep even the busiest stage waiting in every round
+            start, end = self._steady_round
+            each_s = np.maximum(each_s, (ends_s[end] - ends_s[start]) / self.stages)
         return self.played_s(starts_s, ends_s) + (self.microbatches - self.played) * each_s
 
     @cached_property
@@ -217,6 +219,7 @@ class Pipeline:
 
     def slowest(self, stage_s: Floats) -> tuple[float, int]:
         """The longest total, and whose it is. Only new pipelines that could be the slowest are played."""
+        # A pipeline that is nowhere slower than the one with the largest sum cannot take longer than that one.
         likeliest = int(stage_s.sum(axis=0).argmax())
         rivals = np.flatnonzero((stage_s > stage_s[:, likeliest, None]).any(axis=0)).tolist()
         pipelines, known_s = np.ascontiguousarray(stage_s.T), self._known_s

@@ -59,7 +59,8 @@ def timeline_of(timing: Timing, max_passes_a_stage: int = MAX_PASSES_A_STAGE) ->
     next_stage[order.needs[is_onward] - 1] = order.stage[is_onward]
     cut_s = tail_s = 0.0
     if not program.is_serving:
-        cut_s = max(timing.pipeline_s - shown_s, 0.0) if shown < program.microbatches else 0.0
+        if shown < program.microbatches:
+            cut_s = max(timing.pipeline_s - shown_s, 0.0)
         tail_s = max(timing.step_s - timing.pipeline_s, 0.0)
     return Timeline(
         stage=order.stage,

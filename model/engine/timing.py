@@ -16,7 +16,7 @@ from ..cost.site import CAUSES, Times, by_cause
 from ..cost.training import training_step
 from ..network.link_loads import Load
 from ..workload.operations import Phase
-from .link_waits import link_wait
+from .link_waits import LinkWait, link_wait
 from .program import Transfer
 from .sharing import Sharing
 from .simulation import Pipeline
@@ -54,7 +54,7 @@ class Timing:
         self.sharing = Sharing(mesh, placement, is_live)
         self.stage_s: dict[Phase, Floats] = {}  # [stage, replica], for one micro-batch
         self._lane_times: dict[Phase, dict[str, Floats]] = {}
-        self.link_wait: tuple[str, Floats] | None = None
+        self.link_wait: LinkWait | None = None
         self.steps_of_replica: Floats | None = None  # in serving, while the slowest takes one
         if program.is_serving:
             self._serve()
@@ -171,15 +171,13 @@ class Timing:
     def with_link_waits(self, step: Times) -> Times:
         """Traffic of two kinds cannot both overlap compute if it shares a link: a step lasts as long as its links."""
         steps_s = np.asarray(sum(step.values()))
-        self.link_wait = link_wait(self.traffic, float(steps_s.max()), self._paces(steps_s), self.group_s)
+        steps_of_replica = self._steps_in(steps_s) if self.program.is_serving else None
+        self.link_wait = link_wait(self.traffic, float(steps_s.max()), steps_of_replica, self.group_s)
         if self.link_wait is None:
             return step
         cause, stretch = self.link_wait
         wait_s = steps_s * (stretch[self._live] - 1) if self.program.is_serving else steps_s * (stretch[0] - 1)
         return {**step, cause: step.get(cause, 0.0) + wait_s}
-
-    def _paces(self, steps_s: Floats) -> Floats | None:
-        return self._steps_in(steps_s) if self.program.is_serving else None
 
     @cached_property
     def load(self) -> Load:

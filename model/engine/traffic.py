@@ -102,7 +102,7 @@ class Traffic:
             has_moved |= (after.relays.hash_of_unit != self.relays.hash_of_unit)[self.cluster.unit_of[placement]]
             ranks = has_moved.nonzero()[0]
         if whole and len(changed := self.program.shards.mesh.groups_with(self._kinds, ranks)):
-            after._take(whole.patched(changed, after._routed_anew(changed, whole.first_groups)))
+            after._apply(whole.patched(changed, after._routed_anew(changed, whole.first_groups)))
         after.before_failures = self.before_failures and self.before_failures.moved(placement)
         return after
 
@@ -114,7 +114,7 @@ class Traffic:
                 flows[turn] = route(self.cluster, pattern, devices, self.relays)
         return in_turns(flows, self.cluster.wiring.channels)
 
-    def _take(self, patch: Patch) -> None:
+    def _apply(self, patch: Patch) -> None:
         self._contention, self._own_s = patch, [times_s.copy() for times_s in self._own_s]
         cut = patch.groups[GroupTopology(*patch.topologies).is_cut].tolist()
         if cut or self._cut_groups:
@@ -175,7 +175,9 @@ class Traffic:
         mesh, is_nvlink, loads = self.program.shards.mesh, self.cluster.wiring.channel_is_nvlink, {}
         for (kind, turn), transfers in zip(self.routed.items(), self._transfers_of_turn, strict=True):
             sent_bytes = np.zeros((2, len(turn.volume_bytes)))
-            for each in (each for _, each in transfers if each.repeats):
+            for _, each in transfers:
+                if not each.repeats:
+                    continue
                 operation, ranks = each.exchange.operation, each.exchange.ranks
                 nccl = each.exchange.sent_by(self.program.nccl)
                 sent_bytes += hop_bytes(operation, each.size_bytes, ranks, turn.topology, nccl) * each.step_counts

@@ -15,6 +15,7 @@ STYLE_TITLES = {"switch": "NVSwitch", "mesh": "Direct mesh", "pairs": "Bridged p
 GPUS_IN_A_TRAY = 4
 _MAX_BOX = 16
 _MAX_SWITCHES_IN_A_BOX = 6
+_SWITCHES_FOR_18_LINKS = 4  # as in the DGX H100
 # The PCIe generation of each architecture's usual host, and the GB/s that NCCL plans with between its sockets.
 _HOSTS = {
     "pascal": (3, 6),
@@ -26,6 +27,7 @@ _HOSTS = {
     "rubin": (6, 40),
 }
 _USUAL_HOST = 5, 22
+_LATEST_PCIE = 6
 
 
 class Choices(NamedTuple):
@@ -45,7 +47,9 @@ def run(kind: str, first: int, count: int = 1) -> str:
 def usual_host(gpu: Gpu, nic_gbps: float = 0) -> tuple[int, float]:
     """The PCIe generation, never too slow for the NICs, and the rate between sockets."""
     generation, socket_GBps = _HOSTS.get(gpu.architecture, _USUAL_HOST)
-    return min(max(generation, 3 + math.ceil(math.log2(max(nic_gbps, 100) / 100))), 6), socket_GBps
+    # 16 lanes of PCIe 3 carry 100 Gb/s, and each generation doubles that.
+    needed = 3 + math.ceil(math.log2(max(nic_gbps, 100) / 100))
+    return min(max(generation, needed), _LATEST_PCIE), socket_GBps
 
 
 def switch_wiring(gpus: str, links: int, switches: int, first_switch: int = 0) -> list[Wiring]:
@@ -57,7 +61,9 @@ def switch_wiring(gpus: str, links: int, switches: int, first_switch: int = 0) -
 
 def usual_switches(links: int, gpus: int) -> int:
     """As in the DGX with that many links on a GPU; a rack has a switch for each link."""
-    return links if gpus > _MAX_BOX else 4 if links == 18 else min(links, _MAX_SWITCHES_IN_A_BOX)
+    if gpus > _MAX_BOX:
+        return links
+    return _SWITCHES_FOR_18_LINKS if links == 18 else min(links, _MAX_SWITCHES_IN_A_BOX)
 
 
 def nvlink_wiring(style: WiringStyle, count: int, gpu: Gpu) -> tuple[int, list[Wiring]]:
@@ -79,12 +85,29 @@ def nvlink_wiring(style: WiringStyle, count: int, gpu: Gpu) -> tuple[int, list[W
     return 0, [Wiring(everyone, everyone, "all", count=gpu.link.count // (count - 1))]
 
 
+def _pcie_switches(gpus: int, nics: int, hosts: int) -> int:
+    """One for each GPU that has a NIC to itself, or else for each two. A rack's GPUs, or a lone one, need none."""
+    if hosts > 1 or gpus == 1:
+        return 0
+    return gpus if nics >= gpus else gpus // 2
+
+
+def _host_wiring(parts: Parts, hosts: int, generation: int, socket_GBps: float) -> list[Wiring]:
+    cpus = run("cpu", 0, parts.cpu)
+    parents = run("pcie", 0, parts.pcie) if parts.pcie else cpus
+    links = [Wiring(run("gpu", 0, parts.gpu), parents, generation=generation)]
+    if parts.nic:
+        links.append(Wiring(run("nic", 0, parts.nic), parents, generation=generation))
+    if parts.pcie:
+        links.append(Wiring(parents, cpus, generation=generation))
+    if parts.cpu > hosts:
+        links.append(Wiring(cpus, join="neighbours", name="Socket", GBps=socket_GBps))
+    return links
+
+
 def build_machine(choices: Choices) -> Machine:
-    gpu, count, nics = (
-        find_gpu(choices.gpu) if isinstance(choices.gpu, str) else choices.gpu,
-        choices.gpus,
-        choices.nics,
-    )
+    gpu = find_gpu(choices.gpu) if isinstance(choices.gpu, str) else choices.gpu
+    count, nics = choices.gpus, choices.nics
     hosts = choices.hosts or (count // GPUS_IN_A_TRAY if count > _MAX_BOX else 1)
     if not 1 <= count <= MAX_PARTS_OF_A_KIND or nics > MAX_PARTS_OF_A_KIND:
         raise ShardscopeError(f"A unit holds 1 to {MAX_PARTS_OF_A_KIND} GPUs, and no more NICs than that.")
@@ -93,44 +116,42 @@ def build_machine(choices: Choices) -> Machine:
             f"More than {_MAX_BOX} GPUs make a rack of {plural(hosts, 'tray')}: it needs NVSwitches, "
             "and its GPUs and NICs must divide among them."
         )
-    generation, socket_GBps = usual_host(gpu, choices.nic_gbps)
     sockets = 2 if count // hosts >= 4 else 1
-    cpus, (nvswitches, nvlinks) = hosts * sockets, nvlink_wiring(choices.style, count, gpu)
-    pcie = 0 if hosts > 1 or count == 1 else count if nics >= count else max(count // 2, 1)
-    parents = run("pcie", 0, pcie) if pcie else run("cpu", 0, cpus)
-    host_links = [
-        Wiring(run(kind, 0, size), parents, generation=generation)
-        for kind, size in (("gpu", count), ("nic", nics))
-        if size
-    ]
-    host_links += [Wiring(parents, run("cpu", 0, cpus), generation=generation)] * bool(pcie)
-    host_links += [Wiring(run("cpu", 0, cpus), join="neighbours", name="Socket", GBps=socket_GBps)] * (sockets > 1)
-    machine = Machine(
-        choices.name,
-        choices.gpu,
-        Parts(count, nvswitches, pcie, cpus, nics),
-        tuple(host_links),
-        nic_gbps=choices.nic_gbps,
+    nvswitches, nvlinks = nvlink_wiring(choices.style, count, gpu)
+    parts = Parts(
+        gpu=count, nvswitch=nvswitches, pcie=_pcie_switches(count, nics, hosts), cpu=hosts * sockets, nic=nics
     )
-    fabric = FabricDesign(64, max(32 // hosts, 1))
-    return replace(machine, nvlinks=tuple(nvlinks), hosts=hosts, fabric=fabric).standing_alone()
+    return Machine(
+        name=choices.name,
+        gpu=choices.gpu,
+        parts=parts,
+        host_links=tuple(_host_wiring(parts, hosts, *usual_host(gpu, choices.nic_gbps))),
+        nic_gbps=choices.nic_gbps,
+        fabric=FabricDesign(switch_ports=64, units_per_leaf=max(32 // hosts, 1)),
+        nvlinks=tuple(nvlinks),
+        hosts=hosts,
+    ).standing_alone()
+
+
+def _style_of(machine: Machine) -> WiringStyle:
+    if machine.parts.nvswitch:
+        return "switch"
+    if not machine.nvlinks:
+        return "pcie"
+    wiring, *others = machine.nvlinks
+    if others or wiring.join == "all":
+        return "mesh"
+    return "pairs" if wiring.join == "neighbours" or 2 * len(wiring.pairs) <= machine.parts.gpu else "mesh"
 
 
 def choices_of(machine: Machine) -> Choices:
     """The nearest choices to a machine."""
-    is_paired = all(
-        wiring.join == "neighbours" or len(wiring.pairs) * 2 <= machine.parts.gpu for wiring in machine.nvlinks
-    )
-    style = (
-        "switch"
-        if machine.parts.nvswitch
-        else "pcie"
-        if not machine.nvlinks
-        else "pairs"
-        if is_paired and machine.nvlinks[0].join != "all" and len(machine.nvlinks) == 1
-        else "mesh"
-    )
-    return Choices(machine.name, machine.gpu, machine.parts.gpu, style, machine.parts.nic, machine.nic_gbps)
+    parts = machine.parts
+    return Choices(machine.name, machine.gpu, parts.gpu, _style_of(machine), parts.nic, machine.nic_gbps)
+
+
+def _link_count(gpu: Gpu) -> int:
+    return gpu.link.count if gpu.link else 0
 
 
 def rebuilt(machine: Machine, choices: Choices) -> Machine:
@@ -147,10 +168,9 @@ def rebuilt(machine: Machine, choices: Choices) -> Machine:
         sources=(),
         unconfirmed=(),
     )
-    links = [gpu.link.count if gpu.link else 0 for gpu in (machine.gpu_spec, changed.gpu_spec)]
     is_alike = (
-        choices[2:5] == before[2:5]
-        and (links[0] == links[1] or choices.style == "pcie")
+        (choices.gpus, choices.style, choices.nics) == (before.gpus, before.style, before.nics)
+        and (_link_count(machine.gpu_spec) == _link_count(changed.gpu_spec) or choices.style == "pcie")
         and choices.nic_gbps <= before.nic_gbps
     )
     return changed.standing_alone() if is_alike else build_machine(choices)

@@ -180,14 +180,15 @@ class Constants:
 
     def _stack(self, name: str, framework: str | None, features: tuple[str, ...], changes: StackChanges) -> Stack:
         habits = with_base(name, self.table["stacks"].__getitem__)
-        layers = [self.table["features"][feature] for feature in self.table["features"] if feature in features]
+        overrides = []
         if framework:
             table = self.table["frameworks"][framework]
-            layers[:0] = table["habits"], table.get(name, {})
-        for layer in layers:
-            habits = habits | layer
-            if "logit_bytes" in layer:  # only a job that names no loss has one that depends on its ZeRO stage
-                habits["fsdp_logit_bytes"] = layer["logit_bytes"]
+            overrides += [table["habits"], table.get(name, {})]
+        overrides += [override for feature, override in self.table["features"].items() if feature in features]
+        for override in overrides:
+            habits = habits | override
+            if "logit_bytes" in override:  # only a job that names no loss has one that depends on its ZeRO stage
+                habits["fsdp_logit_bytes"] = override["logit_bytes"]
         return read_record(Stack, habits | write_record(changes))
 
 

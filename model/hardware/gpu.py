@@ -104,4 +104,4 @@ _packaged_gpu = cache(_read_gpu)
 
 
 def find_gpu(name: str) -> Gpu:
-    return (_packaged_gpu if name in resource_table("gpus.toml") else _read_gpu)(name)
+    return _packaged_gpu(name) if name in resource_table("gpus.toml") else _read_gpu(name)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ..core.catalog import blamed_on_own_file, own_table, readable, resource, resource_table, with_base, with_own_ids
 from ..core.records import Amount, Count, Index, Positive, Record, choose, read_record
-from ..core.units import GB
 from .gpu import Gpu, Sources, check_gpu, find_gpu, packaged_gpu_id
 
 FabricKind = Literal["infiniband", "spectrum-x", "tcp"]
@@ -96,11 +95,6 @@ class Machine(Record, frozen=True):
     def gpu_spec(self) -> Gpu:
         return find_gpu(self.gpu) if isinstance(self.gpu, str) else self.gpu
 
-    @property
-    def memory_bytes_per_host(self) -> float | None:
-        """The CPUs' memory in one box, or in one tray of a rack."""
-        return None if self.host_memory_GB is None else self.host_memory_GB * GB / self.hosts
-
     def standing_alone(self) -> "Machine":
         """With a user's own GPU written in, so that a scenario needs nothing from their data folder."""
         gpu = packaged_gpu_id(self.gpu) if isinstance(self.gpu, str) else None
@@ -134,11 +128,9 @@ def is_packaged_machine(name: str) -> bool:
 
 def _entry(name: str) -> dict[str, Any]:
     entry_id = machine_id(name)
-    return (
-        resource_table("systems", f"{entry_id}.toml")
-        if is_packaged_machine(entry_id)
-        else own_table("systems", entry_id)
-    )
+    if is_packaged_machine(entry_id):
+        return resource_table("systems", f"{entry_id}.toml")
+    return own_table("systems", entry_id)
 
 
 def _read_machine(entry_id: str) -> Machine:
@@ -151,7 +143,7 @@ _packaged_machine = cache(_read_machine)
 
 def find_machine(name: str) -> Machine:
     entry_id = name if is_packaged_machine(name) else machine_id(name)
-    return (_packaged_machine if is_packaged_machine(entry_id) else _read_machine)(entry_id)
+    return _packaged_machine(entry_id) if is_packaged_machine(entry_id) else _read_machine(entry_id)
 
 
 def machine_ids() -> list[str]:

@@ -28,7 +28,7 @@ _TREE_NETWORK_EFFICIENCY = 0.92
 _PAT_STEP_S, _PAT_HOP_FACTOR, _PAT_EFFICIENCY = 2.8 * MICROSECOND, 4.0 / 2.7, 0.75
 _IN_SWITCH_S = 25 * MICROSECOND
 _IN_SWITCH_CHANNELS = 8
-_NEVER_S = 1e30
+_NEVER_S = 1e30  # the latency of an algorithm that a group cannot use
 
 
 class Dispatch(NamedTuple):
@@ -197,7 +197,8 @@ def cost_time_s(name: str, cost: Cost, size_bytes: Num, topology: GroupTopology,
     )
     transfer_s = let(f"{name} transfer", size_bytes * s_per_byte, "s", note)
     # A message goes in chunks; the best chunk size costs the geometric mean of latency and transfer on top of both.
-    return latency_s + transfer_s + cost.is_chunked * nccl.tuning.pipelining * sqrt(latency_s * transfer_s)
+    chunking_s = nccl.tuning.pipelining * sqrt(latency_s * transfer_s) if cost.is_chunked else 0
+    return latency_s + transfer_s + chunking_s
 
 
 def collective_time_s(

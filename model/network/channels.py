@@ -92,7 +92,10 @@ def element_channels(wiring: ClusterWiring, element: Element) -> Ints:
         case "part" | "link":
             unit = wiring.unit(owner)
             links = unit.links_of_part[index] if kind == "part" else [index]
-            local = [unit.link_channel[i] ^ (kind == "part" and unit.links[i].first != index) for i in links]
+            local = []
+            for i in links:
+                is_reversed = kind == "part" and unit.links[i].first != index
+                local.append(unit.link_channel[i] ^ 1 if is_reversed else unit.link_channel[i])
             return wiring.first_channel[owner] + np.unique(np.array(local, dtype=np.intp))
         case "leaf" | "leaf uplinks" | "uplink":
             return np.array([wiring.leaf_channel(owner if kind == "uplink" else index)])
@@ -120,7 +123,7 @@ def element_title(wiring: ClusterWiring, element: Element) -> str:
         case "part":
             return part_title(wiring, owner, index)
         case "link":
-            return " – ".join(part_title(wiring, owner, end) for end in wiring.unit(owner).links[index][:2])
+            return " – ".join(part_title(wiring, owner, end) for end in wiring.unit(owner).links[index].ends)
         case "uplink":
             return f"Leaf {owner} – spine {index}"
         case "leaf uplinks" | "spine uplinks":
@@ -142,7 +145,7 @@ def fabric_manager_warnings(cluster: Cluster, devices: Ints) -> list[str]:
     for (kind, index, owner), health in cluster.health.of_element.items():
         if health == 0 and kind in ("part", "link"):
             unit = cluster.wiring.unit(owner)
-            ends = unit.links[index][:2] if kind == "link" else (index,)
+            ends = unit.links[index].ends if kind == "link" else (index,)
             if any(end in unit.parts("nvswitch") for end in ends) and owner in cluster.unit_of[devices]:
                 return [
                     "With a failed NVSwitch or NVLink, this is the best that the wiring allows. By default, Fabric "

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from ..core.arrays import Flags, Floats, Ints, read_only, scrambled, starts_of
+from ..core.arrays import Flags, Floats, Ints, distinct, read_only, scrambled, starts_of
 from ..core.caching import interned
 from ..core.errors import ShardscopeError, quoted
 from ..hardware.constants import fitted_constants
@@ -41,6 +41,7 @@ class Cluster:
         self.s_per_byte = 1 / np.maximum(self.bytes_per_s, _DEAD_BYTES_PER_S)
         self._find_variants()
         self._number_devices()
+        self._find_gpu_kinds()
 
     def _read_splits(self, system: System) -> dict[int, tuple[MigProfile, ...]]:
         splits = {}
@@ -89,11 +90,16 @@ class Cluster:
         self.in_ring_order = np.lexsort((self.instance_of, self.gpu_of, self.domain_of))
         self.ring_position = np.argsort(self.in_ring_order)
         self.speed = self.health.gpu_speed[self.gpu_of]
-        kinds = {unit.gpu: None for unit in wiring.kinds}
+
+    def _find_gpu_kinds(self) -> None:
+        """Each model of GPU is a kind, and so is each MIG profile."""
+        wiring = self.wiring
+        kinds = dict.fromkeys(unit.gpu for unit in wiring.kinds)
         self.kind_of = wiring.per_unit([list(kinds).index(unit.gpu) for unit in wiring.kinds])[self.unit_of]
         for device in np.flatnonzero(np.isin(self.gpu_of, list(self.splits))):
             profile = self.splits[self.gpu_of[device]][self.instance_of[device]]
-            kinds[instance := instance_of(wiring.unit(self.unit_of[device]).gpu, profile)] = None
+            instance = instance_of(wiring.unit(self.unit_of[device]).gpu, profile)
+            kinds[instance] = None
             self.kind_of[device] = list(kinds).index(instance)
         self.gpu_kinds: list[Gpu] = list(kinds)
         self.memory_bytes = np.array([float(gpu.memory_bytes) for gpu in self.gpu_kinds])[self.kind_of]
@@ -124,6 +130,10 @@ class Cluster:
     @cached_property
     def is_dead(self) -> Flags:
         return self.speed == 0
+
+    def kinds_among(self, devices: Ints) -> list[int]:
+        """The kinds of GPU that these devices are, as places in `gpu_kinds`."""
+        return distinct(self.kind_of[devices]).tolist()
 
     def paths(self, unit: int) -> UnitPaths:
         return self.variants[self.variant_of_unit[unit]]

@@ -103,12 +103,8 @@ class Collective:
         return np.asarray(collective_time_s("", self.operation, sizes_bytes, len(self.devices), topology, nccl))
 
     def bus_GBps(self, sizes_bytes: Floats, algorithm: Algorithm) -> Floats:
-        return (
-            sizes_bytes
-            / self.time_s(sizes_bytes, algorithm)
-            * float(bus_factor(self.operation, len(self.devices)))
-            / GB
-        )
+        bytes_per_s = sizes_bytes / self.time_s(sizes_bytes, algorithm)
+        return bytes_per_s * float(bus_factor(self.operation, len(self.devices))) / GB
 
     def run(self, size_bytes: int, algorithm: Algorithm | None = None) -> CollectiveResult:
         if algorithm is not None and algorithm not in self._costs:

@@ -107,7 +107,8 @@ class Contention:
         rates = self._signed_s_per_byte[slots]
         s_per_byte = np.maximum(load[slots], self._load[slots]) * np.abs(rates) * self._per_volume[groups]
         is_paced = np.zeros(len(self._volume), dtype=bool)
-        is_paced[groups[s_per_byte >= self.worst_s_per_byte[(rates > 0) * 1, groups]]] = True
+        nvlink_or_other = (rates > 0).astype(np.intp)
+        is_paced[groups[s_per_byte >= self.worst_s_per_byte[nvlink_or_other, groups]]] = True
         is_paced[changed] = False
         return is_paced.nonzero()[0]
 

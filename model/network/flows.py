@@ -16,6 +16,8 @@ from .stencils import Side, Stencil, all_to_all_stencil, host_stencil, ring_sten
 
 Pattern = Literal["ring", "all_to_all", "send", "to_host", "from_host"]
 
+# A stencil's key is a sum of hashes. Each ingredient is drawn from a range of its own (2**40 to 2**43, the last in
+# relays.py), so that two different ingredients never hash alike.
 _NEXT = scrambled(np.array([2**40]))[0] | np.uint64(1)
 _DISTANCES = scrambled(2**41 + np.arange(VIA_CORE + 1))
 
@@ -147,7 +149,8 @@ def route(cluster: Cluster, pattern: Pattern, members: Ints, relays: Relays) -> 
     sizes, devices, leaving_nvlink, on_one_board, without_route = totals
     domains = segments.per_group
     # In-switch reduction needs the same number of GPUs, two or more, on the switches of every domain.
-    is_even = np.maximum.reduceat(stamped.traits[1], segments.first_of_group) * domains == devices
+    _, devices_of_segment, *_ = stamped.traits
+    is_even = np.maximum.reduceat(devices_of_segment, segments.first_of_group) * domains == devices
     on_switches = is_even & (on_one_board == domains) & (devices > domains)
     traits = devices, domains, leaving_nvlink > 0, on_switches, without_route > 0
     return Flows(stamped.channel, stamped.share, sizes, np.array(traits, dtype=float))
@@ -203,6 +206,7 @@ def _stamp_all_to_all(cluster: Cluster, segments: _Segments, relays: Relays) -> 
     rails = max(fabric.rails, 1)
     segment_of = np.repeat(np.arange(count), np.diff(segments.start, append=len(segments.devices)))
     slots = segment_of * rails + np.maximum(cluster.rail_of[segments.devices], 0)
+    # The group's ranks on each rail: in the segment's own domain, under its leaves, in its pod, and anywhere.
     within = [np.bincount(slots, minlength=count * rails).reshape(count, rails)]
     for region in (fabric.group_of_unit[segments.unit], fabric.pod_of_unit[segments.unit], 0):
         begins = np.diff(segments.group * fabric.leaf_groups + region, prepend=-1) != 0

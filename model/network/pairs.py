@@ -9,6 +9,7 @@ from ..core.arrays import Floats, Ints
 from ..core.caching import cached_on_owner
 from .channels import describe_channel, part_title
 from .cluster import Cluster
+from .fabric import Fabric
 from .flows import route, side_of
 from .parts import Element
 from .paths import Path
@@ -48,6 +49,23 @@ def bandwidth_matrix(cluster: Cluster) -> tuple[Ints, Floats]:
     return devices, pair_bytes_per_s(cluster, np.repeat(devices, count), np.tile(devices, count)).reshape(count, count)
 
 
+def _switches_between(fabric: Fabric, leaf: int, far_leaf: int, stripe: int) -> list[Element]:
+    """The fabric's switches from one leaf to another, both included."""
+    if fabric.is_cable:
+        return []
+    if leaf == far_leaf:
+        return [Element("leaf", leaf)]
+    above = []
+    if fabric.spines:
+        spine, far_spine = (fabric.spines_of(each)[stripe % fabric.spines_per_set] for each in (leaf, far_leaf))
+        above.append(Element("spine", spine))
+        if spine != far_spine:
+            if fabric.cores:
+                above.append(Element("core", stripe % fabric.cores))
+            above.append(Element("spine", far_spine))
+    return [Element("leaf", leaf), *above, Element("leaf", far_leaf)]
+
+
 def route_elements(
     cluster: Cluster,
     source: int,
@@ -85,14 +103,7 @@ def route_elements(
         + stripe % fabric.planes
         for unit, nic in ((owner, out.nic), (far_owner, back.nic))
     ]
-    switches = [] if fabric.is_cable else [Element("leaf", leaf) for leaf in dict.fromkeys(leaves)]
-    if len(switches) > 1 and fabric.spines:
-        spines = [
-            Element("spine", spine)
-            for spine in dict.fromkeys(fabric.spines_of(leaf)[stripe % fabric.spines_per_set] for leaf in leaves)
-        ]
-        core = [Element("core", stripe % fabric.cores)] if len(spines) > 1 and fabric.cores else []
-        switches[1:1] = [spines[0], *core, *spines[1:]]
+    switches = _switches_between(fabric, leaves[0], leaves[1], stripe)
     inward = receiver.exits.path_from_nic(back.gpu, back.nic)
     return [*links(owner, sender.exits.nic_path(out.gpu, out.nic)), *switches, *links(far_owner, inward)]
 
@@ -104,8 +115,8 @@ def _stops(cluster: Cluster, source: int, target: int) -> list[str]:
             stops.append(kind)
             continue
         unit = cluster.wiring.unit(owner)
-        ends = unit.links[index][:2]
-        part = ends[unit.node_of_part[ends[0]] == unit.node_of_part[part]]
+        first, second = unit.links[index].ends
+        part = second if unit.node_of_part[first] == unit.node_of_part[part] else first
         if part != FABRIC:
             stops.append("NVSwitches" if part in unit.parts("nvswitch") else part_title(cluster.wiring, owner, part))
     return stops

@@ -31,7 +31,7 @@ def element_name(wiring: "ClusterWiring", element: Element) -> str:
             return f"u{owner}/{wiring.unit(owner).part_names[index]}"
         case "link":
             link = wiring.unit(owner).links[index]
-            ends = ("leaf" if end == FABRIC else element_name(wiring, Element("part", end, owner)) for end in link[:2])
+            ends = ("leaf" if end == FABRIC else element_name(wiring, Element("part", end, owner)) for end in link.ends)
             return JOIN.join(ends)
         case "uplink":
             return f"leaf{owner}{JOIN}spine{index}"
@@ -89,6 +89,6 @@ def _find_link(wiring: "ClusterWiring", first_name: str, second_name: str) -> El
     if first.kind == second.kind == "part" and first.owner == second.owner:
         unit = wiring.unit(first.owner)
         for index in unit.links_of_part[first.index]:
-            if unit.links[index][:2] == (first.index, second.index):
+            if unit.links[index].ends == (first.index, second.index):
                 return Element("link", index, first.owner)
     return None

@@ -22,7 +22,7 @@ class Stamped(NamedTuple):
 
     channel: Ints
     share: Floats
-    traits: Ints  # [trait, site]: its number of entries, then those of its stencil
+    traits: Ints  # [trait, site]: its number of entries, then its stencil's `Traits`
 
 
 def _with_room(values: NDArray[Any], size: int) -> NDArray[Any]:
@@ -80,5 +80,6 @@ def stamp(
     site = np.arange(len(sizes)).repeat(sizes)
     entry = np.arange(len(site)) + (ends - sizes.cumsum())[site]
     places, wiring = table.places[entry], cluster.wiring
+    # A place is twice a unit's own channel, plus one where the channel is the next unit's.
     table_start = wiring.table_start[units].take(2 * site + (places & 1))
     return Stamped(wiring.channel_table[table_start + (places >> 1)], table.shares[entry], rows[1:])

@@ -23,9 +23,16 @@ from .wiring import CORE_DOWN, CORE_UP, FABRIC_CHANNELS_PER_RAIL, LEAF_DOWN, LEA
 _NEGLIGIBLE = 1e-12
 
 
+class Traits(NamedTuple):
+    devices: int  # distinct ones
+    leaves_nvlink: bool
+    is_on_one_board: bool  # of NVSwitches
+    has_no_route: bool
+
+
 class Stencil(NamedTuple):
     shares: dict[int, float]  # by twice the channel, and one more where it belongs to the receiving unit
-    traits: tuple[int, bool, bool, bool]  # distinct devices, leaves NVLink, all on one NVSwitch board, has no route
+    traits: Traits
 
 
 class Side:
@@ -100,23 +107,33 @@ class _Loads:
         sent, received = _by_rail(sender, outbound), _by_rail(receiver, inbound)
         for gpu, nic, share in outbound:
             self.add(sender.exits.nic_path(gpu, nic), share)
-        for side, rails, others, inward in (sender, sent, received, 0), (receiver, received, sent, 1):
-            for rail, share in rails.items():
-                changing_rail = max(share - others.get(rail, 0.0), 0.0)
-                self.has_no_route |= changing_rail > _NEGLIGIBLE and not self.fabric.rails_joined
-                over_spines = share if distance >= VIA_SPINE else changing_rail
-                over_cores = share if distance == VIA_CORE else changing_rail
-                for channel, climbing in (LEAF_UP + inward, over_spines), (CORE_UP + inward, over_cores):
-                    if climbing > _NEGLIGIBLE:
-                        self.add(
-                            _fabric_path(side.exits.unit, self.fabric, rail, channel), climbing, inward * in_next_unit
-                        )
+        self._add_climbs(sender, sent, received, distance, (LEAF_UP, CORE_UP), 0)
+        self._add_climbs(receiver, received, sent, distance, (LEAF_DOWN, CORE_DOWN), in_next_unit)
         for gpu, nic, share in inbound:
             self.add(receiver.exits.path_from_nic(gpu, nic), share, in_next_unit)
 
+    def _add_climbs(
+        self,
+        side: Side,
+        own_rails: dict[int, float],
+        far_rails: dict[int, float],
+        distance: int,
+        channels: tuple[int, int],
+        in_next_unit: int,
+    ) -> None:
+        """Loads one end's way to the spines and to the core. What changes rail climbs to the top, however near."""
+        for rail, share in own_rails.items():
+            changing_rail = max(share - far_rails.get(rail, 0.0), 0.0)
+            self.has_no_route |= changing_rail > _NEGLIGIBLE and not self.fabric.rails_joined
+            over_spines = share if distance >= VIA_SPINE else changing_rail
+            over_cores = share if distance == VIA_CORE else changing_rail
+            for channel, climbing in (channels[0], over_spines), (channels[1], over_cores):
+                if climbing > _NEGLIGIBLE:
+                    self.add(_fabric_path(side.exits.unit, self.fabric, rail, channel), climbing, in_next_unit)
+
     def stencil(self) -> Stencil:
-        traits = len(set(self.side.endpoints)), self.leaves_nvlink, self.side.board is not None, self.has_no_route
-        return Stencil(self.shares, traits)
+        devices, is_on_one_board = len(set(self.side.endpoints)), self.side.board is not None
+        return Stencil(self.shares, Traits(devices, self.leaves_nvlink, is_on_one_board, self.has_no_route))
 
 
 def stripes_around(exits: Exits, source: int, target: int, fabric: Fabric) -> tuple[Stripe, Stripe] | None:
@@ -207,8 +224,9 @@ def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabr
     # Each of q stripes enters the domain at a different member, and so leaves out a different hop.
     inside = 1.0 if following is None else 1 - 1 / len(members)
     if (board := side.board) is not None and not side.paths.direct_lanes:  # any order loads the switches alike
-        for gpu in members if len(members) > 1 else ():
-            loads.add_ports(gpu, board, inside)
+        if len(members) > 1:
+            for gpu in members:
+                loads.add_ports(gpu, board, inside)
     elif len(members) > 1:
         relays = ring_relays(side.paths, members)
         for order, share in rings_of(side.paths, members):

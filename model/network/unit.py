@@ -38,6 +38,10 @@ class Link(NamedTuple):
     bytes_per_s: float
     usable_bytes_per_s: float
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        return self.first, self.second
+
 
 class Unit:
     def __init__(
@@ -89,15 +93,14 @@ class Unit:
 
     def cables_on_rail(self, rail: int) -> list[int]:
         """The links from NICs to the fabric, which come last."""
-        return (
-            list(range(len(self.links) - self.counts["nic"] + rail, len(self.links), self.rails))
-            if rail < self.rails
-            else []
-        )
+        if rail >= self.rails:
+            return []
+        first_cable = len(self.links) - self.counts["nic"]
+        return list(range(first_cable + rail, len(self.links), self.rails))
 
     def neighbours(self, part: int, kind: LinkKind) -> list[int]:
         links = (self.links[index] for index in self.links_of_part[part])
-        return [link.first + link.second - part for link in links if link.kind == kind]
+        return [link.second if link.first == part else link.first for link in links if link.kind == kind]
 
     def channel_rates(self, link_health: Floats, usable: bool = True) -> Floats:
         """Bytes a second on each channel, given the share of each link that works."""
@@ -137,21 +140,21 @@ class Unit:
                 yield Link(a, b, "nvlink", peer.name, wiring.count, peer.GBps * GB, peer.usable_GBps * GB)
 
     def _host_links(self) -> Iterator[Link]:
-        nic_sockets: dict[int, list[Link]] = defaultdict(list)
+        nic_slots: dict[int, list[Link]] = defaultdict(list)
         for wiring in self.machine.host_links:
             technology, rate_GBps, usable_GBps = _host_rates(wiring)
             for a, b in self._pairs(wiring):
                 link = Link(a, b, "host", technology, wiring.count, rate_GBps * GB, usable_GBps * GB)
                 if max(a, b) >= self._first_part["nic"]:
-                    nic_sockets[max(a, b) - self._first_part["nic"]].append(link._replace(second=min(a, b)))
+                    nic_slots[max(a, b) - self._first_part["nic"]].append(link._replace(second=min(a, b)))
                 else:
                     yield link
         # Fewer or more NICs than the machine came with are spread evenly over its slots.
         for index, nic in enumerate(self.parts("nic")):
-            sockets = nic_sockets[index * self.machine.parts.nic // self.counts["nic"]]
-            if not sockets:
+            slots = nic_slots[index * self.machine.parts.nic // self.counts["nic"]]
+            if not slots:
                 raise ShardscopeError(f"NIC {index} of {self.machine.name} has no host link to plug into.")
-            yield from (socket._replace(first=nic) for socket in sockets)
+            yield from (slot._replace(first=nic) for slot in slots)
 
     def _cables(self, fabric_kind: FabricKind) -> Iterator[Link]:
         fabric = resource_table("network.toml")["fabrics"][fabric_kind]

@@ -44,11 +44,11 @@ def carry_of(scenario: Scenario, ranks: Ints, grabbed: int) -> Carry:
     if span == len(np.unique(held)):
         unit_first = position[cluster.wiring.first_gpu[cluster.unit_of]]
         unit_gpus = cluster.wiring.gpus_of_unit[cluster.unit_of]
-        shifts = np.select(
-            [(unit_gpus % span == 0) & (first % span == 0), (span % unit_gpus == 0) & (first % unit_gpus == 0)],
-            [unit_first + (position - unit_first) // span * span - first, unit_first - unit_first[grabbed]],
-            shifts,
-        )
+        is_part_of_a_unit = (unit_gpus % span == 0) & (first % span == 0)
+        is_whole_units = (span % unit_gpus == 0) & (first % unit_gpus == 0)
+        to_block = unit_first + (position - unit_first) // span * span - first
+        to_unit = unit_first - unit_first[grabbed]
+        shifts = np.select([is_part_of_a_unit, is_whole_units], [to_block, to_unit], shifts)
     return Carry(ranks, order, held, np.clip(shifts, -first, len(order) - first - span))
 
 

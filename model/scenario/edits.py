@@ -63,11 +63,12 @@ def with_boundary(scenario: Scenario, boundary: int, first_layer: int) -> Scenar
     """
     shards = placed_shards(scenario)
     ends = np.cumsum((0, *shards.layers_per_stage))
-    lowest = ends[boundary] + (boundary > 0 and ends[boundary + 1] > ends[boundary])
-    highest = ends[boundary + 2] - (boundary + 2 < len(ends) - 1 and ends[boundary + 2] > ends[boundary + 1])
-    ends[boundary + 1] = np.clip(first_layer, lowest, highest)
+    before, after = shards.layers_per_stage[boundary : boundary + 2]
+    least_before = 0 if boundary == 0 else min(before, 1)
+    least_after = 0 if boundary + 2 == shards.layout.pp else min(after, 1)
+    ends[boundary + 1] = np.clip(first_layer, ends[boundary] + least_before, ends[boundary + 2] - least_after)
     counts = tuple(np.diff(ends).tolist())
-    is_default = counts == even_split(shards.model.layers, len(counts))
+    is_default = counts == even_split(shards.model.layers, len(counts), shards.layout.usual_ends)
     return replace(scenario, job=replace(scenario.job, layers_per_stage=() if is_default else counts))
 
 
@@ -151,10 +152,8 @@ def moved_to_spares(scenario: Scenario, min_bytes: float = 0) -> Scenario:
     """Moves the shards that cannot run, or have less memory than this, to the nearest idle GPUs that are as large."""
     cluster, placement = scenario.cluster, placement_of(scenario).copy()
     is_sound = cluster.can_join(placement) & (cluster.memory_bytes >= min_bytes)
-    stranded, spares = (
-        np.flatnonzero(~is_sound[placement]),
-        np.setdiff1d(np.flatnonzero(is_sound & ~held_by_others(scenario)), placement),
-    )
+    stranded = np.flatnonzero(~is_sound[placement])
+    spares = np.setdiff1d(np.flatnonzero(is_sound & ~held_by_others(scenario)), placement)
     if len(spares) < len(stranded):
         raise ShardscopeError(
             f"{plural(len(stranded), 'shard')} cannot run, but the system has {plural(len(spares), 'spare GPU')}. "
@@ -185,10 +184,8 @@ def blocks_moved_to_spares(scenario: Scenario, size: int) -> Scenario:
             for devices in np.split(order, np.flatnonzero(np.diff(cluster.unit_of[order])) + 1)
         ]
     )
-    spares, destination = (
-        blocks[(is_sound & ~is_used & ~held_by_others(scenario))[blocks].all(axis=1)],
-        np.arange(cluster.devices),
-    )
+    spares = blocks[(is_sound & ~is_used & ~held_by_others(scenario))[blocks].all(axis=1)]
+    destination = np.arange(cluster.devices)
     for block in blocks[(is_used & ~is_sound)[blocks].any(axis=1)][: len(spares)]:
         nearest = int(np.abs(cluster.unit_of[spares[:, 0]] - cluster.unit_of[block[0]]).argmin())
         destination[block], spares = spares[nearest], np.delete(spares, nearest, axis=0)

@@ -82,24 +82,39 @@ def joins_other_pool(scenario: Scenario, ranks: Ints, targets: Ints) -> bool:
     return bool(met.min() >= first) and len(leaving) * growth_step(shards) < shards.layout.dp
 
 
+def _shrunk(groups: Ints, leaving: Ints, step: int) -> tuple[Ints, Ints]:
+    """The groups that stay when these leave, `step` at a time, and the devices that are freed."""
+    leaves = np.isin(np.arange(len(groups)) // step, leaving // step)
+    return groups[~leaves], np.setdiff1d(groups[leaves], groups[~leaves])
+
+
+def _grown(groups: Ints, devices: Ints, step: int) -> Ints:
+    """The groups with as many more as these devices fill, `step` at a time, in the order of their devices."""
+    shape, size = groups.shape[1:], step * groups[0].size
+    joining = devices[: len(devices) // size * size].reshape(-1, *shape)
+    teams = np.concatenate([groups, joining]).reshape(-1, step, *shape)
+    return teams[np.argsort(teams[:, 0, 0, 0], kind="stable")].reshape(-1, *shape)
+
+
 def rebalanced(scenario: Scenario, ranks: Ints) -> Scenario:
     """The GPUs of these ranks join the other pool, with the rest of any group that needs them.
 
     Idle GPUs make up a group that is short of some. If there are none, those left over stand idle.
     """
     shards, placement = placed_shards(scenario), scenario.seats.devices
-    pools = [pool for pool, _ in shards.pools]
+    pools = [pool for pool, _ in shards.pools]  # decode, then prefill
     groups = [_groups(pool, placement[first:]) for pool, first in shards.pools]
-    giver = int(ranks[0] >= shards.layout.ranks)
-    taker, steps = 1 - giver, [growth_step(pool) for pool in pools]
-    leaving = shards.replica_of[ranks] - giver * shards.layout.dp
-    leaves = np.isin(np.arange(len(groups[giver])) // steps[giver], leaving // steps[giver])
-    freed, groups[giver] = np.setdiff1d(groups[giver][leaves], groups[giver][~leaves]), groups[giver][~leaves]
-    size = steps[taker] * groups[taker][0].size
-    freed = np.sort(np.append(freed, _spares(scenario, int(placement[ranks[0]]), -len(freed) % size)))
-    joining = freed[: len(freed) // size * size].reshape(-1, *groups[taker].shape[1:])
-    teams = np.concatenate([groups[taker], joining]).reshape(-1, steps[taker], *joining.shape[1:])
-    groups[taker] = teams[np.argsort(teams[:, 0, 0, 0], kind="stable")].reshape(-1, *joining.shape[1:])
+    leaving = shards.replica_of[ranks]
+    if ranks[0] < shards.layout.ranks:
+        giver, taker = 0, 1
+    else:
+        giver, taker, leaving = 1, 0, leaving - shards.layout.dp
+    groups[giver], freed = _shrunk(groups[giver], leaving, growth_step(pools[giver]))
+
+    step = growth_step(pools[taker])
+    missing = -len(freed) % (step * groups[taker][0].size)
+    freed = np.sort(np.append(freed, _spares(scenario, int(placement[ranks[0]]), missing)))
+    groups[taker] = _grown(groups[taker], freed, step)
     decode, prefill = (resized(pool, len(own)) if len(own) else None for pool, own in zip(pools, groups, strict=True))
     assert decode
     return _seated(with_pools(scenario, decode, prefill), groups)

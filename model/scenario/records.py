@@ -16,7 +16,7 @@ from ..workload.job import Pool
 from ..workload.shards import Shards, cut_into_shards
 from .checks import check_rank, checked_entry, with_parts_spelt
 from .prices import repriced
-from .seating import Seats, Usher
+from .seating import Allocator, Seats
 from .tables import JobEntry, ScenarioTables, read_tables, with_current_names, with_entries, write_tables
 
 # A change to any of these gives the rank numbers another meaning.
@@ -50,8 +50,11 @@ class Scenario(ScenarioTables, frozen=True, dict=True):
         stays with its GPU.
         """
         before, changes = self.own_tables(), with_current_names(changes)
-        if isinstance(changes.get("system"), Mapping) and {"preset", "machine"} & set(changes["system"]):
-            before = merged(before, {"system": {"machine" if "preset" in changes["system"] else "preset": None}})
+        if isinstance(changes.get("system"), Mapping):  # a preset and a machine take each other's place
+            if "preset" in changes["system"]:
+                before = merged(before, {"system": {"machine": None}})
+            elif "machine" in changes["system"]:
+                before = merged(before, {"system": {"preset": None}})
         job_changes = changes.get("job")
         if isinstance(job_changes, Mapping):
             altered = {key for key in _MESH_KEYS & set(job_changes) if job_changes[key] != getattr(self.job, key)}
@@ -111,8 +114,10 @@ class Scenario(ScenarioTables, frozen=True, dict=True):
 
     @cached_property
     def seating(self) -> tuple[Seats, ...]:
-        usher, cluster = Usher(self.cluster), self.cluster
-        return tuple(usher.seat(usher.offer(_shards_of(cluster, entry), entry.placement)) for entry in self.entries)
+        allocator, cluster = Allocator(self.cluster), self.cluster
+        return tuple(
+            allocator.seat(allocator.offer(_shards_of(cluster, entry), entry.placement)) for entry in self.entries
+        )
 
     @property
     def seats(self) -> Seats:
@@ -168,15 +173,15 @@ def with_placement(scenario: Any, placement: Ints) -> Any:
 
 def with_placements(scenario: Any, placements: Sequence[Ints]) -> Any:
     """One for each job; empty for those that cannot be laid out."""
-    usher, entries, seating = Usher(scenario.cluster), [], []
+    allocator, entries, seating = Allocator(scenario.cluster), [], []
     for entry, seats, devices in zip(scenario.entries, scenario.seating, placements, strict=True):
         if seats.problems:  # the moves of the jobs before it may have made room
-            seats = usher.offer(seats.shards, entry.placement)
+            seats = allocator.offer(seats.shards, entry.placement)
         elif seats.shards:
-            seats = usher.offer_at(seats.shards, entry.placement.gpus_per_unit, devices)
+            seats = allocator.offer_at(seats.shards, entry.placement.gpus_per_unit, devices)
             entry = replace(entry, placement=replace(entry.placement, moves=seats.moves))
         entries.append(entry)
-        seating.append(usher.seat(seats))
+        seating.append(allocator.seat(seats))
     placed = with_entries(scenario, entries, scenario.selected)
     placed.__dict__.update(cluster=scenario.cluster, seating=tuple(seating))  # or a drag would work these out again
     return placed

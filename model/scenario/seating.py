@@ -32,7 +32,7 @@ def _padded(default: Ints, ranks: int) -> Ints:
     return default if len(default) == ranks else np.append(default, np.full(ranks - len(default), NO_PLACE))
 
 
-class Usher:
+class Allocator:
     """Seats jobs in their order. Each starts at the first GPU that those before it leave free."""
 
     def __init__(self, cluster: Cluster) -> None:

@@ -63,16 +63,18 @@ def parallel_config(job: Job, model: ModelConfig, has_flash_attention: bool, rol
     ep = job.ep if model.experts else 1
     vpp = 1 if job.is_serving or job.pp == 1 else SCHEDULES[schedule_name(job)].fixed_vpp or job.vpp
     context = model.context or model.learned_positions or _DEFAULT_SEQ_LEN
+    expert_tp = job.expert_tp if model.experts else None
+    zero_group = job.zero_group if job.zero else None
     layout = ParallelConfig(
         tp=job.tp,
         pp=job.pp,
         cp=cp,
         dp=job.dp,
         ep=ep,
-        expert_tp=(model.experts and job.expert_tp) or default_expert_tp(job.tp, job.tp * cp * job.dp, ep),
+        expert_tp=expert_tp or default_expert_tp(job.tp, job.tp * cp * job.dp, ep),
         vpp=vpp,
         zero=job.zero,
-        zero_group=(job.zero and job.zero_group) or job.dp * cp,
+        zero_group=zero_group or job.dp * cp,
         micro_batch=job.micro_batch,
         global_batch=job.global_batch or _DEFAULT_MICROBATCHES * job.dp * job.micro_batch,
         seq_len=job.seq_len or min(_DEFAULT_SEQ_LEN, context),

@@ -1,7 +1,7 @@
 """The layouts that each framework runs. They are data, in resources/frameworks.toml."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import Any, get_args
 
 import numpy as np
@@ -59,7 +59,7 @@ class Framework(Record, frozen=True):
             yield is_uneven, "needs the sequence to be a multiple of twice CP {job.cp}"
 
     def runs(self, layout: ParallelConfig) -> Flag:
-        return np.asarray(sum(np.asarray(is_broken, dtype=np.int8) for is_broken, _ in self._rules(layout))) == 0
+        return np.logical_not(reduce(np.logical_or, (is_broken for is_broken, _ in self._rules(layout))))
 
     def objections(self, layout: ParallelConfig) -> list[str]:
         return [f"{self.name} {words.format(job=layout)}." for is_broken, words in self._rules(layout) if is_broken]

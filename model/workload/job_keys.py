@@ -8,8 +8,20 @@ from msgspec import inspect as kinds
 from .job import Job
 
 SERVING_ONLY = (
-    *("batch", "input_len", "output_len", "batching", "kv_precision", "concurrency", "request_rate", "requests"),
-    *("max_requests", "max_step_tokens", "memory_fraction", "cached_len", "speculative_tokens", "accepted_length"),
+    "batch",
+    "input_len",
+    "output_len",
+    "batching",
+    "kv_precision",
+    "concurrency",
+    "request_rate",
+    "requests",
+    "max_requests",
+    "max_step_tokens",
+    "memory_fraction",
+    "cached_len",
+    "speculative_tokens",
+    "accepted_length",
     "redundant_experts",
 )
 TRAINING_ONLY = (

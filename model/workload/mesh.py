@@ -38,8 +38,19 @@ class Groups(NamedTuple):
         return np.concatenate([group_s, (0.0,)])[self.of_stage_replica].max(axis=0)
 
 
+class Degrees(NamedTuple):
+    tp: int
+    cp: int
+    dp: int
+    pp: int
+    ep: int
+    expert_tp: int
+    zero_group: int
+
+
 class RankMesh:
-    def __init__(self, degrees: tuple[int, ...], order: tuple[str, ...], loops: bool, sends_back: bool) -> None:
+    def __init__(self, degrees: Degrees, order: tuple[str, ...], loops: bool, sends_back: bool) -> None:
+        """`loops` says that the last stage sends on to the first, and `sends_back` that gradients come back."""
         self.tp, self.cp, self.dp, self.pp, self.ep, self.expert_tp, self.zero_group = degrees
         self._order = order
         self._loops = loops
@@ -89,7 +100,7 @@ class RankMesh:
                 return np.arange(self.ranks)[:, None]
             case "pipeline":
                 return along(self.dense, 0)
-            case _:
+            case _:  # "pp": each hop is a group of two
                 hops = self.pp if self._loops else self.pp - 1
                 forward = np.stack([self.dense[:hops].ravel(), np.roll(self.dense, -1, axis=0)[:hops].ravel()], axis=1)
                 return np.concatenate([forward, forward[:, ::-1]]) if self._sends_back else forward

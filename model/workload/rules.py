@@ -1,5 +1,6 @@
 """Why a job cannot run on a model, and what is merely unwise."""
 
+import math
 from collections.abc import Iterator
 
 from ..core.units import plural
@@ -12,12 +13,14 @@ from .traits import undivided_by
 
 
 def divisors(number: int) -> list[int]:
-    small = [size for size in range(1, int(number**0.5) + 1) if number % size == 0]
+    small = [size for size in range(1, math.isqrt(number) + 1) if number % size == 0]
     return sorted({*small, *(number // size for size in small)})
 
 
 def _instead(value: int, valid: list[int]) -> str:
-    near = [*[size for size in valid if size < value][-1:], *[size for size in valid if size > value][:1]]
+    """The valid values on either side of this one, as in "4 or 8 do"."""
+    below, above = [size for size in valid if size < value], [size for size in valid if size > value]
+    near = below[-1:] + above[:1]
     return f"{' or '.join(map(str, near))} {'do' if len(near) > 1 else 'does'}"
 
 
@@ -58,12 +61,16 @@ def job_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
         yield (
             f"{model.experts} experts do not divide by EP {layout.ep}; {_instead(layout.ep, divisors(model.experts))}."
         )
-    if layout.vpp > max(job.layers_per_stage, default=-(-model.layers // layout.pp)):
+    if layout.vpp > max(job.layers_per_stage, default=math.ceil(model.layers / layout.pp)):
         yield f"{plural(model.layers, 'layer')} on {layout.pp} stages cannot fill {layout.vpp} chunks a stage."
     if job.is_serving:
         if job.concurrency and job.request_rate:
             yield "A load is either clients (concurrency) or requests a second (request_rate), not both."
-        return
+    else:
+        yield from _training_problems(job, layout)
+
+
+def _training_problems(job: Job, layout: ParallelConfig) -> Iterator[str]:
     step = layout.dp * layout.micro_batch
     if layout.global_batch % step:
         near = _instead(

@@ -10,7 +10,7 @@ from ..core.caching import interned
 from ..core.units import plural
 from .defaults import parallel_config
 from .job import Job, Role, axis_order
-from .mesh import GROUP_NOUNS, RankMesh, rank_mesh
+from .mesh import GROUP_NOUNS, Degrees, RankMesh, rank_mesh
 from .model_config import ModelConfig
 from .rules import mesh_problems, of_the_prefill_pool
 from .schedules import SCHEDULES
@@ -32,7 +32,8 @@ class Shards:
         self.schedule = SCHEDULES[self.layout.schedule]
         self.ranks = self.layout.ranks + (self.prefill.ranks if self.prefill else 0)
         self.problems = list(mesh_problems(model, job, self.layout))
-        self.problems += map(of_the_prefill_pool, self.prefill.problems if self.prefill else ())
+        if self.prefill:
+            self.problems += map(of_the_prefill_pool, self.prefill.problems)
 
     @property
     def pools(self) -> list[tuple["Shards", int]]:
@@ -47,16 +48,18 @@ class Shards:
     @cached_property
     def stage_of(self) -> Ints:
         """Of every rank. Stages and replicas are numbered through both pools."""
-        return np.concatenate([pool.mesh.stage_of + bool(first) * self.layout.pp for pool, first in self.pools])
+        prefill = [self.prefill.mesh.stage_of + self.layout.pp] if self.prefill else []
+        return np.concatenate([self.mesh.stage_of, *prefill])
 
     @cached_property
     def replica_of(self) -> Ints:
-        return np.concatenate([pool.mesh.replica_of + bool(first) * self.layout.dp for pool, first in self.pools])
+        prefill = [self.prefill.mesh.replica_of + self.layout.dp] if self.prefill else []
+        return np.concatenate([self.mesh.replica_of, *prefill])
 
     @cached_property
     def mesh(self) -> RankMesh:
         layout = self.layout
-        degrees = layout.tp, layout.cp, layout.dp, layout.pp, layout.ep, layout.expert_tp, layout.zero_group
+        degrees = Degrees(layout.tp, layout.cp, layout.dp, layout.pp, layout.ep, layout.expert_tp, layout.zero_group)
         loops = bool(np.asarray(self.partition.stages.sends)[-1])
         return rank_mesh(degrees, axis_order(self.job.rank_order), loops, not self.job.is_serving)
 

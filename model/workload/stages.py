@@ -50,7 +50,7 @@ def even_split(layers: int, stages: int, ends: tuple[int, int] = (0, 0)) -> tupl
     """
     slots, first_served = layers + sum(ends), [*range(1, stages - 1), 0, stages - 1]
     extra = set(first_served[: slots % stages])
-    split = [slots // stages + (stage in extra) for stage in range(stages)]
+    split = [slots // stages + (1 if stage in extra else 0) for stage in range(stages)]
     split[0] -= ends[0]
     split[-1] -= ends[1]
     if min(split) < 0:
@@ -93,7 +93,8 @@ class Partition:
         chunk_of_layer = index.repeat(self.chunk_sizes)
         kinds = blocks_of(self.model).items()
         blocks: dict[Block, Num] = {block: np.bincount(chunk_of_layer, is_it, len(index)) for block, is_it in kinds}
-        return Stages(index, blocks, (index == 0) * 1.0, (index == index[-1]) * 1.0, 0 * index)
+        is_first, is_last = index == 0, index == index[-1]
+        return Stages(index, blocks, is_first.astype(float), is_last.astype(float), sends=np.zeros_like(index))
 
     def sum_by_stage(self, of_chunk: Floats) -> Floats:
         return np.bincount(self.routes.ravel(), np.concatenate([of_chunk] * len(self.routes)), self.stage_count)
@@ -106,5 +107,5 @@ class Partition:
     def _sends(self) -> Floats:
         """A hop between neighbours counts for the lower one, and a loop back to the first stage for the last."""
         sources, targets = self.routes[:, :-1], self.routes[:, 1:]
-        hops = (sources - (sources == targets + 1))[sources != targets]
+        hops = np.where(sources == targets + 1, targets, sources)[sources != targets]
         return np.bincount(hops, minlength=self.stage_count) / len(self.routes)

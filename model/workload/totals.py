@@ -114,5 +114,5 @@ def training_flops_per_token(model: ModelConfig, seq_len: int, is_frozen: bool =
 
 def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int, cached_len: int = 0) -> float:
     """For each token generated. The last one never passes through the model, and nor does a cached prefix."""
-    saved = cached_len and forward_flops(model, cached_len, 0)
+    saved = forward_flops(model, cached_len, 0) if cached_len else 0
     return (forward_flops(model, input_len + output_len - 1, output_len) - saved) / output_len

@@ -98,6 +98,14 @@ def test_layers_move_to_the_neighbour_but_no_stage_is_emptied(scenario_of):
     assert with_default_placement(with_boundary(stages, 1, 19).move(0, 7)) == stages
 
 
+def test_a_boundary_can_undo_the_room_made_for_multi_token_prediction(scenario_of):
+    predicting = scenario_of(pp=2, features=["mtp"])
+    assert placed_shards(predicting).layers_per_stage == (17, 15)
+    even = with_boundary(predicting, 0, 16)
+    assert placed_shards(even).layers_per_stage == (16, 16)
+    assert with_boundary(even, 0, 17) == predicting
+
+
 def test_a_job_is_kept_where_valid_and_otherwise_adapted(nine_boxes):
     kept = with_system_preset(nine_boxes, "gb200-nvl72")
     assert (kept.scenario.job, kept.notice) == (nine_boxes.job, "")

@@ -57,9 +57,9 @@ def test_what_a_workstation_cannot_be_is_named(system, words):
         with_system(**system)
 
 
-def test_host_memory_is_shared_out_over_a_racks_trays():
-    assert find_machine("gb200-nvl72").memory_bytes_per_host == 2 * 480e9
-    assert find_machine("dgx-spark").memory_bytes_per_host == 0
+def test_host_memory_is_that_of_a_whole_rack():
+    assert find_machine("gb200-nvl72").host_memory_GB == 18 * 2 * 480
+    assert find_machine("dgx-spark").host_memory_GB == 0
 
 
 def test_an_h800_computes_as_an_h100_and_exchanges_more_slowly(scenario_of):

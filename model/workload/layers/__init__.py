@@ -43,8 +43,8 @@ class _Kind(NamedTuple):
     has_experts: bool
     has_state: bool
     has_indexer: bool
-    ratio: int
-    letter: str
+    ratio: int  # of compressed attention, or 0
+    letter: str  # in the model's layer_pattern, if it has one
 
 
 def _mixer(model: ModelConfig, kind: _Kind) -> tuple[str, tuple[Layer, ...]]:

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from ...core.terms import Num, let, log2, minimum, sqrt, where
+from ...core.terms import Num, let, ln, minimum, sqrt, where
 from ..job import ParallelConfig
 from ..model_config import ModelConfig
 from ..operations import MemoryPass, MicroBatch, Op, Phase
 from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 from .mlp import activation_elements, mlp_matrices, mlp_operations, mlp_parameters, saved_by_activation
-
-_LN_2 = 0.693
 
 
 def routed_tokens(model: ModelConfig, job: ParallelConfig, tokens: Num) -> Num:
@@ -30,7 +28,7 @@ def _experts_at_work(model: ModelConfig, job: ParallelConfig, batch: MicroBatch)
     choosers = batch.tokens / job.tp * job.expert_tp * job.ep
     idle = (1 - model.experts_per_token / (held * job.ep)) ** choosers
     # All ranks wait for the one that has most to read, and the largest of n draws lies about √(ln n) deviations up.
-    excess = sqrt(held * idle * (1 - idle) * _LN_2 * log2(job.ep))
+    excess = sqrt(held * idle * (1 - idle) * ln(job.ep))
     return let("experts read on the busiest rank", minimum(held * (1 - idle) + excess, held))
 
 
@@ -54,8 +52,8 @@ class Experts(Layer):
     module = "moe"
 
     def parameters(self, model: ModelConfig, job: ParallelConfig) -> Parameters:
-        has_bias = model.router_bias or model.biases == "all"
-        router = model.experts * (model.hidden + has_bias) + weights_in(_latent_matrices(model))
+        router_biases = 1 if model.router_bias or model.biases == "all" else 0
+        router = model.experts * (model.hidden + router_biases) + weights_in(_latent_matrices(model))
         shared = mlp_parameters(model, (model.shared_expert_ffn or model.expert_ffn) / job.tp, model.hidden)
         shared = model.shared_experts * shared + model.shared_expert_gate * model.hidden
         expert = mlp_parameters(model, model.expert_ffn / job.expert_tp, model.routed_width)

@@ -32,7 +32,9 @@ class HyperConnections(Layer):
 
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
         tokens = batch.tokens / job.sequence_shards if batch.is_training else batch.tokens
-        mixing = Matmul("stream mixing", _SITES * tokens, model.residual_width, _mixing_weights(model), "head", _SITES)
+        rows, columns = model.residual_width, _mixing_weights(model)
+        # Like the head's, these weights are never quantized.
+        mixing = Matmul("stream mixing", _SITES * tokens, rows, columns, weights="head", copies=_SITES)
         # The streams are read to make the input, and read and written to take up the result. `Norms` counts one stream.
         return [mixing, MemoryPass("residual streams", _SITES * tokens * 3 * model.residual_width)]
 

@@ -32,7 +32,8 @@ def activation_elements(model: ModelConfig, batch: MicroBatch, tokens: Num, widt
 
 def saved_by_activation(model: ModelConfig, batch: MicroBatch, tokens: Num, width: Num) -> tuple[Num, Num]:
     """Bytes of its inputs, and of its output. Unfused, a gate keeps the activation's result beside its two inputs."""
-    inputs = (2 if batch.fuses_activations else 3) if model.gated_mlp else 1
+    gated_inputs = 2 if batch.fuses_activations else 3
+    inputs = gated_inputs if model.gated_mlp else 1
     return inputs * batch.element_bytes * tokens * width, batch.input_bytes * tokens * width
 
 
