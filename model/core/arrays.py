@@ -35,6 +35,6 @@ def scrambled(values: Ints) -> NDArray[np.uint64]:
 
 
 def read_only(values: NDArray[Any]) -> NDArray[Any]:
-    """For an array that is kept and handed out again."""
+    """Locks an array that is kept and handed out again."""
     values.flags.writeable = False
     return values

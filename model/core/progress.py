@@ -10,5 +10,5 @@ def unwatched(_share: float) -> None:
 
 
 def part_of(progress: Progress, index: float, count: float) -> Progress:
-    """For one of `count` equal parts of the work."""
+    """The callback for one of `count` equal parts of the work."""
     return lambda share: progress((index + share) / count)

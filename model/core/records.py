@@ -199,7 +199,7 @@ def _meant(key: str, fields: Mapping[str, Any], place: str) -> str:
 
 
 def _translated(message: str, value: Any, place: str) -> ShardscopeError:
-    """From msgspec's words, such as "Expected `int` >= 1 - at `$.job.tp`"."""
+    """Our error for one of msgspec's, such as "Expected `int` >= 1 - at `$.job.tp`"."""
     complaint, _, path = message.partition(" - at `$")
     steps = iter(re.findall(r"\.(\w+)|\[(\d+)\]", path.partition("[...]")[0]))
     for key, index in steps:

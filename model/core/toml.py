@@ -15,7 +15,7 @@ STRING_OR_COMMENT = re.compile(
 
 
 def plainly_spaced(text: str) -> str:
-    """Outside its strings and comments, where TOML allows no other spaces."""
+    """Replaces no-break spaces outside strings and comments, where TOML does not allow them."""
     if with_plain_spaces(text) == text:
         return text
     pieces = STRING_OR_COMMENT.split(text)
@@ -39,7 +39,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def typed_value(text: str) -> Any:
-    """As TOML would read it, or else as bare text."""
+    """The value that TOML would read in this text, or else the text itself."""
     try:
         return _loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):

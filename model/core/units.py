@@ -67,7 +67,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def ranges_text(numbers: Iterable[int], most: int = 6) -> str:
-    """0-3, 6"""
+    """The numbers as runs, such as "0-3, 6"."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and number == runs[-1][1] + 1:

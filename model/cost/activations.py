@@ -37,7 +37,7 @@ def _block_bytes(inputs: Inputs, block: Block, batch: MicroBatch, block_input: N
 
 
 def _logits(inputs: Inputs, batch: MicroBatch) -> Num:
-    """With the copies that the loss makes. Cut into chunks, only the logits themselves exist whole."""
+    """The bytes of the logits and of the loss's copies of them. A chunked loss copies one chunk at a time."""
     each_bytes = logit_bytes(inputs)
     if inputs.stack.loss_chunks > 1:
         each_bytes = batch.element_bytes + maximum(each_bytes - batch.element_bytes, 0) / inputs.stack.loss_chunks

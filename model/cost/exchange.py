@@ -40,7 +40,7 @@ class Exchange(NamedTuple):
     dispatch: Dispatch | None = None  # where an all-to-all is not NCCL's own
 
     def time_s(self, size_bytes: Num, topology: GroupTopology, nccl: Nccl) -> Num:
-        """Of one message."""
+        """The time of one message."""
         return collective_time_s(self.name, self.operation, size_bytes, self.ranks, topology, self.sent_by(nccl))
 
     def sent_by(self, nccl: Nccl) -> Nccl:
@@ -69,7 +69,7 @@ def passes(inputs: Inputs, batch: MicroBatch) -> Num:
 
 
 def syncs_of(inputs: Inputs, phase: Phase) -> Syncs:
-    """Of one forward pass through all of a stage's layers."""
+    """What one forward pass through all of a stage's layers needs from other ranks."""
     total = Syncs()
     for block, count in inputs.stage.blocks.items():
         layers = [layer.syncs(inputs.model, inputs.job, phase) for layer in block.layers]

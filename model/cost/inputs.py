@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
 
     @property
     def model_copies(self) -> int:
-        """In one pipeline. A micro-batch passes through one of them."""
+        """The copies of the model in one pipeline. A micro-batch passes through one of them."""
         return SCHEDULES[self.job.schedule].copies
 
 
@@ -44,7 +44,7 @@ def stack_of(job: Job, changes: StackChanges, constants: Constants) -> Stack:
 
 
 def engine_of(cluster: Cluster, job: Job, constants: Constants) -> Engine:
-    """With the limits that the job sets."""
+    """The job's serving engine, with the limits that the job sets in place of its own."""
     is_small = min(gpu.memory_bytes for gpu in cluster.gpu_kinds) < _LARGE_GPU_BYTES
     limits = {key: getattr(job, key) for key in ("memory_fraction", "max_step_tokens", "max_requests")}
     return replace(constants.engine(job.engine, is_small), **{key: value for key, value in limits.items() if value})
@@ -73,7 +73,7 @@ def batch_halves(job: ParallelConfig) -> Num:
 
 
 def new_tokens(job: ParallelConfig) -> Num:
-    """Of a prompt."""
+    """The tokens of a prompt that a prefill has to compute."""
     if not job.cached_len:
         return job.input_len
     return let("prompt tokens not in the prefix cache", job.input_len - job.cached_len)

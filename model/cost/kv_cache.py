@@ -12,7 +12,7 @@ _MAX_PEERS = 3  # more add no channels, and so no buffers
 
 
 def cache_bytes(inputs: Inputs, context: Num) -> Num:
-    """Of one request that has so many tokens."""
+    """The KV cache and recurrent state of one request that has so many tokens."""
     model, job = inputs.model, inputs.job
     elements = over_the_layers(inputs.stage, lambda layer: layer.cached_elements(model, job, context))
     state = over_the_layers(inputs.stage, lambda layer: layer.state_bytes(model, job))

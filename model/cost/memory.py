@@ -91,7 +91,7 @@ def _gradients(inputs: Inputs, trained: Held) -> _Gradients:
 
 
 def _stored_activations(inputs: Inputs, each: Activations, in_flight: Num) -> tuple[Num, Num]:
-    """Those of one micro-batch; and those of the others in flight, with the buffers for traffic."""
+    """The bytes stored for one micro-batch; and for the others in flight, with the buffers for traffic."""
     job, stack, own = inputs.job, inputs.stack, each.stored
     buffers = let("pipeline buffers", (job.pp > 1) * in_flight * each.boundary, "bytes")  # outputs are freed once sent
     count = _TENSOR_BUFFERS

@@ -40,7 +40,10 @@ def _master_bytes(inputs: Inputs) -> Num:
 
 
 def gradient_bytes(inputs: Inputs) -> Num:
-    """As stored. They are as wide as the weights, unless they are added up for master weights, which FSDP does not."""
+    """The width of a stored gradient.
+
+    It is that of the weight, unless gradients are added up for master weights, which FSDP does not do.
+    """
     width = trained_weight_bytes(inputs)
     if not _master_bytes(inputs):
         return width
@@ -50,7 +53,7 @@ def gradient_bytes(inputs: Inputs) -> Num:
 
 
 def reduced_gradient_bytes(inputs: Inputs) -> Num:
-    """As sent."""
+    """The width of a gradient as it is sent to the other replicas."""
     stored = gradient_bytes(inputs)
     return where(inputs.job.zero == 3, maximum(inputs.stack.fsdp_gradient_bytes, stored), stored)
 

@@ -11,7 +11,7 @@ from .inputs import Inputs, over_the_layers
 
 
 class Held(NamedTuple):
-    """Before ZeRO."""
+    """A rank's parameters, or their bytes, before ZeRO divides them."""
 
     in_layers: Num
     at_ends: Num
@@ -22,7 +22,7 @@ class Held(NamedTuple):
         return self.in_layers + self.at_ends
 
     def in_a_layer(self, inputs: Inputs) -> Num:
-        """On average."""
+        """The mean over the stage's layers."""
         return (self.in_layers + self.in_experts) / where(inputs.stage.layers_held > 0, inputs.stage.layers_held, 1)
 
 
@@ -46,7 +46,7 @@ def parameters_held(inputs: Inputs) -> Held:
 
 
 def parameters_trained(inputs: Inputs, held: Held) -> Held:
-    """Those that have gradients and optimizer state."""
+    """The parameters that have gradients and optimizer state."""
     if not inputs.job.is_frozen:
         return held
     dense, experts = _in_layers(inputs, lambda layer: adapter_parameters(inputs, layer))
@@ -61,7 +61,10 @@ def owned(inputs: Inputs, held: Held, from_zero_stage: int) -> Num:
 
 
 def weight_bytes(inputs: Inputs, held: Held) -> Held:
-    """In training. QLoRA quantizes the layers' matrices, and leaves the embedding and the head as they are."""
+    """The bytes of these weights in training.
+
+    QLoRA quantizes the layers' matrices, and leaves the embedding and the head as they are.
+    """
     gpu = inputs.gpu
     narrow, wide = gpu.bytes_per_weight, gpu.bytes_per_activation
     return Held(narrow * held.in_layers, wide * held.at_ends, narrow * held.in_experts)

@@ -48,7 +48,7 @@ class Rates:
 
 
 def best_16_bit_format(gpu: Gpu) -> str:
-    """Or fp32, on a GPU that is no faster in either."""
+    """bf16 or fp16; or fp32, on a GPU that is no faster in either."""
     return next((name for name in ("bf16", "fp16") if getattr(gpu.tflops, name) > gpu.tflops.fp32), "fp32")
 
 

@@ -22,7 +22,7 @@ _TPOT_TAIL, _DRAFTED_TPOT_TAIL = 1.05, 1.18
 
 
 class Demand(NamedTuple):
-    """One group's share of the load. Either of the first two is None."""
+    """One group's share of the load, which is either clients or a rate."""
 
     clients: "Num | None"
     requests_per_s: "Num | None"
@@ -67,7 +67,10 @@ def _opening_share(demand: Demand) -> Num:
 
 
 def running_batch(demand: Demand, clients: Num, limit: Num) -> Num:
-    """In one pool. Requests that start together end together, so an offline queue is worked off in equal waves."""
+    """The requests that one pool runs at once.
+
+    Requests that start together end together, so an offline queue is worked off in equal waves.
+    """
     waves = ceil(clients / limit)
     return let("requests running", where(_opening_share(demand) >= 1, clients / waves, minimum(clients, limit)))
 

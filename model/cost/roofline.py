@@ -76,14 +76,17 @@ def _training_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
 
 
 def served_weight_bytes(inputs: Inputs, weights: str) -> Num:
-    """Of one weight. The head and the embedding are never quantized, and some checkpoints quantize only the experts."""
+    """The width of one weight in serving.
+
+    The head and the embedding are never quantized, and some checkpoints quantize only the experts.
+    """
     if _is_left_in_fp8(inputs, weights):
         return 1
     return inputs.gpu.bytes_per_weight if _is_quantized(inputs, weights) else inputs.gpu.bytes_per_activation
 
 
 def _is_left_in_fp8(inputs: Inputs, weights: str) -> bool:
-    """Beside experts that are narrower still."""
+    """Whether these are the dense matrices that a checkpoint keeps in fp8, beside narrower experts."""
     is_left = weights == "layer" and not _is_quantized(inputs, weights)
     return is_left and inputs.model.dense_weights_fp8 and inputs.gpu.bytes_per_weight <= 1
 
@@ -110,7 +113,7 @@ def _serving_matmul(inputs: Inputs, matmul: Matmul) -> Kernel:
 
 
 def logit_bytes(inputs: Inputs) -> Num:
-    """For each logit, with the copies that the loss makes of it."""
+    """The bytes for each logit, with the copies that the loss makes of it."""
     return where(inputs.job.zero == 3, inputs.stack.fsdp_logit_bytes, inputs.stack.logit_bytes)
 
 

@@ -41,13 +41,16 @@ def decode_step(site: ServingSite) -> Times:
 
 
 def full_prefill(site: ServingSite) -> Times:
-    """One follows another through a pipeline, so the slowest stage sets the pace."""
+    """The time of a prefill that fills the engine's budget of tokens.
+
+    One follows another through a pipeline, so the slowest stage sets the pace.
+    """
     slowest, _ = _slowest_and_others(site, "full_prefill")
     return site.with_link_waits(slowest) if site.inputs.job.role == "prefill" else slowest
 
 
 def _prefill_s(site: ServingSite) -> tuple[Num, Num]:
-    """From end to end; and the part of that for which the slowest stage is busy."""
+    """A prefill's time from end to end, and the part of it for which the slowest stage is busy."""
     job = site.inputs.job
     slowest, other_stages_s = _slowest_and_others(site, "prefill")
     slowest_s = let("prefill on the slowest stage", sum(slowest.values()), "s")
@@ -56,7 +59,7 @@ def _prefill_s(site: ServingSite) -> tuple[Num, Num]:
 
 
 def prefills_s(site: ServingSite) -> tuple[Num, Num]:
-    """Of one prompt: on its own, and as a share of a full pass."""
+    """The time to prefill one prompt on its own, and its share of the time of a full pass."""
     note = "Prompts share their passes, and with them the reading of the weights and the launching of kernels."
     share_s = sum(full_prefill(site).values()) / prompts_in_a_full_prefill(site.inputs)
     share_s = let("a prompt's share of a full prefill", share_s, "s", note)
@@ -79,12 +82,15 @@ def lockstep_factor(job: ParallelConfig, batch: Num) -> Num:
 
 
 def token_s(job: ParallelConfig, step_s: Num) -> Num:
-    """With drafts a step gains several tokens (Leviathan, Kalman and Matias 2023, arXiv:2211.17192)."""
+    """The decode time for each output token.
+
+    With drafts a step gains several tokens (Leviathan, Kalman and Matias 2023, arXiv:2211.17192).
+    """
     return let("decode step for each token gained", step_s / job.accepted_length, "s") if job.draft_tokens else step_s
 
 
 def fixed_batch(site: ServingSite, step_s: Num) -> Service:
-    """In one pool, and with no load: the batch is always full, and nothing queues."""
+    """The service of one pool with no load, where the batch is always full and nothing queues."""
     job = site.inputs.job
     (whole_s, busy_s), prompts, each_s = _prefill_s(site), prompts_in_a_prefill(job), token_s(job, step_s)
     ttft_s = let("time to first token", whole_s, "s", "With no load given, the first token's time has no queueing.")

@@ -27,7 +27,7 @@ class Site(Protocol):
     inputs: Inputs
 
     def work(self, phase: Phase) -> Work:
-        """Of each stage, for one micro-batch."""
+        """Each stage's compute time for one micro-batch."""
         ...
 
     def traffic_s(self, when: When) -> Times:
@@ -45,7 +45,7 @@ class TrainingSite(Site, Protocol):
         ...
 
     def longest_s(self, time_s: Num) -> Num:
-        """Of the stages' times."""
+        """The longest of the stages' times."""
         ...
 
     def played(self, stages: Times) -> tuple[Times, Num]:
@@ -65,7 +65,7 @@ def exposed_s(name: str, time_s: Num, window_s: Num, overlap: Num) -> Num:
 
 
 def exchanges_of(inputs: Inputs, phase: Phase) -> list[Exchange]:
-    """Those that happen in any stage of any of the layouts."""
+    """The exchanges that happen in any stage of any of the layouts."""
     batch, syncs = micro_batch(inputs, phase), syncs_of(inputs, phase)
     exchanges = tensor_exchanges(inputs, batch, syncs)
     if batch.is_training:

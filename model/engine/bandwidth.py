@@ -22,7 +22,7 @@ class Bandwidth(NamedTuple):
 
 
 def bandwidth_by_cause(run: Run) -> dict[str, Bandwidth]:
-    """With two pools, that of the one which decodes, unless only the other has such traffic."""
+    """With two pools, each figure is the decode pool's, unless only the prefill pool has such traffic."""
     found: dict[str, Bandwidth] = {}
     for timing in run.timings:
         for cause, bandwidth in _of_a_pool(timing).items():

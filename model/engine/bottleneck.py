@@ -79,7 +79,7 @@ def _step_noun(timing: Timing) -> str:
 
 
 def _slowest_device(timing: Timing, critical: CriticalStage) -> int:
-    """Among the ranks that the critical stage waits for, one that shares its GPU if none is slower."""
+    """The slowest device among those of the ranks that the critical stage waits for."""
     mesh, lockstep = timing.program.shards.mesh, timing.program.lockstep
     own = critical.stage * mesh.dp + critical.replica
     ranks = mesh.ranks_of_stage_replica[:, [own] if lockstep is None else lockstep == lockstep[own]].T.ravel()

@@ -41,7 +41,10 @@ class _Compiled:
         self._last: Traffic | None = None
 
     def traffic_on(self, placement: Ints) -> Traffic:
-        """Patched from the nearer of the two. A placement from which an edit starts counts as committed."""
+        """Routes a placement, by patching the nearer of the two that are known.
+
+        A placement from which an edit starts counts as committed.
+        """
         known = [each for each in (self._committed, self._last) if each]
         distances = [np.count_nonzero(each.placement != placement) for each in known]
         if known and min(distances) <= max(_MAX_PATCHED_SHARE * len(placement), _MIN_ROUTED_RANKS):
@@ -52,12 +55,12 @@ class _Compiled:
         return self._last
 
     def settle_on(self, traffic: Traffic) -> None:
-        """At the batch that the load gave, which the next drag will most likely give too."""
+        """Keeps the traffic at the batch that the load gave, which the next drag will most likely give too."""
         if self._last and traffic.program is not self._last.program:
             self._last = traffic
 
     def timed(self, placement: Ints, is_stranded: Flags) -> tuple[Timing | None, bool]:
-        """Of the replicas that can run; and whether any cannot for want of a route."""
+        """The timing of the replicas that can run, and whether any cannot for want of a route."""
         teams, replica_of = self.program.team_of_replica, self.program.shards.mesh.replica_of
         is_live, has_cut = np.ones(len(teams), dtype=bool), False
         if is_stranded.any():

@@ -106,7 +106,7 @@ class _Tracer:
         return let("step time", sum(self.times.values()), "s")
 
     def _service(self, figure: str) -> Service:
-        """Of the replica that has the largest of this figure."""
+        """The traced service of the replica on which this figure is largest."""
         run = self._report.deployment
         assert run
         which = int(run.of_replica[Service._fields.index(figure)].argmax())

@@ -49,7 +49,7 @@ class MemoryUse:
         self.fullest_share = float(self.fill[self._outcome.seats.devices].max(initial=0.0))
 
     def _usable_bytes(self) -> Floats:
-        """Of each device: all of it, or what the job's engine allows itself beside the other jobs' bytes."""
+        """What the job may fill of each device: all of it, or its engine's share beside the other jobs' bytes."""
         capacity_bytes = self._cluster.memory_bytes
         if not (self._pools and self._pools[0].program.inputs[0].engine.memory_fraction < 1):
             return capacity_bytes
@@ -98,7 +98,7 @@ class MemoryUse:
         return dict(zip(Memory._fields, parts.tolist(), strict=True))
 
     def details(self, device: int) -> dict[str, Any]:
-        """Of this job's shards on a device, and of each of its stages."""
+        """The report's further figures on this job's shards on a device, and each stage's total."""
         held = [(pool.program, pool.program.shards.mesh.stage_of[pool.devices == device]) for pool in self._pools]
         return {
             "usable_bytes": round(self.usable_bytes[device]),
@@ -111,7 +111,7 @@ class MemoryUse:
 
     @cached_property
     def fullest_host(self) -> Host | None:
-        """Among the boxes or racks to which this job offloads, with every job's bytes counted."""
+        """The fullest of the boxes or racks to which this job offloads, with every job's bytes counted."""
         wiring, unit_of = self._cluster.wiring, self._cluster.unit_of
         if not (self._outcome.program and self._outcome.program.shards.layout.offload and self.fullest_share):
             return None
@@ -124,7 +124,7 @@ class MemoryUse:
         return Host(unit, float(used_bytes[unit]), float(capacities[unit]))
 
     def part_bytes(self, part: str) -> Floats:
-        """On every device."""
+        """One part of the memory, such as the weights, on every device."""
         return self._evaluation.part_bytes(Memory._fields.index(part))
 
     @cached_property

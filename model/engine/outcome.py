@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
 
     @property
     def pools(self) -> list[PoolOutcome]:
-        """None, unless the ranks have GPUs."""
+        """Empty unless the ranks have GPUs."""
         found, first = [], 0
         for number, program in enumerate(self.programs if len(self.seats.devices) else ()):
             timing, end = self.run and self.run.timings[number], first + program.layout.ranks
@@ -70,7 +70,7 @@ class Evaluation:
 
     @cached_property
     def pools(self) -> list[PoolOutcome]:
-        """Of all the jobs."""
+        """The pools of all the jobs."""
         return [pool for outcome in self.outcomes for pool in outcome.pools]
 
     @cached_property
@@ -78,7 +78,7 @@ class Evaluation:
         return read_only(self.part_bytes(None))
 
     def part_bytes(self, part: int | None) -> Floats:
-        """Of all the jobs, on every device."""
+        """The bytes that all the jobs keep on each device: one part of `Memory` by its number, or all."""
         total = np.zeros(self.scenario.cluster.devices)
         for pool in self.pools:
             total += np.bincount(pool.devices, pool.rank_bytes(part), len(total))

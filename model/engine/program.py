@@ -65,7 +65,7 @@ class CacheBytes(NamedTuple):
 
 
 class Program:
-    """One pool's. Tables are [GPU kind, stage] unless they say otherwise."""
+    """One pool of a job, compiled. Tables are [GPU kind, stage] unless they say otherwise."""
 
     def __init__(
         self, cluster: Cluster, shards: Shards, changes: StackChanges, constants: Constants, orders: Memo[Order]
@@ -101,7 +101,7 @@ class Program:
 
     @cached_property
     def inputs(self) -> list[Inputs]:
-        """For each kind of GPU."""
+        """What the formulas read, for each kind of GPU."""
         cluster, shards, constants = self._cluster, self.shards, self._constants
         entry, stages = JobEntry(model=shards.model, job=shards.job, stack=self._changes), shards.partition.stages
         return [inputs_on(cluster, kind, entry, self.layout, stages, constants) for kind in range(len(self.formats))]
@@ -224,7 +224,7 @@ class Program:
 
     @cached_property
     def _pass_shares(self) -> Floats:
-        """[kind of pass, chunk]. A stage's traffic lengthens all its passes in proportion."""
+        """[kind of pass, chunk]: each pass's share of its stage's time, which traffic lengthens in proportion."""
         chunks = with_prediction_layers(self.shards.model, self.shards.partition.chunks, self.layout.mtp_layers)
         passes_s = np.zeros((len(Pass), len(self.shards.partition.chunk_sizes)))
         if self.is_serving:
@@ -238,7 +238,7 @@ class Program:
         return passes_s / chunk_s * self._shares_of_stage(chunk_s) * self.shards.schedule.copies
 
     def pipeline_of(self, played: int) -> Pipeline:
-        """With so many of the micro-batches played out."""
+        """The job's pipeline with so many of its micro-batches played out."""
         layout = self.layout
         schedule = SCHEDULES["gpipe"] if self.is_serving else self.shards.schedule
         key = schedule, layout.pp, layout.vpp, played, self.is_serving

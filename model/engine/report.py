@@ -45,7 +45,7 @@ class Report:
 
     @cached_property
     def scenario(self) -> Scenario:
-        """With this job selected."""
+        """The scenario, with this job selected."""
         return self.evaluation.scenario.selecting(self.number)
 
     @property
@@ -81,7 +81,7 @@ class Report:
 
     @property
     def gpus(self) -> int:
-        """One for each of the job's ranks."""
+        """The number of the job's ranks, each of which needs a GPU."""
         return self.shards.ranks if self.shards else 0
 
     @property
@@ -133,7 +133,7 @@ class Report:
 
     @property
     def tokens_per_s(self) -> float | None:
-        """Trained on, or generated, by the whole job."""
+        """The tokens that the whole job trains on, or generates, in a second."""
         return self.run and self.run.tokens_per_s
 
     @cached_property
@@ -150,7 +150,7 @@ class Report:
 
     @property
     def memory(self) -> dict[str, Any] | None:
-        """Of the job's fullest GPU."""
+        """The memory of the job's fullest GPU."""
         return dict(self._memory) if len(self.placement) else None
 
     @cached_property
@@ -279,7 +279,7 @@ class Report:
 
     @property
     def flops_per_token(self) -> float:
-        """For each token trained on, or generated."""
+        """The arithmetic that the model needs for each token trained on, or generated."""
         assert self.shards
         model, layout = self.shards.model, self.shards.layout
         if self.shards.job.is_serving:
@@ -288,7 +288,7 @@ class Report:
 
     @property
     def peak_flops_per_s(self) -> float:
-        """Dense, of all the devices in use."""
+        """The sum of the dense peaks of the devices in use."""
         assert self.program
         pairs = zip(self.cluster.gpu_kinds, self.program.formats, strict=True)
         peaks = np.array([getattr(gpu.tflops, formats.linear) for gpu, formats in pairs])

@@ -31,5 +31,5 @@ class Run:
         return self.timing.gpu_busy_share()
 
     def slowed(self, link_shares: Floats, gpu_shares: Floats) -> "Run":
-        """With only these shares of the channels and devices."""
+        """The same run with only these shares of the channels and devices."""
         return Run(self.timing.slowed(link_shares, gpu_shares))

@@ -50,5 +50,5 @@ class Sharing:
         return times_s
 
     def in_turn_s(self, own_s: Floats) -> Floats:
-        """For work that all the ranks do at the same moment."""
+        """Each rank's time for work that all ranks do at the same moment, so that those on one GPU add up."""
         return np.bincount(self._placement, own_s)[self._placement] if len(self._ranks) else own_s

@@ -23,7 +23,7 @@ _MAX_PLAYED_IN_TURN = 16  # more pipelines than this are played side by side, in
 
 
 def microbatches_to_play(microbatches: int, stages: int, chunks: int) -> int:
-    """All of them, or all but some whole rounds."""
+    """How many micro-batches are played: all of them, or all but some whole rounds."""
     each = 2 * chunks
     enough = max(_MIN_ROUNDS * stages, _USUAL_PASSES // each)
     played = microbatches - max(microbatches - enough, 0) // stages * stages
@@ -53,7 +53,7 @@ class Order:
         return _in_order(self.table, self.needs, places, lane_of_stage)
 
     def end_times_s(self, durations_s: Floats) -> Floats:
-        """[pass, pipeline], for durations of that shape."""
+        """When each pass ends. Both the durations and the result are [pass, pipeline]."""
         if durations_s.shape[1] <= _MAX_PLAYED_IN_TURN:
             return np.array([self._played(each) for each in durations_s.T.tolist()]).T[1:]
         ends = [np.zeros(durations_s.shape[1])]
@@ -109,7 +109,7 @@ def _waiting_for_pairs(table: Ints, needed: Ints) -> Ints:
 
 
 def order_of(schedule: Schedule, stages: int, vpp: int, microbatches: int, forward_only: bool) -> Order:
-    """With each stage on GPUs of its own."""
+    """An order in which the schedule's passes can be played, with each stage on GPUs of its own."""
     table = _listed_passes(schedule, stages, vpp, microbatches, forward_only)
     needed = _needed_passes(table)
     if schedule.pairs_passes and microbatches >= 2 * stages:  # with fewer there is no steady state to pair
@@ -195,7 +195,7 @@ class Pipeline:
         return ends_s[order.last_of_lane].max(axis=0)
 
     def total_s(self, stage_s: Floats) -> Floats:
-        """For each pipeline, from its first pass to its last, with the rounds that were not played."""
+        """Each pipeline's time from its first pass to its last, with the rounds that were not played."""
         starts_s, ends_s = self.pass_times_s(stage_s)
         if self.played == self.microbatches:
             return self.played_s(starts_s, ends_s)
@@ -232,7 +232,10 @@ class Pipeline:
         return known_s[slowest], distinct[slowest]
 
     def peak_in_flight(self, chunk_shares: Floats) -> Floats:
-        """For each stage, in micro-batches of all its chunks. A pass keeps its inputs until its weights' gradient."""
+        """The most that each stage holds at once, in micro-batches of all its chunks.
+
+        A pass keeps its inputs until its weights' gradient.
+        """
         order = self.order
         change = np.select([order.kind == Pass.FORWARD, order.kind == Pass.INPUT_GRADIENT], [1, 0], -1)
         by_stage = np.argsort(order.stage, kind="stable")

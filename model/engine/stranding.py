@@ -8,7 +8,7 @@ from ..network.cluster import Cluster
 
 
 def stranded_ranks(cluster: Cluster, placement: Ints, team_of_replica: Ints, replica_of: Ints) -> Flags:
-    """Those on a dead GPU, and those with no way to the greater part of the ranks that they work with."""
+    """Which ranks stand on a dead GPU, or have no way to the greater part of the ranks that they work with."""
     is_stranded = cluster.is_dead[placement]
     components = cluster.component_of[placement]
     if components.any():

@@ -77,7 +77,7 @@ class Timing:
         self.steps_of_replica = self._steps_in(self.steps_s)
 
     def slowed(self, link_shares: Floats, gpu_shares: Floats) -> "Timing":
-        """With only these shares of the channels and devices."""
+        """The same step with only these shares of the channels and devices."""
         return Timing(self.traffic.slowed(link_shares), self.placement, self.is_live, self.gpu_speed * gpu_shares)
 
     def _steps_in(self, steps_s: Floats) -> Floats:
@@ -160,7 +160,7 @@ class Timing:
         return times, lane_s.sum(axis=0) - lane_s.max(axis=0)
 
     def critical(self, phase: Phase | None = None, replica: int | None = None) -> CriticalStage:
-        """By default, of a step of the slowest pipeline."""
+        """The slowest stage of a replica in a phase; by default, of the slowest replica in the step's phase."""
         replica = self.replica if replica is None else replica
         times = {cause: time_s[:, replica] for cause, time_s in self._lane_times[phase or self.program.phase].items()}
         lane_s = np.asarray(sum(times.values()))
@@ -191,7 +191,7 @@ class Timing:
         return np.bincount(self.placement, busy_s, self.traffic.cluster.devices) / self.step_s
 
     def slowest_group(self, transfer: Transfer, group_s: Floats, stage: int, replica: int) -> int | None:
-        """Among those that a stage replica waits for."""
+        """The slowest of the groups that a stage replica waits for, if there is any."""
         groups = transfer.groups.of_stage_replica[:, stage * self._mesh.dp + replica]
         groups = groups[groups < len(group_s)]
         return int(groups[group_s[groups].argmax()]) if len(groups) else None

@@ -78,7 +78,7 @@ class Traffic:
 
     @property
     def routed(self) -> dict[str, Turn]:
-        """By kind of group."""
+        """The routes and link loads of each kind of group."""
         whole = self._whole()
         return {kind: Turn(whole, turn) for turn, kind in enumerate(self._kinds)} if whole else {}
 
@@ -145,7 +145,7 @@ class Traffic:
                 self._own_s[i][group] = each.counts.item(group) * one_s
 
     def slowed(self, link_shares: Floats) -> "Traffic":
-        """With only these shares of the channels."""
+        """The same routes, timed with only these shares of the channels."""
         whole, after = self._whole(), copy(self)
         after.s_per_byte = self.s_per_byte / link_shares
         if whole:
@@ -154,7 +154,7 @@ class Traffic:
         return after
 
     def at_batch(self, batch: float) -> "Traffic":
-        """On the same routes."""
+        """The same routes, timed at another serving batch."""
         whole, after = self._whole(), copy(self)
         after.program = self.program.at_batch(batch)
         after._transfers_of_turn, after._known_s = _transfers_by_kind(after.program), Memo(_MAX_KNOWN_TIMES)
@@ -171,7 +171,7 @@ class Traffic:
         return first_ranks[sorted(self._cut_groups)].tolist()
 
     def bytes_by_cause(self, steps_of_replica: Floats | None = None) -> dict[str, Floats]:
-        """On every channel, in one step or in so many steps of each replica."""
+        """The bytes on every channel, in one step or in so many steps of each replica."""
         mesh, is_nvlink, loads = self.program.shards.mesh, self.cluster.wiring.channel_is_nvlink, {}
         for (kind, turn), transfers in zip(self.routed.items(), self._transfers_of_turn, strict=True):
             sent_bytes = np.zeros((2, len(turn.volume_bytes)))

@@ -60,14 +60,14 @@ def switch_wiring(gpus: str, links: int, switches: int, first_switch: int = 0) -
 
 
 def usual_switches(links: int, gpus: int) -> int:
-    """As in the DGX with that many links on a GPU; a rack has a switch for each link."""
+    """The NVSwitches of the DGX whose GPUs have that many links. A rack has a switch for each link."""
     if gpus > _MAX_BOX:
         return links
     return _SWITCHES_FOR_18_LINKS if links == 18 else min(links, _MAX_SWITCHES_IN_A_BOX)
 
 
 def nvlink_wiring(style: WiringStyle, count: int, gpu: Gpu) -> tuple[int, list[Wiring]]:
-    """With the number of NVSwitches."""
+    """The number of NVSwitches, and the NVLinks."""
     everyone = run("gpu", 0, count)
     if style == "pcie" or count == 1:
         return 0, []

@@ -36,7 +36,7 @@ class PeerLink(Record, frozen=True):
     usable_GBps: Positive
 
     def at(self, GBps: float) -> "PeerLink":
-        """With the same usable share of another rate."""
+        """The same link at another rate, of which the same share is usable."""
         return self if GBps == self.GBps else replace(self, GBps=GBps, usable_GBps=self.usable_GBps * GBps / self.GBps)
 
 

@@ -96,7 +96,7 @@ class Machine(Record, frozen=True):
         return find_gpu(self.gpu) if isinstance(self.gpu, str) else self.gpu
 
     def standing_alone(self) -> "Machine":
-        """With a user's own GPU written in, so that a scenario needs nothing from their data folder."""
+        """The machine with a user's own GPU written in, so that a scenario needs nothing from their data folder."""
         gpu = packaged_gpu_id(self.gpu) if isinstance(self.gpu, str) else None
         return replace(self, gpu=gpu or check_gpu(self.gpu_spec))
 

@@ -84,5 +84,5 @@ def _resolved_units(units: Any) -> Any:
 
 
 def resolved(system: System) -> System:
-    """With presets spelt as the catalog spells them, and the user's own machines written in."""
+    """The system with its presets spelt as in the catalog, and the user's own machines written in."""
     return replace(_resolved_units(system), others=tuple(map(_resolved_units, system.others)))

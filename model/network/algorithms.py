@@ -130,7 +130,7 @@ def _ring(operation: Operation, topology: GroupTopology, nccl: Nccl, hop_s: Num)
 
 
 def _climb_s(topology: GroupTopology, nccl: Nccl) -> Num:
-    """Up a binary tree over the domains, and down again."""
+    """The delay up a binary tree over the domains, and down again."""
     return log2(topology.domains) * (2 * _TREE_HOP_FACTOR * nccl.network_hop_s)
 
 
@@ -168,7 +168,7 @@ def _pat(operation: Operation, topology: GroupTopology, nccl: Nccl) -> Cost:
 
 
 def algorithm_costs(operation: Operation, ranks: Num, topology: GroupTopology, nccl: Nccl) -> dict[Algorithm, Cost]:
-    """Those that can run on any of the groups."""
+    """The cost of each algorithm that can run on any of the groups."""
     hop_s = where(topology.leaves_nvlink > 0, _PCIE_HOP_S, _NVLINK_HOP_S)
     if operation in ("all_to_all", "send_recv"):
         return {"direct": _direct(operation, ranks, topology, nccl, hop_s)}
@@ -204,7 +204,7 @@ def cost_time_s(name: str, cost: Cost, size_bytes: Num, topology: GroupTopology,
 def collective_time_s(
     name: str, operation: Operation, size_bytes: Num, ranks: Num, topology: GroupTopology, nccl: Nccl
 ) -> Num:
-    """By the fastest algorithm, as NCCL chooses."""
+    """The time of one message by the fastest algorithm, which is the one that NCCL chooses."""
     costs = algorithm_costs(operation, ranks, topology, nccl)
     best_s, *others_s = (
         cost_time_s(f"{name} ({key})", cost, size_bytes, topology, nccl) for key, cost in costs.items()

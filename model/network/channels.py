@@ -26,7 +26,7 @@ class ChannelInfo(NamedTuple):
 
     @property
     def way(self) -> str:
-        """To follow the name of a group whose pace it sets."""
+        """Words to follow the name of a group whose pace this channel sets."""
         return f"runs over NVLink ({self.rate} at {self.place})" if self.is_switched else f"crosses {self}"
 
     def __str__(self) -> str:
@@ -66,7 +66,7 @@ def describe_channel(cluster: Cluster, channel: int, count: int = 1) -> ChannelI
 
 
 def describe_limit(cluster: Cluster, channels: Ints) -> ChannelInfo:
-    """From the equally busy channels that set a group's pace: those of the first kind that stand side by side."""
+    """What sets a group's pace, from its busiest channels: the first, and those like it that stand beside it."""
     wiring, first = cluster.wiring, int(channels[0])
     if first >= wiring.first_leaf_channel:
         beside = channels[channels < first + 2 * cluster.fabric.rails]
@@ -85,7 +85,7 @@ def _owner_of(wiring: ClusterWiring, channel: int) -> int:
 
 
 def element_channels(wiring: ClusterWiring, element: Element) -> Ints:
-    """Those that lead away from a part, or along a link as it is named. Each one's reverse is `channel ^ 1`."""
+    """The channels that lead away from a part, or along a link as it is named. Each one's reverse is `channel ^ 1`."""
     kind, index, owner = element
     fabric = wiring.fabric
     match kind:

@@ -166,7 +166,7 @@ class Cluster:
 
     @cached_property
     def without_failures(self) -> "Cluster | None":
-        """With what is merely slow kept; None if no link is dead."""
+        """The cluster with its failed parts mended and its slow ones kept; None if nothing has failed."""
         system, faults = self.inputs
         return build_cluster(system, Faults(slowed=faults.slowed)) if faults.failed else None
 

@@ -94,7 +94,7 @@ class Collective:
         return cost_time_s("", self._costs[algorithm], size_bytes, self.topology, self._nccl)
 
     def scaled_time_s(self, sizes_bytes: Floats, nvlink_rate: Floats, other_rate: Floats, latency: Floats) -> Floats:
-        """By the fastest algorithm, were the link rates and the latency multiplied by these."""
+        """The time by the fastest algorithm, were the link rates and the latency multiplied by these."""
         topology = self.topology._replace(
             nvlink_s_per_byte=self.topology.nvlink_s_per_byte / nvlink_rate,
             other_s_per_byte=self.topology.other_s_per_byte / other_rate,

@@ -62,7 +62,7 @@ class Contention:
         self.worst_s_per_byte = self._worst(self._load, flows.channel, flows.sizes, self._per_volume)
 
     def busy(self, slots: Ints) -> Floats:
-        """In proportion to the time that each slot needs."""
+        """How busy each slot is, in a unit that is good only for comparing those of one turn."""
         return self._load[slots] * np.abs(self._signed_s_per_byte[slots])
 
     def _worst(self, load: Floats, slots: Ints, sizes: Ints, per_volume: Floats) -> Floats:
@@ -79,7 +79,7 @@ class Contention:
         return self._load.copy()
 
     def patched(self, changed: Ints, new: Flows) -> "Patch":
-        """With the `changed` groups, which ascend, on new routes. Only one thread may patch."""
+        """What changes when the `changed` groups, in ascending order, take new routes. Only one thread may patch."""
         flows, load = self.flows, self._trial_load
         old_entries, volumes = flows.entries_of(changed), self._volume[changed]
         touched = np.concatenate([flows.channel[old_entries], new.channel])

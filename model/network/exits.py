@@ -38,7 +38,7 @@ class Exits:
 
     @cached_on_owner(max_size=4096)
     def nic_path(self, gpu: int, nic: int) -> Path | None:
-        """From a GPU out through a NIC's cable."""
+        """The path from a GPU out through a NIC's cable, if there is one."""
         unit, paths = self.unit, self.paths
         if nic not in self._relays or unit.host_of(nic) != unit.host_of(gpu):
             return None

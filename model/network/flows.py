@@ -70,7 +70,7 @@ class Flows:
         )
 
     def with_groups(self, groups: Ints, new: "Flows") -> "Flows":
-        """With the entries of these groups, which ascend, replaced."""
+        """The flows with new entries for these groups, which are in ascending order."""
         kept_from, kept_to = [0, *self._ends[groups].tolist()], (self._ends[groups] - self.sizes[groups]).tolist()
         new_ends = [0, *new._ends.tolist()]
 
@@ -92,7 +92,7 @@ class Flows:
 
 
 def in_turns(flows_of_turn: dict[int, Flows], channels: int) -> Flows:
-    """End to end, with each turn's channels numbered after those of the turn before."""
+    """The flows of several turns as one, with each turn's channels numbered after those of the turn before."""
     flows = flows_of_turn.values()
     return Flows(
         np.concatenate([each.channel + turn * channels for turn, each in flows_of_turn.items()]),
@@ -157,7 +157,7 @@ def route(cluster: Cluster, pattern: Pattern, members: Ints, relays: Relays) -> 
 
 
 def _hop_keys(own_keys: NDArray[np.uint64], distance: Ints) -> NDArray[np.uint64]:
-    """From [site, own or next]."""
+    """The key of each hop's stencil. `own_keys` is [site, sender or receiver]."""
     return own_keys[:, 0] + own_keys[:, 1] * _NEXT + _DISTANCES[distance]
 
 

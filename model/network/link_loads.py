@@ -32,7 +32,7 @@ class LinkLoads:
         self.of_job = loads
 
     def step_bytes(self, job: int, cause: str | None = None) -> Floats:
-        """Of one cause or of all, on every channel."""
+        """The bytes that a job's step puts on every channel, for one cause or for all."""
         by_cause = self.of_job[job].bytes_by_cause if job in self.of_job else {}
         total = np.zeros(self._cluster.wiring.channels)
         for name, size_bytes in by_cause.items():

@@ -29,7 +29,7 @@ class Route(NamedTuple):
 
 
 def pair_bytes_per_s(cluster: Cluster, sources: Ints, targets: Ints) -> Floats:
-    """0 where there is no route, and from a device to itself."""
+    """The rate from each source to its target; 0 where there is no route, and from a device to itself."""
     flows = route(cluster, "send", np.stack([sources, targets], axis=1), Relays(cluster))
     s_per_byte = np.zeros(len(sources))
     np.maximum.at(s_per_byte, flows.group, flows.share * cluster.s_per_byte[flows.channel])

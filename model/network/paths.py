@@ -64,11 +64,11 @@ class UnitPaths:
         return min((routes[cpu] for cpu in self.unit.parts("cpu") if cpu in routes), key=len, default=None)
 
     def path_to_memory(self, gpu: int) -> Path | None:
-        """To the GPU's nearest CPU."""
+        """The path to the GPU's nearest CPU."""
         return self._channels(self._route_to_cpu(gpu))
 
     def path_through_memory(self, gpu: int, part: int) -> Path | None:
-        """By way of the memory of the GPU's nearest CPU."""
+        """The path to a part by way of the memory of the GPU's nearest CPU."""
         to_cpu = self._route_to_cpu(gpu)
         onward = to_cpu and self._host_routes_from(to_cpu[-1]).get(part)
         return self._channels(to_cpu + onward[1:]) if to_cpu and onward else None

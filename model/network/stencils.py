@@ -59,7 +59,7 @@ class Stripe(NamedTuple):
 
 
 def _fabric_path(unit: Unit, fabric: Fabric, rail: int, channel: int) -> Path:
-    """Empty where the fabric has no such tier."""
+    """One of a rail's fabric channels as a path, which is empty where the fabric has no such tier."""
     exists = fabric.cores if channel in (CORE_UP, CORE_DOWN) else fabric.spines
     return (unit.channels + FABRIC_CHANNELS_PER_RAIL * rail + channel,) if exists else ()
 
@@ -81,7 +81,7 @@ class _Loads:
             shares[2 * channel + in_next_unit] += share
 
     def add_ports(self, gpu: int, board: int, share: float) -> None:
-        """To the NVSwitches and back."""
+        """Loads a GPU's links to the NVSwitches, in both directions."""
         port = self.side.exits.unit.channel_between[gpu, board]
         self.shares[2 * port] += share
         self.shares[2 * (port ^ 1)] += share
@@ -102,7 +102,10 @@ class _Loads:
                 self.add(path, share)
 
     def add_stripes(self, outbound: list[Stripe], receiver: Side, inbound: list[Stripe], distance: int) -> None:
-        """Out through some NICs, over the fabric, and in through others. At no `distance` they are this unit's own."""
+        """Loads the way out through some NICs, over the fabric, and in through others.
+
+        At no `distance` they are this unit's own.
+        """
         sender, in_next_unit = self.side, int(distance > 0)
         sent, received = _by_rail(sender, outbound), _by_rail(receiver, inbound)
         for gpu, nic, share in outbound:
@@ -218,7 +221,7 @@ def _add_hop(loads: _Loads, receiver: Side, distance: int) -> None:
 
 
 def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabric) -> Stencil:
-    """For each byte that goes round the ring. `following` is the ring's next domain, if it has several."""
+    """The load of each byte that goes round a ring. `following` is the ring's next domain, if it has several."""
     loads = _Loads(side, fabric)
     members = tuple(dict.fromkeys(side.endpoints))
     # Each of q stripes enters the domain at a different member, and so leaves out a different hop.
@@ -238,7 +241,7 @@ def ring_stencil(side: Side, following: Side | None, distance: int, fabric: Fabr
 
 
 def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) -> Stencil:
-    """For each byte sent from one device to another; `distance` is 0 inside a domain."""
+    """The load of each byte sent from one device to another. `distance` is 0 inside a domain."""
     loads = _Loads(sender, fabric)
     if distance:
         _add_hop(loads, receiver, distance)
@@ -248,14 +251,14 @@ def send_stencil(sender: Side, receiver: Side, distance: int, fabric: Fabric) ->
 
 
 def host_stencil(side: Side, is_outbound: bool, fabric: Fabric) -> Stencil:
-    """For each byte copied between a GPU and the memory of its nearest CPU."""
+    """The load of each byte copied between a GPU and the memory of its nearest CPU."""
     loads, path = _Loads(side, fabric), side.paths.path_to_memory(side.gpus[0])
     loads.add(path if is_outbound else path and reversed_path(path), 1.0)
     return loads.stencil()
 
 
 def all_to_all_stencil(side: Side, peers: Ints, fabric: Fabric) -> Stencil:
-    """For one byte between each two ranks. `peers[distance - 1, rail]` counts the ranks in other domains."""
+    """The load of one byte between each two ranks. `peers[distance - 1, rail]` counts the ranks in other domains."""
     loads = _Loads(side, fabric)
     ranks_at = Counter(side.endpoints)
     if (board := side.board) is not None:

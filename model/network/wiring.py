@@ -78,7 +78,7 @@ class ClusterWiring:
         return range(*np.searchsorted(self.fabric.group_of_unit, (leaf_group, leaf_group + 1)))
 
     def cable_channels(self, owners: Iterable[int], rail: int) -> Ints:
-        """From the NICs of these units on one rail, up to their leaf."""
+        """The channels from the NICs of these units on one rail, up to their leaf."""
         return np.concatenate(
             [self.first_channel[u] + self.unit(u).link_channel[self.unit(u).cables_on_rail(rail)] for u in owners]
         )

@@ -41,7 +41,7 @@ def dropped(scenario: Scenario, ranks: Ints, targets: Ints, share: bool = False)
 
 
 def with_note(scenario: Scenario, element: Element, text: str) -> Scenario:
-    """Empty text removes the note. One that was dragged stays where it was put."""
+    """Pins a note to a part or link. Empty text removes the note. One that was dragged stays where it was put."""
     name = element_name(cluster_of(scenario).wiring, element)
     others = tuple(note for note in scenario.notes if note.at != name)
     offset = next((note.offset for note in scenario.notes if note.at == name), None)
@@ -49,7 +49,7 @@ def with_note(scenario: Scenario, element: Element, text: str) -> Scenario:
 
 
 def with_note_moved(scenario: Scenario, index: int, offset_px: tuple[float, float] | None) -> Scenario:
-    """None lets the callout find its own place again."""
+    """Puts a note's callout at an offset from its part. None lets the callout find its own place again."""
     offset = offset_px and tuple(round(min(max(each, -MAX_OFFSET_PX), MAX_OFFSET_PX)) for each in offset_px)
     notes = list(scenario.notes)
     notes[index] = replace(notes[index], offset=offset)
@@ -97,7 +97,7 @@ def with_mig(scenario: Scenario, gpu: int, profiles: tuple[str, ...]) -> Scenari
 
 
 def without_moves(scenario: Scenario) -> Scenario:
-    """Of any job."""
+    """Puts the shards of every job back in their default places."""
     entries = [replace(entry, placement=replace(entry.placement, moves=())) for entry in scenario.entries]
     return with_entries(scenario, entries, scenario.selected)
 
@@ -113,7 +113,7 @@ def with_job_added(scenario: Scenario, model: ModelConfig, job: Job) -> Scenario
 
 
 def without_job(scenario: Scenario) -> Scenario:
-    """Without the selected one. The others stay where they stand, and the one before it is selected."""
+    """Removes the selected job. The others stay where they stand, and the one before it is selected."""
     if not scenario.jobs:
         return with_entries(scenario, [JobEntry()], 0)
     selected = max(scenario.selected - 1, 0)

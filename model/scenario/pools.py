@@ -130,7 +130,10 @@ def _seated(scenario: Scenario, groups: list[Ints]) -> Scenario:
 
 
 def within(job: Job, shards: Shards, slots: int) -> Job:
-    """With both pools cut down in proportion to fit so many GPUs. If that is not enough, the prefill pool goes."""
+    """The job with both pools cut down in proportion to fit so many GPUs.
+
+    If that is not enough, the prefill pool goes.
+    """
     if not shards.prefill or shards.ranks <= slots:
         return job
     decode, prefill = (

@@ -91,7 +91,7 @@ class Scenario(ScenarioTables, frozen=True, dict=True):
     # The rest is not public.
 
     def own_tables(self) -> dict[str, Any]:
-        """With the selected job at the top level, for `rebuilt`."""
+        """The tables with the selected job at the top level, for `rebuilt`."""
         return {key: value for key, value in write_tables(self).items() if key != "selected"}
 
     def rebuilt(self, own_tables: Mapping[str, Any]) -> Self:
@@ -172,7 +172,7 @@ def with_placement(scenario: Any, placement: Ints) -> Any:
 
 
 def with_placements(scenario: Any, placements: Sequence[Ints]) -> Any:
-    """One for each job; empty for those that cannot be laid out."""
+    """Places every job. The placement of one that cannot be laid out is empty."""
     allocator, entries, seating = Allocator(scenario.cluster), [], []
     for entry, seats, devices in zip(scenario.entries, scenario.seating, placements, strict=True):
         if seats.problems:  # the moves of the jobs before it may have made room

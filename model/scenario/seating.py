@@ -40,7 +40,7 @@ class Allocator:
         self._seated: list[Seats] = []
 
     def _default(self, ranks: int, gpus_per_unit: int | None) -> Ints:
-        """As many as there is room for."""
+        """The default device of each rank, for as many ranks as there is room for."""
         cluster = self._cluster
         if not self._seated:
             return cluster.slots(gpus_per_unit)[:ranks]

@@ -120,7 +120,7 @@ class ScenarioTables(Record, frozen=True):
 
 
 def with_current_names(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """With the old names of [stack] keys replaced."""
+    """The tables with the old names of [stack] keys replaced."""
     keys = dict(tables)
     if isinstance(stack := keys.get("stack"), Mapping):
         for old, new in STACK_ALIASES.items():
@@ -163,7 +163,7 @@ def read_tables(keys: Mapping[str, Any]) -> ScenarioTables:
 
 
 def write_tables(tables: ScenarioTables) -> dict[str, Any]:
-    """Without the keys that stand at their default."""
+    """The tables of a file, without the keys that stand at their default."""
 
     def written(record: ScenarioTables | JobEntry) -> dict[str, Any]:
         keys = write_record(record)
@@ -173,7 +173,7 @@ def write_tables(tables: ScenarioTables) -> dict[str, Any]:
 
 
 def with_entries(tables: Any, entries: Sequence[JobEntry], on_top: int) -> Any:
-    """With these jobs, one of them at the top level."""
+    """The tables with these jobs in place of their own, and job `on_top` at the top level."""
     top, others = entries[on_top], (*entries[:on_top], *entries[on_top + 1 :])
     own = {"model": top.model, "job": top.job, "stack": top.stack, "placement": top.placement}
     return replace(tables, job_name=top.name, jobs=others, **own)

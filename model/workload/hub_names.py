@@ -35,7 +35,7 @@ def _shape_name(name: str) -> str:
 
 
 def names_for(program: str) -> dict[str, Any]:
-    """By preset."""
+    """Another program's names for the models, by preset."""
     return resource_table("hub_names.toml")[program]
 
 

@@ -34,7 +34,7 @@ class Groups(NamedTuple):
     of_stage_replica: Ints  # [i, stage replica]: the groups that each waits for
 
     def longest_s(self, group_s: Floats) -> Floats:
-        """For each stage replica, among the groups that it waits for."""
+        """For each stage replica, the longest time among the groups that it waits for."""
         return np.concatenate([group_s, (0.0,)])[self.of_stage_replica].max(axis=0)
 
 
@@ -116,7 +116,7 @@ class RankMesh:
         return self._groups[kind]
 
     def groups_with(self, kinds: tuple[str, ...], ranks: Ints) -> Ints:
-        """Those that have any of these ranks, in order. They are numbered through all the kinds."""
+        """The groups that have any of these ranks, in order. They are numbered through all the kinds."""
         table, count = self._groups_of_ranks(kinds)
         has_one = np.zeros(count + 1, dtype=bool)
         has_one[table[:, ranks]] = True
@@ -143,7 +143,10 @@ class RankMesh:
 
 
 def _groups_by_label(labels: Ints, label_count: int) -> Ints:
-    """[i, label], from each group's labels. Gaps in the table hold the number after the last group."""
+    """The groups that have each label, as [i, label], from each group's labels.
+
+    Gaps in the table hold the number after the last group.
+    """
     count = len(labels)
     keys = np.sort(labels * count + np.arange(count)[:, None], axis=None)
     label, group = np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)

@@ -112,17 +112,17 @@ class ModelConfig(Record, frozen=True, dict=True):
 
     @property
     def routed_width(self) -> int:
-        """Of a token on its way to an expert."""
+        """The width of a token on its way to an expert."""
         return self.expert_latent or self.hidden
 
     @property
     def residual_width(self) -> int:
-        """Of a token between two layers."""
+        """The width of a token between two layers."""
         return max(self.residual_streams, 1) * self.hidden
 
     @property
     def shared_width(self) -> int:
-        """Of all shared experts together."""
+        """The width of all shared experts together."""
         return self.shared_experts * (self.shared_expert_ffn or self.expert_ffn)
 
     def layers_marked(self, letter: str) -> Flags:
@@ -149,7 +149,7 @@ class ModelConfig(Record, frozen=True, dict=True):
 
     @property
     def state_layers(self) -> Flags:
-        """Those that keep a recurrent state in place of a cache."""
+        """Which layers keep a recurrent state in place of a cache."""
         return self.layers_marked("M") | (~self._full_attention_layers & (self.linear_heads > 0))
 
     @property
@@ -158,7 +158,7 @@ class ModelConfig(Record, frozen=True, dict=True):
 
     @property
     def indexed_layers(self) -> Flags:
-        """Those with an indexer of their own."""
+        """Which layers have an indexer of their own."""
         if self.compress_ratios:
             return self.layer_ratios == INDEXED_RATIO
         return ~np.isin(np.arange(self.layers), self.shared_index_ids) & (self.index_topk > 0)

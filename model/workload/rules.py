@@ -33,7 +33,7 @@ def of_the_prefill_pool(sentence: str) -> str:
 
 
 def mesh_problems(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterator[str]:
-    """Those that leave the ranks without well-defined shards or groups."""
+    """The problems that leave the ranks without well-defined shards or groups."""
     per_stage = layout.tp * layout.cp * layout.dp
     if per_stage % (layout.ep * layout.expert_tp):
         yield (

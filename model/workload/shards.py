@@ -37,17 +37,17 @@ class Shards:
 
     @property
     def pools(self) -> list[tuple["Shards", int]]:
-        """Each with its first rank."""
+        """The shards of each pool, with its first rank."""
         return [(self, 0), (self.prefill, self.layout.ranks)] if self.prefill else [(self, 0)]
 
     def pool_of(self, rank: int) -> tuple["Shards", int]:
-        """And the rank's number within it."""
+        """The shards of a rank's pool, and the rank's number within it."""
         first = self.layout.ranks
         return (self.prefill, int(rank) - first) if self.prefill and rank >= first else (self, int(rank))
 
     @cached_property
     def stage_of(self) -> Ints:
-        """Of every rank. Stages and replicas are numbered through both pools."""
+        """The stage of every rank. Stages and replicas are numbered through both pools."""
         prefill = [self.prefill.mesh.stage_of + self.layout.pp] if self.prefill else []
         return np.concatenate([self.mesh.stage_of, *prefill])
 
@@ -103,7 +103,7 @@ class Shards:
         return "  ".join([self.layers_label(self.stage_of[rank]), *self.slice_labels(rank)])
 
     def group_name(self, kind: str, group: int) -> str:
-        """By what its members' labels have in common, as in "The tensor group of stage 2, D3/4"."""
+        """Names a group by what its members' labels have in common, as in "The tensor group of stage 2, D3/4"."""
         members = self.mesh.groups(kind).members[group]
         stages = (self.mesh.stage_of[members] + 1).tolist()
         places = [label for label in self.slice_labels(members[0]) if label in self.slice_labels(members[-1])]

@@ -88,7 +88,7 @@ class Partition:
 
     @cached_property
     def chunks(self) -> Stages:
-        """In the model's order."""
+        """What each chunk holds, in the model's order."""
         index = np.arange(len(self.chunk_sizes))
         chunk_of_layer = index.repeat(self.chunk_sizes)
         kinds = blocks_of(self.model).items()

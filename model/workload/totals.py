@@ -40,12 +40,12 @@ def total_parameters(model: ModelConfig) -> int:
 
 
 def active_parameters(model: ModelConfig) -> int:
-    """Those that one token meets, both embeddings included."""
+    """The parameters that one token meets, both embeddings included."""
     return _parameters(model, model.experts_per_token / max(model.experts, 1))
 
 
 def cached_elements_per_token(model: ModelConfig) -> float:
-    """Attention's, before any window is full."""
+    """What attention caches for a token, before any window is full."""
     return _summed(model, lambda layer: 0 if isinstance(layer, Indexer) else layer.cached_elements(model, _WHOLE, 1))
 
 
@@ -61,27 +61,27 @@ def request_bytes(model: ModelConfig, tokens: int) -> float:
 
 
 def state_values(model: ModelConfig) -> float:
-    """In the recurrent state of one request, without the convolutions'."""
+    """The values in the recurrent state of one request, without the convolutions' inputs."""
     return _summed(model, lambda layer: layer.sizes(model, _WHOLE).state_values if isinstance(layer, Recurrent) else 0)
 
 
 @cached_on_owner(max_size=1)
 def unrouted_share(model: ModelConfig) -> float:
-    """Of the layers' parameters that a token meets."""
+    """Of the layers' parameters that a token meets, the share that is not in routed experts."""
     dense = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense)
     experts = _summed(model, lambda layer: layer.parameters(model, _WHOLE).experts)
     return dense / (dense + experts * model.experts_per_token / (model.experts or 1))
 
 
 def mixers_share(model: ModelConfig) -> float:
-    """Of a dense model's layers: the parameters that are not in the MLPs."""
+    """The share of a dense model's layer parameters that is not in the MLPs."""
     in_mlps = _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense if isinstance(layer, Mlp) else 0)
     return 1 - in_mlps / _summed(model, lambda layer: layer.parameters(model, _WHOLE).dense)
 
 
 @cached_on_owner(max_size=16)
 def forward_flops(model: ModelConfig, tokens: float, logits: float, phase: Phase = "prefill") -> float:
-    """For one sequence of so many tokens, of which so many need logits."""
+    """The FLOPs of a forward pass over one sequence of so many tokens, of which so many need logits."""
     batch = MicroBatch(phase, tokens, logits, tokens)
 
     def flops(layer: Layer) -> Num:
@@ -113,6 +113,6 @@ def training_flops_per_token(model: ModelConfig, seq_len: int, is_frozen: bool =
 
 
 def serving_flops_per_token(model: ModelConfig, input_len: int, output_len: int, cached_len: int = 0) -> float:
-    """For each token generated. The last one never passes through the model, and nor does a cached prefix."""
+    """The FLOPs for each token generated. The last one never passes through the model, and nor does a cached prefix."""
     saved = forward_flops(model, cached_len, 0) if cached_len else 0
     return (forward_flops(model, input_len + output_len - 1, output_len) - saved) / output_len

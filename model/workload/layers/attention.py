@@ -11,7 +11,7 @@ from .layer import Layer, Matrix, Parameters, Saved, Syncs, weights_in
 
 
 def earlier_keys(batch: MicroBatch, ratio: int = 1, at_most: Num = 0) -> Num:
-    """That a query meets, on average, where `ratio` tokens make one key."""
+    """The keys that a query meets, on average, where `ratio` tokens make one key."""
     keys, cached = batch.context / ratio, batch.cached / ratio
     if batch.phase == "decode":
         return minimum(at_most, keys) if at_most else keys
@@ -61,7 +61,7 @@ def shared_attention_parameters(model: ModelConfig, job: ParallelConfig, matrice
 
 
 class _Heads(NamedTuple):
-    """On one rank."""
+    """The heads on one rank, and their sizes."""
 
     queries: Num
     kv: Num

@@ -46,7 +46,7 @@ class Layer(ABC):
 
     @abstractmethod
     def operations(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> list[Op]:
-        """Of the forward pass."""
+        """The operations of the forward pass."""
 
     def saved_bytes(self, model: ModelConfig, job: ParallelConfig, batch: MicroBatch) -> Saved:
         return Saved()

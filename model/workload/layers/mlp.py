@@ -24,7 +24,7 @@ def mlp_parameters(model: ModelConfig, width: Num, token_width: Num) -> Num:
 
 
 def activation_elements(model: ModelConfig, batch: MicroBatch, tokens: Num, width: Num) -> Num:
-    """Read and written: the activation's input and output, and the gate. Unfused, the product is a second kernel."""
+    """The elements that an activation reads and writes. Unfused, the gate's product is a second kernel."""
     if not model.gated_mlp:
         return 2 * tokens * width
     return (3 if batch.fuses_activations else 5) * tokens * width

@@ -14,7 +14,7 @@ class Pooling(NamedTuple):
 
     @property
     def _runs(self) -> int:
-        """That a token takes part in: short runs overlap their neighbours."""
+        """The runs that a token takes part in: short runs overlap their neighbours."""
         return 2 if self.ratio == INDEXED_RATIO else 1
 
     def matrix(self, model: ModelConfig) -> Matrix:

@@ -17,7 +17,7 @@ _CONVOLUTION_BYTES = 2  # of each input that the convolution remembers
 
 
 class Sizes(NamedTuple):
-    """On one rank. The first three are widths of a token."""
+    """A layer's sizes on one rank. The first three are widths of a token."""
 
     convolved: Num  # queries, keys and values
     values: Num  # and the gate beside them is as wide

@@ -37,7 +37,10 @@ class Schedule(ABC):
 
     @abstractmethod
     def orders(self, stages: int, vpp: int, microbatches: int) -> list[list[Action]]:
-        """For each stage. Actions on micro-batches beyond the count are dropped, so a schedule may round it up."""
+        """Each stage's actions, in order.
+
+        Actions on micro-batches beyond the count are dropped, so a schedule may round it up.
+        """
 
     def accepts(self, job: ParallelConfig) -> Flag:
         return True
@@ -48,4 +51,4 @@ class Schedule(ABC):
 
     @abstractmethod
     def estimated_bubble_s(self, job: ParallelConfig, slowest_s: Num, other_stages_s: Num) -> Num:
-        """For the planner, from the stages' times for one micro-batch."""
+        """For the planner: the idle time in a step, from the stages' times for one micro-batch."""

@@ -55,7 +55,7 @@ class ZeroBubble2P(ZeroBubble1P):
         return minimum(job.num_microbatches, 2 * job.pp)
 
     def estimated_bubble_s(self, job: ParallelConfig, slowest_s: Num, other_stages_s: Num) -> Num:
-        """None, given enough micro-batches. With fewer, the first stage waits for the first backward pass."""
+        """Zero, given enough micro-batches. With fewer, the first stage waits for the first backward pass."""
         return maximum(2 * job.pp - 1 - job.num_microbatches, 0) * slowest_s / 3
 
 
