@@ -13,9 +13,10 @@ from ...model.engine.explain import explain, figures_of
 from ...model.formats.own_runs import measurements_from_csv
 from ...model.network.algorithms import Algorithm, Operation
 from ...model.network.collectives import Collective
-from ...model.present.inspection.headline import job_summary, key_figures, scenario_title, verdict_sentence
+from ...model.present.inspection.headline import key_figures, verdict_sentence
 from ...model.present.inspection.sections import Row, Section
 from ...model.present.inspection.step_facts import step_sections
+from ...model.present.inspection.summaries import job_summary, scenario_title
 from ...model.present.validation import file_notes, run_table, score_table, verdict_line
 from ...model.scenario.records import cluster_of
 from .output import print_json, print_lines, print_note, print_sections, print_table, print_text

@@ -15,7 +15,7 @@ from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import Answers, ImportResult
 from ...model.formats.opening import place_in_order, read_file, recognise
 from ...model.formats.scenario_file import SUFFIX
-from ...model.present.inspection.headline import scenario_title
+from ...model.present.inspection.summaries import scenario_title
 from ..state.background import wait_for
 from ..state.preferences import note_recent
 from ..widgets.dialogs.base import show_error

@@ -5,7 +5,7 @@ from pathlib import Path
 from ...model import Scenario, ShardscopeError, evaluate, save
 from ...model.core.text import file_stem
 from ...model.formats.scenario_file import SUFFIX
-from ...model.present.inspection.headline import scenario_title
+from ...model.present.inspection.summaries import scenario_title
 from ..state.background import wait_for
 from ..state.entry import commit_typing
 from ..state.preferences import note_recent

@@ -1,4 +1,4 @@
-"""Predictions as tables."""
+"""How predictions compare with measured runs, as tables and sentences."""
 
 from ..analysis.validation.compare import Prediction, scores, wrong_verdicts
 from ..core.catalog import resource_table
@@ -36,20 +36,19 @@ def verdict_line(predictions: list[Prediction]) -> str:
     return "\n".join(lines)
 
 
+def _value_text(value: float) -> str:
+    return f"{value:.4g}" if value < 1e3 else number_text(value)
+
+
+def _run_row(prediction: Prediction) -> list[str]:
+    run = prediction.measurement
+    error = f"{prediction.error:+.1%}" + ("" if run.is_asserted else " *")
+    return [run.id, run.figure, _value_text(run.measured), _value_text(prediction.predicted), error]
+
+
 def run_table(predictions: list[Prediction]) -> Table:
-    """In seconds, bytes or tokens a second."""
-    rows = [
-        [
-            p.measurement.id,
-            p.measurement.figure,
-            *(f"{value:.4g}" if value < 1e3 else number_text(value) for value in (p.measurement.measured, p.predicted)),
-            f"{p.error:+.1%}" + ("" if p.measurement.is_asserted else " *"),
-        ]
-        for p in predictions
-        if p.measurement.figure != "verdict"
-    ]
     return Table(
         "Runs, in seconds, bytes or tokens/s; * is outside the error targets",
         ["Run", "Figure", "Measured", "Predicted", "Error"],
-        rows,
+        [_run_row(prediction) for prediction in predictions if prediction.measurement.figure != "verdict"],
     )

@@ -1,7 +1,7 @@
 """Every key of a job can be set in the window, and shows only where it applies."""
 
 from shardscope.gui.widgets.panels.job_fields import JOB_FIELDS
-from shardscope.model.present.inspection.headline import job_summary
+from shardscope.model.present.inspection.summaries import job_summary
 from shardscope.model.workload.job_keys import JOB_KEYS
 
 

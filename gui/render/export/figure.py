@@ -11,8 +11,9 @@ from ....model.present.charts.marks import Chart
 from ....model.present.diagram.pieces import model_pieces
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.diagram.wires import Rect
-from ....model.present.inspection.headline import assumptions_line, job_summary, job_verdict, scenario_title
+from ....model.present.inspection.headline import job_verdict
 from ....model.present.inspection.sections import Selection
+from ....model.present.inspection.summaries import assumptions_line, job_summary, scenario_title
 from ..callouts import MAX_CALLOUTS
 from ..charts.frame import Frame, wanted_height_px
 from ..charts.painter import paint_chart

@@ -16,10 +16,11 @@ from ....model.formats.atomic import write_atomically
 from ....model.formats.tables import markdown_escaped, markdown_text, plain_line
 from ....model.present.charts.chart_menu import ChartRequest, chart_of
 from ....model.present.charts.marks import Chart
-from ....model.present.inspection.headline import assumptions_line, key_figures, scenario_title, verdict_sentence
+from ....model.present.inspection.headline import key_figures, verdict_sentence
 from ....model.present.inspection.sections import Section, Table
 from ....model.present.inspection.spec_sheet import overview, sources_section
 from ....model.present.inspection.step_facts import memory_section, time_section
+from ....model.present.inspection.summaries import assumptions_line, scenario_title
 from .backends import format_of
 from .figure import FigureOptions, figure_bytes
 from .moves import moves_between

@@ -17,8 +17,8 @@ from ....model import (
 )
 from ....model.formats.frameworks.targets import TARGETS, usual_target
 from ....model.formats.tables import csv_text
-from ....model.present.inspection.headline import scenario_title
 from ....model.present.inspection.sections import Table
+from ....model.present.inspection.summaries import scenario_title
 from ....model.scenario.prices import gpu_name
 from ...state.background import Background, wait_for
 from ...state.document import Document

@@ -7,8 +7,9 @@ from PySide6.QtGui import QCursor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter,
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from ....model.present.inspection.glossary import definition
-from ....model.present.inspection.headline import Figure, job_verdict, key_figures, scenario_title
+from ....model.present.inspection.headline import Figure, job_verdict, key_figures
 from ....model.present.inspection.sections import Explain
+from ....model.present.inspection.summaries import scenario_title
 from ...render.ink import Ink
 from ...render.key_figures import FIGURES_HEIGHT, least_width, paint_figures
 from ...render.lettering import elided, text_width, wrapped

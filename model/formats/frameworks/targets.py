@@ -12,7 +12,7 @@ from ...core.errors import ShardscopeError
 from ...core.records import choose
 from ...engine.evaluator import evaluate
 from ...engine.report import Report
-from ...present.inspection.headline import scenario_title
+from ...present.inspection.summaries import scenario_title
 from ...scenario.records import Scenario
 from ...workload.model_config import write_shape
 from ...workload.shards import Shards

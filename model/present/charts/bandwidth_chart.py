@@ -14,7 +14,7 @@ _MIN_SPAN = 4  # rates closer together than this factor do not get the whole ran
 
 
 def _neighbours(report: Report, devices: Ints) -> Ints:
-    """Rows of sender and receiver, as places among the devices shown."""
+    """Each GPU with the next one in each of its groups, as rows of two indices into `devices`."""
     place = np.full(report.cluster.devices, -1)
     place[devices] = np.arange(len(devices))
     groups = [
@@ -39,7 +39,8 @@ def bandwidth_chart(report: Report) -> Chart:
 
     def tip(row: int, column: int) -> str:
         ends = f"{cluster.device_name(devices[row])} → {cluster.device_name(devices[column])}"
-        return "" if row == column else f"{ends}: {rate_text(rates[row, column]) if rates[row, column] else 'no route'}"
+        rate = rate_text(rates[row, column]) if rates[row, column] else "no route"
+        return "" if row == column else f"{ends}: {rate}"
 
     def labels(row: int, column: int) -> list[str]:
         rate = rates[row, column]
@@ -53,7 +54,7 @@ def bandwidth_chart(report: Report) -> Chart:
     if len(pairs := _neighbours(report, devices)):
         marks.append(Frames("Neighbours in this job", pairs[:, 1], pairs[:, 0]))
     rows = rows_axis([str(gpu) for gpu in cluster.gpu_of[devices]], "from GPU")
-    rows = rows._replace(ticks_between=lambda *_, ticks=rows.ticks: ticks)
-    sample = ", for a sample of the GPUs" * (len(devices) < cluster.devices)
+    rows = rows._replace(ticks_between=lambda *_, ticks=rows.ticks: ticks)  # this lets it be zoomed
+    sample = ", for a sample of the GPUs" if len(devices) < cluster.devices else ""
     caption = f"Usable GB/s each way, with nothing else on the links{sample}."
     return Chart(_TITLE, rows._replace(title="to GPU", low=rows.high, high=rows.low), rows, marks, caption, row_px=22)

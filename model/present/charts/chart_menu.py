@@ -7,6 +7,7 @@ from ...engine.report import Report
 from ...network.algorithms import Algorithm, Operation
 from . import report_charts
 from .bandwidth_chart import bandwidth_chart
+from .collective_chart import collective_chart
 from .latency_chart import latency_chart
 from .marks import Chart
 from .roofline_chart import roofline_chart
@@ -38,17 +39,15 @@ def chart_of(name: str, request: ChartRequest) -> Chart:
     report, before = request.report, request.before
     match name:
         case "time":
-            titles = ("Now", "If dropped") if request.is_preview else ("Baseline", "Now")
-            return report_charts.step_time_chart(
-                list(zip(titles, (before, report), strict=True))
-                if before
-                else [("Token" if report.tpot_s else "Step", report)]
-            )
+            if before is None:
+                return report_charts.step_time_chart([("Token" if report.tpot_s else "Step", report)])
+            earlier, later = ("Now", "If dropped") if request.is_preview else ("Baseline", "Now")
+            return report_charts.step_time_chart([(earlier, before), (later, report)])
         case "timeline":
             return timeline_chart(report, request.width_px)
         case "latency":
             return latency_chart(report, before.scenario if before and before.runnable and request.is_preview else None)
         case "collective":
-            return report_charts.collective_chart(report, request.devices, request.operation, request.algorithm)
+            return collective_chart(report, request.devices, request.operation, request.algorithm)
         case _:
             return _OF_THE_REPORT_ALONE[name](report)

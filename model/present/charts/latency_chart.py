@@ -1,5 +1,6 @@
 """A serving job at other loads than its own."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from ...engine.evaluator import Evaluator, evaluate
 from ...engine.report import Report
 from ...scenario.records import Scenario
 from ...workload.job import Job
-from ..inspection.headline import load_text
+from ..inspection.summaries import load_text
 from .marks import Chart, Dots, Line, Mark, Tag, empty_chart, log_axis
 
 _SHARES_OF_CAPACITY = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 1.1)
+_MAX_SWEPT_SIZE = 2**17
 
 
 class _Point(NamedTuple):
@@ -32,12 +34,15 @@ def _jobs_at_other_loads(report: Report) -> list[Job]:
     if job.request_rate:
         capacity = job.request_rate / float(run.service.utilisation)
         return [replace(job, request_rate=max(float(f"{capacity * share:.2g}"), 1e-6)) for share in _SHARES_OF_CAPACITY]
-    own, most = getattr(job, key), int(run.limit * run.groups) if job.has_load else report.max_batch or 0
-    sizes = {2**power for power in range(min(max(most, own), 2**17).bit_length() + 1)} | {own, max(most, 1)}
-    requests = job.requests if key == "concurrency" else None  # a benchmark keeps its requests for each client
-    return [
-        replace(job, **{"requests": requests and -(-requests * size // own)} | {key: size}) for size in sorted(sizes)
-    ]
+    own = getattr(job, key)
+    most = int(run.limit * run.groups) if job.has_load else report.max_batch or 0
+    powers = range(min(max(most, own), _MAX_SWEPT_SIZE).bit_length() + 1)
+    jobs = []
+    for size in sorted({2**power for power in powers} | {own, max(most, 1)}):
+        # A benchmark of so many requests keeps its number of requests for each client.
+        requests = math.ceil(job.requests * size / own) if key == "concurrency" and job.requests else None
+        jobs.append(replace(job, **{"requests": requests} | {key: size}))
+    return jobs
 
 
 @cached_on_owner(max_size=1)
@@ -68,11 +73,14 @@ def latency_chart(report: Report, swept: Scenario | None = None) -> Chart:
     marks: list[Mark] = [Line("", "muted", x, y)]
     names = ("Served", "Overloaded") if job.has_load and report.fits else ("Fits", "Does not fit")
     for name, colour, chosen in zip(names, ("c0", "danger"), (is_served, ~is_served), strict=True):
-        marks += [Dots(name, colour, x[chosen], y[chosen], 8, tips[chosen].tolist())] * bool(chosen.any())
+        if chosen.any():
+            marks.append(Dots(name, colour, x[chosen], y[chosen], 8, tips[chosen].tolist()))
     here = np.log10(report.tokens_per_s), np.log10(report.tpot_s * 1e3)
     marks.append(Dots(load_text(job).capitalize(), "c1", [here[0]], [here[1]], 13))
     marks += [Tag(points[i].load, x[i], y[i], "muted") for i in (0, -1) if points[i].load != load_text(job)]
     marks.append(Tag(f"{number_text(report.tokens_per_s)} tokens/s, {seconds_text(report.tpot_s)}", *here))
-    caption = f"From {points[0].load} to {points[-1].load}" + f"; up to {report.max_batch:,} fit" * (not job.has_load)
+    caption = f"From {points[0].load} to {points[-1].load}"
+    if not job.has_load:
+        caption += f"; up to {report.max_batch:,} fit"
     x_axis = log_axis("tokens/s", [*rates, report.tokens_per_s])
     return Chart(title, x_axis, log_axis("ms a token", [*tpots_ms, report.tpot_s * 1e3], 4), marks, f"{caption}.")

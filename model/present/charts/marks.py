@@ -112,6 +112,7 @@ def empty_chart(title: str, caption: str) -> Chart:
 
 
 def _round_step(span: float, ticks: int) -> float:
+    """The least of 1, 2 or 5 times a power of ten that covers the span in so many ticks."""
     rough = max(span, 1e-12) / ticks
     power = 10 ** math.floor(math.log10(rough))
     return min(step * power for step in (1, 2, 5, 10) if step * power >= rough)
@@ -138,16 +139,16 @@ def log_axis(title: str, values: Any, ticks: int = 6, text: Callable[[float], st
     low, high = float(np.log10(np.min(values))), float(np.log10(np.max(values)))
     margin = max(high - low, 0.5) * 0.06
     low, high = low - margin, high + margin
-    steps = (1, 1.5, 2, 3, 5, 7) if high - low < 0.8 else (1, 2, 5) if high - low < max(ticks / 3, 2) else (1,)
-    marks = [
-        s * 10.0**p
-        for p in range(math.floor(low), math.ceil(high) + 1)
-        for s in steps
-        if low <= math.log10(s * 10.0**p) <= high
-    ]
-    return Axis(
-        title, low, high, tuple((math.log10(mark), text(mark)) for mark in marks[:: len(marks) // (ticks + 1) + 1])
-    )
+    if high - low < 0.8:  # the fewer decades, the more ticks in each
+        steps = 1, 1.5, 2, 3, 5, 7
+    elif high - low < max(ticks / 3, 2):
+        steps = 1, 2, 5
+    else:
+        steps = (1,)
+    candidates = [step * 10.0**power for power in range(math.floor(low), math.ceil(high) + 1) for step in steps]
+    inside = [value for value in candidates if low <= math.log10(value) <= high]
+    shown = inside[:: len(inside) // (ticks + 1) + 1]
+    return Axis(title, low, high, tuple((math.log10(value), text(value)) for value in shown))
 
 
 def rows_axis(labels: Sequence[str], title: str = "", max_ticks: int = 128) -> Axis:
@@ -158,5 +159,10 @@ def rows_axis(labels: Sequence[str], title: str = "", max_ticks: int = 128) -> A
 
 def time_axis(high_s: float, low_s: float = 0.0, ticks: int = 8) -> Axis:
     """The ticks carry the unit, which saves a short chart the row of a title."""
-    scale, unit = (1, "s") if high_s >= 1 else (1e3, "ms") if high_s >= 1e-3 else (1e6, "µs")
+    if high_s >= 1:
+        scale, unit = 1, "s"
+    elif high_s >= 1e-3:
+        scale, unit = 1e3, "ms"
+    else:
+        scale, unit = 1e6, "µs"
     return linear_axis("", high_s, low_s, ticks, lambda time_s: f"{time_s * scale:,.6g} {unit}")

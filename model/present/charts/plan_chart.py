@@ -39,10 +39,9 @@ def _training_chart(found: Plan, survey: Survey) -> Chart:
     front = front[is_shown[front]]
 
     def tip(index: int) -> str:
-        keys = survey.settings_of(index)
-        return f"About {seconds_text(y[index])}, {gib_text(x[index] * GIB)}\n" + ", ".join(
-            f"{key} {value}" for key, value in keys.items() if value not in (None, 1, ()) and key != "global_batch"
-        )
+        settings = survey.settings_of(index).items()
+        shown = [f"{key} {value}" for key, value in settings if value not in (None, 1, ()) and key != "global_batch"]
+        return f"About {seconds_text(y[index])}, {gib_text(x[index] * GIB)}\n{', '.join(shown)}"
 
     marks: list[Mark] = []
     for name, colour, chosen in (
@@ -81,9 +80,9 @@ def _point_tip(frontier: Frontier, point: int) -> str:
     return f"{frontier.name}: about {gpu} tokens/s a GPU, {user} a user\n{layout}, batch {row['batch']:,}"
 
 
-def _chosen_marks(best: Report, gpus: int) -> list[Mark]:
+def _first_row_dot(best: Report, gpus: int) -> Dots:
     x, y = 1 / (best.tpot_s or np.inf), (best.tokens_per_s or 0) / gpus
-    return [Dots("First row", "text", [x], [y], 11, ["The first row of the table"], [best.scenario])]
+    return Dots("First row", "text", [x], [y], 11, ["The first row of the table"], [best.scenario])
 
 
 def _frontier_chart(frontiers: list[Frontier], found: Plan, limits: Limits) -> Chart:
@@ -92,7 +91,8 @@ def _frontier_chart(frontiers: list[Frontier], found: Plan, limits: Limits) -> C
         return empty_chart(title, "There is no layout to plot.")
     marks: list[Mark] = []
     for number, frontier in enumerate(frontiers):
-        x, y, colour = frontier.user_tokens_per_s, frontier.gpu_tokens_per_s, _SYSTEM_COLOURS[number % 6]
+        x, y = frontier.user_tokens_per_s, frontier.gpu_tokens_per_s
+        colour = _SYSTEM_COLOURS[number % len(_SYSTEM_COLOURS)]
         tips = [_point_tip(frontier, point) for point in range(len(x))]
         subjects = [partial(frontier.scenario_at, point) for point in range(len(x))]
         marks += [Line("", colour, x, y), Dots(frontier.name, colour, x, y, 6, tips, subjects)]
@@ -103,5 +103,6 @@ def _frontier_chart(frontiers: list[Frontier], found: Plan, limits: Limits) -> C
     if 0 < (least := 1 / limits.tpot_s) < x_axis.high:
         name = f"Limit, {seconds_text(limits.tpot_s)} a token"
         marks.append(Line(name, "danger", [least] * 2, [0, y_axis.high], is_dashed=True))
-    marks += _chosen_marks(found.reports[0], found.space.gpus_offered) if found.reports else []
+    if found.reports:
+        marks.append(_first_row_dot(found.reports[0], found.space.gpus_offered))
     return Chart(title, x_axis, y_axis, marks, "Estimated. Click a point to apply it.")

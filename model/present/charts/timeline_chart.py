@@ -24,7 +24,10 @@ _PASSES = {  # the letters are those of Qi et al. 2023, arXiv:2401.10241
 }
 _PASS_PX = 22  # the mean width at which even the short passes have room for their numbers
 _MAX_STAGES_WITH_LANES, _MAX_STRIPES = 32, 400
-_PASS_BAND, _LANE_BAND, _WHOLE_BAND = (-0.46, 0.16), (0.2, 0.4), (-0.5, 0.5)  # of a stage's row
+# The top and bottom of a bar within its stage's row.
+_PASS_BAND, _LANE_BAND = (-0.46, 0.16), (0.2, 0.4)
+_LONE_BAND = -0.42, 0.42  # for passes with no lane beneath them
+_WHOLE_BAND = -0.5, 0.5  # where there are too many stages for gaps
 
 
 def _pass_bars(line: Timeline, kind: Pass, band: tuple[float, float], is_serving: bool) -> Bars:
@@ -67,8 +70,11 @@ def _spread_s(line: Timeline, stage_s: Floats, takes_part: Flags) -> Floats:
     return takes_part * (stage_s / np.maximum(passes, 1e-9))[line.stage]
 
 
-def _lanes(timing: Timing, line: Timeline, update_starts_s: Floats) -> list[Bars]:
-    """A pass's collectives are strewn over its layers, and are drawn summed, with its send last."""
+def _lane_spans(timing: Timing, line: Timeline, update_starts_s: Floats) -> dict[str, Floats]:
+    """For each kind of traffic, the starts, the ends and the stages of its bars.
+
+    A pass has collectives in every layer. They are summed and drawn at the end of the pass, with its send last.
+    """
     each = _traffic_s(timing, timing.program.phase, line.replica)
     causes = sorted(each, key=lambda cause: cause == "pp")
     sends, computes = line.next_stage != line.stage, line.kind != Pass.WEIGHT_GRADIENT
@@ -81,13 +87,18 @@ def _lanes(timing: Timing, line: Timeline, update_starts_s: Floats) -> list[Bars
     for cause, length_s in once.items():
         span = np.array([update_starts_s - length_s, update_starts_s, np.arange(len(length_s))])
         spans = {cause: np.hstack([spans.pop(cause, np.empty((3, 0))), span])} | spans  # drawn beneath the others
+    return spans
+
+
+def _lanes(timing: Timing, line: Timeline, update_starts_s: Floats) -> list[Bars]:
     bars = []
-    for cause, span in spans.items():
+    for cause, span in _lane_spans(timing, line, update_starts_s).items():
         starts_s, ends_s, rows = span[:, span[1] > span[0]]
         title, band = CAUSE_TITLES[cause], (rows + _LANE_BAND[0], rows + _LANE_BAND[1])
         tip = partial(_lane_tip, title, ends_s - starts_s)
         subject = Explain(f"time_s.{cause}") if cause in CAUSES and timing.time_s[cause] else None
-        bars += [Bars(title, CAUSE_COLOURS[cause], starts_s, ends_s, *band, subject, tip=tip)] * bool(len(rows))
+        if len(rows):
+            bars.append(Bars(title, CAUSE_COLOURS[cause], starts_s, ends_s, *band, subject, tip=tip))
     return bars
 
 
@@ -96,7 +107,7 @@ def _lane_tip(title: str, lengths_s: Floats, i: int) -> str:
 
 
 def _ticks(line: Timeline, last_s: float, low_s: float, high_s: float) -> Ticks:
-    """After the cut they go on from the true time, and end at the step's own."""
+    """Where the steady state is cut out, the ticks after the cut show the true time, and the last is the step time."""
     at_s, clearance_s = line.cut_at_s, (high_s - low_s) / 16
     if not line.cut_s or high_s <= at_s:
         return time_axis(high_s, low_s).ticks
@@ -112,8 +123,10 @@ def _caption(line: Timeline, has_lanes: bool, has_stripes: bool) -> str:
     sentences = ["Numbers are micro-batches."]
     if line.microbatches > line.microbatches_shown:
         sentences = [f"{line.microbatches_shown} of the {line.microbatches:,} micro-batches are shown."]
-    sentences += ["A stripe marks a stage's every second chunk."] * has_stripes
-    sentences += ["Thin bars are time on the links, summed for each pass."] * has_lanes
+    if has_stripes:
+        sentences.append("A stripe marks a stage's every second chunk.")
+    if has_lanes:
+        sentences.append("Thin bars are time on the links, summed for each pass.")
     if line.stage_start_s.any():
         sentences.append("Each stage starts its next step without waiting for the others.")
     return " ".join(sentences)
@@ -129,7 +142,9 @@ def timeline_chart(report: Report, width_px: float | None = None) -> Chart:
     update_s = min(timing.time_s["optimizer"], line.tail_s)
     has_room = len(rows) <= _MAX_STAGES_WITH_LANES
     lanes = _lanes(timing, line, ends_s + line.tail_s - update_s) if has_room else []
-    band = _PASS_BAND if lanes else (-0.42, 0.42) if has_room else _WHOLE_BAND
+    band = _LONE_BAND if has_room else _WHOLE_BAND
+    if lanes:
+        band = _PASS_BAND
     is_serving, shards = timing.program.is_serving, timing.program.shards
     marks: list[Mark] = []
     if len(rows) > 1:
@@ -139,15 +154,19 @@ def timeline_chart(report: Report, width_px: float | None = None) -> Chart:
     marks += [_pass_bars(line, kind, band, is_serving) for kind in _PASSES if (line.kind == kind).any()]
     stripes = _stripes(line, band)
     has_stripes = 0 < len(stripes.x0) <= _MAX_STRIPES
-    marks += [stripes] * has_stripes
+    if has_stripes:
+        marks.append(stripes)
     if update_s:
         spans = ends_s + line.tail_s - update_s, ends_s + line.tail_s, rows + band[0], rows + band[1]
         marks.append(Bars("Update", "c0", *spans, Explain("time_s.optimizer"), is_hatched=has_room))
     last_s = float(ends_s.max()) + line.tail_s
     ticks_between = partial(_ticks, line, last_s)
-    schedule = "interleaved " * (shards.layout.vpp > 1 and not shards.schedule.fixed_vpp) + shards.schedule.title
+    title = "Pipeline timeline"
+    if len(rows) > 1 and not is_serving:
+        is_interleaved = shards.layout.vpp > 1 and not shards.schedule.fixed_vpp
+        title += f", {'interleaved ' if is_interleaved else ''}{shards.schedule.title}"
     return Chart(
-        "Pipeline timeline" + f", {schedule}" * (len(rows) > 1 and not is_serving),
+        title,
         Axis("", 0, last_s, ticks_between(0, last_s), ticks_between),
         rows_axis([str(stage + 1) for stage in rows], "Stage"),
         [*marks, *lanes],

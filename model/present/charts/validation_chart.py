@@ -22,6 +22,17 @@ def plotted_figure(prediction: Prediction) -> str:
     return "memory" if figure.endswith("memory") else figure
 
 
+def _family_colour(number: int) -> str:
+    """The colours of the eight rails, since there are more families than a chart has hues."""
+    return f"rail{number}" if number < 8 else ("text", "danger", "accent")[number % 3]
+
+
+def _tip(prediction: Prediction, unit: str, scale: float) -> str:
+    run = prediction.measurement
+    values = f"measured {number_text(run.measured * scale)}, predicted {number_text(prediction.predicted * scale)}"
+    return f"{run.id}: {values} {unit} ({prediction.error:+.0%})\n{run.source}"
+
+
 def validation_chart(predictions: list[Prediction], figure: str) -> Chart:
     chosen = [prediction for prediction in predictions if plotted_figure(prediction) == figure]
     if not chosen:
@@ -36,24 +47,10 @@ def validation_chart(predictions: list[Prediction], figure: str) -> Chart:
         for name, ratio in (("±15%", 1.15), ("", 0.85))
     ]
     families = [p.measurement.family if p.measurement.is_asserted else "outside the targets" for p in chosen]
-    for i, family in enumerate(dict.fromkeys(families)):
+    for number, family in enumerate(dict.fromkeys(families)):
         rows = [row for row, name in enumerate(families) if name == family]
-        tips = [
-            f"{chosen[r].measurement.id}: measured {number_text(values[r, 0])}, "
-            f"predicted {number_text(values[r, 1])} {unit} "
-            f"({chosen[r].error:+.0%})\n{chosen[r].measurement.source}"
-            for r in rows
-        ]
+        tips = [_tip(chosen[row], unit, scale) for row in rows]
+        measured, predicted = np.log10(values[rows]).T
         subjects = [chosen[row].measurement for row in rows]
-        marks.append(
-            Dots(
-                family,
-                f"rail{i}" if i < 8 else ("text", "danger", "accent")[i % 3],  # more hues than a chart's own
-                np.log10(values[rows, 0]),
-                np.log10(values[rows, 1]),
-                7,
-                tips,
-                subjects,
-            )
-        )
+        marks.append(Dots(family, _family_colour(number), measured, predicted, 7, tips, subjects))
     return Chart("Predicted against measured", x, y, marks)

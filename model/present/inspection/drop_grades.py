@@ -14,18 +14,19 @@ FASTER, SAME, OVERFLOWS, CANNOT_RUN = 0, 1, 6, 7
 
 
 def grades_of(drops: DropMap) -> Ints:
-    """By device."""
-    verdicts, by_time = drops.verdicts, np.searchsorted(_LIMITS, drops.paces_s / drops.reference_s - 1)
+    """For each device, an index into GRADE_TITLES, or UNGRADED."""
+    verdicts = drops.verdicts
+    by_time = np.searchsorted(_LIMITS, drops.paces_s / drops.reference_s - 1)
     kinds = verdicts == Verdict.FITS, verdicts == Verdict.OVERFLOWS, verdicts == Verdict.CANNOT_RUN
     return np.select(kinds, (by_time, OVERFLOWS, CANNOT_RUN), UNGRADED)
 
 
 def drop_words(drop: Drop, reference_s: float) -> tuple[str, ...]:
-    """The fullest form first."""
+    """Three ways to say what a drop would do, the longest first."""
     if drop.verdict != Verdict.FITS:
         return ("too full", "full", "!") if drop.verdict == Verdict.OVERFLOWS else ("cannot run", "no", "×")
     change = relative_change(drop.pace_s, reference_s)
-    return ("same", "=", "=") if change.mood == "muted" else (change.text, change.text.rstrip("%"), change.text[0])
+    return (change.text, change.text.rstrip("%"), change.text[0]) if change.is_noted else ("same", "=", "=")
 
 
 def key_title(drops: DropMap) -> str:

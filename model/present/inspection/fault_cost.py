@@ -11,13 +11,23 @@ from ...network.parts import Element
 from ...scenario.edits import with_health
 from .sections import Explain, Row, Section, Selection
 
-_MIN_SHARE = 0.0005
+_MIN_SHARE = 0.0005  # of the step, or of the throughput
+
+
+def _hardest_hit_rows(report: Report, repaired: Report, min_s: float) -> list[Row]:
+    """The link whose busy time grows most, if it grows by at least `min_s`."""
+    now_s, before_s = (each.link_loads.step_bytes(each.number) * each.cluster.s_per_byte for each in (report, repaired))
+    channel = int((now_s - before_s).argmax())
+    if now_s[channel] - before_s[channel] >= min_s:
+        link = describe_channel(report.cluster, channel)
+        busy = f"{link.place}: busy for {seconds_text(now_s[channel])}, up from {seconds_text(before_s[channel])}"
+        return [Row("Hit hardest", busy, Selection(elements=(link.element,)))]
+    return []
 
 
 def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]:
     """The job as it is, against the same job with these parts repaired. Nothing if none of them is faulty."""
-    cluster = report.cluster
-    faulty = [element for element in elements if element in cluster.health.of_element]
+    faulty = [element for element in elements if element in report.cluster.health.of_element]
     if not (faulty and report.time_s and report.step_time_s):
         return []
     repaired, title = evaluate(with_health(report.scenario, faulty, 1)), "Cost of the faults"
@@ -35,14 +45,9 @@ def fault_sections(report: Report, elements: Iterable[Element]) -> list[Section]
     for cause in sorted(added_s, key=added_s.__getitem__, reverse=True):
         if added_s[cause] >= min_s:
             rows.append(Row(CAUSE_TITLES[cause], f"+{seconds_text(added_s[cause])}", Explain(f"time_s.{cause}")))
-    now, before = (each.link_loads.step_bytes(each.number) * each.cluster.s_per_byte for each in (report, repaired))
-    channel = int((now - before).argmax())
-    if now[channel] - before[channel] >= min_s:
-        link = describe_channel(cluster, channel)
-        busy = f"{link.place}: busy for {seconds_text(now[channel])}, up from {seconds_text(before[channel])}"
-        rows.append(Row("Hit hardest", busy, Selection(elements=(link.element,))))
+    rows += _hardest_hit_rows(report, repaired, min_s)
     remark = "Another stage now sets the pace, and had time to spare: the step grows by less than its parts."
-    return [Section(title, rows, remark * (min(added_s.values()) <= -min_s))]
+    return [Section(title, rows, remark if min(added_s.values()) <= -min_s else "")]
 
 
 def fault_notice(report: Report, elements: Iterable[Element]) -> str:

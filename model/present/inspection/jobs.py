@@ -31,8 +31,10 @@ def job_on(report: Report, devices: Ints) -> Report:
 def _pace_text(report: Report) -> str:
     if not (report.neighbours and (pace_s := report.tpot_s or report.step_time_s)):
         return "cannot run"
-    cost = f", {share_text(report.neighbours['slowdown'])} slower than alone" * bool(report.neighbours["where"])
-    return f"{seconds_text(pace_s)} a {'token' if report.tpot_s else 'step'}{cost}"
+    text = f"{seconds_text(pace_s)} a {'token' if report.tpot_s else 'step'}"
+    if report.neighbours["where"]:
+        text += f", {share_text(report.neighbours['slowdown'])} slower than alone"
+    return text
 
 
 def job_sections(report: Report) -> list[Section]:
@@ -45,5 +47,6 @@ def job_sections(report: Report) -> list[Section]:
         for job in jobs
         if job.number < _MAX_LISTED_JOBS or job is report
     ]
-    rows += [Row(f"and {len(jobs) - len(rows):,} more")] * (len(rows) < len(jobs))
+    if len(rows) < len(jobs):
+        rows.append(Row(f"and {len(jobs) - len(rows):,} more"))
     return [Section("Jobs", rows, f"{report.name}: {report.neighbours['text']}" if report.neighbours else "")]

@@ -15,6 +15,7 @@ from ...workload.totals import (
 from .sections import Row
 
 _LONG_REQUEST_TOKENS = 32_768
+_CACHED_ELEMENT_BYTES = 2  # the sizes here are at 16 bits
 
 
 def model_counts(shape: ModelConfig) -> dict[str, Any]:
@@ -22,8 +23,8 @@ def model_counts(shape: ModelConfig) -> dict[str, Any]:
         "name": shape.title,
         "params_total": total_parameters(shape),
         "params_active": active_parameters(shape),
-        "kv_bytes_per_token": round(2 * cached_elements_per_token(shape)),
-        "index_bytes_per_token": round(2 * index_elements_per_token(shape)),
+        "kv_bytes_per_token": round(_CACHED_ELEMENT_BYTES * cached_elements_per_token(shape)),
+        "index_bytes_per_token": round(_CACHED_ELEMENT_BYTES * index_elements_per_token(shape)),
         "state_layers": int(shape.state_layers.sum()),
         "state_values": round(state_values(shape)),
         "moe_layers": int(shape.moe_layers.sum()),
@@ -41,11 +42,8 @@ def model_line(shape: ModelConfig) -> str:
 
 def _attention_rows(shape: ModelConfig) -> list[Row]:
     kv = "latent" if shape.is_latent else plural(shape.kv_heads, "KV head")
-    windowed, rows = (
-        int(shape.windowed_layers.sum()),
-        [Row("Attention", f"{shape.heads} heads of {shape.head_dim}, {kv}")],
-    )
-    if windowed:
+    rows = [Row("Attention", f"{shape.heads} heads of {shape.head_dim}, {kv}")]
+    if windowed := int(shape.windowed_layers.sum()):
         rows.append(Row("Window", f"{shape.sliding_window:,} tokens on {plural(windowed, 'layer')}"))
     if shape.full_kv_heads or shape.full_head_dim:
         kv = plural(shape.full_kv_heads or shape.kv_heads, "KV head")
@@ -65,24 +63,24 @@ def _attention_rows(shape: ModelConfig) -> list[Row]:
 def _hybrid_rows(shape: ModelConfig) -> list[Row]:
     if shape.layer_pattern:
         counts = {noun: int(shape.layers_marked(letter).sum()) for letter, noun in PATTERN_LETTERS.items()}
+    elif shape.linear_heads:
+        linear = int(shape.state_layers.sum())
+        counts = {"gated-delta": linear, "attention": shape.layers - linear}
     else:
-        counts = {"gated-delta": (linear := int(shape.state_layers.sum())), "attention": shape.layers - linear}
-    if not (shape.layer_pattern or shape.linear_heads):
         return []
     return [Row("Layers", ", ".join(f"{count} {noun}" for noun, count in counts.items() if count))]
 
 
 def _cache_rows(shape: ModelConfig, counts: dict[str, Any]) -> list[Row]:
-    index = f", and {bytes_text(counts['index_bytes_per_token'])} for the indexers" * bool(
-        counts["index_bytes_per_token"]
-    )
-    rows = [Row("KV cache", f"{bytes_text(counts['kv_bytes_per_token'])} a token at 16 bits{index}")]
+    cache = f"{bytes_text(counts['kv_bytes_per_token'])} a token at 16 bits"
+    if counts["index_bytes_per_token"]:
+        cache += f", and {bytes_text(counts['index_bytes_per_token'])} for the indexers"
+    rows = [Row("KV cache", cache)]
     if counts["state_layers"]:
         rows.append(Row("State", f"{bytes_text(request_bytes(shape, 0))} a request, whatever its length"))
     tokens = min(_LONG_REQUEST_TOKENS, shape.context or _LONG_REQUEST_TOKENS)
-    if counts["state_layers"] or (
-        counts["windowed_layers"] and tokens > shape.sliding_window
-    ):  # it is not in proportion
+    outgrows_window = counts["windowed_layers"] and tokens > shape.sliding_window
+    if counts["state_layers"] or outgrows_window:  # then a request's size is not its tokens times the size of one
         rows.append(Row("One request", f"{bytes_text(request_bytes(shape, tokens))} at {tokens:,} tokens"))
     return rows
 

@@ -47,7 +47,7 @@ def _conditions(shards: Shards) -> dict[str, bool]:
 
 
 def _is_default(job: Job, key: str) -> bool:
-    """One that is not stays on show, since it may be the cause of a warning."""
+    """A setting that has been changed stays on show even if it has no effect, since it may cause a warning."""
     return getattr(job, key) == getattr(Job(), key)
 
 
@@ -73,9 +73,11 @@ def job_settings(report: Report) -> dict[str, Any]:
     values = {key: value for key, value in asdict(shards.job).items() if key not in (*LOAD_KEYS, "prefill")}
     values |= {key: getattr(shards.layout, key) for key in _RESOLVED}
     values |= {"precision": program.formats[0].weights, "kv_precision": program.formats[0].kv_cache}
-    values |= _serving_settings(shards, program.inputs[0].engine) if shards.job.is_serving else {}
+    if shards.job.is_serving:
+        values |= _serving_settings(shards, program.inputs[0].engine)
     keys = set(values) - (_FOR_TRAINING if shards.job.is_serving else _FOR_SERVING)
-    keys -= set() if shards.model.experts else _EXPERTS_ONLY
+    if not shards.model.experts:
+        keys -= _EXPERTS_ONLY
     keys -= {key for key, applies in _conditions(shards).items() if not applies and _is_default(shards.job, key)}
     used = report.scenario.placement.gpus_per_unit or int(report.cluster.wiring.gpus_of_unit.max())
     return {key: values[key] for key in values if key in keys} | {"gpus_per_unit": used}

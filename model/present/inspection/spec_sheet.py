@@ -1,5 +1,7 @@
 """A system's counts and its spec sheet."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -17,7 +19,7 @@ from ...network.paths import unit_paths
 from ...network.unit import Unit
 from .sections import Row, Section
 
-_MAX_SEARCHED_BISECTION = 12
+_MAX_SEARCHED_BISECTION = 12  # GPUs; a larger unit, or one with NVSwitches, is split down the middle
 _FIGURE_NAMES = {
     "tflops": "peaks",
     "memory_mib": "memory size",
@@ -44,7 +46,7 @@ def system_counts(cluster: Cluster) -> dict[str, Any]:
     wiring, fabric = cluster.wiring, cluster.fabric
     first = wiring.kinds[0]
 
-    def total(count: Any) -> int:
+    def total(count: Callable[[Unit], int]) -> int:
         return int(wiring.per_unit([count(unit) for unit in wiring.kinds]).sum())
 
     domains = [[len(domain) for domain in unit_paths(unit, frozenset()).nvlink_domains] for unit in wiring.kinds]
@@ -79,21 +81,17 @@ def unit_bisection_bytes_per_s(unit: Unit) -> float:
         return nx.maximum_flow_value(ends, "source", "sink")
 
     size = unit.gpus // 2
-    searched = unit.gpus <= _MAX_SEARCHED_BISECTION and not unit.boards
-    return min(
-        map(
-            cut,
-            ((0, *rest) for rest in combinations(range(1, unit.gpus), size - 1)) if searched else [tuple(range(size))],
-        )
-    )
+    if unit.gpus > _MAX_SEARCHED_BISECTION or unit.boards:
+        return cut(tuple(range(size)))
+    return min(cut((0, *rest)) for rest in combinations(range(1, unit.gpus), size - 1))
 
 
 def fabric_bisection_bytes_per_s(cluster: Cluster) -> float:
     wiring, fabric = cluster.wiring, cluster.fabric
     nic_rates = np.array([unit.counts["nic"] * unit.nic_gbps * GB / 8 for unit in wiring.kinds])[wiring.kind_of_unit]
-    return float(np.sort(nic_rates)[: wiring.units // 2].sum()) / (
-        fabric.oversubscription if fabric.leaf_groups > 1 else 1
-    )
+    slower_half = np.sort(nic_rates)[: wiring.units // 2]
+    oversubscription = fabric.oversubscription if fabric.leaf_groups > 1 else 1
+    return float(slower_half.sum()) / oversubscription
 
 
 def _both_ways(bytes_per_s: float) -> str:
@@ -104,26 +102,23 @@ def _mark(record: Gpu | Machine, *figures: str) -> str:
     return " (unconfirmed)" if set(figures) & set(record.unconfirmed) else ""
 
 
-def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
-    gpu = unit.gpu
-    peaks = []
+def _peak_rows(gpu: Gpu, gpus: int) -> list[Row]:
+    rows = []
     for name, dense in asdict(gpu.tflops).items():
         if dense:
-            sparse, unit_name = getattr(gpu.sparse_tflops, name), "TOPS" if name == "int8" else "TFLOPS"
-            text = f"{dense:,g} {unit_name} dense{_mark(gpu, 'tflops', f'tflops.{name}')}"
-            text += f", {sparse:,g} sparse{_mark(gpu, 'sparse_tflops')}" if sparse else ""
-            peaks.append(
-                Row(
-                    name.replace("_", " ").upper().replace("TENSOR", "tensor"),
-                    f"{text}; {number_text(dense * gpus)} dense in all",
-                )
-            )
+            text = f"{dense:,g} {'TOPS' if name == 'int8' else 'TFLOPS'} dense{_mark(gpu, 'tflops', f'tflops.{name}')}"
+            if sparse := getattr(gpu.sparse_tflops, name):
+                text += f", {sparse:,g} sparse{_mark(gpu, 'sparse_tflops')}"
+            title = name.replace("_", " ").upper().replace("TENSOR", "tensor")
+            rows.append(Row(title, f"{text}; {number_text(dense * gpus)} dense in all"))
+    return rows
+
+
+def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
+    gpu = unit.gpu
+    memory = f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}"
     rows = [
-        Row(
-            "Memory",
-            f"{gpu.memory_mib:,} MiB ({bytes_text(gpu.memory_mib * MIB)}){_mark(gpu, 'memory_mib')}; "
-            f"{bytes_text(gpu.memory_bytes * gpus)} in all",
-        ),
+        Row("Memory", f"{memory}; {bytes_text(gpu.memory_bytes * gpus)} in all"),
         Row("Memory bandwidth", rate_text(gpu.memory_GBps * GB) + _mark(gpu, "memory_GBps")),
         Row("Power", f"{gpu.tdp_w:,g} W" if gpu.tdp_w else "not published"),
     ]
@@ -134,7 +129,7 @@ def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
         if "mig.memory_mib" in gpu.unconfirmed:
             rows.append(Row("MIG sizes", "scaled from the H100's (unconfirmed)"))
         rows.append(Row("MIG profiles", ", ".join(profile.name for profile in gpu.mig) + _mark(gpu, "mig")))
-    return [Section(f"Each {gpu.name}", rows), Section(f"Peaks of the {gpu.name}", peaks)]
+    return [Section(f"Each {gpu.name}", rows), Section(f"Peaks of the {gpu.name}", _peak_rows(gpu, gpus))]
 
 
 def _unit_section(unit: Unit) -> Section:
@@ -150,12 +145,9 @@ def _unit_section(unit: Unit) -> Section:
         rows.append(Row("NICs", f"{nics}; one is {_both_ways(unit.nic_gbps * GB / 8)}"))
     if unit.gpus > 1:
         rows.append(Row("Bisection", _both_ways(unit_bisection_bytes_per_s(unit)) + _mark(machine, "nvlinks")))
-    rows.append(
-        Row("Power", f"{machine.power_kw:g} kW{_mark(machine, 'power_kw')}" if machine.power_kw else "not published")
-    )
-    return Section(
-        f"Each {machine.name}", rows, "Announced, not shipped: its figures may change." if machine.announced else ""
-    )
+    power = f"{machine.power_kw:g} kW{_mark(machine, 'power_kw')}" if machine.power_kw else "not published"
+    remark = "Announced, not shipped: its figures may change." if machine.announced else ""
+    return Section(f"Each {machine.name}", [*rows, Row("Power", power)], remark)
 
 
 @cached_on_owner(max_size=1)  # the panel asks for it at each target of a drag
@@ -163,52 +155,41 @@ def overview(cluster: Cluster) -> Section:
     wiring, fabric, counts = cluster.wiring, cluster.fabric, system_counts(cluster)
     sizes, repeats = np.unique(counts["nvlink_domains"], return_counts=True)
     gpus = np.bincount(wiring.kind_of_unit) * [unit.gpus for unit in wiring.kinds]
-    rows = [
-        Row("GPUs", " + ".join(f"{count:,} × {unit.gpu.name}" for count, unit in zip(gpus, wiring.kinds, strict=True)))
-    ]
+    kinds = (f"{count:,} × {unit.gpu.name}" for count, unit in zip(gpus, wiring.kinds, strict=True))
+    rows = [Row("GPUs", " + ".join(kinds))]
     if counts["nvlinks"]:
-        rows.append(
-            Row(
-                "NVLink domains",
-                ", ".join(f"{n:,} × {plural(size, 'GPU')}" for size, n in zip(sizes, repeats, strict=True)),
-            )
-        )
+        domains = (f"{count:,} × {plural(size, 'GPU')}" for size, count in zip(sizes, repeats, strict=True))
+        rows.append(Row("NVLink domains", ", ".join(domains)))
         rows.append(Row("Links, switches", f"{counts['nvlinks']:,}, {counts['nvswitches']:,}"))
     if fabric.exists:
         blocking = f", {fabric.oversubscription:g}:1" if fabric.oversubscription > 1 else ""
-        rows.append(
-            Row("Fabric", f"{fabric.name}, {plural(fabric.rails, 'rail')}{blocking}{_mark(wiring.machine, 'fabric')}")
-        )
-        rows.append(
-            Row(
-                "Leaf, spine, core",
-                "one direct cable" if fabric.is_cable else f"{fabric.leaves:,}, {fabric.spines:,}, {fabric.cores:,}",
-            )
-        )
+        kind = f"{fabric.name}, {plural(fabric.rails, 'rail')}{blocking}{_mark(wiring.machine, 'fabric')}"
+        switches = "one direct cable" if fabric.is_cable else f"{fabric.leaves:,}, {fabric.spines:,}, {fabric.cores:,}"
+        rows += [Row("Fabric", kind), Row("Leaf, spine, core", switches)]
     return Section(wiring.title, rows)
 
 
 def sources_section(cluster: Cluster) -> Section:
-    citations, figures = resource_table("sources.toml"), dict[str, dict[str, None]]()
+    citations = resource_table("sources.toml")
+    figures_of_source: dict[str, list[str]] = defaultdict(list)
     for unit in cluster.wiring.kinds:
         for figure, keys in (*unit.gpu.sources, *unit.machine.sources):
             for key in keys.split():
-                figures.setdefault(key, {})[_FIGURE_NAMES.get(figure, figure)] = None
-    rows = [Row(", ".join(names), citations.get(key, key)) for key, names in figures.items()]
+                figures_of_source[key].append(_FIGURE_NAMES.get(figure, figure))
+    rows = [Row(", ".join(dict.fromkeys(names)), citations.get(key, key)) for key, names in figures_of_source.items()]
     return Section("Sources", rows, "" if rows else "The figures of this system are its author's own.")
 
 
 def spec_sheet(cluster: Cluster) -> list[Section]:
     wiring, summary = cluster.wiring, overview(cluster)
-    counts = np.bincount(wiring.kind_of_unit).tolist()
+    kinds = list(zip(wiring.kinds, np.bincount(wiring.kind_of_unit).tolist(), strict=True))
+    rows = list(summary.rows)  # a copy, since the overview is cached
     if cluster.fabric.exists:
-        summary.rows.append(Row("Fabric bisection", _both_ways(fabric_bisection_bytes_per_s(cluster))))
+        rows.append(Row("Fabric bisection", _both_ways(fabric_bisection_bytes_per_s(cluster))))
         if all(unit.machine.power_kw for unit in wiring.kinds):
-            power_kw = sum(unit.machine.power_kw * count for unit, count in zip(wiring.kinds, counts, strict=True))
-            summary.rows.append(Row("Power", f"{number_text(power_kw)} kW, switches aside"))
-    details = [
-        s
-        for unit, n in zip(wiring.kinds, counts, strict=True)
-        for s in (*_gpu_sections(unit, n * unit.gpus), _unit_section(unit))
-    ]
-    return [summary, *details, sources_section(cluster)]
+            power_kw = sum(unit.machine.power_kw * count for unit, count in kinds)
+            rows.append(Row("Power", f"{number_text(power_kw)} kW, switches aside"))
+    sections = [summary._replace(rows=rows)]
+    for unit, count in kinds:
+        sections += [*_gpu_sections(unit, count * unit.gpus), _unit_section(unit)]
+    return [*sections, sources_section(cluster)]

@@ -21,7 +21,9 @@ _HOUR_S = 3600
 
 
 def money_text(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 1000 else f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.2g}"
+    if amount >= 1000:
+        return f"{amount:,.0f}"
+    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.2g}"
 
 
 def _with_unit(unit: str) -> Callable[[float], str]:
@@ -32,7 +34,7 @@ def bill_cells(billed: Bill | None) -> list[str]:
     if billed is None:
         return ["–"] * len(BILL_COLUMNS)
     cost = "no price" if billed.cost is None else money_text(billed.cost)
-    return [number_text(billed.days), cost, _with_unit("MWh")(billed.energy_mwh) if billed.energy_mwh else "–"]
+    return [number_text(billed.days), cost, f"{number_text(billed.energy_mwh)} MWh" if billed.energy_mwh else "–"]
 
 
 class _Line(NamedTuple):

@@ -24,7 +24,8 @@ from .plan_tables import serving_table, training_table
 
 _SHORTLIST = 12
 _MIN_NOTED_LEAD = 1.01
-_POOR_MFU, _FEW_TOKENS_FOR_A_GPU = 0.15, 2048
+_POOR_MFU = 0.15
+_FEW_TOKENS_FOR_A_GPU = 2048  # in a step
 
 
 def _frameworks(report: Report) -> list[FrameworkName]:
@@ -59,7 +60,7 @@ class Plan:
 
     @property
     def rows(self) -> list[Report]:
-        """Those of the table."""
+        """The report of each row of the table."""
         return self.reports or [remedy.report for remedy in self.remedies]
 
     @property
@@ -178,7 +179,8 @@ def plan(
     framework, and `megatron_only` to what Megatron-LM runs. The global batch varies if [budget] gives it a range.
     `progress` is called with the share done.
     """
-    space, others = space_of(scenario, pin, gpus, megatron_only), [systems] if isinstance(systems, str) else [*systems]
+    space = space_of(scenario, pin, gpus, megatron_only)
+    others = [systems] if isinstance(systems, str) else list(systems)
     if others and not space.job.is_serving:
         raise ShardscopeError("Only a serving plan is set beside other systems. For training, use size or compare.")
     found = search(space, (max_tpot_s, max_ttft_s), progress, _SHORTLIST)

@@ -7,6 +7,7 @@ from ...analysis.serving_load import load_key
 from ...core.units import gib_text, number_text, seconds_text, share_text
 from ...engine.report import Report
 from ...workload.frameworks import framework, frameworks_that_run
+from ...workload.shards import Shards
 from ..inspection.sections import Table
 
 _TITLES = {"vpp": "Chunks", "zero": "ZeRO", "micro_batch": "Micro", "global_batch": "Batch", "recompute": "Recompute"}
@@ -19,13 +20,20 @@ def _degrees(space: Space) -> list[str]:
 
 def _gpus_text(report: Report) -> str:
     fill = report.scenario.placement.gpus_per_unit
-    return f"{report.gpus:,}" + f" ({fill} a {report.cluster.wiring.machine.unit_noun})" * bool(fill)
+    return f"{report.gpus:,} ({fill} a {report.cluster.wiring.machine.unit_noun})" if fill else f"{report.gpus:,}"
+
+
+def _frameworks_text(shards: Shards) -> str:
+    names = [framework(name).name for name in frameworks_that_run(shards.layout)]
+    if len(names) > 2:
+        names[2:] = ["…"]
+    return ", ".join(names) or "none"
 
 
 def _training_row(report: Report, keys: list[str]) -> list[str]:
     assert report.shards
     job = report.scenario.job
-    split, runners = job.layers_per_stage, [framework(name).name for name in frameworks_that_run(report.shards.layout)]
+    split = job.layers_per_stage
     ends = f", ends {split[0]} and {split[-1]}" if split else ""
     return [
         seconds_text(report.step_time_s or 0),
@@ -35,20 +43,14 @@ def _training_row(report: Report, keys: list[str]) -> list[str]:
         _gpus_text(report),
         *(str(getattr(job, key)) for key in keys),
         f"{job.schedule}{ends}" if job.pp > 1 else "–",
-        ", ".join(runners[:2]) + (", …" if runners[2:] else "") or "none",
+        _frameworks_text(report.shards),
     ]
 
 
 def training_table(space: Space, reports: Sequence[Report]) -> Table:
-    keys = [
-        *_degrees(space),
-        "cp",
-        "vpp",
-        "zero",
-        "micro_batch",
-        "recompute",
-        *["global_batch"] * bool(space.batch_range),
-    ]
+    keys = [*_degrees(space), "cp", "vpp", "zero", "micro_batch", "recompute"]
+    if space.batch_range:
+        keys.append("global_batch")
     columns = ["Step", "Tokens/s", "MFU", "Memory", "GPUs", *(_TITLES.get(key, key.upper()) for key in keys)]
     return Table("Best layouts", [*columns, "Pipeline", "Runs in"], [_training_row(each, keys) for each in reports])
 
@@ -56,6 +58,7 @@ def training_table(space: Space, reports: Sequence[Report]) -> Table:
 def _serving_cells(report: Report, most: Report, load: str) -> dict[str, str]:
     assert report.shards
     job, pool = most.scenario.job, report.shards.prefill
+    amount = (job.max_requests or job.batch) if load == "requests" else getattr(job, load)
     return {
         "Per token": seconds_text(report.tpot_s or 0),
         "First token": seconds_text(report.ttft_s or 0),
@@ -66,7 +69,7 @@ def _serving_cells(report: Report, most: Report, load: str) -> dict[str, str]:
         **{key.upper(): str(getattr(job, key)) for key in ("tp", "pp", "dp", "ep")},
         "Decode": report.shards.degrees_text(),
         "Prefill": pool.degrees_text() if pool else "the same GPUs",
-        _LOAD_TITLES[load]: f"{job.max_requests or job.batch if load == 'requests' else getattr(job, load):,.10g}",
+        _LOAD_TITLES[load]: f"{amount:,.10g}",
     }
 
 

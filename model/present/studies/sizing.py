@@ -18,9 +18,10 @@ from ...hardware.machine import machine_id
 from ...hardware.system import System
 from ...hardware.workstation import WORKSTATION
 from ...scenario.records import Scenario, shards_of
-from ..charts.marks import Bars, Chart, Mark, Note, empty_chart, linear_axis, rows_axis
-from ..inspection.headline import layout_summary
+from ..charts.marks import Chart, empty_chart
+from ..charts.row_chart import Segment, row_chart
 from ..inspection.sections import Table
+from ..inspection.summaries import layout_summary
 from .budget import BILL_COLUMNS, bill_cells, money_text
 from .study import Study
 
@@ -52,6 +53,7 @@ def _for_serving(scenario: Scenario) -> tuple[Scenario, str]:
 
 
 def _asked(scenario: Scenario, training: dict[str, Any], serving: dict[str, Any]) -> tuple[Scenario, str]:
+    """The scenario with the caller's targets in it, and a sentence on what had to be assumed."""
     shards = shards_of(scenario)
     if shards is None:
         raise ShardscopeError("There is nothing to size: the scenario has no model.")
@@ -66,8 +68,9 @@ def _asked(scenario: Scenario, training: dict[str, Any], serving: dict[str, Any]
 
 
 def _count_text(system: System, count: int) -> str:
-    box = system.box
-    return plural(count, "card" if system.preset == WORKSTATION else "scalable unit" if box.superpod else box.unit_noun)
+    if system.preset == WORKSTATION:
+        return plural(count, "card")
+    return plural(count, "scalable unit" if system.box.superpod else system.box.unit_noun)
 
 
 def _figures(system: System, sized: Sized, asked: Scenario) -> dict[str, Any]:
@@ -105,7 +108,7 @@ def _serving_cells(report: Report, row: dict[str, Any]) -> list[str]:
 def _row(system: System, sized: Sized, row: dict[str, Any], asked: Scenario) -> list[str]:
     sizes = (_count_text(system, row["count"]), f"{row['gpus']:,}") if row["count"] else ("none", "–")
     if sized.report:
-        cells = (_serving_cells if asked.job.is_serving else _training_cells)(sized.report, row)
+        cells = _serving_cells(sized.report, row) if asked.job.is_serving else _training_cells(sized.report, row)
     elif asked.job.is_serving:
         cells = [*["–"] * len(_SERVING_COLUMNS), "too large or too slow"]
     else:
@@ -116,22 +119,21 @@ def _row(system: System, sized: Sized, row: dict[str, Any], asked: Scenario) -> 
 def _chart(title: str, names: list[str], gpus: list[int]) -> Chart:
     if not any(gpus):
         return empty_chart(title, "No system does it.")
-    y = np.arange(len(names))
-    marks: list[Mark] = [Bars("", "c0", np.zeros(len(y)), np.array(gpus, dtype=float), y - 0.36, y + 0.36)]
-    marks += [
-        Note(f" {size:,}" if size else " none does", size, row, "text" if size else "danger", (0, 0.5))
-        for row, size in enumerate(gpus)
-    ]
-    return Chart(title, linear_axis("GPUs", max(gpus) * 1.16, ticks=7), rows_axis(names, max_ticks=30), marks)
+    segment = Segment("", "c0", np.array(gpus, dtype=float))
+    return row_chart(title, "GPUs", names, [segment], "{:,.0f}".format, "none does")
+
+
+def _amount_text(asked: Scenario) -> str:
+    if asked.job.is_serving:
+        return f"{number_text(asked.job.request_rate or 0)} requests a second"
+    return f"{count_text(asked.budget.tokens or 0)} tokens in {number_text(asked.budget.days or 0)} days"
 
 
 def _task(asked: Scenario) -> str:
-    inputs = asked.budget
-    if not asked.job.is_serving:
-        return f"{count_text(inputs.tokens or 0)} tokens in {number_text(inputs.days or 0)} days"
-    limits = {"a token": inputs.max_tpot_ms, "to the first": inputs.max_ttft_ms}
+    """The amount of work, with a serving job's latency limits."""
+    limits = {"a token": asked.budget.max_tpot_ms, "to the first": asked.budget.max_ttft_ms}
     within = " and ".join(f"{seconds_text(limit_ms / 1000)} {words}" for words, limit_ms in limits.items() if limit_ms)
-    return f"{number_text(asked.job.request_rate or 0)} requests a second" + f" within {within}" * bool(within)
+    return f"{_amount_text(asked)} within {within}" if asked.job.is_serving and within else _amount_text(asked)
 
 
 def _summary(asked: Scenario, systems: list[System], rows: list[dict[str, Any]]) -> str:
@@ -146,7 +148,8 @@ def _summary(asked: Scenario, systems: list[System], rows: list[dict[str, Any]])
     key, each = ("cost_per_million_tokens", " for a million tokens") if is_serving else ("cost", "")
     priced = [(row[key], system.box.title) for system, row in done if row[key] is not None]
     if len(priced) > 1:
-        summary += f" Of those with a price, {min(priced)[1]} costs least, {money_text(min(priced)[0])}{each}."
+        cost, cheapest = min(priced)
+        summary += f" Of those with a price, {cheapest} costs least, {money_text(cost)}{each}."
     return summary
 
 
@@ -172,7 +175,7 @@ def size(
     chosen = [own if name == own.preset else System(name) for name in names] or [own]
     found = [least_count(asked, system, part_of(progress, index, len(chosen))) for index, system in enumerate(chosen)]
     rows = [_figures(*pair, asked) for pair in zip(chosen, found, strict=True)]
-    title = f"GPUs for {_task(asked).partition(' within')[0]}"
+    title = f"GPUs for {_amount_text(asked)}"
     table = Table(
         title,
         ["System", "Count", "GPUs", *(_SERVING_COLUMNS if asked.job.is_serving else BILL_COLUMNS), "Best layout"],

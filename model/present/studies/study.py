@@ -38,7 +38,10 @@ def with_usual_limits(scenario: Scenario) -> Scenario:
 
 
 def question_of(scenario: Scenario, is_billed: bool = False) -> Scenario:
-    """Without what no search for a layout depends on, nor its bill if it has one. While this stays, a study holds."""
+    """The part of a scenario that a study depends on. A study stays valid for as long as this does not change.
+
+    Only a study that shows a bill depends on the prices and the other keys of [budget].
+    """
     budget = with_usual_limits(scenario).budget
     scenario = without_moves(scenario)
     return replace(
