@@ -83,10 +83,16 @@ class Shards:
         return self.layout.role.capitalize() + (f" {label}" if self.layout.pp > 1 else "")
 
     def experts_held(self, rank: int) -> range:
-        """Redundant copies are numbered after the model's own."""
-        count = (self.model.experts + self.layout.redundant_experts) // self.layout.ep
-        first = int(self.mesh.expert_slice_of[rank]) * count
-        return range(first, first + count)
+        """Of the model's own. They are dealt out first, and the last ranks are filled up with redundant copies."""
+        first = int(self.mesh.expert_slice_of[rank]) * self._experts_on_a_rank
+        return range(self.model.experts)[first : first + self._experts_on_a_rank]
+
+    def copies_held(self, rank: int) -> int:
+        return self._experts_on_a_rank - len(self.experts_held(rank))
+
+    @property
+    def _experts_on_a_rank(self) -> int:
+        return (self.model.experts + self.layout.redundant_experts) // self.layout.ep
 
     def slice_labels(self, rank: int) -> list[str]:
         """What a rank holds of its layers, most telling first: T1/4 is the first of four tensor slices."""
@@ -95,8 +101,8 @@ class Shards:
         mesh, layout = self.mesh, self.layout
         axes = ("T", mesh.tensor_of, layout.tp), ("C", mesh.context_of, layout.cp), ("D", mesh.replica_of, layout.dp)
         labels = [f"{letter}{index[rank] + 1}/{size}" for letter, index, size in axes if size > 1]
-        if layout.ep > 1 and self.experts_held(rank):
-            labels.insert(0, f"E{_span(self.experts_held(rank))}")
+        if layout.ep > 1 and self._experts_on_a_rank:
+            labels.insert(0, _experts_label(self.experts_held(rank), self.copies_held(rank)))
         return labels
 
     def label(self, rank: int) -> str:
@@ -130,6 +136,12 @@ class Shards:
 def _prefill_job(job: Job) -> Job:
     assert job.prefill
     return replace(job, prefill=None, layers_per_stage=(), redundant_experts=None, **asdict(job.prefill))
+
+
+def _experts_label(experts: range, copies: int) -> str:
+    if not experts:
+        return "copies"
+    return f"E{_span(experts)}+{copies}" if copies else f"E{_span(experts)}"
 
 
 def _span(run: range) -> str:

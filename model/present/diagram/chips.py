@@ -91,14 +91,23 @@ def chip_texts(shards: Shards, rank: int) -> Forms:
 
 @cached_on_owner(max_size=1)
 def longest_chip_texts(shards: Shards) -> tuple[Forms, ...]:
-    """Those of each stage's last rank, which has its highest numbers. A form that fits these fits every chip."""
+    """A form that fits these fits every chip.
+
+    Each stage's last rank has its highest numbers. If it holds only copies of experts, the last one with experts of the
+    model's own has the longer label.
+    """
     last_ranks = np.zeros(shards.stage_of.max() + 1, dtype=np.intp)
     last_ranks[shards.stage_of] = np.arange(shards.ranks)
-    return tuple(chip_texts(shards, rank) for rank in last_ranks.tolist())
+    ranks = last_ranks.tolist()
+    for last in last_ranks.tolist():
+        pool, own = shards.pool_of(last)
+        if pool.copies_held(own):
+            ranks.append(last - own + next(rank for rank in range(own, -1, -1) if pool.experts_held(rank)))
+    return tuple(chip_texts(shards, rank) for rank in ranks)
 
 
 def _marks(lines: tuple[str, ...]) -> list[str]:
-    """A pool's name needs no key."""
+    """The words of a label that need a key, which plain words such as a pool's name do not."""
     return [word for word in " ".join(lines).replace("Stage ", "S").split() if not word.isalpha()]
 
 
@@ -106,8 +115,10 @@ def chip_meanings(forms: Forms, form: int) -> list[tuple[str, str]]:
     """Each word of one form of a chip's label with what it says, as ("T1/4", "tensor slice 1 of 4")."""
     whole, meanings = {word[0]: word[1:] for word in _marks(forms[0])}, []
     for word in _marks(forms[form]):
-        numbers = whole[word[0]]
-        noun = _NOUNS[word[0]] + "s" * (word[0] in "LE" and not numbers.isdigit())
-        is_told = word[0] in "LE" and word[1:] == numbers
-        meanings.append((word, noun if is_told else f"{noun} {numbers.replace('/', ' of ')}"))
+        letter, numbers = word[0], whole[word[0]]
+        noun = _NOUNS[letter]
+        if letter in "LE" and not numbers.isdigit():
+            noun += "s + copies" if "+" in numbers and word[1:] == numbers else "s"
+        shows_all = letter in "LE" and word[1:] == numbers  # then the key need not repeat the numbers
+        meanings.append((word, noun if shows_all else f"{noun} {numbers.replace('/', ' of ')}"))
     return meanings

@@ -26,7 +26,7 @@ class LinkClass(NamedTuple):
     bytes_per_s: float  # nominal, of all those lanes together, in one direction
     per: str = ""  # what has that many: "GPU", "box", "leaf"; empty for a single link
     links: tuple[int, ...] = ()  # in its unit; the fabric's classes have none
-    is_planned: bool = False  # the only rate known is the one that NCCL plans with, which may be far below the link's
+    is_planned: bool = False  # the only rate known is the one that NCCL plans with
 
     @property
     def key(self) -> "LinkClass":
@@ -58,7 +58,20 @@ def technology_of(unit: Unit, link: Link) -> Technology:
     if link.technology.startswith("PCIe"):
         return "pcie"
     ends = {unit.part_kinds[link.first], unit.part_kinds[link.second]}
-    return "socket" if ends == {"cpu"} else "c2c" if ends == {"cpu", "gpu"} else "pcie"
+    if ends == {"cpu"}:
+        return "socket"
+    return "c2c" if ends == {"cpu", "gpu"} else "pcie"
+
+
+def has_only_planned_rate(unit: Unit, link: Link) -> bool:
+    """Between most CPUs, the catalog has only the rate that NCCL plans with, which may be far below the link's own."""
+    return technology_of(unit, link) == "socket" and link.usable_bytes_per_s == link.bytes_per_s
+
+
+def _tier_of(unit: Unit, link: Link) -> Tier:
+    if link.kind == "nvlink":
+        return "gpu" if min(link.first, link.second) < unit.gpus else "board"
+    return "host" if link.kind == "host" else "cable"
 
 
 @cached_on_owner(max_size=1)
@@ -66,8 +79,7 @@ def unit_link_classes(unit: Unit) -> tuple[LinkClass, ...]:
     """Every link of the unit is in exactly one."""
     alike: dict[tuple[Tier, Technology, str, float, int], list[int]] = defaultdict(list)
     for index, link in enumerate(unit.links):
-        peer_tier = "gpu" if min(link.first, link.second) < unit.gpus else "board"
-        tier: Tier = peer_tier if link.kind == "nvlink" else "host" if link.kind == "host" else "cable"
+        tier = _tier_of(unit, link)
         lanes = link.lanes if tier == "host" else 0  # the others are counted over their class
         alike[tier, technology_of(unit, link), link.technology, link.bytes_per_s, lanes].append(index)
     classes = []
@@ -79,7 +91,7 @@ def unit_link_classes(unit: Unit) -> tuple[LinkClass, ...]:
             lanes, per = sum(unit.links[index].lanes for index in links), unit.machine.unit_noun
         if tier == "cable":
             name = f"{gbps_text(unit.nic_gbps)} {name}"
-        is_planned = technology == "socket" and unit.links[links[0]].usable_bytes_per_s == lane_bytes_per_s
+        is_planned = has_only_planned_rate(unit, unit.links[links[0]])
         classes.append(
             LinkClass(tier, technology, name, lanes, lanes * lane_bytes_per_s, per, tuple(links), is_planned)
         )

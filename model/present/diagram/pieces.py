@@ -36,13 +36,22 @@ class Pieces(NamedTuple):
 
 def cut_text(shards: Shards) -> str:
     layout, model = shards.layout, shards.model
-    cuts = [f"{layout.pp} stages"] * (layout.pp > 1) + [f"{layout.tp} tensor slices"] * (layout.tp > 1)
-    text = f"{plural(model.layers, 'layer')}, " + (f"cut into {' × '.join(cuts)}" if cuts else "uncut")
+    counts = {"stages": layout.pp, "tensor slices": layout.tp}
+    cuts = [f"{count} {noun}" for noun, count in counts.items() if count > 1]
+    text = plural(model.layers, "layer")
+    if cuts:
+        text += f", cut into {' × '.join(cuts)}"
     if layout.ep > 1:
-        text = f"{text.removesuffix(', uncut')}, with {model.experts} experts (E) dealt out {layout.ep} ways"
-    text += f"; {layout.cp} copies share each sequence" * (layout.cp > 1)
-    text += f"; {layout.dp:,} replicas" * (layout.dp > 1)
-    text += ", which store a share of the weights each" * (layout.dp > 1 and shards.job.zero == 3)
+        copies = f" and {layout.redundant_experts} redundant ones" if layout.redundant_experts else ""
+        text += f", with {model.experts} experts (E){copies} dealt out {layout.ep} ways"
+    elif not cuts:
+        text += ", uncut"
+    if layout.cp > 1:
+        text += f"; {layout.cp} copies share each sequence"
+    if layout.dp > 1:
+        text += f"; {layout.dp:,} replicas"
+        if shards.job.zero == 3:
+            text += ", which store a share of the weights each"
     return text if layout.role == "whole" else f"{layout.role.capitalize()}: {text}"
 
 
@@ -81,17 +90,15 @@ def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
 
 def _pieces_of(shards: Shards, own: int, rank: int, rect: Rect, run: range) -> list[Piece]:
     label = " ".join(each for each in shards.slice_labels(own) if each[0] in "TC")
-    (x, y, width, height), layers, experts = rect, len(run), shards.experts_held(own)
-    if (
-        shards.layout.ep == 1
-        or not (experts and shards.model.moe_layers[run.start : run.stop].any())
-        or height < _LINE_PX
-    ):
+    (x, y, width, height), layers = rect, len(run)
+    experts = len(shards.experts_held(own)) + shards.copies_held(own)
+    shows_experts = shards.layout.ep > 1 and experts and shards.model.moe_layers[run.start : run.stop].any()
+    if not shows_experts or height < _LINE_PX:
         return [Piece(rect, rank, label, layers)]
     upper = height * (1 - _EXPERT_SHARE)
     return [
         Piece((x, y, width, upper), rank, label, layers),
-        Piece((x, y + upper, width, height - upper), rank, shards.slice_labels(own)[0], experts=len(experts)),
+        Piece((x, y + upper, width, height - upper), rank, shards.slice_labels(own)[0], experts=experts),
     ]
 
 

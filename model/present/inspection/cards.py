@@ -8,6 +8,7 @@ from ...core.units import GIB, gib_text, number_text, plural, ranges_text, secon
 from ...engine.report import Report
 from ...workload.shards import Shards
 from .headline import Change, bandwidth_figures, change_of, relative_change, traffic_name, used_text
+from .summaries import copies_text
 
 _MIN_NOTED_SHARE = 0.005  # of the step
 _MAX_NAME_LETTERS = 16
@@ -24,6 +25,14 @@ def _layers_meaning(shards: Shards, stage: int) -> str:
     return role + held + place
 
 
+def _experts_meaning(shards: Shards, rank: int) -> str:
+    experts, copies = shards.experts_held(rank), shards.copies_held(rank)
+    if not experts:
+        return f"{copies_text(copies)} of {'an expert' if copies == 1 else 'experts'}"
+    own = f"experts {ranges_text(experts)} of {shards.model.experts}"
+    return f"{own}, and {copies_text(copies)}" if copies else own
+
+
 def _slice_meaning(shards: Shards, rank: int, label: str) -> str:
     mesh, layout = shards.mesh, shards.layout
     match label[0]:
@@ -34,7 +43,7 @@ def _slice_meaning(shards: Shards, rank: int, label: str) -> str:
         case "D":
             return f"replica {mesh.replica_of[rank] + 1} of {layout.dp}"
         case _:
-            return f"experts {ranges_text(shards.experts_held(rank))} of {shards.model.experts}"
+            return _experts_meaning(shards, rank)
 
 
 def chip_lines(job: Report, rank: int) -> list[Line]:

@@ -15,6 +15,7 @@ from .link_facts import element_sections, health_rows, traffic_section
 from .sections import OtherJob, Row, Section, Selection
 from .spec_sheet import overview
 from .step_facts import device_memory, step_sections
+from .summaries import copies_text
 
 _MAX_LISTED = 6
 
@@ -85,7 +86,9 @@ def _shard(report: Report, rank: int) -> Section:
     runs = shards.partition.layers_of_stage[shards.mesh.stage_of[own]]
     rows = [Row("Layers", ranges_text(layer for run in runs for layer in run) if runs else "none")]
     if shards.model.experts:
-        rows.append(Row("Experts", ranges_text(shards.experts_held(own))))
+        copies = shards.copies_held(own)
+        held = ranges_text(shards.experts_held(own)), copies_text(copies) if copies else ""
+        rows.append(Row("Experts", ", and ".join(filter(None, held))))
     for title, ranks in groups_of_rank(report, rank).items():
         gpus = report.cluster.gpu_of[report.placement[ranks]].tolist()
         rows.append(Row(title, f"GPUs {ranges_text(gpus, 3)}", Selection(tuple(ranks.tolist()))))

@@ -10,6 +10,7 @@ from ...network.channels import element_channels, element_title
 from ...network.cluster import Cluster
 from ...network.parts import Element, element_name
 from ...workload.mesh import GROUP_NOUNS
+from ..diagram.link_classes import has_only_planned_rate
 from .sections import Row, Section, Selection
 
 _MAX_LISTED_ELEMENTS = 18
@@ -80,11 +81,14 @@ def _link_rows(cluster: Cluster, element: Element) -> tuple[list[Row], float]:
     channel = cluster.wiring.first_channel[element.owner] + unit.link_channel[element.index]
     rate = link.lanes * link.bytes_per_s
     usable = link.lanes * link.usable_bytes_per_s * health[element.index]
-    rows = [
-        Row("Kind", f"{link.lanes} × {link.technology}"),
-        Row("Each way", f"{rate_text(rate)}, {rate_text(usable)} usable"),
-        Row("Both ways", rate_text(2 * rate)),
-    ]
+    rows = [Row("Kind", f"{link.lanes} × {link.technology}")]
+    if has_only_planned_rate(unit, link):
+        rows += [Row("For NCCL", rate_text(usable)), Row("Rated speed", "not known")]
+    else:
+        rows += [
+            Row("Each way", f"{rate_text(rate)}, {rate_text(usable)} usable"),
+            Row("Both ways", rate_text(2 * rate)),
+        ]
     return rows, usable * cluster.s_per_byte[channel]
 
 
@@ -93,13 +97,16 @@ def _part_rows(cluster: Cluster, element: Element, channels: Ints) -> tuple[list
     indices = unit.links_of_part[element.index]
     links = [unit.links[index] for index in indices]
     rates = [link.lanes * link.bytes_per_s for link in links]
-    rows = []
-    if unit.part_kinds[element.index] != "nic":
-        rows.append(Row("Ports", str(sum(link.lanes for link in links))))
-        rows.append(Row("All ports", f"{rate_text(sum(rates))} each way"))
+    ports, port_bytes_per_s, rows = 0, 0.0, []
     for link, rate in zip(links, rates, strict=True):
-        if link.kind == "network":
+        if has_only_planned_rate(unit, link):
+            rows.append(Row(link.technology, f"{rate_text(rate)} for NCCL"))
+        elif link.kind == "network":
             rows.append(Row("Network", f"{rate_text(rate)} each way"))
+        else:
+            ports, port_bytes_per_s = ports + link.lanes, port_bytes_per_s + rate
+    if unit.part_kinds[element.index] != "nic":
+        rows = [Row("Ports", str(ports)), Row("All ports", f"{rate_text(port_bytes_per_s)} each way"), *rows]
     return rows, float(np.dot(rates, health[indices]) / max(cluster.nominal_bytes_per_s[channels].sum(), 1))
 
 
@@ -121,7 +128,7 @@ def element_sections(report: Report, elements: tuple[Element, ...]) -> list[Sect
         listed = elements[:_MAX_LISTED_ELEMENTS]
         rows = [Row(element_title(wiring, each), "", Selection(elements=(each,))) for each in listed]
         return [Section(f"{len(elements):,} links and parts", [_busiest_row(report, channels), *rows])]
-    (element,) = elements
+    element = elements[0]
     if element.kind == "link":
         rate_rows, share = _link_rows(cluster, element)
     elif element.kind == "part":

@@ -16,7 +16,8 @@ from ...hardware.gpu import Gpu
 from ...hardware.machine import Machine
 from ...network.cluster import Cluster
 from ...network.paths import unit_paths
-from ...network.unit import Unit
+from ...network.unit import Link, Unit
+from ..diagram.link_classes import has_only_planned_rate
 from .sections import Row, Section
 
 _MAX_SEARCHED_BISECTION = 12  # GPUs; a larger unit, or one with NVSwitches, is split down the middle
@@ -132,14 +133,20 @@ def _gpu_sections(unit: Unit, gpus: int) -> list[Section]:
     return [Section(f"Each {gpu.name}", rows), Section(f"Peaks of the {gpu.name}", _peak_rows(gpu, gpus))]
 
 
+def _host_rate_text(unit: Unit, link: Link) -> str:
+    if has_only_planned_rate(unit, link):
+        return f"{rate_text(link.bytes_per_s)} for NCCL; its rated speed is not known"
+    return _both_ways(link.bytes_per_s)
+
+
 def _unit_section(unit: Unit) -> Section:
     machine = unit.machine
     rows = [Row("CPUs", f"{unit.counts['cpu']} × {machine.cpu}{_mark(machine, 'cpu')}")]
     if machine.host_memory_GB is not None:
         size = f"{machine.host_memory_GB:,g} GB" if machine.host_memory_GB else "shared with the GPU"
         rows.append(Row("Host memory", size + _mark(machine, "host_memory_GB")))
-    rates = {link.technology: link.bytes_per_s for link in unit.links if link.kind == "host"}
-    rows += [Row(name, _both_ways(rate) + _mark(machine, "host_links")) for name, rate in rates.items()]
+    rates = {link.technology: _host_rate_text(unit, link) for link in unit.links if link.kind == "host"}
+    rows += [Row(name, rate + _mark(machine, "host_links")) for name, rate in rates.items()]
     if unit.counts["nic"]:
         nics = f"{unit.counts['nic']} × {unit.nic_gbps:g} Gb/s{_mark(machine, 'nic_gbps')}"
         rows.append(Row("NICs", f"{nics}; one is {_both_ways(unit.nic_gbps * GB / 8)}"))

@@ -24,6 +24,11 @@ def scenario_title(report: Report) -> str:
     return scenario.title or (f"{scenario.model.title} on {system}" if scenario.model else system)
 
 
+def copies_text(count: int) -> str:
+    """For the copies of experts that a rank holds."""
+    return "1 redundant copy" if count == 1 else f"{count:,} redundant copies"
+
+
 def load_text(job: Job) -> str:
     if job.request_rate:
         return f"{number_text(job.request_rate)} requests a second"
