@@ -29,6 +29,7 @@ _TRAINING_PINS = _DEGREE_PINS | {
     "schedule": "Schedule",
 }
 _SERVING_PINS = _DEGREE_PINS | {"batch": "Load", "prefill": "Pools"}
+_DEADLINE_KEYS = ("tokens", "days", "max_global_batch")
 _RATE_FIELD = Field("request_rate", "Requests a second", least=0, most=1e9, decimals=2)
 
 
@@ -87,7 +88,7 @@ class SizeDialog(StudyDialog):
     def __init__(self, parent: QWidget, document: Document, state: ViewState) -> None:
         self.systems = _system_ticks("Systems", "this system")
         self.systems.set_value([document.scenario.system.preset])
-        self.inputs = BudgetInputs(document, ["tokens", "days", *map(price_key, machine_ids())])
+        self.inputs = BudgetInputs(document, [*_DEADLINE_KEYS, *map(price_key, machine_ids())])
         self.rate = DocumentForm(document, [_RATE_FIELD], _with_rate)
         systems = row(label("Systems"), self.systems)
         systems.setStretchFactor(self.systems, 1)
@@ -96,7 +97,8 @@ class SizeDialog(StudyDialog):
 
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
         is_serving, systems = scenario.job.is_serving, self.systems.value()
-        self.inputs.show_only([*(() if is_serving else ("tokens", "days")), *map(price_key, systems)])
+        prices = [price_key(system) for system in systems]
+        self.inputs.show_only(prices if is_serving else [*_DEADLINE_KEYS, *prices])
         rate = (scenario.job.request_rate or served_rate(self._document.report)) if is_serving else None
         self.rate.show_values({"request_rate": rate or 0} if is_serving else {})
         return {"systems": systems, "request_rate": rate}

@@ -89,3 +89,6 @@ class BudgetInputs(QWidget):
     def _refresh(self) -> None:
         for key in self._shown:
             self.entries[key].show_value(_text_of(key, self._document.scenario))
+            if key.endswith("global_batch"):
+                batch = self._document.scenario.job.global_batch
+                self.entries[key].setPlaceholderText(f"the job's {batch:,}" if batch else "the job's")

@@ -97,13 +97,15 @@ class SetupPanel(QScrollArea):
         folded = {title: DocumentForm(self._document, each, with_job_setting) for title, each in FOLDED_FIELDS.items()}
         self._job_forms = [main, *folded.values()]
         self.editors = {key: editor for form in self._job_forms for key, editor in form.editors.items()}
-        self._layout_line, self._usage = label(role="muted", wraps=True), label(role="muted")
+        self._layout_line, self._usage = label(role="muted", wraps=True), label(role="muted", wraps=True)
+        usage = row(self._usage, self._link("fill"))
+        usage.setStretch(0, 1)
         self._job = holding(
             column(
                 self._heading("JOB"),
                 main,
                 self._layout_line,
-                row(self._usage, None, self._link("fill")),
+                usage,
                 *(Fold(title, form) for title, form in folded.items()),
                 self._suggestions,
                 spacing=4,
@@ -147,7 +149,7 @@ class SetupPanel(QScrollArea):
         for form in self._job_forms:
             form.show_values(settings)
         self._layout_line.setText(layout_sentence(report))
-        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'} in use")
+        self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'}")
         fits = report.fits or scenario.model is None
         if self._had_fitted and not fits:  # the suggestions are then ways to make it fit
             self._suggestions.set_open(True)
