@@ -222,7 +222,6 @@ QPushButton:default, QToolButton:checked {{ border-color: {accent}; color: {acce
 QPushButton:disabled, QToolButton:disabled {{ color: {muted}; background: transparent; }}
 QToolButton[role="flat"] {{ background: transparent; border-color: transparent; color: {muted}; padding: 2px 3px; }}
 QToolButton[role="flat"]:hover, QToolButton[role="flat"]:focus {{ color: {accent}; }}
-QToolButton::menu-indicator {{ image: none; }}
 QFileDialog QToolButton {{ padding: 0; background: {muted}; }}
 QToolButton[role="small"] {{ padding: 0 2px; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {muted}; border-radius: 2px; width: 11px; height: 11px; }}

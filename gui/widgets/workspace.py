@@ -163,6 +163,7 @@ class Workspace(QMainWindow):
     def _take_back_side(self) -> None:
         if self._is_side_lent and not self.side.isHidden():
             self.toggle_panel(self.side)
+            self.canvas.setFocus()
 
     def toggle_panel(self, panel: QWidget) -> None:
         panel.setVisible(panel.isHidden())

@@ -25,6 +25,7 @@ def test_the_layout_is_told_in_plain_words(scenario_of):
 
     assert told() == "One GPU holds the whole model."
     assert told(dp=8) == "8 copies of the model share the work."
+    assert told(dp=8, zero=3) == "8 replicas share the work and the weights."
     assert told(tp=2, pp=4) == "Each layer is cut into 2 slices, and the layers are dealt into 4 stages."
 
 
@@ -59,3 +60,10 @@ def test_the_list_of_systems_leads_to_the_builder(app):
     choice.setCurrentIndex(last := choice.count() - 1)
     choice.activated.emit(last)
     assert (app.dialog.windowTitle(), choice.currentText()) == ("Build your own", "DGX H100")
+
+
+def test_a_closed_fold_sums_up_what_it_hides(open_window, scenario_of):
+    job = scenario_of(dp=8, zero=3, finetune="qlora", global_batch=16, seq_len=2048)
+    folds = open_window(job, is_plain=True).window.setup.folds
+    assert folds["Batch"].summary.text() == "16 × 2,048 tokens"
+    assert folds["Memory"].summary.text() == "bf16, QLoRA, ZeRO-3"

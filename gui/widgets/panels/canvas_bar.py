@@ -5,7 +5,7 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLabel, QLayout, QMenu, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QLabel, QLayout, QMenu, QPushButton, QSizePolicy, QWidget
 
 from ....model.present.diagram.hall import has_elevation
 from ....model.present.diagram.wires import Rect
@@ -28,9 +28,8 @@ class CanvasBar(QWidget):
         self.breadcrumb.linkActivated.connect(self._go_to_place)
         self.look_menu = QMenu(self)
         self.look_menu.aboutToShow.connect(self._fill_look_menu)
-        self.look_button = configured(QToolButton(), accessibleName="Show")
-        self.look_button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.look_button.setMenu(self.look_menu)
+        self.look_button = configured(QPushButton(), accessibleName="Show", menu=self.look_menu)
+        self.look_button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)  # as tall as the rest
         # These come and go at the left, where they shift nothing.
         self._fit, self._rescue, self._reset, self._tidy = passing = [
             action_button(actions[name]) for name in ("fit", "rescue", "reset", "tidy")
@@ -50,7 +49,7 @@ class CanvasBar(QWidget):
 
     def refresh(self) -> None:
         report, traffic = self._canvas.document.report, self._canvas.scene.look.traffic
-        self.look_button.setText(f"Showing {traffic_name(traffic)} traffic ▼" if traffic else "Show ▼")
+        self.look_button.setText(f"Showing {traffic_name(traffic)} traffic" if traffic else "Show")
         for widget in (self._reset, self._tidy):
             widget.setVisible(bool(report.scenario.placement.moves))
         self._rescue.setVisible(bool(report.is_stranded.any()))

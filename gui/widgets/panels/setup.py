@@ -14,7 +14,7 @@ from ....model.core.units import plural
 from ....model.hardware.gpu import find_gpu, gpu_ids
 from ....model.hardware.machine import find_machine, machine_ids
 from ....model.hardware.workstation import MAX_CARDS, WORKSTATION
-from ....model.present.inspection.layout_words import layout_sentence
+from ....model.present.inspection.layout_words import batch_words, layout_sentence, memory_words
 from ....model.present.inspection.model_facts import model_line
 from ....model.present.inspection.model_list import listed_models
 from ....model.present.inspection.settings import fabric_settings, job_settings
@@ -55,8 +55,10 @@ class SetupPanel(QScrollArea):
         self.advice = AdvicePanel(document)
         self._suggestions = Fold("Suggestions", holding(column(self.advice)))  # which hides itself in a drag
         self._warnings = label(role="warning", wraps=True)
-        parts = self._system_part(), self._jobs_part(), self._model_part(), self._job_part(), self._warnings
-        self.setWidget(holding(column(*parts, None, margins=(10, 2, 8, 8), spacing=4)))
+        parts = self._system_part(), self._jobs_part(), self._model_part(), self._job_part()
+        self.setWidget(
+            holding(column(*parts, self._warnings, self._suggestions, None, margins=(10, 2, 8, 8), spacing=4))
+        )
         self.folds = {fold.title: fold for fold in self.findChildren(Fold)}
         document.changed.connect(self.refresh)
         document.refused.connect(self.refresh)
@@ -107,7 +109,6 @@ class SetupPanel(QScrollArea):
                 self._layout_line,
                 usage,
                 *(Fold(title, form) for title, form in folded.items()),
-                self._suggestions,
                 spacing=4,
             )
         )
@@ -123,6 +124,7 @@ class SetupPanel(QScrollArea):
         self._model_line.setText(model_line(scenario.model) if scenario.model else "")
         self._show_job(report)
         self._warnings.setText("\n\n".join(report.warnings))
+        self._warnings.setVisible(bool(report.warnings))
 
     def _show_system(self, report: Report) -> None:
         system, wiring = report.scenario.system, report.cluster.wiring
@@ -143,12 +145,15 @@ class SetupPanel(QScrollArea):
 
     def _show_job(self, report: Report) -> None:
         scenario, cluster = report.scenario, report.cluster
-        self._job.setVisible(scenario.model is not None)
+        for part in (self._job, self._suggestions):
+            part.setVisible(scenario.model is not None)
         self.editors["rank_order"].set_options(named(*dict.fromkeys([*RANK_ORDERS, scenario.job.rank_order])))
         settings = job_settings(report)
         for form in self._job_forms:
             form.show_values(settings)
         self._layout_line.setText(layout_sentence(report))
+        self.folds["Batch"].summary.setText(batch_words(report))
+        self.folds["Memory"].summary.setText(memory_words(report))
         self._usage.setText(f"{report.gpus:,} of {cluster.devices:,} {'devices' if cluster.splits else 'GPUs'}")
         fits = report.fits or scenario.model is None
         if self._had_fitted and not fits:  # the suggestions are then ways to make it fit

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
 
@@ -142,13 +142,19 @@ def holding(layout: QLayout) -> QWidget:
 
 
 class Fold(QWidget):
-    """A title that shows or hides what is under it. It starts closed."""
+    """A title that shows or hides what is under it. It starts closed, with a summary beside the title."""
 
     def __init__(self, title: str, content: QWidget) -> None:
         super().__init__()
         self.title, self._content = title, content
         self._handle = button(title, lambda: self.set_open(not self.is_open), role="flat")
-        self.setLayout(column(self._handle, content, spacing=2))
+        configured(self._handle, toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon, iconSize=QSize(9, 9))
+        self.summary = label(wraps=True)
+        self.summary.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        heading = row(self._handle, self.summary)
+        heading.setStretch(1, 1)
+        heading.setAlignment(self._handle, Qt.AlignmentFlag.AlignLeft)
+        self.setLayout(column(heading, content, spacing=2))
         self.set_open(False)
 
     @property
@@ -157,4 +163,5 @@ class Fold(QWidget):
 
     def set_open(self, is_open: bool) -> None:
         self._content.setVisible(is_open)
-        self._handle.setText(f"{'▼' if is_open else '▶'} {self.title}")
+        self.summary.setVisible(not is_open)
+        self._handle.setArrowType(Qt.ArrowType.DownArrow if is_open else Qt.ArrowType.RightArrow)
