@@ -2,6 +2,7 @@
 
 python3 packaging/bootstrap.py run [ARGUMENTS]    opens the app; the arguments go to `shardscope`
 python3 packaging/bootstrap.py test [ARGUMENTS]   runs the tests; the arguments go to pytest
+python3 packaging/bootstrap.py floors [ARGUMENTS] runs them in a new venv, with each dependency at its oldest version
 python3 packaging/bootstrap.py lint               runs ruff, pyright and import-linter
 python3 packaging/bootstrap.py bench [ARGUMENTS]  runs the benchmarks
 python3 packaging/bootstrap.py stress [--seed=N]  lets a monkey work the window for 20,000 actions
@@ -23,11 +24,13 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(BIN / "python")
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4"]
 
 # Task: the extras it installs, and the commands it runs. The user's arguments go to the last.
 TASKS = {
     "run": ("", [[str(BIN / "shardscope")]]),
-    "test": ("test", [[PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
+    "test": ("test", [[PYTHON, "-m", "pytest", *IN_PARALLEL]]),
+    "floors": ("", [[PYTHON, "packaging/floors.py", *IN_PARALLEL]]),
     "lint": (
         "lint,fit",
         [

@@ -20,9 +20,9 @@ def build_wheel(folder: Path) -> Path:
     return next(folder.glob("shardscope-*.whl"))
 
 
-def new_venv(folder: Path, requirement: str) -> Path:
+def new_venv(folder: Path, *requirements: str) -> Path:
     """Returns the folder of its programs."""
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
-    subprocess.run([programs / "python", *_PIP, "install", requirement], check=True)
+    subprocess.run([programs / "python", *_PIP, "install", *requirements], check=True)
     return programs
