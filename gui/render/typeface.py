@@ -28,5 +28,6 @@ def typeface_at(em_px: int, bold: bool = False) -> QFont:
     font.setBold(bold)
     font.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)  # widths that hold at any scale
     font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)  # the same on a clear layer as on a solid one
-    font.setFeature(QFont.Tag("liga"), 0)  # or a search of a PDF would not find "traffic"
+    # Any spacing turns ligatures off, with which a search of a PDF would miss "traffic". PySide6 6.8 lacks setFeature.
+    font.setLetterSpacing(QFont.SpacingType.AbsoluteSpacing, 1 / 64)
     return font
