@@ -62,7 +62,8 @@ def _refuse(message: str) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a console that is not UTF-8 must not crash on ×
+            # A file or a pipe gets UTF-8, even on Windows. A terminal keeps its encoding, and must not crash on ×.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
     gc.disable()  # until the work begins: starting up makes many objects and little garbage
     from ...model import ShardscopeError
 

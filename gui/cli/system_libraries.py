@@ -4,10 +4,11 @@ Standard library only: the bootstrap script reads this too.
 """
 
 import ctypes
+import os
 import shutil
 import sys
 
-# Library: its package on Debian or Ubuntu, on Fedora, and on Arch.
+# Library: its package on Debian or Ubuntu, on Fedora, and on Arch, as in _INSTALLERS.
 _FOR_DRAWING = {
     "libEGL.so.1": "libegl1 libglvnd-egl libglvnd",
     "libGL.so.1": "libgl1 libglvnd-glx libglvnd",
@@ -17,7 +18,7 @@ _FOR_DRAWING = {
     "libxkbcommon.so.0": "libxkbcommon0 libxkbcommon libxkbcommon",
     "libX11.so.6": "libx11-6 libX11 libx11",
 }
-_FOR_A_WINDOW = {
+_FOR_X11 = {
     "libxcb-cursor.so.0": "libxcb-cursor0 xcb-util-cursor xcb-util-cursor",
     "libxcb-icccm.so.4": "libxcb-icccm4 xcb-util-wm xcb-util-wm",
     "libxcb-image.so.0": "libxcb-image0 xcb-util-image xcb-util-image",
@@ -34,6 +35,10 @@ _FOR_A_WINDOW = {
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0 libxkbcommon-x11 libxkbcommon-x11",
     "libX11-xcb.so.1": "libx11-xcb1 libX11-xcb libx11",
 }
+_FOR_WAYLAND = {
+    "libwayland-client.so.0": "libwayland-client0 libwayland-client wayland",
+    "libwayland-cursor.so.0": "libwayland-cursor0 libwayland-cursor wayland",
+}
 _INSTALLERS = ("apt-get install -y", "dnf install -y", "pacman -S --needed --noconfirm")
 
 
@@ -45,15 +50,18 @@ def _loads(library: str) -> bool:
     return True
 
 
+def _uses_wayland() -> bool:
+    platform = os.environ.get("QT_QPA_PLATFORM")
+    return platform.startswith("wayland") if platform else bool(os.environ.get("WAYLAND_DISPLAY"))
+
+
 def install_command(for_window: bool) -> list[str]:
     """What root must run to get what is missing; empty if nothing is."""
     if sys.platform != "linux":
         return []
-    wanted = _FOR_DRAWING | (_FOR_A_WINDOW if for_window else {})
-    missing = [packages for library, packages in wanted.items() if not _loads(library)]
-    which = next((i for i, installer in enumerate(_INSTALLERS) if shutil.which(installer.split()[0])), 0)
-    return (
-        [*_INSTALLERS[which].split(), *dict.fromkeys(packages.split()[which] for packages in missing)]
-        if missing
-        else []
-    )
+    wanted = dict(_FOR_DRAWING)
+    if for_window:
+        wanted |= _FOR_WAYLAND if _uses_wayland() else _FOR_X11
+    distribution = next((i for i, installer in enumerate(_INSTALLERS) if shutil.which(installer.split()[0])), 0)
+    missing = [packages.split()[distribution] for library, packages in wanted.items() if not _loads(library)]
+    return [*_INSTALLERS[distribution].split(), *dict.fromkeys(missing)] if missing else []

@@ -384,6 +384,8 @@ def build_actions(window: Workspace) -> dict[str, QAction]:
             action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
             action.setShortcuts([QKeySequence(keys) for keys in command.keys.split("; ") if keys])
             action.setObjectName(command.name)
+            # Or macOS would guess from a caption such as "Setup panel" that it belongs in the application's menu.
+            action.setMenuRole(QAction.MenuRole.QuitRole if command.name == "quit" else QAction.MenuRole.NoRole)
             action.setIconText(command.button_text)
             action.triggered.connect(partial(_trigger, command, window))
             menu.addAction(action)

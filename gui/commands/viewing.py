@@ -14,6 +14,7 @@ from ...model.present.charts.chart_menu import CHART_TITLES
 from ...model.present.inspection.places import PLACE_HINT, find_place
 from ...model.present.inspection.sections import Explain, OtherJob, Row, Section, Selection
 from ...model.workload.model_config import is_popular, model_ids, preset_shape
+from ..render.key_names import with_native_keys
 from ..state.preferences import SCALE_STEP, SCALES
 from ..widgets.dialogs.base import ask_text, sections_page
 from ..widgets.dialogs.choosers import Palette
@@ -33,7 +34,7 @@ _GESTURES = {
     "Drag a callout": "Move it; a double-click edits its note",
     "Click a fold": "In the schematic, unfold it; a click on its title folds it again",
     "Wheel or pinch": "Zoom at the pointer",
-    "Space-drag": "Pan; so does a drag on the background",
+    "Space-drag": "Pan; so do a drag on the background and two fingers on a trackpad",
     "Arrow keys": "Choose a GPU; with Shift, add it to the selection",
 }
 
@@ -94,7 +95,7 @@ def step_scale(window: Workspace, direction: int) -> None:
 
 def show_palette(window: Workspace) -> None:
     def titled(action: QAction) -> str:
-        keys = action.shortcut().toString()
+        keys = with_native_keys(action.shortcut().toString())
         return re.sub("&(.)", r"\1", action.text()) + (f"   ({keys})" if keys else "")
 
     entries: dict[str, Callable[[], Any]] = {
@@ -118,9 +119,10 @@ def show_palette(window: Workspace) -> None:
 
 def show_shortcuts(window: Workspace) -> None:
     keys = [
-        Row(action.shortcut().toString(), action.text().replace("&", "").rstrip("…"))
+        Row(with_native_keys(action.shortcut().toString()), action.text().replace("&", "").rstrip("…"))
         for action in window.commands.values()
         if action.shortcuts()
     ]
-    sections = [Section("On the canvas", [Row(*pair) for pair in _GESTURES.items()]), Section("Keys", keys)]
+    gestures = [Row(with_native_keys(gesture), effect) for gesture, effect in _GESTURES.items()]
+    sections = [Section("On the canvas", gestures), Section("Keys", keys)]
     window.open_page(sections_page(window, "Shortcuts", sections, window.state.theme))

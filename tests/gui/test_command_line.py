@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -101,6 +102,23 @@ def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(system_libraries, "_loads", lambda name: "icccm" not in name)
     assert system_libraries.install_command(for_window=True)[-1] in ("libxcb-icccm4", "xcb-util-wm")
     assert system_libraries.install_command(for_window=False) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the libraries are Linux's")
+def test_on_wayland_the_install_command_names_waylands_libraries(monkeypatch):
+    monkeypatch.setattr(system_libraries, "_loads", lambda name: "icccm" not in name and "wayland-cursor" not in name)
+    monkeypatch.setenv("WAYLAND_DISPLAY", "wayland-0")
+    monkeypatch.delenv("QT_QPA_PLATFORM")
+    assert "wayland" in (command := system_libraries.install_command(for_window=True))[-1]
+    assert not any("xcb" in word for word in command)
+    monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
+    assert "xcb" in system_libraries.install_command(for_window=True)[-1]
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(file := io.BytesIO(), encoding="cp1252"))
+    assert main(["eval", "--system", "dgx-h100", "--count", "2"]) == 0
+    assert "2 × DGX H100" in file.getvalue().decode("utf-8")
 
 
 def test_a_flag_that_would_have_no_effect_is_refused_or_noted(capsys):

@@ -247,7 +247,13 @@ class Canvas(Viewport):
             self.menu_requested.emit(event.globalPos())
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self.zoom(1.0018 ** event.angleDelta().y(), event.position() / self.magnification)
+        is_trackpad = event.phase() != Qt.ScrollPhase.NoScrollPhase  # a wheel's clicks have no beginning or end
+        if is_trackpad and not event.modifiers() & Modifiers.ControlModifier:
+            step = QPointF(event.pixelDelta()) / self.magnification
+            if not step.isNull():  # as when fingers only touch down, which must leave a fitted view fitted
+                self.set_view(self.view.panned(step.x(), step.y()))
+        else:
+            self.zoom(1.0018 ** event.angleDelta().y(), event.position() / self.magnification)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:

@@ -9,6 +9,7 @@ from PySide6.QtGui import QDesktopServices, QImage, QTextCursor, QTextTable
 from PySide6.QtWidgets import QLineEdit, QListWidget, QPushButton, QTextBrowser, QWidget
 
 from ....model.core.catalog import resource
+from ...render.key_names import with_native_keys
 from ...state.qt_objects import configured
 from ..panels.prose import open_in_browser, set_markdown
 from ..panels.widgets import column, row
@@ -42,7 +43,7 @@ class _Reader(QTextBrowser):
 class Manual(Dialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, "Manual")
-        self._texts = {name: path.read_text(encoding="utf-8") for name, path in manual_pages().items()}
+        self._texts = {name: with_native_keys(path.read_text("utf-8")) for name, path in manual_pages().items()}
         self.search = configured(
             QLineEdit(), placeholderText="Search", accessibleName="Search", clearButtonEnabled=True
         )

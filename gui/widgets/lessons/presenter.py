@@ -6,6 +6,7 @@ from PySide6.QtCore import QByteArray
 from PySide6.QtWidgets import QSizePolicy
 
 from ....model.present.lessons.library import lesson_ids
+from ...render.key_names import with_native_keys
 from ...render.theme import LIGHT, Theme
 from ..panels.widgets import holding, label, row
 
@@ -37,7 +38,7 @@ class Presenter:
     def show_keys(self) -> None:
         attempt = self._window.lesson.attempt
         if attempt is None:
-            text = "Ctrl+N opens a lesson  ·  S plays a step, and C a collective"
+            text = with_native_keys("Ctrl+N opens a lesson  ·  S plays a step, and C a collective")
         elif attempt.is_asking and attempt.step.prediction:
             text = f"1 to {len(attempt.step.prediction.options)} answer  ·  PageDown shows the answer"
         elif self.is_about_to_solve:

@@ -6,6 +6,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame
 
 from ....model.core.units import seconds_text
+from ...render.key_names import with_native_keys
 from ...state.document import Document
 from ...state.preferences import preferences
 from ..panels.widgets import action_button, button, label, row
@@ -16,7 +17,9 @@ _CHIPS = (
     "Chips of one colour hold the same layers, and talk to each other all the time."
 )
 _DRAG = "Now drag a chip onto a GPU in the other box, and watch the figures above while you hover."
-_DROPPED = "{change} The sentence under the figures says why, and busy links glow. Ctrl+Z undoes the move."
+_DROPPED = with_native_keys(
+    "{change} The sentence under the figures says why, and busy links glow. Ctrl+Z undoes the move."
+)
 _ONWARDS = "That is all there is to it. The lessons teach the ideas, and the examples show larger systems."
 _TEXTS = _OFFER, _CHIPS, _DRAG, _DROPPED, _ONWARDS
 

@@ -45,7 +45,7 @@ def collective_chart(report: Report, devices: Sequence[int], operation: Operatio
         collective = Collective(report.cluster, devices, operation)
         large = collective.run(GIB, forced)
     except ShardscopeError as error:
-        hint = "Select two or more GPUs: Ctrl-click them, or Shift-drag a box around them."
+        hint = "Select two or more GPUs: Shift-click them, or Shift-drag a box around them."
         return empty_chart(_TITLE, str(error) if len(devices) > 1 else hint)
     powers = np.arange(_LEAST_POWER, _MOST_POWER + 0.1, 0.5)
     curves = {algorithm: collective.bus_GBps(2**powers, algorithm) for algorithm in collective.algorithms}
