@@ -5,7 +5,7 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLabel, QLayout, QMenu, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QMenu, QPushButton, QSizePolicy, QWidget
 
 from ....model.present.diagram.hall import has_elevation
 from ....model.present.diagram.wires import Rect
@@ -37,7 +37,6 @@ class CanvasBar(QWidget):
         lasting = self.look_button, action_button(actions["plan"]), action_button(actions["show_side"])
         layout = row(self.breadcrumb, *passing, *lasting, margins=(12, 2, 8, 3), spacing=4)
         layout.setStretch(0, 1)
-        layout.setSizeConstraints(QLayout.SizeConstraint.SetNoConstraint, QLayout.SizeConstraint.SetDefaultConstraint)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)  # it never sets the canvas's width
         self.setLayout(layout)
         canvas.view_changed.connect(self._show_place)
