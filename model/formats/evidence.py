@@ -1,5 +1,6 @@
 """Adds what logs and tests tell of the real run to a scenario, and diagnoses it."""
 
+import os
 from collections.abc import Iterable
 
 from ..analysis.diagnosis import Diagnosis, diagnosis_of
@@ -20,7 +21,7 @@ def with_evidence(scenario: Scenario, reading: ImportResult, answers: Answers) -
     if reading.format not in EVIDENCE_FORMATS:
         raise ShardscopeError(
             f"{reading.summary} is no evidence. That is a log of NCCL or Megatron-LM, the output of nccl-tests, "
-            "a bandwidth matrix or a host list."
+            "a bandwidth matrix, nvidia-smi nvlink -s or a host list."
         )
     tables = reading.apply(scenario, {**answers, "calibrate": "no"}).scenario.own_tables()
     return scenario.rebuilt(
@@ -32,11 +33,11 @@ def diagnose(
     scenario: Scenario,
     step_time_s: float | None = None,
     *,
-    evidence: Iterable[AnyPath] = (),
+    evidence: AnyPath | Iterable[AnyPath] = (),
     progress: Progress = unwatched,
 ) -> Diagnosis:
     """Why a run is slower than predicted. The step time may also come from a log among the files of `evidence`."""
     check_is_scenario(scenario)
-    for path in [evidence] if isinstance(evidence, str) else evidence:
+    for path in [evidence] if isinstance(evidence, str | os.PathLike) else evidence:
         scenario = with_evidence(scenario, read_file(path), {})
     return diagnosis_of(scenario.changed({"observed": stated({"step_time_s": step_time_s})}), progress)

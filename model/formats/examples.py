@@ -5,12 +5,13 @@ from ..scenario.records import Scenario
 from .scenario_file import SUFFIX
 
 WELCOME = "welcome"
+_WELCOME_TITLE = "Two boxes and room to drag"  # for the menu; its file has none
 
 
 def example_titles() -> dict[str, str]:
     names = sorted(entry.name.removesuffix(SUFFIX) for entry in resource("examples").iterdir())
     return {
-        name: resource_table("examples", name + SUFFIX).get("title", "Two boxes and room to drag")
+        name: resource_table("examples", name + SUFFIX).get("title", _WELCOME_TITLE)
         for name in sorted(names, key=lambda name: name != WELCOME)
     }
 

@@ -54,7 +54,8 @@ _LOGS = ("megatron-log", "serving-log", "nccl-tests")  # NCCL's own lines may st
 _READABLE = (
     "a scenario, an exported image or a lesson; nvidia-smi topo -m, NCCL's topology XML, or Slurm's topology or host "
     "list; a model's config.json; a script, configuration or log of Megatron-LM, vLLM or SGLang; a configuration of "
-    "DeepSpeed, LLaMA-Factory, Axolotl, Accelerate or torchtitan; an NCCL log, nccl-tests output or a bandwidth matrix"
+    "DeepSpeed, LLaMA-Factory, Axolotl, Accelerate or torchtitan; an NCCL log, nccl-tests output, a bandwidth matrix "
+    "or nvidia-smi nvlink -s"
 )
 
 _MAX_IMAGE_BYTES = 16 * MAX_FILE_BYTES

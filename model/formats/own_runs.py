@@ -81,9 +81,10 @@ def _columns(sheet: Sheet, notes: Notes) -> list[str | None]:
             if names.index(name) < index:
                 raise ShardscopeError(f"Columns {names.index(name) + 1} and {index + 1} both give {name}. Keep one.")
         elif name:
-            if meant := get_close_matches(name[:80], absent, 1, _TYPO_LIKENESS):  # its default would skew the result
+            if meant := get_close_matches(name[:80], absent, n=1, cutoff=_TYPO_LIKENESS):
+                # Refused, since the default of the column that was meant would skew the result.
                 raise ShardscopeError(f"Unknown column {quoted(title)}. Did you mean {meant[0]!r}?")
-            nearest = get_close_matches(name[:80], COLUMNS, 1, 0)[0]
+            nearest = get_close_matches(name[:80], COLUMNS, n=1, cutoff=0)[0]
             notes[f"The column {quoted(title)} is not used. The nearest valid column is {nearest!r}."] = []
         elif any(any(row[index : index + 1]) for _, row in sheet.rows):
             notes[f"Column {index + 1} has no name, and is not used."] = []

@@ -34,12 +34,8 @@ def save(scenario: Scenario, path: AnyPath, *, origin: AnyPath | None = None) ->
 
     The comments and layout of that older file are kept, or where there is none, those of `origin`.
     """
-    for source in (path, origin):
-        if source and os.path.isfile(source) and (data := _as_edit_of(source, scenario)):
-            break
-    else:
-        data = scenario_text(scenario).encode()
-    write_atomically(path, data)
+    edits = (_as_edit_of(source, scenario) for source in (path, origin) if source and os.path.isfile(source))
+    write_atomically(path, next(filter(None, edits), None) or scenario_text(scenario).encode())
 
 
 def _as_edit_of(source: AnyPath, scenario: Scenario) -> bytes | None:
@@ -88,5 +84,5 @@ def _presets(value: Any) -> int:
     if isinstance(value, list):
         return sum(_presets(item) for item in value if isinstance(item, dict))
     if isinstance(value, dict):
-        return bool(value.get("preset")) + sum(map(_presets, value.values()))
+        return (1 if value.get("preset") else 0) + sum(map(_presets, value.values()))
     return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from shardscope.gui.cli.main import main
 from shardscope.model import ShardscopeError, diagnose, evaluate
+from shardscope.model.formats.opening import recognise
 from shardscope.model.network.collectives import Collective
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -117,11 +118,67 @@ def test_a_diagnosis_that_cannot_be_made_says_why(step, evidence, cause, job):
         diagnose(job, step, evidence=evidence)
 
 
-def test_a_link_that_is_down_names_its_gpu(job, tmp_path):
-    links = [["26.562 GB/s"] * 18, ["<inactive>"] * 2 + ["26.562 GB/s"] * 16]
-    lines = (
-        (f"GPU {gpu}: NVIDIA H100 (UUID: x)", *(f"\t Link {i}: {rate}" for i, rate in enumerate(own)))
-        for gpu, own in enumerate(links)
-    )
-    (file := tmp_path / "status").write_text("\n".join(map("\n".join, lines)))
-    assert diagnose(job, evidence=[file]).verdicts == ["GPU 1 has 16 of its 18 NVLinks up."]
+UP = ["26.562 GB/s"] * 18
+TWO_DOWN = ["<inactive>"] * 2 + UP[2:]
+
+
+def nvlink_status(gpus, first=0):
+    lines = []
+    for gpu, rates in enumerate(gpus, first):
+        lines.append(f"GPU {gpu}: NVIDIA H100 (UUID: x)")
+        lines += [f"\t Link {link}: {rate}" for link, rate in enumerate(rates)]
+        if not rates:
+            lines.append("NVML: Unable to retrieve NVLink information as all links are inActive")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "verdicts"),
+    [
+        ([UP, TWO_DOWN], ["GPU 1 has 16 of its 18 NVLinks up."]),
+        ([UP, []], ["GPU 1 has 0 of its 18 NVLinks up."]),
+        ([[]], ["GPU 0 has 0 of its 18 NVLinks up."]),
+        ([UP] * 8, ["Every NVLink of the wiring is up."]),
+        ([UP] * 7, ["The status lists only 7 of a host's 8 GPUs. Their NVLinks are all up."]),
+        (
+            [TWO_DOWN] * 8,
+            [*(f"GPU {gpu} has 16 of its 18 NVLinks up." for gpu in range(3)), "NVLinks are down on 5 more GPUs."],
+        ),
+    ],
+)
+def test_a_link_that_is_down_names_its_gpu(gpus, verdicts, job, tmp_path):
+    (file := tmp_path / "status").write_text(nvlink_status(gpus))
+    assert diagnose(job, evidence=file).verdicts == verdicts
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        lambda text: text.replace(" (UUID: x)", ""),
+        lambda text: text.replace(": 26", ":  26"),
+        lambda text: "GPU 0: NVIDIA H100 (UUID: x)\nGPU 1: NVIDIA H100 (UUID: x)\n" + text,
+        lambda text: "\n".join(f"node7: {line}" for line in text.split("\n")),
+    ],
+)
+def test_a_status_reads_alike_however_it_was_pasted(pasted):
+    assert recognise(pasted(nvlink_status([UP, TWO_DOWN])).encode()).facts["active_links"] == [18, 16]
+
+
+def test_a_status_that_is_cut_short_blames_no_gpu():
+    reading = recognise(nvlink_status([UP, UP[:5]]).encode())
+    assert reading.facts["active_links"] == [18]
+    assert reading.warnings == ["The text ends before all links of GPU 1 are listed, so that GPU is left out."]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (nvlink_status([TWO_DOWN], first=3), "Line 1: GPU 3 stands where GPU 0 should"),
+        (nvlink_status([UP]) + "\n" + nvlink_status([UP]), "Line 20: GPU 0 stands where GPU 1 should"),
+        (nvlink_status([UP]).partition("\n")[2], "Line 1: the line that names the GPU of link 0 is missing"),
+    ],
+    ids=["one GPU", "two hosts", "no first line"],
+)
+def test_a_status_that_is_not_of_one_whole_host_is_refused(text, cause):
+    with pytest.raises(ShardscopeError, match=cause):
+        recognise(text.encode())

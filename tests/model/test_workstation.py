@@ -5,7 +5,7 @@ import json
 import pytest
 from shardscope.gui.cli.main import main
 from shardscope.model import Scenario, ShardscopeError, evaluate, plan
-from shardscope.model.formats.importers.found_machine import gpu_named
+from shardscope.model.formats.importers.gpu_names import gpu_named
 from shardscope.model.formats.importers.nccl_xml import _GPUS_BY_DEVICE_ID
 from shardscope.model.hardware.gpu import find_gpu, gpu_ids
 from shardscope.model.hardware.machine import find_machine

@@ -6,7 +6,8 @@ from typing import Any
 from ...engine.report import Report
 from ...workload.frameworks import framework
 from ...workload.shards import Shards
-from .export import Export, applying, recomputation, torchrun
+from ..importers.reading import applying
+from .export import Export, recomputation, torchrun
 
 
 def deepspeed(report: Report, shards: Shards) -> Export:
@@ -16,18 +17,21 @@ def deepspeed(report: Report, shards: Shards) -> Export:
         "offload_optimizer": "optimizer" in job.offload and job.zero,
         "offload_param": "weights" in job.offload and job.zero == 3,
     }
-    zero: dict[str, Any] = {"stage": job.zero} | {
-        key: {"device": "cpu", "pin_memory": True} for key in applying(offloads)
-    }
+    zero: dict[str, Any] = {"stage": job.zero}
+    zero |= {key: {"device": "cpu", "pin_memory": True} for key in applying(offloads)}
     has_groups = 0 < layout.zero_group < layout.dp * layout.cp and job.zero > 0
+    if has_groups and job.zero == 3:
+        zero["mics_shard_size"] = layout.zero_group
     config: dict[str, Any] = {
         "train_batch_size": layout.global_batch,
         "train_micro_batch_size_per_gpu": layout.micro_batch,
         "gradient_accumulation_steps": layout.num_microbatches,
-        "zero_optimization": zero | ({"mics_shard_size": layout.zero_group} if has_groups and job.zero == 3 else {}),
+        "zero_optimization": zero,
     }
-    config |= {formats.unquantized: {"enabled": True}} if formats.unquantized in ("bf16", "fp16") else {}
-    config |= {"tensor_parallel": {"autotp_size": layout.tp}} if layout.tp > 1 else {}
+    if formats.unquantized in ("bf16", "fp16"):
+        config[formats.unquantized] = {"enabled": True}
+    if layout.tp > 1:
+        config["tensor_parallel"] = {"autotp_size": layout.tp}
     in_code = {
         f"PP {layout.pp}": layout.pp > 1,
         f"CP {layout.cp}": layout.cp > 1,
@@ -37,10 +41,9 @@ def deepspeed(report: Report, shards: Shards) -> Export:
         f"the optimizer {job.optimizer}": job.optimizer != "adam",
         formats.linear: formats.linear != formats.unquantized,
     }
+    left_to_code = applying(in_code)
     limits = {
-        f"These are set in the training program, and not in this file: {', '.join(applying(in_code))}.": applying(
-            in_code
-        ),
+        f"These are set in the training program, and not in this file: {', '.join(left_to_code)}.": left_to_code,
         f"Offload of {' and '.join(job.offload)} at ZeRO-{job.zero}.": len(applying(offloads)) < len(job.offload),
         f"Sharding within groups of {layout.zero_group}, below ZeRO-3.": has_groups and job.zero < 3,
     }

@@ -13,10 +13,6 @@ class Export(NamedTuple):
     remarks: list[str]
 
 
-def applying(texts: dict[str, Any]) -> list[str]:
-    return [text for text, applies in texts.items() if applies]
-
-
 def torchrun(report: Report) -> str:
     on_a_host = min(report.scenario.system.box.gpus_on_a_host, report.gpus)
     while report.gpus % on_a_host:

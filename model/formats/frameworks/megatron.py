@@ -11,8 +11,9 @@ from ...workload.megatron_rules import megatron_objections
 from ...workload.shards import Shards
 from ...workload.traits import unusual_layers
 from ..importers.megatron.options import option_flags, options_without_flags
+from ..importers.reading import applying
 from ..importers.training.bridge import BRIDGE_KEYS
-from .export import Export, applying, flag_lines, recomputation, torchrun
+from .export import Export, flag_lines, recomputation, torchrun
 
 _SWAPPED_ORDER = ("tp", "cp", "ep", "pp", "dp")
 _WITHOUT_GROUPED_GEMM = ("pascal", "volta", "turing")  # it needs compute capability 8
@@ -50,87 +51,119 @@ def _megatron_shape(shards: Shards) -> dict[str, Any]:
             "multi-latent-attention": True,
             "q-lora-rank": shape.q_lora_rank or None,
             "kv-lora-rank": shape.kv_lora_rank,
+            "qk-head-dim": shape.qk_nope,
+            "qk-pos-emb-head-dim": shape.qk_rope,
+            "v-head-dim": shape.v_head_dim,
         }
-        flags |= {"qk-head-dim": shape.qk_nope, "qk-pos-emb-head-dim": shape.qk_rope, "v-head-dim": shape.v_head_dim}
     if shape.experts:
+        shared_ffn = shape.shared_experts * (shape.shared_expert_ffn or shape.expert_ffn)
+        marks = ",".join(map(str, shape.moe_layers.astype(int).tolist()))
         flags |= {
             "num-experts": shape.experts,
             "moe-router-topk": shape.experts_per_token,
             "moe-ffn-hidden-size": shape.expert_ffn,
+            "moe-token-dispatcher-type": "alltoall",
+            "moe-shared-expert-intermediate-size": shared_ffn or None,
+            "moe-layer-freq": None if shape.moe_layers.all() else f"[{marks}]",
         }
-        flags["moe-token-dispatcher-type"] = "alltoall"
-        flags["moe-shared-expert-intermediate-size"] = (
-            shape.shared_experts * (shape.shared_expert_ffn or shape.expert_ffn) or None
-        )
-        flags["moe-layer-freq"] = (
-            None if shape.moe_layers.all() else str(shape.moe_layers.astype(int).tolist()).replace(" ", "")
-        )
     return flags
 
 
-def megatron(report: Report, shards: Shards) -> Export:
-    assert report.program
-    job, layout, formats, order = (
-        shards.job,
-        shards.layout,
-        report.program.formats[0],
-        axis_order(shards.job.rank_order),
-    )
-    sizes, is_tuned = shards.partition.chunk_sizes, job.stack == "tuned"
-    is_even, is_partial = len(set(sizes)) == 1, 0 < layout.recomputed_share < 1
-    uses_fsdp, unusual = job.zero > 1 and layout.pp == 1, unusual_layers(shards.model)
-    architecture = report.scenario.system.box.gpu_spec.architecture
-    dropout = None if report.program.inputs[0].stack.dropout else 0
-    flags = _megatron_shape(shards) | {
+def _uses_fsdp(shards: Shards) -> bool:
+    return shards.job.zero > 1 and shards.layout.pp == 1
+
+
+def _layout_flags(shards: Shards) -> dict[str, Any]:
+    layout, sizes = shards.layout, shards.partition.chunk_sizes
+    flags: dict[str, Any] = {
         "tensor-model-parallel-size": layout.tp,
         "pipeline-model-parallel-size": layout.pp,
         "context-parallel-size": layout.cp,
-        "expert-model-parallel-size": bool(shards.model.experts) and layout.ep,
-        "expert-tensor-parallel-size": bool(shards.model.experts) and layout.expert_tp,
-        "num-layers-per-virtual-pipeline-stage": is_even and layout.vpp > 1 and sizes[0],
-        "pipeline-model-parallel-layout": not is_even
-        and "E" + "|".join(f"t*{size}" if size else "" for size in sizes) + ",L",
-        "use-tp-pp-dp-mapping": order == _SWAPPED_ORDER,
+    }
+    if shards.model.experts:
+        flags |= {"expert-model-parallel-size": layout.ep, "expert-tensor-parallel-size": layout.expert_tp}
+    if len(set(sizes)) > 1:
+        chunks = "|".join(f"t*{size}" if size else "" for size in sizes)
+        flags["pipeline-model-parallel-layout"] = f"E{chunks},L"
+    elif layout.vpp > 1:
+        flags["num-layers-per-virtual-pipeline-stage"] = sizes[0]
+    return flags | {
+        "use-tp-pp-dp-mapping": axis_order(shards.job.rank_order) == _SWAPPED_ORDER,
         "sequence-parallel": layout.sequence_parallel,
         "micro-batch-size": layout.micro_batch,
         "global-batch-size": layout.global_batch,
         "seq-length": layout.seq_len,
+    }
+
+
+def _kernel_flags(report: Report, shards: Shards) -> dict[str, Any]:
+    assert report.program
+    formats, architecture = report.program.formats[0], report.scenario.system.box.gpu_spec.architecture
+    dropout = None if report.program.inputs[0].stack.dropout else 0
+    return {
         "bf16": formats.unquantized == "bf16",
         "fp16": formats.unquantized == "fp16",
         "fp8-format": formats.linear == "fp8" and "hybrid",
         "fp4-format": formats.linear == "fp4" and "e2m1",
         "fp8-recipe": formats.linear == "fp8" and "tensorwise",
-        "attention-backend": not layout.flash_attention and "unfused",
+        "attention-backend": not shards.layout.flash_attention and "unfused",
         "moe-grouped-gemm": bool(shards.model.experts) and architecture not in _WITHOUT_GROUPED_GEMM,
         "hidden-dropout": dropout,
         "attention-dropout": dropout,
-        "use-distributed-optimizer": job.zero > 0,
-        "use-megatron-fsdp": uses_fsdp,
-        "data-parallel-sharding-strategy": uses_fsdp and ("optim_grads_params" if job.zero == 3 else "optim_grads"),
-        "ckpt-format": uses_fsdp and "fsdp_dtensor",
-        "num-distributed-optimizer-instances": layout.dp * layout.cp > layout.zero_group
-        and layout.dp * layout.cp // layout.zero_group,
-        "recompute-granularity": recomputation(shards) != "none" and job.recompute,
-        "recompute-method": layout.recomputed_share > 0 and ("block" if is_partial else "uniform"),
-        "recompute-num-layers": layout.recomputed_share > 0
-        and (math.ceil(layout.recomputed_share * max(sizes) - 1e-9) if is_partial else 1),
+    }
+
+
+def _sharding_flags(shards: Shards) -> dict[str, Any]:
+    job, layout = shards.job, shards.layout
+    flags: dict[str, Any] = {"use-distributed-optimizer": job.zero > 0}
+    if _uses_fsdp(shards):
+        flags |= {
+            "use-megatron-fsdp": True,
+            "data-parallel-sharding-strategy": "optim_grads_params" if job.zero == 3 else "optim_grads",
+            "ckpt-format": "fsdp_dtensor",
+        }
+    if layout.dp * layout.cp > layout.zero_group:
+        flags["num-distributed-optimizer-instances"] = layout.dp * layout.cp // layout.zero_group
+    return flags
+
+
+def _recompute_flags(shards: Shards) -> dict[str, Any]:
+    share = shards.layout.recomputed_share
+    flags: dict[str, Any] = {"recompute-granularity": recomputation(shards) != "none" and shards.job.recompute}
+    if 0 < share < 1:
+        layers = math.ceil(share * max(shards.partition.chunk_sizes) - 1e-9)
+        flags |= {"recompute-method": "block", "recompute-num-layers": layers}
+    elif share:
+        flags |= {"recompute-method": "uniform", "recompute-num-layers": 1}
+    return flags
+
+
+def megatron(report: Report, shards: Shards) -> Export:
+    job, layout, model, order = shards.job, shards.layout, shards.model, axis_order(shards.job.rank_order)
+    flags = _megatron_shape(shards) | _layout_flags(shards) | _kernel_flags(report, shards)
+    flags |= _sharding_flags(shards) | _recompute_flags(shards)
+    is_tuned = job.stack == "tuned"
+    flags |= {
         "overlap-grad-reduce": is_tuned,
         "overlap-param-gather": is_tuned and job.zero > 0,
         "tp-comm-overlap": is_tuned and layout.sequence_parallel,
     }
-    flags |= option_flags(job, bool(shards.model.experts), layout.mtp_layers)
+    flags |= option_flags(job, bool(model.experts), layout.mtp_layers)
+    uses_fsdp, unusual = _uses_fsdp(shards), unusual_layers(model)
+    is_irregular = model.full_attention_ids or model.norms_per_layer != 2
     limits = {
         f"These flags give ZeRO-1, which needs more memory than ZeRO-{job.zero}.": job.zero > 1 and not uses_fsdp,
         f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule != "1f1b" and layout.pp > 1,
         f"The rank order {job.rank_order}.": order not in (AXES, _SWAPPED_ORDER),
-        "Extra norms, and unwindowed layers that are listed one by one.": shards.model.full_attention_ids
-        or shards.model.norms_per_layer != 2,
+        "Extra norms, and unwindowed layers that are listed one by one.": is_irregular,
         f"These parts of the model: {', '.join(unusual)}.": unusual,
     }
-    # megatron/training/arguments.py asserts the one without FSDP, and its opposite with it.
-    needs_one_queue = max(layout.tp, layout.cp) > 1 and "blackwell" not in architecture and not uses_fsdp
+    # Before Blackwell, megatron/training/arguments.py asserts this setting with TP or CP. With FSDP it forbids it.
+    is_blackwell = "blackwell" in report.scenario.system.box.gpu_spec.architecture
+    needs_one_queue = max(layout.tp, layout.cp) > 1 and not is_blackwell and not uses_fsdp
+    environment = "CUDA_DEVICE_MAX_CONNECTIONS=1 " if needs_one_queue else ""
     remarks = {
-        f"Start it with: {'CUDA_DEVICE_MAX_CONNECTIONS=1 ' * needs_one_queue}{torchrun(report)} pretrain_gpt.py": True,
+        f"Start it with: {environment}{torchrun(report)} pretrain_gpt.py": True,
         "With FSDP, CUDA_DEVICE_MAX_CONNECTIONS must not be 1.": uses_fsdp,
         "The kinds of position, norm and activation are guessed from the shape: check them against your model.": True,
         f"--microbatch-group-size-per-virtual-pipeline-stage {layout.num_microbatches} lets it interleave these "

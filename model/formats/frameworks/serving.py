@@ -1,6 +1,7 @@
 """A serving job as the command of vLLM or SGLang."""
 
 import json
+import math
 import shlex
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,8 @@ from ...engine.report import Report
 from ...workload.hub_names import names_for
 from ...workload.job import Job, axis_order
 from ...workload.shards import Shards
-from .export import Export, applying, flag_lines
+from ..importers.reading import applying
+from .export import Export, flag_lines
 
 _VLLM_CACHES = {"fp8": "fp8", "fp4": "nvfp4", "int8": "int8_per_token_head", "int4": "int4_per_token_head"}
 
@@ -47,21 +49,17 @@ def _limits(job: Job, shards: Shards, formats: Formats) -> list[str]:
     """Of both engines."""
     layout, published, order = shards.layout, shards.model.weights_precision, axis_order(job.rank_order)
     is_narrow = formats.weights in ("fp8", "fp4", "int8", "int4")
-    return applying(
-        {
-            "Static batching: it always batches continuously.": not layout.is_continuous,
-            f"{formats.weights} weights as a flag: they come from a checkpoint in that format.": formats.weights
-            != published
-            and (published or is_narrow)
-            and not _quantizes(shards, formats),
-            "2:4 sparsity as a flag: it comes from a pruned checkpoint.": job.sparsity,
-            "Drafts without a draft model: this one has no MTP layers.": layout.draft_tokens
-            and not shards.model.mtp_layers,
-            "This rank order: it nests TP, then PP, then DP, as job.rank_order = tp-pp-dp does.": layout.pp > 1
-            and layout.dp > 1
-            and order.index("dp") < order.index("pp"),
-        }
-    )
+    needs_checkpoint = formats.weights != published and (published or is_narrow) and not _quantizes(shards, formats)
+    lacks_drafts = layout.draft_tokens and not shards.model.mtp_layers
+    nests_otherwise = layout.pp > 1 and layout.dp > 1 and order.index("dp") < order.index("pp")
+    limits = {
+        "Static batching: it always batches continuously.": not layout.is_continuous,
+        f"{formats.weights} weights as a flag: they come from a checkpoint in that format.": needs_checkpoint,
+        "2:4 sparsity as a flag: it comes from a pruned checkpoint.": job.sparsity,
+        "Drafts without a draft model: this one has no MTP layers.": lacks_drafts,
+        "This rank order: it nests TP, then PP, then DP, as job.rank_order = tp-pp-dp does.": nests_otherwise,
+    }
+    return applying(limits)
 
 
 def _vllm_pool(report: Report, shards: Shards) -> Export:
@@ -71,7 +69,7 @@ def _vllm_pool(report: Report, shards: Shards) -> Export:
     servers, copies = layout.dp // replicas, layout.ep > 1 and layout.redundant_experts
     replica_gpus, on_a_host = layout.tp * layout.pp, report.scenario.system.box.gpus_on_a_host
     local_replicas = on_a_host // replica_gpus
-    hosts = -(-replicas // local_replicas) if local_replicas else -(-replica_gpus // on_a_host) * replicas
+    hosts = math.ceil(replicas / local_replicas) if local_replicas else math.ceil(replica_gpus / on_a_host) * replicas
     head = report.cluster.wiring.host_name(0)
     drafts = {"method": "mtp", "num_speculative_tokens": layout.draft_tokens}
     transfer = {"kv_connector": "NixlConnector", "kv_role": "kv_both"}
@@ -93,7 +91,7 @@ def _vllm_pool(report: Report, shards: Shards) -> Export:
         "speculative-config": layout.draft_tokens > 0 and json.dumps(drafts),
         "kv-transfer-config": layout.role != "whole" and json.dumps(transfer),
     }
-    remarks = [f"Start {servers} of these servers, each on its own GPUs."] * (servers > 1)
+    remarks = [f"Start {servers} of these servers, each on its own GPUs."] if servers > 1 else []
     if hosts > 1 and local_replicas:
         flags |= {"data-parallel-size-local": local_replicas, "data-parallel-address": head}
         remarks.append(
@@ -102,10 +100,9 @@ def _vllm_pool(report: Report, shards: Shards) -> Export:
     elif hosts > 1:
         flags |= {"nnodes": hosts, "node-rank": 0, "master-addr": head}
         remarks.append(f"It spans {hosts} hosts. On each of the others, add --headless and give its own --node-rank.")
-    team = layout.tp * replicas
-    limits = [f"EP {layout.ep}: it spreads experts over all TP × DP = {team} ranks, or not at all."] * (
-        layout.ep not in (1, team)
-    )
+    team, limits = layout.tp * replicas, []
+    if layout.ep not in (1, team):
+        limits.append(f"EP {layout.ep}: it spreads experts over all TP × DP = {team} ranks, or not at all.")
     command = f"{_partition('VLLM_PP_LAYER_PARTITION', shards)}vllm serve {shlex.quote(_hub_id(shards))} \\\n"
     return Export(command + flag_lines(flags), limits + _limits(job, shards, formats), remarks)
 
@@ -114,7 +111,7 @@ def _sglang_pool(report: Report, shards: Shards) -> Export:
     job, layout, formats = report.scenario.job, shards.layout, _formats(report)
     groups = layout.team_size if shards.model.experts else 1  # its TP spans all the groups that share their experts
     server_gpus, on_a_host = layout.tp * groups * layout.pp, report.scenario.system.box.gpus_on_a_host
-    hosts, requests = -(-server_gpus // on_a_host), _requests(job, shards)
+    hosts, requests = math.ceil(server_gpus / on_a_host), _requests(job, shards)
     replicas = layout.dp if layout.ranks <= on_a_host and groups == layout.pp == 1 else 1  # its own need one host
     servers, drafts = layout.dp // (groups * replicas), layout.draft_tokens
     flags = {
@@ -145,14 +142,14 @@ def _sglang_pool(report: Report, shards: Shards) -> Export:
         f"Start {servers} of these servers, each on its own GPUs.": servers > 1,
         f"It spans {hosts} hosts. On each of the others, give its own --node-rank.": hosts > 1,
     }
-    limits = [f"A KV cache in {formats.kv_cache}."] * (formats.kv_cache in ("fp4", "int8", "int4"))
+    limits = [f"A KV cache in {formats.kv_cache}."] if formats.kv_cache in ("fp4", "int8", "int4") else []
     command = f"{_partition('SGLANG_PP_LAYER_PARTITION', shards)}python -m sglang.launch_server \\\n"
     return Export(command + flag_lines(flags), limits + _limits(job, shards, formats), applying(remarks))
 
 
 def _deployment(report: Report, shards: Shards, command: Callable[[Report, Shards], Export]) -> Export:
     pools = {pool.layout.role: command(report, pool) for pool, _ in shards.pools}
-    remarks = ["Replace MODEL with the model's hub id or folder."] * (_hub_id(shards) == "MODEL")
+    remarks = ["Replace MODEL with the model's hub id or folder."] if _hub_id(shards) == "MODEL" else []
     if "whole" in pools:
         return pools["whole"]._replace(remarks=remarks + pools["whole"].remarks)
     bodies = (" ".join([f"# The {role} pool.", *pools[role].remarks]) + f"\n{pools[role].body}" for role in pools)

@@ -71,10 +71,8 @@ def _remark(report: Report, shards: Shards, body: str) -> dict[str, Any]:
     """The settings are read back, and the remark holds only what they did not carry."""
     assert report.program
     reading, model, formats = recognise(body.encode()), shards.model, report.program.formats[0]
-    asked, bare = (
-        {question.key for question in reading.questions},
-        Scenario.from_dict({"system": report.scenario.to_dict()["system"]}),
-    )
+    asked = {question.key for question in reading.questions}
+    bare = Scenario.from_dict({"system": report.scenario.to_dict()["system"]})
     remark: dict[str, Any] = {"world_size": report.gpus} if "world_size" in asked else {}
     if "model" in asked:
         remark["model"] = write_shape(model)

@@ -7,7 +7,8 @@ from ...engine.report import Report
 from ...workload.hub_names import names_for
 from ...workload.job import AXES, axis_order
 from ...workload.shards import Shards
-from .export import Export, applying, recomputation, torchrun
+from ..importers.reading import applying
+from .export import Export, recomputation, torchrun
 
 _SCHEDULES = {"gpipe": "GPipe", "zb-v": "ZBVZeroBubble"}
 
@@ -53,18 +54,18 @@ def _limits(report: Report, shards: Shards, features: tuple[str, ...]) -> list[s
     assert report.program
     job, layout, formats = shards.job, shards.layout, report.program.formats[0]
     others = [each for each in job.features if each not in (*features, "balanced")]
+    splits_offload = job.offload and set(job.offload) != {"weights", "optimizer"}
+    needs_converter = formats.linear in ("fp8", "fp4", "fp16")
     limits = {
         f"Fine-tuning with {job.finetune}: these settings train every weight.": job.finetune != "full",
         f"The optimizer {job.optimizer}: these settings give Adam in FP32.": job.optimizer != "adam",
-        "This choice of offload: it moves the weights and the optimizer together, and no activations.": job.offload
-        and set(job.offload) != {"weights", "optimizer"},
+        "This choice of offload: it moves the weights and the optimizer together, and no activations.": splits_offload,
         f"The {job.dispatcher} dispatcher.": layout.ep > 1 and job.dispatcher != "alltoall",
         f"These features: {', '.join(others)}.": others,
         "ZeRO-1: FSDP also shards the gradients, so this is the nearest, ZeRO-2.": job.zero == 1 and layout.dp > 1,
         f"The {shards.schedule.title} schedule: it runs 1F1B.": layout.schedule not in ("1f1b", *_SCHEDULES),
         "Recomputing only some of the layers.": 0 < layout.recomputed_share < 1,
-        f"{formats.linear} in this section: it needs a model converter, or is not offered.": formats.linear
-        in ("fp8", "fp4", "fp16"),
+        f"{formats.linear} in this section: it needs a model converter, or is not offered.": needs_converter,
         "A sequence that is not a multiple of 2 × TP × CP.": layout.seq_len % (2 * layout.tp * layout.cp),
         f"The rank order {job.rank_order}.": axis_order(job.rank_order) != AXES,
     }
@@ -84,18 +85,17 @@ def torchtitan_toml(report: Report, shards: Shards) -> Export:
     tables: dict[str, Any] = {"model": {key: names[key] for key in ("name", "flavor")}} if names else {}
     tables |= {"parallelism": parallelism, "training": training | _training(report, shards)}
     tables["activation_checkpoint"] = {"mode": recomputation(shards)}
-    tables |= {"compile": {"enable": True}} if "compiled" in job.features else {}
-    replicates, spreads_experts = not job.zero and layout.dp > 1, layout.ep > 1
+    if "compiled" in job.features:
+        tables["compile"] = {"enable": True}
+    mixes_replication = not job.zero and layout.dp > 1 and layout.cp == 1 and layout.tp * layout.pp > 1
+    cuts_experts_otherwise = layout.ep > 1 and layout.expert_tp not in (1, layout.tp)
     borrowed = layout.cp * (layout.tp if layout.expert_tp == 1 else 1)
     limits = {
         "Tensor parallelism without sequence parallelism.": layout.tp > 1 and not layout.sequence_parallel,
-        "ZeRO-0 beside TP or PP: plain replication must be its only parallelism.": replicates
-        and layout.cp == 1
-        and layout.tp * layout.pp > 1,
+        "ZeRO-0 beside TP or PP: plain replication must be its only parallelism.": mixes_replication,
         "ZeRO-0 with CP: it shards the weights over the CP group.": not job.zero and layout.cp > 1,
-        f"Expert TP {layout.expert_tp}: with EP it must be 1 or TP.": spreads_experts
-        and layout.expert_tp not in (1, layout.tp),
-        f"EP {layout.ep}: release 0.2.0 wants a multiple of {borrowed}.": spreads_experts and layout.ep % borrowed,
+        f"Expert TP {layout.expert_tp}: with EP it must be 1 or TP.": cuts_experts_otherwise,
+        f"EP {layout.ep}: release 0.2.0 wants a multiple of {borrowed}.": layout.ep > 1 and layout.ep % borrowed,
     }
     remark = "For torchtitan 0.2. Later releases read no TOML: export for torchtitan-0.4."
     return Export(toml_text(tables).strip(), _limits(report, shards, ("compiled",)) + applying(limits), [remark])
@@ -113,13 +113,15 @@ def torchtitan_python(report: Report, shards: Shards) -> Export:
         "max_context_length": layout.seq_len,
     } | _training(report, shards)
     names = names_for("torchtitan").get(shards.model.preset, {})
-    family, flavor, recipe = (
-        (names["name"], names["flavor"], names["recipe"]) if "recipe" in names else ("FAMILY", "FLAVOR", "RECIPE")
-    )
+    has_recipe = "recipe" in names
+    if not has_recipe:
+        names = {"name": "FAMILY", "flavor": "FLAVOR", "recipe": "RECIPE"}
+    family, flavor, recipe = names["name"], names["flavor"], names["recipe"]
     is_full = recomputation(shards) == "full"
-    lines = [
-        "from torchtitan.config.parallelism import ParallelismConfig",
-        *["from torchtitan.distributed.activation_remat import FullActivationRematConfig"] * is_full,
+    lines = ["from torchtitan.config.parallelism import ParallelismConfig"]
+    if is_full:
+        lines.append("from torchtitan.distributed.activation_remat import FullActivationRematConfig")
+    lines += [
         f"from torchtitan.models.{family} import build_model_config",
         f"from torchtitan_recipes.models.{family} import {recipe}",
         "\n\ndef layout():",
@@ -133,15 +135,14 @@ def torchtitan_python(report: Report, shards: Shards) -> Export:
         "    return config",
     ]
     spread = parallelism["data_parallel_shard_degree"] * layout.cp * layout.tp
+    refuses_ep = shards.model.experts and (layout.ep < layout.tp or spread % layout.ep)
     limits = {
         "Selective recomputation: these settings recompute nothing.": recomputation(shards) == "selective",
         f"Expert TP {layout.expert_tp}: it keeps each expert whole.": layout.ep > 1 and layout.expert_tp > 1,
-        f"EP {layout.ep}: it must be at least TP, and divide shards × CP × TP = {spread}.": shards.model.experts
-        and (layout.ep < layout.tp or spread % layout.ep),
+        f"EP {layout.ep}: it must be at least TP, and divide shards × CP × TP = {spread}.": refuses_ep,
     }
     remarks = {
         f"Run it as layout.py: {torchrun(report)} -m torchtitan.train --module layout --config layout": True,
-        "It has no stock recipe for this model: replace FAMILY, FLAVOR and RECIPE with your own.": "recipe"
-        not in names,
+        "It has no stock recipe for this model: replace FAMILY, FLAVOR and RECIPE with your own.": not has_recipe,
     }
     return Export("\n".join(lines), _limits(report, shards, ()) + applying(limits), applying(remarks))

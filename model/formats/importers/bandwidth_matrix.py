@@ -10,8 +10,8 @@ from ...core.errors import ShardscopeError
 from ...core.units import plural
 from ...hardware.gpu import find_gpu
 from ...scenario.records import Scenario
-from .found_machine import gpu_named
-from .reading import Answers, Importer, ImportResult, joined_notices, rows_of
+from .gpu_names import gpu_named
+from .reading import Answers, Importer, ImportResult, applying, joined_notices, rows_of
 
 _MAX_GPUS = 144
 _TITLE = re.compile(
@@ -31,9 +31,13 @@ class _Matrix(NamedTuple):
         return "Bidirectional" in self.title or "<->" in self.title
 
     @property
-    def rank(self) -> tuple[bool, ...]:
-        """One way, with peer access, by writes, is what a collective does."""
-        return "Disabled" in self.title, self.is_two_way, "Reads" in self.title
+    def lacks_peer_access(self) -> bool:
+        return "Disabled" in self.title
+
+    @property
+    def drawbacks(self) -> tuple[bool, ...]:
+        """The worst first. A collective copies with peer access, one way, and by writes."""
+        return self.lacks_peer_access, self.is_two_way, "Reads" in self.title
 
 
 def _looks_like_matrix(text: str) -> bool:
@@ -67,7 +71,7 @@ def _rates(matrix: _Matrix) -> list[list[float]]:
 
 
 def _read_matrix(text: str, _name: str) -> ImportResult:
-    matrix = min((each for each in list(_matrices(text)) if each.rows), key=lambda each: each.rank, default=None)
+    matrix = min((each for each in list(_matrices(text)) if each.rows), key=lambda each: each.drawbacks, default=None)
     rates = _rates(matrix) if matrix else []
     between = [rate for a, row in enumerate(rates) for b, rate in enumerate(row) if a != b and rate]
     if not matrix or not between:
@@ -75,17 +79,14 @@ def _read_matrix(text: str, _name: str) -> ImportResult:
     name = found[1].strip() if (found := _NAME.search(text)) else None
 
     def apply(scenario: Scenario, _: Answers) -> Adapted:
-        scenario, own, named = (
-            scenario.changed({"observed": {"copy_GBps": rates}}),
-            scenario.system.box.gpu_spec,
-            gpu_named(name or ""),
-        )
+        scenario = scenario.changed({"observed": {"copy_GBps": rates}})
+        own, named = scenario.system.box.gpu_spec, gpu_named(name or "")
         is_other = named and find_gpu(named).name != own.name
         other = f"The matrix is of the {name}, but this system has the {own.name}." if is_other else ""
         return Adapted(scenario, joined_notices(other, *(verdict.text for verdict in matrix_verdicts(scenario))))
 
     warnings = {
-        "Only the matrix without peer access is here, so its copies passed through the host.": matrix.rank[0],
+        "Only the matrix without peer access is here, so its copies passed through the host.": matrix.lacks_peer_access,
         "Only a matrix of both directions together is here, so its rates are halved.": matrix.is_two_way,
         f"The matrix has {len(matrix.rows)} of its {matrix.gpus} rows.": len(matrix.rows) < matrix.gpus,
     }
@@ -96,7 +97,7 @@ def _read_matrix(text: str, _name: str) -> ImportResult:
         apply,
         rows_of({"GPU": name, "Between two GPUs": f"{min(between):g} to {max(between):g} GB/s"}),
         ["The GPUs are the first of the open system, and are judged against its wiring."],
-        [text for text, applies in warnings.items() if applies],
+        applying(warnings),
     )
 
 

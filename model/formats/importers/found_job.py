@@ -14,6 +14,7 @@ from ...workload.model_config import is_popular, model_ids, preset_shape
 from .reading import Answers, Question, joined_notices, stated
 
 OPEN_MODEL = "open"
+NO_PRESET = "No preset has this model's name. Open its config.json first, or choose one of the same shape."
 
 
 def model_questions(path: str | None) -> list[Question]:
@@ -32,11 +33,11 @@ def model_questions(path: str | None) -> list[Question]:
 
 
 def model_assumptions(path: str | None) -> list[str]:
-    if path and (preset := preset_named(path)):
+    if not path:
+        return []
+    if preset := preset_named(path):
         return [f"{model_name(path)} has the shape of the preset {preset_shape(preset).title}."]
-    return ["No preset has this model's name. Open its config.json first, or choose one of the same shape."] * bool(
-        path
-    )
+    return [NO_PRESET]
 
 
 def model_table(scenario: Scenario, path: str | None, answers: Answers) -> dict[str, Any]:

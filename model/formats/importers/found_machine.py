@@ -1,6 +1,6 @@
 """What a file shows of one machine, and the machine that it becomes once the open questions are answered."""
 
-import re
+import math
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ import networkx as nx
 from msgspec.structs import replace
 
 from ...analysis.adapt import Adapted, with_system
-from ...core.catalog import unreadable
 from ...core.errors import ShardscopeError
 from ...core.records import write_record
 from ...core.units import plural, ranges_text
@@ -23,37 +22,19 @@ from ...hardware.builder import (
     usual_host,
     usual_switches,
 )
-from ...hardware.gpu import Gpu, every_gpu_id, find_gpu, gpu_ids
+from ...hardware.gpu import Gpu, find_gpu
 from ...hardware.machine import MAX_PARTS_OF_A_KIND, Machine, Parts, Wiring
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
-from .reading import Answers, ImportResult, Question
+from .gpu_names import gpu_question
+from .reading import Answers, ImportResult, Question, applying
 
 MAX_LINKS_OF_ANY_GPU = 18  # of those that these formats have been seen from
 _MAX_GPUS = 72
 _RACK_DOMAINS = (36, 72)
 _LINKS_OF_A_TRAY_GPU = 18
-# Tried in order on a GPU's name in lower case, without its punctuation.
-_NAMED_GPUS = {
-    "gb300": "gb300", "gb200": "gb200", "gh200.*144": "gh200-144gb", "gh200": "gh200", "b300": "b300", "b200": "b200",
-    "h200(?!nvl)": "h200", "h100nvl": "h100-nvl", "h100pcie": "h100-pcie", "h100": "h100",
-    "a100pcie40": "a100-pcie-40gb", "a100(80gb)?pcie": "a100-pcie", "a100sxm4?40": "a100-40gb", "a100sxm4?80": "a100",
-    "v100sxm3": "v100-sxm3", "v100sxm216": "v100-16gb", "v100sxm232": "v100", "p100sxm": "p100", "p40$": "p40",
-    "l40s": "l40s", "4090$": "rtx-4090", "3090$": "rtx-3090", "a6000": "rtx-a6000", "mi300x": "mi300x", "gb10$": "gb10",
-    "h800(?!pcie|nvl)": "h800", "h20$": "h20", "5090$": "rtx-5090", "mi325x": "mi325x", "mi355x": "mi355x",
-    "pro6000blackwellserver": "rtx-pro-6000", "pro6000blackwellworkstation": "rtx-pro-6000-workstation",
-}  # fmt: skip
 _LIKELY_BY_LINKS = {0: "rtx-4090", 4: "p100", 6: "v100", 8: "a100", 12: "a100", 18: "h100"}
-
-
-def gpu_named(name: str) -> str | None:
-    letters = re.sub(r"[^a-z0-9]", "", name.lower())
-    return next((gpu for pattern, gpu in _NAMED_GPUS.items() if re.search(pattern, letters)), None)
-
-
-def gpu_question(default: str | None, guess: str | None = None) -> Question:
-    choices = tuple((gpu, find_gpu(gpu).name) for gpu in gpu_ids())
-    return Question("gpu", "GPU model", default, choices, guess, tuple(unreadable(every_gpu_id(), find_gpu).items()))
+_NIC_GBPS_BY_LINKS = {18: 400, 8: 200, 0: 100}  # usual beside a GPU with at least so many NVLinks
 
 
 class HostLink(NamedTuple):
@@ -107,7 +88,7 @@ class FoundMachine:
             for gpu in domain
         }
 
-    def _most_links(self, gpu: str | None) -> int:
+    def _max_links(self, gpu: str | None) -> int:
         link = find_gpu(gpu).link if gpu else None
         return link.count if link else MAX_LINKS_OF_ANY_GPU
 
@@ -121,7 +102,7 @@ class FoundMachine:
             "gpus": self.gpus * self.hosts,
             "gpu": self.gpu,
             "nvlink_domains": sorted(map(len, self.domains() * self.hosts)),
-            "switched": bool(self.switched_links(self._most_links(self.gpu))),
+            "switched": bool(self.switched_links(self._max_links(self.gpu))),
             "nvlink_known": self.knows_nvlink,
             "pairs": [[a, b, links(a, b)] for a, b in combinations(range(self.gpus), 2)],
         }
@@ -131,43 +112,34 @@ class FoundMachine:
         switched = self.switched_links(MAX_LINKS_OF_ANY_GPU)
         return self.gpus == len(switched) <= 4 and min(switched.values()) >= _LINKS_OF_A_TRAY_GPU
 
+    def _guessed_gpu(self, links: int) -> str:
+        """From the NVLinks of one GPU."""
+        if self.likely_gpu:
+            return self.likely_gpu
+        if self._may_be_a_tray:
+            return "gb200"
+        if links == 4 and len(self.pair_links) < self.gpus:  # bridged pairs, and not a mesh
+            return "rtx-3090"
+        return _LIKELY_BY_LINKS.get(links, "h100")
+
     def _questions(self) -> list[Question]:
         switched = self.switched_links(MAX_LINKS_OF_ANY_GPU)
-        links = max(switched.values(), default=0) or max(
-            (sum(self._links_of(gpu)) for gpu in range(self.gpus)), default=0
-        )
-        likely = (
-            "gb200"
-            if self._may_be_a_tray
-            else "rtx-3090"
-            if links == 4 and len(self.pair_links) < self.gpus
-            else _LIKELY_BY_LINKS.get(links, "h100")
-        )
-        questions = [gpu_question(None, self.likely_gpu or likely)] * (self.gpu is None)
+        direct = (sum(self._links_of(gpu)) for gpu in range(self.gpus))
+        links = max(switched.values(), default=0) or max(direct, default=0)
+        questions = []
+        if self.gpu is None:
+            questions.append(gpu_question(None, self._guessed_gpu(links)))
         if not self.knows_nvlink:
-            questions.append(
-                Question(
-                    "nvlink",
-                    "NVLink wiring",
-                    None,
-                    tuple(STYLE_TITLES.items()),
-                    "switch" if self.gpus >= 8 else "pairs",
-                )
-            )
+            guess = "switch" if self.gpus >= 8 else "pairs"
+            questions.append(Question("nvlink", "NVLink wiring", None, tuple(STYLE_TITLES.items()), guess))
         if self._may_be_a_tray:
             sizes = dict.fromkeys((self.gpus, self.gpus * self.hosts, *_RACK_DOMAINS))
-            questions.append(
-                Question(
-                    "domain",
-                    "GPUs in the NVLink domain",
-                    None,
-                    tuple((n, f"{n}: {'a rack' if n in _RACK_DOMAINS else 'these alone'}") for n in sizes),
-                    _RACK_DOMAINS[-1],
-                )
-            )
-        return questions + [
-            Question("nic_gbps", "NIC rate in Gb/s, between copies", 400 if links >= 18 else 200 if links >= 8 else 100)
-        ] * (self.nic_gbps is None)
+            choices = tuple((size, f"{size}: {'a rack' if size in _RACK_DOMAINS else 'these alone'}") for size in sizes)
+            questions.append(Question("domain", "GPUs in the NVLink domain", None, choices, _RACK_DOMAINS[-1]))
+        if self.nic_gbps is None:
+            usual_gbps = next(gbps for min_links, gbps in _NIC_GBPS_BY_LINKS.items() if links >= min_links)
+            questions.append(Question("nic_gbps", "NIC rate in Gb/s, between copies", usual_gbps))
+        return questions
 
     def _nvlinks(self, gpu: Gpu, answers: Answers) -> tuple[int, list[Wiring]]:
         if not self.knows_nvlink:
@@ -195,41 +167,40 @@ class FoundMachine:
                 self.switches or usual_switches(most, min(len(domain), 16)),
                 *(switched.get(each, most) for each in domain),
             )
-            is_uniform = (
-                domain == list(range(domain[0], domain[-1] + 1)) and len({switched.get(each) for each in domain}) == 1
-            )
-            for first, size in (
-                [(domain[0], len(domain))] if is_uniform else [(each, 1) for each in domain if each in switched]
-            ):
+            is_contiguous = domain == list(range(domain[0], domain[-1] + 1))
+            if is_contiguous and len({switched.get(each) for each in domain}) == 1:
+                runs = [(domain[0], len(domain))]
+            else:
+                runs = [(each, 1) for each in domain if each in switched]
+            for first, size in runs:
                 wirings += switch_wiring(run("gpu", first, size), switched[first], count, switches)
             switches += count
         return switches, wirings
+
+    def _host_wiring(self, gpu: Gpu, nic_gbps: float) -> list[Wiring]:
+        usual_generation, socket_GBps = usual_host(gpu, nic_gbps)
+        added_nic = [] if self._count("nic") else [HostLink("nic0", "cpu0")]
+        wirings = []
+        for link in self.host_links + added_nic:
+            if link.c2c_GBps:
+                wirings.append(Wiring(link.part, link.parent, name="NVLink-C2C", GBps=link.c2c_GBps))
+            else:
+                generation = link.generation or usual_generation
+                wirings.append(Wiring(link.part, link.parent, generation=generation, width=link.width))
+        if (cpus := self._count("cpu")) > 1:
+            wirings.append(Wiring(run("cpu", 0, cpus), run("cpu", 0, cpus), "all", name="Socket", GBps=socket_GBps))
+        return wirings
 
     def machine(self, answers: Answers) -> Machine:
         gpu_id = answers.get("gpu") or self.gpu or ""
         gpu, nic_gbps, nics = find_gpu(gpu_id), answers.get("nic_gbps") or self.nic_gbps or 100, self._count("nic")
         if (domain := answers.get("domain", self.gpus)) > self.gpus:
-            trays = -(-domain // self.gpus)
+            trays, nics_on_a_tray = math.ceil(domain / self.gpus), max(min(nics, self.gpus), 1)
+            name = f"{domain}-GPU {gpu.name} rack"
             return build_machine(
-                Choices(
-                    f"{domain}-GPU {gpu.name} rack",
-                    gpu_id,
-                    trays * self.gpus,
-                    "switch",
-                    trays * max(min(nics, self.gpus), 1),
-                    nic_gbps,
-                    trays,
-                )
+                Choices(name, gpu_id, trays * self.gpus, "switch", trays * nics_on_a_tray, nic_gbps, trays)
             )
-        usual, socket_GBps = usual_host(gpu, nic_gbps)
-        links = [
-            Wiring(part, parent, name="NVLink-C2C", GBps=c2c_GBps)
-            if c2c_GBps
-            else Wiring(part, parent, generation=generation or usual, width=width)
-            for part, parent, generation, width, c2c_GBps in self.host_links + [HostLink("nic0", "cpu0")] * (not nics)
-        ]
-        cpus = self._count("cpu")
-        links += [Wiring(run("cpu", 0, cpus), run("cpu", 0, cpus), "all", name="Socket", GBps=socket_GBps)] * (cpus > 1)
+        links, cpus = self._host_wiring(gpu, nic_gbps), self._count("cpu")
         switches, nvlinks = self._nvlinks(gpu, answers)
         parts = Parts(self.gpus, switches, self._count("pcie"), cpus, max(nics, 1))
         return replace(
@@ -239,7 +210,7 @@ class FoundMachine:
         ).standing_alone()
 
     def _likely_faults(self) -> list[str]:
-        switched = self.switched_links(self._most_links(self.gpu))
+        switched = self.switched_links(self._max_links(self.gpu))
         most = max(switched.values(), default=0)
         lacking = {gpu: switched.get(gpu, 0) for gpu in range(self.gpus) if switched.get(gpu, 0) < most}
         return [
@@ -247,6 +218,17 @@ class FoundMachine:
             "which may be a fault."
             for gpu, links in lacking.items()
         ]
+
+    def _rows(self, is_switched: bool) -> list[Row]:
+        if joined := [domain for domain in self.domains() if len(domain) > 1]:
+            nvlink = "; ".join(f"GPUs {ranges_text(domain)}" for domain in joined)
+            nvlink += ", through NVSwitch" if is_switched else ", direct"
+        else:
+            nvlink = "none" if self.knows_nvlink else "not stated"
+        gpus = f"{self.gpus} × {find_gpu(self.gpu).name}" if self.gpu else str(self.gpus)
+        nouns = {"cpu": "CPU", "pcie": "PCIe switch", "nic": "NIC"}
+        host = ", ".join(plural(self._count(kind), noun) for kind, noun in nouns.items())
+        return [Row("GPUs", gpus), Row("NVLink", nvlink), Row("Host", host)]
 
     def reading(self, kind: str, facts: dict[str, Any], assumptions: list[str], warnings: list[str]) -> ImportResult:
         if self.gpus > _MAX_GPUS or max(map(self._count, ("pcie", "cpu", "nic"))) > MAX_PARTS_OF_A_KIND:
@@ -256,35 +238,23 @@ class FoundMachine:
 
         def apply(scenario: Scenario, answers: Answers) -> Adapted:
             machine = self.machine(answers)
-            return with_system(scenario, {"machine": write_record(machine), "count": -(-self.hosts // machine.hosts)})
+            count = math.ceil(self.hosts / machine.hosts)
+            return with_system(scenario, {"machine": write_record(machine), "count": count})
 
         own = self.facts()
-        joined = [domain for domain in self.domains() if len(domain) > 1]
-        nvlink = "; ".join(f"GPUs {ranges_text(domain)}" for domain in joined) + (
-            ", through NVSwitch" if own["switched"] else ", direct"
-        )
-        host = ", ".join(
-            plural(self._count(kind), noun) for kind, noun in (("cpu", "CPU"), ("pcie", "PCIe switch"), ("nic", "NIC"))
-        )
-        rows = [
-            Row("GPUs", f"{self.gpus}" + (f" × {find_gpu(self.gpu).name}" if self.gpu else "")),
-            Row("NVLink", nvlink if joined else "none" if self.knows_nvlink else "not stated"),
-            Row("Host", host),
-        ]
+        guesses_switches = own["switched"] and not self.switches
         notes = {
-            "The number of NVSwitch chips is not shown; it is taken from the DGX with such GPUs.": own["switched"]
-            and not self.switches,
+            "The number of NVSwitch chips is not shown; it is taken from the DGX with such GPUs.": guesses_switches,
             "PCIe and socket rates that the file does not give are those usual for the GPU's generation.": True,
             "The file shows no NIC for the GPUs, so the machine gets one on its first CPU.": not self._count("nic"),
         }
-        assumed = [*assumptions, *(text for text, applies in notes.items() if applies)]
         return ImportResult(
             kind,
             f"A machine with {plural(self.gpus, 'GPU')}",
             own | facts,
             apply,
-            rows,
-            assumed,
+            self._rows(own["switched"]),
+            assumptions + applying(notes),
             [*warnings, *self._likely_faults()],
             self._questions(),
         )

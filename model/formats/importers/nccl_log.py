@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,10 @@ class _Line(NamedTuple):
     device: int
     message: str
 
+    @property
+    def writer(self) -> tuple[str, str, str, int]:
+        return self.host, self.process, self.thread, self.device
+
 
 @dataclass
 class _Log:
@@ -53,12 +58,11 @@ def _lines(text: str) -> list[_Line]:
     """Ranks write into each other's lines, and a paste may lose its first character."""
     starts = list(_LINE.finditer(text))
     ends = [start.start() for start in starts[1:]] + [len(text)]
-    lines = [
-        _Line(
-            start[1], start[2], start[3], int(start[4]), text[start.end() : end][:_LONGEST_MESSAGE].partition("\n")[0]
-        )
-        for start, end in zip(starts, ends, strict=False)
-    ]
+    lines = []
+    for start, end in zip(starts, ends, strict=False):
+        host, process, thread, device = start.groups()
+        message = text[start.end() : end][:_LONGEST_MESSAGE].partition("\n")[0]
+        lines.append(_Line(host, process, thread, int(device), message))
     if lines and all(line.host != lines[0].host for line in lines[1:]):
         whole = next((line.host for line in lines[1:] if line.host[1:] == lines[0].host), lines[0].host)
         lines[0] = lines[0]._replace(host=whole)
@@ -68,14 +72,15 @@ def _lines(text: str) -> list[_Line]:
 def _of_the_largest(lines: list[_Line], ranks: int | None) -> list[_Line]:
     """A thread's lines are of the communicator that it announced last, or in old releases that it completes next."""
     kept: list[_Line] = []
-    for _, own in groupby(sorted(lines, key=lambda line: line[:4]), key=lambda line: line[:4]):
+    for _, own in groupby(sorted(lines, key=attrgetter("writer")), key=attrgetter("writer")):
         size, waiting = None, []
         for line in own:
             waiting.append(line)
             if found := _COMMUNICATOR.search(line.message):
                 size = int(found[2])
             if size is not None:
-                kept += waiting * (size == ranks)
+                if size == ranks:
+                    kept += waiting
                 waiting = []
             if line.message.startswith("comm ") and "Init COMPLETE" in line.message:
                 size = None
@@ -84,9 +89,11 @@ def _of_the_largest(lines: list[_Line], ranks: int | None) -> list[_Line]:
 
 
 def _transport(via: str) -> str:
-    if via.startswith(("NET/", "COLLNET/")):
-        return "socket" if "Socket" in via else "gpudirect" if "GDRDMA" in via else "staged"
-    return "p2p" if via.startswith("P2P") else "shm"
+    if not via.startswith(("NET/", "COLLNET/")):
+        return "p2p" if via.startswith("P2P") else "shm"
+    if "Socket" in via:
+        return "socket"
+    return "gpudirect" if "GDRDMA" in via else "staged"
 
 
 def _largest_communicator(lines: list[_Line]) -> _Log:
@@ -123,7 +130,9 @@ def _kind_of_network(name: str | None, log: _Log, nodes: int) -> str | None:
     transports = set(log.connections.values())
     if used := next((each for each in ("socket", "staged", "gpudirect") if each in transports), None):
         return used
-    return None if name is None or nodes < 2 else "socket" if name == "Socket" else "rdma"
+    if name is None or nodes < 2:
+        return None
+    return "socket" if name == "Socket" else "rdma"
 
 
 def _gpus_of_ranks(scenario: Scenario, log: _Log, ranks: int, nodes: int) -> tuple[Scenario, list[int], str]:
@@ -141,10 +150,8 @@ def _gpus_of_ranks(scenario: Scenario, log: _Log, ranks: int, nodes: int) -> tup
 
 
 def _drawn(log: _Log, gpus: list[int], network: str | None, on_a_host: int) -> dict[str, Any]:
-    rings = list(dict.fromkeys(tuple(ring) for _, ring in sorted(log.rings.items()) if max(ring) < len(gpus)))[
-        :_MAX_RINGS
-    ]
-    rings = [(*ring, ring[0]) if len(ring) == len(gpus) else ring for ring in rings]
+    distinct = dict.fromkeys(tuple(ring) for _, ring in sorted(log.rings.items()) if max(ring) < len(gpus))
+    rings = [(*ring, ring[0]) if len(ring) == len(gpus) else ring for ring in list(distinct)[:_MAX_RINGS]]
     # A paste seldom has every connection. Those that leave a host go the way that the log shows for others.
     leaving = [(a, b) for ring in rings for a, b in pairwise(ring) if a // on_a_host != b // on_a_host]
     connections = dict.fromkeys(leaving if network in ("socket", "staged") else (), network) | log.connections
@@ -196,7 +203,7 @@ def read_nccl_log(text: str, _name: str = "") -> ImportResult:
         "staged": ["GPUDirect RDMA is off: what leaves a host is copied through its memory."],
     }.get(network or "", [])
     choices = (("no", "No, only draw it"), ("yes", "Yes"))
-    questions = [Question("calibrate", "Slow this system's network to match", "no", choices)] * bool(warnings)
+    questions = [Question("calibrate", "Slow this system's network to match", "no", choices)] if warnings else []
     rows = {"Ranks": facts["ranks"], "Hosts": nodes, "Network": name, "NICs on a host": nics, "Rings": log.channels}
     rows["Transports"] = ", ".join(facts["transports"]) or None
     assumption = "The largest communicator is drawn, and its ranks fill their hosts in order."

@@ -13,10 +13,11 @@ from ...core.units import bytes_text, plural
 from ...hardware.gpu import find_gpu
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
-from .found_machine import gpu_named
-from .reading import Answers, Importer, ImportResult, Question, joined_notices
+from .gpu_names import gpu_named
+from .reading import Answers, Importer, ImportResult, Question, applying, joined_notices
 
-# As nccl-tests spells them: the operation here, if there is one, and how bus bandwidth relates to n ranks.
+# As nccl-tests spells them: the operation here, if there is one, and the factor k in busbw = algbw × k × (n − 1) / n
+# for n ranks. It is 0 where the two bandwidths are equal.
 _COLLECTIVES = {
     "all_reduce": ("all_reduce", 2), "all_gather": ("all_gather", 1), "reduce_scatter": ("reduce_scatter", 1),
     "alltoall": ("all_to_all", 1), "broadcast": ("broadcast", 0), "sendrecv": ("send_recv", 0),
@@ -28,9 +29,14 @@ _ROW = re.compile(rf"(?<![\w.])(\d{{1,15}})[ \t]+(\d{{1,15}})[ \t]+(?:{_TYPES})[
 _NAMED = re.compile(rf"(?<![a-z_])({'|'.join(_COLLECTIVES)})_perf")
 _RANK = re.compile(r"#\s*Rank\s+(\d{1,6})(?:\s+Group\s+(\d{1,6}))?", re.ASCII)
 _PLACE = re.compile(r"\bon\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?(.*)", re.ASCII)
+_WIDEST_ELEMENT_BYTES = 8
+_ROUNDING = 0.005  # of the ratio of two printed bandwidths
 _MAX_SOLVED_RANKS = 64
 _USUAL_ON_A_HOST, _MAX_ON_A_HOST = 8, 16
 _LONGEST_LINE = 600
+_CALIBRATE_QUESTION = Question(
+    "calibrate", "Calibrate this system's links to it", "no", (("no", "No, only show the points"), ("yes", "Yes"))
+)
 
 
 class _Sample(NamedTuple):
@@ -103,23 +109,27 @@ def looks_like_nccl_tests(text: str) -> bool:
 
 
 def _likely_collective(sample: _Sample, ranks: int | None) -> tuple[str, bool]:
-    """From the columns of the largest row, and whether anything else could look the same."""
+    """From the columns of the largest row. With it, whether no other collective would look the same."""
     ratio, is_unchecked = sample.busbw / max(sample.algbw, 1e-9), sample.in_place_check == "N/A"
-    is_split = sample.size_bytes > 8 * sample.elements or ratio < 0.995
+    is_split = sample.size_bytes > _WIDEST_ELEMENT_BYTES * sample.elements or ratio < 1 - _ROUNDING
+    reduces = sample.redop not in ("", "none")
     if sample.root not in ("", "-1"):
-        return ("reduce" if sample.redop not in ("", "none") else "gather" if is_split else "broadcast"), not is_split
-    if sample.redop in ("", "none"):
-        return ("alltoall" if is_unchecked and sample.redop else "all_gather"), not (
-            is_unchecked and bool(sample.redop)
-        )
-    if ratio > 1.005:
+        if reduces:
+            return "reduce", not is_split
+        return ("gather", False) if is_split else ("broadcast", True)
+    if not reduces:
+        return ("alltoall", False) if is_unchecked and sample.redop else ("all_gather", True)
+    if ratio > 1 + _ROUNDING:
         return "all_reduce", True
     if is_split:
         return "reduce_scatter", True
-    return "sendrecv" if is_unchecked or (ranks or 2) > 2 else "all_reduce", (ranks or 2) > 2
+    if ranks and ranks > 2:  # the two bandwidths are equal, which for an all-reduce they are only on two ranks
+        return "sendrecv", True
+    return "sendrecv" if is_unchecked else "all_reduce", False
 
 
 def _solved_ranks(name: str, sample: _Sample) -> int | None:
+    """The number of ranks that the ratio of the two bandwidths implies."""
     factor = _COLLECTIVES[name][1]
     gap = 1 - sample.busbw / sample.algbw / factor if factor and sample.algbw > 1 else 0
     return round(1 / gap) if 1 / _MAX_SOLVED_RANKS <= gap <= 0.51 else None
@@ -133,15 +143,14 @@ def _ranks_on_a_host(run: _Run, ranks: int | None) -> tuple[int | None, bool]:
         return None, True
     if len(hosts) >= ranks:
         return max(seen.values()), True
-    # Launchers mostly fill one host after another, so that each block of ranks has a host to itself.
-    possible = [
-        size
-        for size in range(1, min(ranks, _MAX_ON_A_HOST) + 1)
-        if ranks % size == 0
-        and len({(number // size, host) for number, host in hosts.items()})
-        == len({number // size for number in hosts})
-        == len(seen)
-    ]
+
+    def fills_hosts(size: int) -> bool:
+        """Launchers mostly fill one host after another, so that each block of ranks has a host to itself."""
+        blocks = {number // size for number in hosts}
+        blocks_on_hosts = {(number // size, host) for number, host in hosts.items()}
+        return ranks % size == 0 and len(blocks_on_hosts) == len(blocks) == len(seen)
+
+    possible = [size for size in range(1, min(ranks, _MAX_ON_A_HOST) + 1) if fills_hosts(size)]
     return max(possible, default=min(-(-ranks // len(seen)), _USUAL_ON_A_HOST)), len(possible) == 1
 
 
@@ -160,7 +169,13 @@ def _with_run(scenario: Scenario, measured: dict[str, Any], on_a_host: int | Non
     return Adapted(scenario.changed({"measured": measured | {"gpus_per_host": on_a_host}}), notice)
 
 
-def read_nccl_tests(text: str) -> ImportResult:
+def _collective_question(guess: str) -> Question:
+    supported = [name for name, (operation, _) in _COLLECTIVES.items() if operation]
+    choices = tuple((name, name) for name in supported)
+    return Question("collective", "Collective", None, choices, guess if guess in supported else None)
+
+
+def _read_tests(text: str, _name: str) -> ImportResult:
     runs = _runs(text)
     if not runs:
         raise ShardscopeError("This looks like nccl-tests output, but it has no whole row of results.")
@@ -171,13 +186,11 @@ def read_nccl_tests(text: str) -> ImportResult:
     solved = _solved_ranks(name, largest)
     ranks = solved if solved and listed and solved > 1.1 * listed else listed or solved
     on_a_host, knows_hosts = _ranks_on_a_host(run, ranks)
-    warnings = [f"The text holds {len(runs)} runs; the one with the most rows is used."] * (len(runs) > 1)
-    warnings += [f"The ranks form {communicators} communicators; the figures are for one of them."] * (
-        communicators > 1
-    )
-    warnings += [f"The rank list stops at {listed}, but the bandwidths show {ranks} ranks."] * (
-        listed not in (None, ranks)
-    )
+    warnings = {
+        f"The text holds {len(runs)} runs; the one with the most rows is used.": len(runs) > 1,
+        f"The ranks form {communicators} communicators; the figures are for one of them.": communicators > 1,
+        f"The rank list stops at {listed}, but the bandwidths show {ranks} ranks.": listed not in (None, ranks),
+    }
 
     def apply(scenario: Scenario, answers: Answers) -> Adapted:
         chosen, gpus = answers.get("collective", name), answers.get("ranks", ranks)
@@ -195,20 +208,12 @@ def read_nccl_tests(text: str) -> ImportResult:
             notice=joined_notices(_other_gpu_notice(run, scenario), notice, *verdicts, adapted.notice)
         )
 
-    supported = tuple((key, key) for key, (operation, _) in _COLLECTIVES.items() if operation)
-    questions = [Question("collective", "Collective", None, supported, name if (name, name) in supported else None)] * (
-        not is_sure
-    )
-    questions += [Question("ranks", "Ranks", None, guess=8)] * (ranks is None)
-    questions += [Question("gpus_per_node", "Ranks on each host", on_a_host)] * (not knows_hosts)
-    questions.append(
-        Question(
-            "calibrate",
-            "Calibrate this system's links to it",
-            "no",
-            (("no", "No, only show the points"), ("yes", "Yes")),
-        )
-    )
+    questions = [] if is_sure else [_collective_question(name)]
+    if ranks is None:
+        questions.append(Question("ranks", "Ranks", None, guess=_USUAL_ON_A_HOST))
+    if not knows_hosts:
+        questions.append(Question("gpus_per_node", "Ranks on each host", on_a_host))
+    questions.append(_CALIBRATE_QUESTION)
     peak = max(max(sample.busbw, sample.in_place_busbw) for sample in run.samples)
     facts = {
         "collective": name,
@@ -216,28 +221,20 @@ def read_nccl_tests(text: str) -> ImportResult:
         "ranks": ranks,
         "rows": len(run.samples),
         "peak_busbw": peak,
+        "peak_busbw_out_of_place": max(sample.busbw for sample in run.samples),
     }
-    facts["peak_busbw_out_of_place"] = max(sample.busbw for sample in run.samples)
     rows = [
         Row("Sizes", f"{plural(len(run.samples), 'row')}, up to {bytes_text(largest.size_bytes)}"),
         Row("Peak bus bandwidth", f"{peak:g} GB/s"),
     ]
-    assumptions = [
-        f"The ranks ran {on_a_host} to a host, on the first GPUs of the open system's hosts."
-        if on_a_host and knows_hosts
-        else "The ranks ran on the first GPUs of the open system.",
-        *[f"The output does not name its collective; its columns point to {name}."] * (not run.name),
-    ]
-    return ImportResult(
-        "nccl-tests",
-        f"nccl-tests: {name}" + (f" on {plural(ranks, 'rank')}" if ranks else ""),
-        facts,
-        apply,
-        rows,
-        assumptions,
-        warnings,
-        questions,
-    )
+    if on_a_host and knows_hosts:
+        assumptions = [f"The ranks ran {on_a_host} to a host, on the first GPUs of the open system's hosts."]
+    else:
+        assumptions = ["The ranks ran on the first GPUs of the open system."]
+    if not run.name:
+        assumptions.append(f"The output does not name its collective; its columns point to {name}.")
+    summary = f"nccl-tests: {name} on {plural(ranks, 'rank')}" if ranks else f"nccl-tests: {name}"
+    return ImportResult("nccl-tests", summary, facts, apply, rows, assumptions, applying(warnings), questions)
 
 
-IMPORTER = Importer("the output of nccl-tests", looks_like_nccl_tests, lambda text, _name: read_nccl_tests(text))
+IMPORTER = Importer("the output of nccl-tests", looks_like_nccl_tests, _read_tests)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.errors import ShardscopeError
 from ...core.units import plural
 from .found_machine import FoundMachine, HostLink
-from .reading import Importer, ImportResult
+from .reading import Importer, ImportResult, applying
 from .xml_tree import Node, parse_xml
 
 _GPUS_BY_DEVICE_ID = {
@@ -58,6 +58,7 @@ _LIKELY_BY_SM = {
 }
 _GENERATIONS = {8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s; anything slower is a virtual bridge or an idle link
 _NVSWITCH_CLASS, _CPU_CLASS = "0x068000", "0x068001"
+_HIDDEN_SWITCH = "fffffff"  # how the bus id of an NVSwitch starts when the host cannot see it
 _BROADCOM_SWITCHES = ("0xc010", "0xc030")
 _USUAL_NET_MBPS = 10_000
 _MAX_LINKS = 72
@@ -123,9 +124,8 @@ def _host_links(gpus: list[_Device], nics: list[_Device]) -> list[HostLink]:
     for part, device in devices:
         parent = ""
         for depth, node in enumerate(device.above):
-            if depth and (
-                served[id(node)] == 1 or (depth > 1 and served[id(node)] == served[id(device.above[depth - 1])])
-            ):
+            repeats_its_parent = depth > 1 and served[id(node)] == served[id(device.above[depth - 1])]
+            if depth and (served[id(node)] == 1 or repeats_its_parent):
                 continue
             if id(node) not in names:
                 kind = "pcie" if depth else "cpu"
@@ -144,16 +144,13 @@ def _read_nvlinks(found: FoundMachine, gpus: list[_Device]) -> list[str]:
     for i, device in enumerate(gpus):
         direct = Counter[int]()
         for link in device.gpu.find("nvlink") if device.gpu else ():
-            target, kind, count = (
-                link.attributes.get("target", "").lower(),
-                link.attributes.get("tclass", ""),
-                link.number("count", 1),
-            )
+            target, kind = link.attributes.get("target", "").lower(), link.attributes.get("tclass", "")
+            count = link.number("count", 1)
             if not 0 < count <= _MAX_LINKS:
                 raise ShardscopeError(
                     f"Line {link.line}: an nvlink's count must be from 1 to {_MAX_LINKS}, not {count}."
                 )
-            if kind == _NVSWITCH_CLASS or target.startswith("fffffff"):
+            if kind == _NVSWITCH_CLASS or target.startswith(_HIDDEN_SWITCH):
                 found.switch_links[i] = found.switch_links.get(i, 0) + count
                 switches.add(target)
             elif place.get(target, i) != i:
@@ -165,7 +162,7 @@ def _read_nvlinks(found: FoundMachine, gpus: list[_Device]) -> list[str]:
         for other, count in direct.items():  # listed from both ends
             pair = min(i, other), max(i, other)
             found.pair_links[pair] = max(found.pair_links.get(pair, 0), count)
-    found.switches = 0 if any(target.startswith("fffffff") for target in switches) else len(switches)
+    found.switches = 0 if any(target.startswith(_HIDDEN_SWITCH) for target in switches) else len(switches)
     is_skeleton = not any(device.gpu and set(device.gpu.attributes) - {"dev"} for device in gpus)
     found.knows_nvlink = bool(found.pair_links or found.switch_links) or not (is_skeleton or "self" in oddities)
     warnings = {
@@ -174,7 +171,7 @@ def _read_nvlinks(found: FoundMachine, gpus: list[_Device]) -> list[str]:
         "Some NVLinks go to GPUs that the job did not use, which are not in the file.": "outside" in oddities,
         "NVLinks to a CPU were left out.": "cpu" in oddities,
     }
-    return [text for text, applies in warnings.items() if applies]
+    return applying(warnings)
 
 
 def _in_order(gpus: list[_Device]) -> list[_Device]:
@@ -248,7 +245,7 @@ def _assumptions(cards: list[dict[str, float]], nics_in_use: int, hosts: int) ->
     return assumptions
 
 
-def read_nccl_xml(text: str) -> ImportResult:
+def _read_xml(text: str, _name: str) -> ImportResult:
     root = _topology(text)
     hosts = _hosts(root)
     gpus, nics = hosts[0]
@@ -275,4 +272,4 @@ def _looks_like_xml(text: str) -> bool:
     return bool(_OPENING.match(text) or _QUOTED.search(text))
 
 
-IMPORTER = Importer("NCCL topology XML", _looks_like_xml, lambda text, _name: read_nccl_xml(text))
+IMPORTER = Importer("NCCL topology XML", _looks_like_xml, _read_xml)

@@ -4,17 +4,19 @@ import re
 import shutil
 import subprocess
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, takewhile
 from typing import NamedTuple
 
 from networkx.utils import UnionFind
 
 from ...core.errors import ShardscopeError
 from ...core.text import decode
-from .found_machine import FoundMachine, HostLink, gpu_named
+from .found_machine import FoundMachine, HostLink
+from .gpu_names import gpu_named
 from .reading import Importer, ImportResult
 
 _LEVELS = ("PIX", "PXB", "PHB", "NODE", "SYS")  # near to far
+_SYS = _LEVELS.index("SYS")
 _ESCAPE = re.compile(r"(?:\x1b|\^\[|\\e|\\033|\\x1b|\ufffd|␛)?\[\d{1,2}(?:;\d{1,2})*m")
 _LABEL = re.compile(r"GPU\d+|NIC\d+|mlx\d_(?:\d+|[a-z]+_?\d+)|[a-z]\w*\d(?=\s|$)")
 _CELL = re.compile(r"\s*(NV\d{1,3}|NODE|SYS|SOC|PHB|PXB|PIX|X(?![A-MOQRT-Za-z]))")
@@ -25,11 +27,21 @@ _LONGEST_LINE = 8000
 _DETECT_TIMEOUT_S = 30
 
 
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    affinity: str  # the text after the cells
+
+
 class _Matrix(NamedTuple):
     line: int
     labels: list[str]
-    rows: dict[str, tuple[int, list[str], str]]  # line, cells, and the affinity text after them
+    rows: dict[str, _Row]
     has_numa: bool
+
+    def row(self, label: str) -> _Row:
+        """An empty one where the paste lacks it."""
+        return self.rows.get(label, _Row(self.line, [], ""))
 
 
 def _lines(text: str) -> list[str]:
@@ -68,7 +80,7 @@ def _matrix_at(lines: list[str], index: int, start: int) -> _Matrix:
         if _HEADER.search(line) or (match and match[1] in rows):
             break
         if match:
-            rows[match[1]] = (number, *_cells(line[match.end() :], len(labels)))
+            rows[match[1]] = _Row(number, *_cells(line[match.end() :], len(labels)))
     return _Matrix(index + 1, labels, rows, "NUMA Affinity" in header)
 
 
@@ -104,10 +116,11 @@ def _relations(matrix: _Matrix) -> dict[frozenset[str], str]:
 
 def _affinity(matrix: _Matrix, gpu: str) -> tuple[str | None, str | None]:
     """The CPU list and the NUMA node, where they can be told apart."""
-    values = re.match(r"\s*((?:[\d,-]+(?:\s+|$))*)", matrix.rows.get(gpu, (0, [], ""))[2])[1].split()  # pyright: ignore[reportOptionalSubscript]
+    values = list(takewhile(re.compile(r"[\d,-]+").fullmatch, matrix.row(gpu).affinity.split()))
     if matrix.has_numa and len(values) == 1 and values[0].isdigit():  # the CPU list is blank
         return None, values[0]
-    return next(iter(values), None), re.split("[,-]", values[1])[0] if matrix.has_numa and len(values) > 1 else None
+    node = re.split("[,-]", values[1])[0] if matrix.has_numa and len(values) > 1 else None
+    return next(iter(values), None), node
 
 
 def _nearest_nics(gpus: list[str], nics: list[str], levels: dict[frozenset[str], int]) -> list[int | None]:
@@ -122,46 +135,49 @@ def _nearest_nics(gpus: list[str], nics: list[str], levels: dict[frozenset[str],
     return nearest
 
 
+def _share_a_socket(matrix: _Matrix, a: str, b: str, levels: dict[frozenset[str], int]) -> bool:
+    """By the GPUs' NUMA nodes; or, where NVLink hides their level and no node is given, by their CPU lists."""
+    (cpus, node), (other_cpus, other_node) = _affinity(matrix, a), _affinity(matrix, b)
+    if node is not None:
+        return node == other_node
+    if frozenset((a, b)) in levels or cpus != other_cpus:
+        return False
+    crosses_sockets = any(levels.get(frozenset((gpu, other))) == _SYS for gpu in (a, b) for other in matrix.labels)
+    return bool(cpus) or not crosses_sockets
+
+
 def _host_links(matrix: _Matrix, gpus: list[str], nics: list[str], levels: dict[frozenset[str], int]) -> list[HostLink]:
     """The PCIe tree, by joining devices level by level. NVLink hides a pair's level; its NICs usually reveal it."""
     names = {label: f"gpu{i}" for i, label in enumerate(gpus)} | {label: f"nic{i}" for i, label in enumerate(nics)}
-    joined, top, links, switches = UnionFind(matrix.labels), dict(names), [], 0
-    for level in range(len(_LEVELS) - 1):
+    top = dict(names)  # the highest part so far above each device
+    joined, links, switches = UnionFind(matrix.labels), [], 0
+    for level in range(_SYS):
         for pair in (pair for pair, found in levels.items() if found == level):
             joined.union(*pair)
-        for group in (
-            sorted((sorted(group & set(names), key=list(names).index) for group in joined.to_sets()), key=str)
-            if level < 2
-            else ()
-        ):
+        if _LEVELS[level] not in ("PIX", "PXB"):  # farther devices meet in the CPU, and not in a switch
+            continue
+        groups = ([label for label in names if label in group] for group in joined.to_sets())
+        for group in sorted(groups, key=str):
             if len(children := dict.fromkeys(top[label] for label in group)) > 1:
                 links += [HostLink(child, f"pcie{switches}") for child in children]
                 top |= dict.fromkeys(group, f"pcie{switches}")
                 switches += 1
     for a, b in combinations(gpus, 2):
-        (cpus, node), (other_cpus, other_node) = _affinity(matrix, a), _affinity(matrix, b)
-        is_hidden = frozenset((a, b)) not in levels
-        shows_socket = any(
-            levels.get(frozenset((gpu, nic))) == len(_LEVELS) - 1 for gpu in (a, b) for nic in matrix.labels
-        )
-        if (node is not None and node == other_node) or (
-            is_hidden and node is None and cpus == other_cpus and (cpus or not shows_socket)
-        ):
+        if _share_a_socket(matrix, a, b, levels):
             joined.union(a, b)
     sockets = {root: i for i, root in enumerate(dict.fromkeys(joined[gpu] for gpu in gpus))}
-    return links + [
-        HostLink(part, f"cpu{sockets.get(joined[label], 0)}")
-        for part, label in {top[label]: label for label in names}.items()
-    ]
+    device_under = {top[label]: label for label in names}
+    return links + [HostLink(part, f"cpu{sockets.get(joined[label], 0)}") for part, label in device_under.items()]
 
 
 def read_matrix(text: str) -> ImportResult:
     matrix = _first_matrix(text)
-    gpus, nics = ([label for label in matrix.labels if label.startswith("GPU") == wanted] for wanted in (True, False))
+    gpus = [label for label in matrix.labels if label.startswith("GPU")]
+    nics = [label for label in matrix.labels if label not in gpus]
     known = _relations(matrix)
     for a, b in combinations(gpus, 2):
         if frozenset((a, b)) not in known:
-            line = matrix.rows.get(a, matrix.rows.get(b, (matrix.line,)))[0]
+            line = matrix.row(a if a in matrix.rows else b).line
             raise ShardscopeError(
                 f"Line {line}: how {a} and {b} are joined is unknown; neither row has a readable cell for the other."
             )
@@ -169,8 +185,7 @@ def read_matrix(text: str) -> ImportResult:
     cells = {(i, j): known[frozenset((gpus[i], gpus[j]))] for i, j in combinations(range(len(gpus)), 2)}
     nearest = _nearest_nics(gpus, nics, levels)
     in_use = [nics[i] for i in dict.fromkeys(nearest) if i is not None]
-    names = set(_NAME.findall(text)) - {""}
-    names = {name for name in names if not name.startswith("Compute Capability")}
+    names = {name for name in _NAME.findall(text) if not name.startswith("Compute Capability")}
     models = {gpu_named(name) for name in names}
     found = FoundMachine(
         len(gpus),
@@ -178,7 +193,7 @@ def read_matrix(text: str) -> ImportResult:
         _host_links(matrix, gpus, in_use, levels),
         gpu=next(iter(models)) if len(models) == 1 else None,
     )
-    short = [gpu for gpu in gpus if len(matrix.rows.get(gpu, (0, []))[1]) < len(matrix.labels)]
+    short = [gpu for gpu in gpus if len(matrix.row(gpu).cells) < len(matrix.labels)]
     is_pair = len(gpus) == 2 and bool(found.pair_links)
     warnings, assumptions = [], []
     if short:
@@ -200,13 +215,9 @@ def read_matrix(text: str) -> ImportResult:
         "nics": len(nics),
         "nearest_nic": nearest,
         "pcie_levels": [[i, j, cell] for (i, j), cell in cells.items() if cell in _LEVELS],
+        "switched_ambiguous": is_pair,
     }
-    return found.reading(
-        "nvidia-smi-topo",
-        facts | {"switched_ambiguous": is_pair},
-        assumptions,
-        warnings,
-    )
+    return found.reading("nvidia-smi-topo", facts, assumptions, warnings)
 
 
 def detect_this_machine() -> ImportResult:

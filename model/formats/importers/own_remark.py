@@ -8,10 +8,11 @@ from typing import Any
 from ...analysis.adapt import Adapted, with_room_for
 from ...core.errors import ShardscopeError
 from ...scenario.records import Scenario
-from .found_job import OPEN_MODEL
+from .found_job import NO_PRESET, OPEN_MODEL
 from .reading import Answers, ImportResult
 
 REMARK_KEY = "shardscope"
+_MAX_NAMED = 30
 _START = re.compile(rf'^[ \t]*(?:# {REMARK_KEY}|"{REMARK_KEY}"): (?=\{{)', re.MULTILINE)
 
 
@@ -49,7 +50,9 @@ def with_remark(reading: ImportResult, remark: dict[str, Any]) -> ImportResult:
         for question in reading.questions
         if question.key != "model" or not asks_for_model
     ]
-    keys = [*["the model"] * bool(model), *(f"job.{key}" for key in job)]
-    assumptions = [text for text in reading.assumptions if not (asks_for_model and text.startswith("No preset"))]
-    assumptions += [f"Its remark for Shardscope sets {', '.join(keys[:30])}."] * bool(keys)
+    assumptions = [text for text in reading.assumptions if not (asks_for_model and text == NO_PRESET)]
+    keys = ["the model"] if model else []
+    keys += [f"job.{key}" for key in job]
+    if keys:
+        assumptions.append(f"Its remark for Shardscope sets {', '.join(keys[:_MAX_NAMED])}.")
     return replace(reading, lay_over=apply, questions=questions, assumptions=assumptions)

@@ -28,6 +28,13 @@ def is_harmless(tool: str, name: str) -> bool:
     return len(name) <= _LONGEST_NAME and bool(_harmless(tool).match(name.replace("_", "-").lower()))
 
 
+def _without_bare_word(first: Value, rest: list[Value]) -> list[Value]:
+    """A flag's own empty word gives way to the words after it, and passes its doubt on to them."""
+    if first.text or not rest:
+        return [first, *rest]
+    return [Value(word.text, word.doubt | first.doubt) for word in rest]
+
+
 def flags_of(words: Sequence[Value], dashes: str = "--") -> dict[str, list[Value]]:
     """The words after each flag, by its name with hyphens. The last occurrence wins."""
     flags: dict[str, list[Value]] = {}
@@ -39,14 +46,9 @@ def flags_of(words: Sequence[Value], dashes: str = "--") -> dict[str, list[Value
         name, equals, text = word.text.lstrip("-").partition("=")
         # A bare flag holds one empty word, which keeps its doubt.
         flags[name.replace("_", "-")] = values = [Value(text, word.doubt)]
-        if equals:
-            values = values if text[:1] in "{[(" else []
-    return {
-        name: [Value(word.text, word.doubt | first.doubt) for word in rest]
-        if rest and not first.text
-        else [first, *rest]
-        for name, (first, *rest) in flags.items()
-    }
+        if equals and text[:1] not in ("", "{", "[", "("):  # only JSON or a list goes on in the next words
+            values = []
+    return {name: _without_bare_word(first, rest) for name, (first, *rest) in flags.items()}
 
 
 def keys_of(table: Mapping[str, Any], prefix: str = "") -> dict[str, list[Value]]:
@@ -83,7 +85,8 @@ class Settings:
 
     def refusal(self, name: str, reason: str) -> ShardscopeError:
         at = self.source.replace("_", "-").rfind(self.dashes + name.rpartition(".")[2].replace("_", "-"))
-        message = f"Line {self.source.count(chr(10), 0, max(at, 0)) + 1}: {self.dashes}{name} {reason}."
+        line = self.source.count("\n", 0, max(at, 0)) + 1
+        message = f"Line {line}: {self.dashes}{name} {reason}."
         if self.faulty_lines:
             message += f" The script could not be read as shell at line {self.faulty_lines[0]}."
         return ShardscopeError(message)

@@ -127,9 +127,8 @@ def _expansions_in(node: "Node") -> list["Node"]:
 
 def _whole_number(text: str, lookup: Lookup) -> int | None:
     text = " ".join(text.replace('"', "").split())
-    if not re.fullmatch(r"[\w ()+*/%<>=!-]+", text, re.ASCII) or re.search(
-        r"\d[A-Za-z]", re.sub(r"\b[A-Za-z_]\w*", "", text)
-    ):
+    has_suffixed_number = re.search(r"\d[A-Za-z]", re.sub(r"\b[A-Za-z_]\w*", "", text))  # such as 1e3 or 4k
+    if has_suffixed_number or not re.fullmatch(r"[\w ()+*/%<>=!-]+", text, re.ASCII):
         return None
     try:
         number = value_of(text, lookup, WHOLE)

@@ -15,7 +15,7 @@ from ...hardware.gpu import find_gpu
 from ...hardware.machine import find_machine, machine_ids
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
-from .found_machine import gpu_question
+from .gpu_names import gpu_question
 from .host_lists import MAX_NAMES, expand_host_list
 from .reading import Answers, Importer, ImportResult, Question
 from .yaml_tree import parse_yaml
@@ -96,16 +96,15 @@ def _first_homes(entries: list[_Entry], noun: str) -> tuple[dict[str, list[str]]
         repeated += [node for node in entry.nodes if home[node] != entry.name]
     if not home:
         raise ShardscopeError("The file lists no nodes.")
-    warnings = (
-        [f"{plural(len(set(repeated)), 'node')} on several {noun}, like {quoted(repeated[0])}: each keeps its first."]
-        if repeated
-        else []
-    )
+    warnings = []
+    if repeated:
+        count = plural(len(set(repeated)), "node")
+        warnings.append(f"{count} on several {noun}, like {quoted(repeated[0])}: each keeps its first.")
     return {name: nodes for name, nodes in members.items() if nodes}, warnings
 
 
-def _tree(entries: list[_Entry]) -> ImportResult:
-    leaves, warnings = _first_homes(entries, "leaves")
+def _switch_graph(entries: list[_Entry]) -> "nx.DiGraph[str]":
+    """With an edge from each switch to those beneath it."""
     graph = nx.DiGraph()
     graph.add_nodes_from(entry.name for entry in entries)
     for entry in entries:
@@ -117,6 +116,12 @@ def _tree(entries: list[_Entry]) -> ImportResult:
         raise ShardscopeError(
             f"Line {next(e.line for e in entries if e.name == name)}: the switch {quoted(name)} is beneath itself."
         )
+    return graph
+
+
+def _tree(entries: list[_Entry]) -> ImportResult:
+    leaves, warnings = _first_homes(entries, "leaves")
+    graph = _switch_graph(entries)
     if not nx.is_weakly_connected(graph):
         warnings.append(
             "The switches are disconnected. Slurm would not run a job across the parts; here they are joined above."
@@ -124,10 +129,8 @@ def _tree(entries: list[_Entry]) -> ImportResult:
     pods = nx.utils.UnionFind(leaves)
     for parent in graph:
         pods.union(*(child for child in graph[parent] if child in leaves))
-    levels, place = (
-        nx.dag_longest_path_length(graph) + 1,
-        {pod: i for i, pod in reversed(list(enumerate(pods[leaf] for leaf in leaves)))},
-    )
+    levels = nx.dag_longest_path_length(graph) + 1
+    place = {pod: index for index, pod in enumerate(dict.fromkeys(pods[leaf] for leaf in leaves))}
     order = sorted(leaves, key=lambda leaf: place[pods[leaf]])
     pod_sizes = [len(list(members)) for _, members in groupby(order, key=pods.__getitem__)] if levels > 2 else []
     hosts = [node for leaf in order for node in leaves[leaf]]
@@ -164,16 +167,8 @@ def _tree(entries: list[_Entry]) -> ImportResult:
         Row("Nodes", f"{len(hosts):,}"),
         Row("Switches", f"{len(graph):,}, in {plural(levels, 'level')}; {len(leaves):,} have nodes"),
     ]
-    return ImportResult(
-        "slurm-topology",
-        f"A Slurm tree of {plural(len(hosts), 'node')}",
-        facts,
-        apply,
-        rows,
-        [assumption],
-        warnings,
-        [question],
-    )
+    summary = f"A Slurm tree of {plural(len(hosts), 'node')}"
+    return ImportResult("slurm-topology", summary, facts, apply, rows, [assumption], warnings, [question])
 
 
 def _blocks(entries: list[_Entry], sizes: list[int]) -> ImportResult:
@@ -185,15 +180,8 @@ def _blocks(entries: list[_Entry], sizes: list[int]) -> ImportResult:
         runs: list[dict[str, Any]] = []
         for trays, alike in groupby(ordered, key=len):
             gpus = trays * answers["gpus_per_node"]
-            choices = Choices(
-                f"{gpus}-GPU {find_gpu(answers['gpu']).name} block",
-                answers["gpu"],
-                gpus,
-                "switch",
-                gpus,
-                answers["nic_gbps"],
-                trays,
-            )
+            name = f"{gpus}-GPU {find_gpu(answers['gpu']).name} block"
+            choices = Choices(name, answers["gpu"], gpus, "switch", gpus, answers["nic_gbps"], trays)
             runs.append({"machine": write_record(build_machine(choices)), "count": len(list(alike))})
         return with_system(scenario, runs[0] | {"others": runs[1:], "hosts": hosts})
 
@@ -215,16 +203,8 @@ def _blocks(entries: list[_Entry], sizes: list[int]) -> ImportResult:
         Row("Blocks", f"{len(blocks):,}, of {', '.join(map(str, dict.fromkeys(map(len, ordered))))} nodes"),
     ]
     assumption = "Each block is one NVLink domain, with a NIC for every GPU, under a non-blocking fabric."
-    return ImportResult(
-        "slurm-topology",
-        f"{plural(len(blocks), 'Slurm block')} with {plural(len(hosts), 'node')}",
-        facts,
-        apply,
-        rows,
-        [assumption],
-        warnings,
-        questions,
-    )
+    summary = f"{plural(len(blocks), 'Slurm block')} with {plural(len(hosts), 'node')}"
+    return ImportResult("slurm-topology", summary, facts, apply, rows, [assumption], warnings, questions)
 
 
 def _yaml_entries(items: Any, key: str, text: str) -> list[_Entry]:
@@ -265,13 +245,12 @@ def _read_yaml(text: str) -> ImportResult:
         raise ShardscopeError(
             f"The topology {name} is neither a tree nor blocks; flat, ring and torus3d are not supported."
         )
-    reading.assumptions += [f"Of its {len(topologies)} topologies, the default one is read: {name}."] * (
-        len(topologies) > 1
-    )
+    if len(topologies) > 1:
+        reading.assumptions.append(f"Of its {len(topologies)} topologies, the default one is read: {name}.")
     return reading
 
 
-def read_slurm(text: str) -> ImportResult:
+def _read_topology(text: str, _name: str) -> ImportResult:
     if not _START.search(text):
         return _read_yaml(text)
     if included := re.search(r"^[ \t]*include[ \t]+(\S+)", text, re.IGNORECASE | re.MULTILINE):
@@ -288,4 +267,4 @@ def read_slurm(text: str) -> ImportResult:
     return _tree(switches) if switches else _blocks(blocks, sizes)
 
 
-IMPORTER = Importer("Slurm's topology", looks_like_slurm, lambda text, _name: read_slurm(text))
+IMPORTER = Importer("Slurm's topology", looks_like_slurm, _read_topology)

@@ -62,7 +62,7 @@ def _read_hosts(text: str, _name: str) -> ImportResult:
         apply,
         rows_of({"Hosts": len(hosts), "First": hosts[0], "Last": hosts[-1]}),
         ["The ranks go to the hosts in the list's order, in equal runs."],
-        [f"The text has the lists of {len(others) + 1} jobs; the first is used."] * bool(others),
+        [f"The text has the lists of {len(others) + 1} jobs; the first is used."] if others else [],
     )
 
 

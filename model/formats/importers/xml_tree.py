@@ -51,7 +51,7 @@ def parse_xml(text: str) -> Node:
 
     parser.EntityDeclHandler = refuse_entity
     parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: stack.pop() and None
+    parser.EndElementHandler = lambda _: stack.pop()
     try:
         parser.Parse(text.lstrip() if text.lstrip().startswith("<?xml") else text, True)
     except expat.ExpatError as error:

@@ -51,7 +51,8 @@ def _mtp_layers(config: Config) -> int:
     modules = config.number(
         "num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers", "num_mtp_modules", default=0
     )
-    return modules * config.number("mtp_transformer_layers", default=1) * config.flag("use_mtp", True)
+    layers = modules * config.number("mtp_transformer_layers", default=1)
+    return layers if config.flag("use_mtp", True) else 0
 
 
 def _assumptions(config: Config, outer: Keys, family: str, shape: ModelConfig) -> list[str]:

@@ -35,13 +35,10 @@ def opt(config: Config) -> Keys:
 def falcon(config: Config) -> Keys:
     keys = _two_matrix(config)
     is_new = config.flag("new_decoder_architecture", "n_head_kv" in config.keys)
-    kv_heads = (
-        config.number("num_kv_heads", "n_head_kv", default=keys["heads"])
-        if is_new
-        else 1
-        if config.flag("multi_query", True)
-        else keys["heads"]
-    )
+    if is_new:
+        kv_heads = config.number("num_kv_heads", "n_head_kv", default=keys["heads"])
+    else:
+        kv_heads = 1 if config.flag("multi_query", True) else keys["heads"]
     parallel_norms = config.number("num_ln_in_parallel_attn", default=2 if is_new else 1)
     norms = parallel_norms if config.flag("parallel_attn", True) else 2
     return keys | {"kv_heads": kv_heads, "norms_per_layer": norms, "biases": "all" if config.flag("bias") else "none"}

@@ -6,7 +6,7 @@ from .keys import Config, Keys, full_attention, gated, positions
 def _gemma(config: Config, vocab: int, context: int, window: int, full_every: int) -> Keys:
     keys = gated(
         config,
-        True,
+        tied=True,
         num_attention_heads=8,
         num_key_value_heads=4,
         head_dim=256,
@@ -21,11 +21,11 @@ def _gemma(config: Config, vocab: int, context: int, window: int, full_every: in
 
 
 def gemma2(config: Config) -> Keys:
-    return _gemma(config, 256000, 8192, 4096, 2)
+    return _gemma(config, vocab=256000, context=8192, window=4096, full_every=2)
 
 
 def gemma3(config: Config) -> Keys:
-    return _gemma(config, 262208, 131072, 4096, 6) | {"qk_norm": True}
+    return _gemma(config, vocab=262208, context=131072, window=4096, full_every=6) | {"qk_norm": True}
 
 
 def _full_layers_heads(config: Config, full_ids: list[int]) -> Keys:
@@ -66,7 +66,8 @@ def gemma4(config: Config) -> Keys:
     if config.keys.get("use_bidirectional_attention") == "all":
         raise config.refusal("use_bidirectional_attention", "This is an encoder; only decoders are supported.")
     config.refuse_flags("attention_bias")
-    keys = _gemma(config, 262144, 131072, 512, 6) | {"qk_norm": True, "full_shares_kv": config.flag("attention_k_eq_v")}
+    keys = _gemma(config, vocab=262144, context=131072, window=512, full_every=6)
+    keys |= {"qk_norm": True, "full_shares_kv": config.flag("attention_k_eq_v")}
     usual = ["sliding_attention" if (layer + 1) % 6 else "full_attention" for layer in range(keys["layers"])]
     kinds = config.by_layer("layer_types", keys["layers"], ("sliding_attention", "full_attention")) or usual
     kinds = [*kinds[:-1], "full_attention"]  # the last layer always is

@@ -120,11 +120,8 @@ def gpt_oss(config: Config) -> Keys:
 def llama4(config: Config) -> Keys:
     keys = gated(config, head_dim=128, num_key_value_heads=8) | experts(config)
     keys |= {"ffn": config.usual("intermediate_size_mlp", 16384), "shared_experts": 1}
-    keys |= {
-        "sliding_window": config.number(
-            "attention_chunk_size", default=0 if "attention_chunk_size" in config.keys else 8192
-        )
-    }
+    usual_chunk = 0 if "attention_chunk_size" in config.keys else 8192  # null switches it off
+    keys["sliding_window"] = config.number("attention_chunk_size", default=usual_chunk)
     listed = config.items("moe_layers")
     if listed:
         keys["dense_layer_ids"] = [layer for layer in range(keys["layers"]) if layer not in listed]

@@ -21,8 +21,8 @@ class Config:
 
     def refusal(self, key: str, reason: str) -> ShardscopeError:
         at = self._text.find(f'"{key}"')
-        line = f"Line {self._text.count(chr(10), 0, at) + 1}: " if at >= 0 else ""
-        return ShardscopeError(line + reason)
+        line = self._text.count("\n", 0, at) + 1
+        return ShardscopeError(f"Line {line}: {reason}" if at >= 0 else reason)
 
     def number(self, *names: str, default: Any = _MISSING) -> int:
         name = next((name for name in names if self.keys.get(name) is not None), None)
@@ -83,10 +83,12 @@ class Config:
 
 
 def common(config: Config, tied: bool = False, **usual: int) -> Keys:
+    """The sizes that every family has. `usual` holds the family's own defaults, by their keys in the file."""
+
     def size(*names: str, otherwise: Any = _MISSING) -> int:
-        return (
-            config.usual(names[0], usual[names[0]]) if names[0] in usual else config.number(*names, default=otherwise)
-        )
+        if names[0] in usual:
+            return config.usual(names[0], usual[names[0]])
+        return config.number(*names, default=otherwise)
 
     hidden, heads = size("hidden_size", "n_embd", "n_embed"), size("num_attention_heads", "n_head")
     layers = size("num_hidden_layers", "n_layer")

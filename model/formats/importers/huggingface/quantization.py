@@ -44,7 +44,10 @@ def _scale_bits(method: str, spelt: str, is_float: bool, group_size: Any) -> flo
         return 8 / 32
     if type(group_size) is not int or group_size < 8:
         return 0
-    return (8 if is_float else 16 if method == "compressed-tensors" else 20) / group_size
+    if is_float:
+        return 8 / group_size
+    zero_point_bits = 0 if method == "compressed-tensors" else 4
+    return (16 + zero_point_bits) / group_size
 
 
 def _format(method: str, table: Keys, group: Keys) -> _Format | None:
@@ -131,12 +134,19 @@ def _table(levels: tuple[Keys, ...], beside: Keys | None) -> Keys:
     return table if beside is None else {"quant_method": "modelopt"} | beside | table
 
 
+def _method(table: Keys) -> str:
+    if named := table.get("quant_method"):
+        return str(named)
+    if "load_in_4bit" in table:
+        return "bitsandbytes"
+    return "mlx" if "bits" in table else "unknown"
+
+
 def read_quantization(levels: tuple[Keys, ...], beside: Keys | None, shape: ModelConfig) -> Quantization:
     table = _table(levels, beside)
     if not table:
         return Quantization(None, {}, [])
-    unnamed = "bitsandbytes" if "load_in_4bit" in table else "mlx" if "bits" in table else "unknown"
-    method, kv_precision = str(table.get("quant_method") or unnamed), _kv_precision(table)
+    method, kv_precision = _method(table), _kv_precision(table)
     main, mixers = _formats(method, table, shape)
     if main is None:
         note = f"The quantization ({method}) has no counterpart here, so the weights count as unquantized."

@@ -69,7 +69,26 @@ def _facts(flags: Settings, model: dict[str, Any], keys: dict[str, Any], vocab: 
     )
 
 
+def _stated_facts(flags: Settings) -> dict[str, Any]:
+    """Of a job that still has open questions. A degree that is not given is 1, and an unknown value None."""
+    degrees = {
+        key: flags.maybe(name) if name in flags else 1
+        for name, key in _NUMBERS.items()
+        if key in ("tp", "pp", "cp", "ep")
+    }
+    sizes = {
+        "layers": "num-layers",
+        "hidden": "hidden-size",
+        "heads": "num-attention-heads",
+        "seq_length": "seq-length",
+        "micro_batch": "micro-batch-size",
+        "global_batch": "global-batch-size",
+    }
+    return degrees | {key: flags.maybe(name) for key, name in sizes.items()}
+
+
 def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult:
+    """`is_sure` says whether the file alone decides the number of GPUs."""
     vocab = flags.maybe(*_VOCAB_FLAGS)
     model = shape_keys(flags) | {
         "name": f"Model from a Megatron {'script' if flags.dashes else 'log'}",
@@ -82,10 +101,11 @@ def _whole_job(flags: Settings, gpus: int | None, is_sure: bool) -> ImportResult
         at_world_size(shape, keys, global_batch, gpus) if gpus else {"valid": None, "dp": None, "microbatches": None}
     )
     has_own_rounds = "microbatch-group-size-per-virtual-pipeline-stage" in flags.values
-    objections = [
+    warnings = [
         text for text in sized.pop("objections", None) or () if not (has_own_rounds and "interleaves only" in text)
     ]
-    warnings = [*objections, *([sized["cause"]] if world and not sized["valid"] else [])]
+    if world and not sized["valid"]:
+        warnings.append(sized["cause"])
 
     def apply(scenario: Scenario, answers: Answers) -> Adapted:
         ranks = answers.get("world_size", world)
@@ -118,20 +138,10 @@ def _job(flags: Settings, gpus: int | None, is_sure: bool, also_needed: tuple[st
     needed = [name for name in (*_NEEDED, *also_needed) if not flags.listed(*stand_ins.get(name, ()))]
     if not (unknown := open_flags(flags, _NUMBERS, needed)):
         return _whole_job(flags, gpus, is_sure)
-    further = [Question("world_size", "GPUs in the job", gpus, guess=8)] * (not gpus or not is_sure)
+    further = [] if gpus and is_sure else [Question("world_size", "GPUs in the job", gpus, guess=8)]
     if flags.maybe(*_VOCAB_FLAGS) is None:
         further.append(_VOCAB_QUESTION)
-    named = {"tp": "tensor-model", "pp": "pipeline-model", "cp": "context", "ep": "expert-model"}
-    facts = {key: flags.maybe(f"{kind}-parallel-size") for key, kind in named.items()}
-    facts |= {key: 1 for key, kind in named.items() if f"{kind}-parallel-size" not in flags}
-    sizes = {
-        "layers": "num-layers",
-        "hidden": "hidden-size",
-        "heads": "num-attention-heads",
-        "seq_length": "seq-length",
-    }
-    sizes |= {"micro_batch": "micro-batch-size", "global_batch": "global-batch-size"}
-    facts |= {key: flags.maybe(name) for key, name in sizes.items()} | {"world_size": gpus if is_sure else None}
+    facts = _stated_facts(flags) | {"world_size": gpus if is_sure else None}
     reading = asking_for(flags, unknown, lambda told: _whole_job(told, gpus, is_sure), "megatron", "A Megatron-LM job")
     return replace(reading, facts=facts, questions=reading.questions + further)
 

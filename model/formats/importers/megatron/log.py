@@ -51,6 +51,12 @@ def _arguments(text: str) -> dict[str, str]:
     return arguments
 
 
+def _needs_no_mention(name: str, value: str) -> bool:
+    if value == "True":
+        return is_harmless("megatron-log", name)
+    return name not in _COSTLY_DEFAULTS or value == _COSTLY_DEFAULTS[name]
+
+
 def log_flags(text: str) -> Settings:
     values: dict[str, list[Value]] = {}
     unasked = []
@@ -61,7 +67,7 @@ def log_flags(text: str) -> Settings:
             is_of_words = value[0] == "[" and name in ("recompute-modules", "num-experts")
             words = re.findall(r"\w+", value) if is_of_words else ["" if value == "True" else value]
             values[_RENAMED.get(name, name)] = [Value(word) for word in words or [""]]
-            if is_harmless("megatron-log", name) if value == "True" else _COSTLY_DEFAULTS.get(name, value) == value:
+            if _needs_no_mention(name, value):
                 unasked.append(_RENAMED.get(name, name))
     flags = Settings(values, text)
     flags.pass_over(unasked)
@@ -74,7 +80,9 @@ def _step_time_s(text: str, logged_every: int | None) -> float | None:
     steps = list(times_s)
     if len(steps) > 1 and ("end of arguments" in text or steps[0] <= (logged_every or steps[1] - steps[0])):
         del times_s[steps[0]]
-    return round(median(times_s.values()), 6) or None if times_s else None
+    if not times_s:
+        return None
+    return round(median(times_s.values()), 6) or None
 
 
 def measurements(text: str, flags: Settings) -> dict[str, Any]:

@@ -35,11 +35,16 @@ def option_keys(flags: Settings) -> dict[str, Any]:
     # These say what the model takes for granted, or follow from a flag that it reads.
     flags.choice("transformer-impl", {"transformer_engine": True})
     flags.choice("fp8-recipe", {"delayed": True, "tensorwise": True})
-    flags.pass_over(["cuda-graph-impl"] * ("full_graph" in features))
-    flags.pass_over(["moe-enable-deepep", *["use-precision-aware-optimizer"] * is_offloaded])
+    flags.pass_over(["moe-enable-deepep"])
+    if "full_graph" in features:
+        flags.pass_over(["cuda-graph-impl"])
+    if is_offloaded:
+        flags.pass_over(["use-precision-aware-optimizer"])
+    if flags.maybe("mtp-num-layers"):
+        features.append("mtp")
     backend = "hybridep" if flags.text("moe-flex-dispatcher-backend") == "hybridep" else "deepep"
     return {
-        "features": features + ["mtp"] * bool(flags.maybe("mtp-num-layers")) or None,
+        "features": features or None,
         "dispatcher": backend if is_flex else None,
         "optimizer": flags.choice("optimizer", {"muon": "muon", "dist_muon": "muon", "adam": None}),
         "offload": ["optimizer"] if is_offloaded or "cpu-optimizer" in flags else None,

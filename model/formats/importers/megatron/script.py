@@ -45,9 +45,14 @@ def _world_size(flags: Settings, batch_nodes: str | None, batch_gpus: str | None
     """As torchrun, deepspeed or Slurm is told it, and whether the script alone decides it."""
     has_launcher = bool(flags.listed(*_PER_NODE_FLAGS))
     per_node = flags.maybe(*_PER_NODE_FLAGS) or int(batch_gpus or 0)
-    nodes = flags.maybe(*_NODE_FLAGS) if flags.listed(*_NODE_FLAGS) else int(batch_nodes or has_launcher)
+    if flags.listed(*_NODE_FLAGS):
+        nodes = flags.maybe(*_NODE_FLAGS) or 0
+    elif batch_nodes:
+        nodes = int(batch_nodes)
+    else:
+        nodes = 1 if has_launcher else 0
     doubts = (flags.doubt_of(name) & (Doubt.FALLBACK | Doubt.CONDITIONAL) for name in (*_PER_NODE_FLAGS, *_NODE_FLAGS))
-    return per_node * (nodes or 0) or None, not any(doubts)
+    return per_node * nodes or None, not any(doubts)
 
 
 def _launchers_flags(commands: list[list[Value]]) -> set[str]:

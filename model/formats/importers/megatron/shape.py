@@ -66,7 +66,7 @@ def _expert_keys(flags: Settings, layers: int, ffn: int, has_pattern: bool) -> d
     top_k = flags.number("topk", 1) if is_fork else flags.number("moe-router-topk", 2)
     width, shared = flags.number("moe-ffn-hidden-size", ffn), flags.number("moe-shared-expert-intermediate-size", 0)
     dense = _dense_layers(flags, layers)
-    if experts <= is_fork:  # the fork says dense with one expert
+    if not experts or (is_fork and experts == 1):  # the fork says dense with one expert
         return {}
     keys = {"experts": experts, "experts_per_token": top_k, "expert_ffn": width}
     if shared % max(width, 1):
@@ -151,8 +151,10 @@ def shape_keys(flags: Settings) -> dict[str, Any]:
         "use-rotary-position-embeddings", "no-position-embedding", "use-alibi-position-embeddings"
     )
     learns_positions = flags.text("position-embedding-type") in (None, "learned_absolute", "absolute")
+    # A gated MLP has three matrices, so Megatron-LM narrows it to two thirds of 4 × hidden, in steps of 64.
     ffn = flags.number("ffn-hidden-size", 8 * hidden // 3 // 64 * 64 if is_narrowed else 4 * hidden)
-    groups, has_qkv_bias = flags.number("num-query-groups", 1), "add-qkv-bias" in flags
+    groups = flags.number("num-query-groups", 1)
+    remaining_biases = "qkv" if "add-qkv-bias" in flags else "none"
     keys = {
         "layers": layers,
         "hidden": hidden,
@@ -162,9 +164,9 @@ def shape_keys(flags: Settings) -> dict[str, Any]:
         "head_dim": flags.number("kv-channels", hidden // heads),
         "gated_mlp": "glu-activation" in flags or is_narrowed,
         "context": positions,
-        "learned_positions": positions * (learns_positions and not has_other_positions),
+        "learned_positions": positions if learns_positions and not has_other_positions else 0,
         "tied_embeddings": "untie-embeddings-and-output-weights" not in flags,
-        "biases": "all" if "disable-bias-linear" not in flags else "qkv" if has_qkv_bias else "none",
+        "biases": remaining_biases if "disable-bias-linear" in flags else "all",
         "norm_bias": (flags.text("normalization") or "").lower() != "rmsnorm",
         "qk_norm": "qk-layernorm" in flags and "multi-latent-attention" not in flags,
         "embedding_norm": "embed-layernorm" in flags,

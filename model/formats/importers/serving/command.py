@@ -21,6 +21,7 @@ from .server import Server, read_server, server_warnings, with_servers, with_who
 
 _IMAGE = r"vllm/vllm-openai"
 _START = rf"vllm[ \t]+serve|vllm\.entrypoints\.\w|{_IMAGE}|sglang\.launch_server|sglang[ \t]+serve"
+_MODULE_OR_IMAGE = re.compile(r"^(vllm)\.entrypoints\.|(vllm)/vllm-openai|^(sglang)\.launch_server")
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SWITCH = re.compile(r"--(?:enable|disable|no|trust|enforce|async|skip|language|headless|calculate)")
 _NUMBERS = {
@@ -46,8 +47,8 @@ def _containers(node: Any) -> Iterator[str]:
         parts = [node.get(key, "") for key in ("image", "entrypoint", "command", "args")]
         words = [word for part in parts for word in (part if isinstance(part, list) else [part]) if word]
         yield " ".join(shlex.quote(word) if word[0] in "{[" else word.strip() for word in map(str, words))
-    else:
-        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
             yield from _containers(child)
 
 
@@ -74,9 +75,7 @@ def _arguments(command: list[Value]) -> tuple[EngineName, list[Value]] | None:
         return None
     for at in reversed(range(len(texts))):
         serves = texts[at] == "serve" and at and re.search(r"(vllm|sglang)$", texts[at - 1])
-        if found := serves or re.search(
-            r"^(vllm)\.entrypoints\.|(vllm)/vllm-openai|^(sglang)\.launch_server", texts[at]
-        ):
+        if found := serves or _MODULE_OR_IMAGE.search(texts[at]):
             return "sglang" if "sglang" in found.groups() else "vllm", command[at + 1 :]
     return None
 
@@ -127,7 +126,8 @@ def _reading(engines: list[EngineName], flags: list[Settings], text: str) -> Imp
     if unknown:
         warnings.append(f"Known only when the script runs, so the engine's default is used: --{', --'.join(unknown)}.")
     if len(found) > len(servers):
-        warnings.append(f"The text has {plural(len(found), 'command')} that start a server; {len(servers)} is read.")
+        read = "1 is read" if len(servers) == 1 else "one for each pool is read"
+        warnings.append(f"The text has {plural(len(found), 'command')} that start a server; {read}.")
     rows = {
         "Model": server.model,
         "Layout": f"{degrees_text(server.job)}, on {plural(server.gpus, 'GPU')}",

@@ -38,10 +38,7 @@ _SPELLINGS = {
     "num-redundant-experts": ("ep-num-redundant-experts",),
     "num-speculative-tokens": ("speculative-num-steps",),
     "all2all-backend": ("moe-a2a-backend",),
-} | dict.fromkeys(
-    _OTHER_SETTINGS,
-    (),
-)
+} | dict.fromkeys(_OTHER_SETTINGS, ())
 NAMES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
 _DTYPES = {"auto": None, "bfloat16": None, "half": "fp16", "float16": "fp16", "float": "fp32", "float32": "fp32"}
 _QUANTIZATIONS = {

@@ -85,12 +85,8 @@ def _started_job(scenario: Scenario, config: TrainingConfig, answers: Answers) -
         return job
     before = scenario.own_tables().get("job", {})
     if config.is_whole:
-        return (
-            stated(
-                {"offload": before.get("offload") if job.get("zero") else None, "precision": before.get("precision")}
-            )
-            | job
-        )
+        offload = before.get("offload") if job.get("zero") else None
+        return stated({"offload": offload, "precision": before.get("precision")}) | job
     kept = {key: value for key, value in before.items() if key not in ("global_batch", "zero_group")}
     return kept | job | ({"framework": "transformers"} if kept.get("framework") == "transformers" else {})
 
@@ -139,7 +135,8 @@ def reading_of(config: TrainingConfig, keys: Settings, harmless: str) -> ImportR
         "Recomputation": job.get("recompute"),
     }
     assumptions = [*model_assumptions(config.model), *config.assumptions]
-    assumptions += ["What it does not say stays as in the open job."] * (not config.is_whole)
+    if not config.is_whole:
+        assumptions.append("What it does not say stays as in the open job.")
     summary, warnings = f"{_TITLES[config.tool]} configuration", [*config.warnings, *keys.warnings(harmless)]
     return ImportResult(
         "training-config", summary, config.facts(), apply, rows_of(rows), assumptions, warnings, questions

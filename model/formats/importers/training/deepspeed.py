@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..reading import Importer, ImportResult
+from ..reading import Importer, ImportResult, applying
 from ..settings import Settings, keys_of
 from ..yaml_tree import yaml_table
 from .config import TrainingConfig, reading_of, wide_format
@@ -30,7 +30,7 @@ def sharding_keys(keys: Settings, prefix: str = "") -> dict[str, Any]:
     if (stage := keys.number(f"{zero}stage", 0)) > 3:
         raise keys.refusal(f"{zero}stage", "must be from 0 to 3")
     keys.choice(f"{zero}overlap_comm", {"true": True})
-    return {"zero": stage, "offload": [what for what, is_offloaded in offloaded.items() if is_offloaded]}
+    return {"zero": stage, "offload": applying(offloaded)}
 
 
 def _read_deepspeed(text: str, _name: str) -> ImportResult:
@@ -55,7 +55,8 @@ def _read_deepspeed(text: str, _name: str) -> ImportResult:
             raise keys.refusal("train_batch_size", "is not a multiple of the micro-batch times the accumulation steps")
         config.world_size = global_batch // (micro_batch * accumulated) * (tp or 1)
         job |= {"tp": tp or 1, "pp": 1, "cp": 1, "vpp": 1, "layers_per_stage": []}
-    config.warnings += ["It is a template: its placeholders count as not stated."] * bool(placeholders)
+    if placeholders:
+        config.warnings.append("It is a template: its placeholders count as not stated.")
     return reading_of(config, keys, "deepspeed")
 
 

@@ -14,6 +14,7 @@ from .config import TrainingConfig, reading_of
 
 # The schedule here, and whether a stage has several chunks.
 _SCHEDULES = {"1f1b": ("1f1b", 1), "interleaved1f1b": ("1f1b", 2), "gpipe": ("gpipe", 1), "zbvzerobubble": ("zb-v", 2)}
+_DEFAULT_SEQ_LEN, _DEFAULT_MICRO_BATCH_TOKENS = 2048, 16384  # torchtitan's own
 _CLASSES = {"ParallelismConfig": "parallelism", "TrainingConfig": "training"}
 _RECIPE = re.compile(r"\b(llama3|llama4|deepseek_v3|qwen3|gpt_oss)_(\d\w{1,12}?|debugmodel)\b")
 
@@ -64,8 +65,8 @@ def _config(keys: Settings, model: str | None) -> TrainingConfig:
         "expert_tp": tp if ep == 1 else keys.count("parallelism.expert_tensor_parallel_degree") or 1,
         "zero": 0 if config.dp_shard == 1 and cp == 1 and config.dp_replicate > 1 else stage,
         "precision": keys.choice("training.mixed_precision_param", {"float32": "fp32", "bfloat16": "bf16"}) or "bf16",
-        "offload": ["weights", "optimizer"] * keys.is_on("training.enable_cpu_offload"),
-        "features": ["compiled"] * keys.is_on("compile.enable", "training.compile"),
+        "offload": ["weights", "optimizer"] if keys.is_on("training.enable_cpu_offload") else [],
+        "features": ["compiled"] if keys.is_on("compile.enable", "training.compile") else [],
     }
     keys.pass_over(["parallelism.expert_tensor_parallel_degree"])
     keys.choice("training.mixed_precision_reduce", {"float32": True})
@@ -85,7 +86,7 @@ def _read_toml(text: str, _name: str) -> ImportResult:
     config.job |= {
         "micro_batch": micro_batch,
         "global_batch": keys.count("training.global_batch_size"),
-        "seq_len": keys.count("training.seq_len") or 2048,
+        "seq_len": keys.count("training.seq_len") or _DEFAULT_SEQ_LEN,
         "recompute": "none" if is_off else mode or "selective",
     }
     if config.job["global_batch"]:
@@ -140,22 +141,23 @@ def _read_python(text: str, _name: str) -> ImportResult:
     unknown = [name for name in sizes if isinstance(fields.get(name), str)]
     keys = Settings(keys_of({name: value for name, value in fields.items() if name not in unknown}), text)
     config = _config(keys, recipe and " ".join(recipe.groups()))
-    seq_len = keys.count("training.max_context_length", "seq_len") or 2048
+    seq_len = keys.count("training.max_context_length", "seq_len") or _DEFAULT_SEQ_LEN
     step_tokens = keys.count("training.num_tokens_per_train_step")
     config.grad_accum = keys.count("parallelism.num_pp_microbatches")
+    micro_batch_tokens = keys.count("training.num_tokens_per_microbatch_per_dp_rank") or _DEFAULT_MICRO_BATCH_TOKENS
     config.job |= {
         "seq_len": seq_len,
-        "micro_batch": max((keys.count("training.num_tokens_per_microbatch_per_dp_rank") or 16384) // seq_len, 1),
+        "micro_batch": max(micro_batch_tokens // seq_len, 1),
         "global_batch": step_tokens and max(step_tokens // seq_len, 1),
         "sequence_parallel": None if keys.is_on("parallelism.enable_sequence_parallel", default=True) else False,
         "recompute": "full" if "FullActivationRemat" in str(remat) else "none",
     }
     keys.pass_over(["model"])
     config.assumptions.append("What the function leaves to its recipe has torchtitan's default here.")
-    config.warnings += [f"Known only when it runs, so torchtitan's default is used: {', '.join(unknown)}."] * bool(
-        unknown
-    )
-    config.warnings += [f"The file has {len(functions)} configurations; the last is read."] * (len(functions) > 1)
+    if unknown:
+        config.warnings.append(f"Known only when it runs, so torchtitan's default is used: {', '.join(unknown)}.")
+    if len(functions) > 1:
+        config.warnings.append(f"The file has {len(functions)} configurations; the last is read.")
     return reading_of(config, keys, "torchtitan")
 
 

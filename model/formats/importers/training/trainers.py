@@ -5,7 +5,7 @@ from typing import Any
 
 from ....core.errors import ShardscopeError, quoted
 from ....workload.hub_names import format_named, model_name
-from ..reading import Importer, ImportResult
+from ..reading import Importer, ImportResult, applying
 from ..settings import Settings, flags_of, keys_of
 from ..shell import Script
 from ..yaml_tree import yaml_table
@@ -26,15 +26,18 @@ def _has_key(text: str, *names: str) -> bool:
     return bool(re.search(rf"^[ \t]*(?:{'|'.join(names)}):", text, re.MULTILINE))
 
 
+def _target_modules(keys: Settings, targets: str) -> list[str]:
+    return list(dict.fromkeys(name for word in keys.listed(targets) for name in re.findall(r"\w+", word)))
+
+
 def _lora_keys(keys: Settings, rank: str, targets: str, usual_rank: int | None) -> dict[str, Any]:
-    modules = [name for word in keys.listed(targets) for name in re.findall(r"\w+", word)]
-    known = [_TARGETS[name] for name in dict.fromkeys(modules) if name in _TARGETS]
+    known = [_TARGETS[name] for name in _target_modules(keys, targets) if name in _TARGETS]
     return {"lora_rank": keys.count(rank) or usual_rank, "lora_targets": known or None}
 
 
 def _unknown_targets(keys: Settings, targets: str) -> list[str]:
-    modules = {name for word in keys.listed(targets) for name in re.findall(r"\w+", word)} - {*_TARGETS, "all"}
-    return [f"Adapters on these modules are not modelled by name: {', '.join(sorted(modules)[:12])}."] * bool(modules)
+    modules = sorted(set(_target_modules(keys, targets)) - {*_TARGETS, "all"})
+    return [f"Adapters on these modules are not modelled by name: {', '.join(modules[:12])}."] if modules else []
 
 
 def _deepspeed_keys(keys: Settings, name: str, assumptions: list[str]) -> dict[str, Any]:
@@ -46,11 +49,12 @@ def _deepspeed_keys(keys: Settings, name: str, assumptions: list[str]) -> dict[s
         assumptions.append(f"Its sharding is in {quoted(file)}: open that file next.")
         return {}
     assumptions.append(f"The sharding is read from the name {quoted(file)}. Open that file next to be sure.")
-    offload = ["weights", "optimizer"] if stage[1] == "3" else ["optimizer"]
-    return {
-        "zero": int(stage[1]),
-        "offload": ["weights"] if "offload_params" in file else offload * ("offload" in file),
-    }
+    offload = []
+    if "offload_params" in file:
+        offload = ["weights"]
+    elif "offload" in file:
+        offload = ["weights", "optimizer"] if stage[1] == "3" else ["optimizer"]
+    return {"zero": int(stage[1]), "offload": offload}
 
 
 def _fsdp_keys(keys: Settings) -> dict[str, Any]:
@@ -67,7 +71,7 @@ def _fsdp_keys(keys: Settings) -> dict[str, Any]:
     is_offloaded = keys.is_on("fsdp_config.fsdp_offload_params", "fsdp_config.offload_params") or "offload" in options
     found = {
         "zero": next(stage for stage in stages if stage is not None),
-        "offload": ["weights", "optimizer"] * is_offloaded,
+        "offload": ["weights", "optimizer"] if is_offloaded else [],
     }
     recomputes = keys.is_on("fsdp_config.fsdp_activation_checkpointing", "fsdp_config.activation_checkpointing")
     return found | ({"recompute": "full"} if recomputes else {})
@@ -90,16 +94,18 @@ def _factory_keys(text: str) -> tuple[Settings, int | None]:
 def _read_factory(text: str, _name: str) -> ImportResult:
     keys, gpus = _factory_keys(text)
     model = None if keys.is_unknown("model_name_or_path") else keys.text("model_name_or_path")
-    config = TrainingConfig("llama-factory", {}, model, True, gpus, keys.count("gradient_accumulation_steps") or 1)
+    accumulated = keys.count("gradient_accumulation_steps") or 1
+    config = TrainingConfig("llama-factory", {}, model, world_size=gpus, grad_accum=accumulated)
     kind = (keys.text("finetuning_type") or "lora").lower()
     is_lora = kind in ("lora", "oft")
     is_quantized = keys.choice("quantization_bit", {"4": True}) or format_named(model or "") == "int4"
+    adapter = "qlora" if is_quantized else "lora"
     keys.choice("stage", dict.fromkeys(("sft", "pt")))
     is_eager = keys.choice("flash_attn", {"disabled": True} | dict.fromkeys(("auto", "sdpa", "fa2", "fa3"), False))
     recomputes = not keys.is_on("disable_gradient_checkpointing")
     config.job = {
         "framework": "transformers",
-        "finetune": ("qlora" if is_quantized else "lora") if is_lora else "full",
+        "finetune": adapter if is_lora else "full",
         "micro_batch": keys.count("per_device_train_batch_size") or 8,
         "seq_len": keys.count("cutoff_len") or 2048,
         "precision": wide_format(keys, "bf16", "fp16") or ("bf16" if keys.is_on("pure_bf16") else None),
@@ -115,7 +121,8 @@ def _read_factory(text: str, _name: str) -> ImportResult:
     if kind not in ("lora", "full"):
         config.warnings.append(f"finetuning_type {quoted(kind)} is costed as {'LoRA' if is_lora else 'full training'}.")
     config.job |= _fsdp_keys(keys) | _deepspeed_keys(keys, "deepspeed", config.assumptions)
-    config.assumptions += [_CAPPED] * (not keys.is_on("packing", "neat_packing"))
+    if not keys.is_on("packing", "neat_packing"):
+        config.assumptions.append(_CAPPED)
     return _with_usual_zero(reading_of(config, keys, "fine-tuning"), keys)
 
 
@@ -133,9 +140,9 @@ def _read_axolotl(text: str, _name: str) -> ImportResult:
     )
     adapter = keys.choice("adapter", {"lora": "lora", "qlora": "qlora"})
     recomputes = (keys.text("gradient_checkpointing") or "false").lower() != "false"
-    fuses_loss = keys.is_on("liger_fused_linear_cross_entropy") or "CutCrossEntropyPlugin" in str(
-        keys.values.get("plugins")
-    )
+    plugins = str(keys.values.get("plugins"))  # they are not read, so that the warning still names the others
+    fuses_loss = keys.is_on("liger_fused_linear_cross_entropy") or "CutCrossEntropyPlugin" in plugins
+    features = {"fused_loss": fuses_loss, "chunked_loss": fuses_loss, "compiled": keys.is_on("torch_compile")}
     config.job = {
         "framework": "transformers",
         "finetune": "qlora" if adapter and keys.is_on("load_in_4bit") else adapter or "full",
@@ -146,7 +153,7 @@ def _read_axolotl(text: str, _name: str) -> ImportResult:
         "precision": wide_format(keys, "bf16", "fp16"),
         "optimizer": keys.choice("optimizer", _OPTIMIZERS),
         "recompute": "full" if recomputes else "none",
-        "features": ["fused_loss", "chunked_loss"] * fuses_loss + ["compiled"] * keys.is_on("torch_compile"),
+        "features": applying(features),
     }
     keys.pass_over(["flash_attention", "sdp_attention", "lora_r", "lora_target_modules"])
     if adapter:
@@ -159,7 +166,8 @@ def _read_axolotl(text: str, _name: str) -> ImportResult:
     if "deepspeed.zero_optimization.stage" in keys:
         config.job |= sharding_keys(keys, "deepspeed.")
     _add_replicas(config, keys, "dp_shard_size", "dp_replicate_size")
-    config.assumptions += [_CAPPED] * (not keys.is_on("sample_packing"))
+    if not keys.is_on("sample_packing"):
+        config.assumptions.append(_CAPPED)
     return _with_usual_zero(reading_of(config, keys, "fine-tuning"), keys)
 
 
@@ -174,11 +182,8 @@ def _add_replicas(config: TrainingConfig, keys: Settings, shard: str, replicate:
 
 def _read_accelerate(text: str, _name: str) -> ImportResult:
     keys = Settings(keys_of(yaml_table(text)), text)
-    kind, inner, parallel = (
-        (keys.text("distributed_type") or "").upper(),
-        "deepspeed_config.",
-        "parallelism_config.parallelism_config_",
-    )
+    kind = (keys.text("distributed_type") or "").upper()
+    inner, parallel = "deepspeed_config.", "parallelism_config.parallelism_config_"
     config = TrainingConfig("accelerate", {}, is_whole=False, world_size=keys.count("num_processes"))
     config.job = {
         "framework": "deepspeed" if kind == "DEEPSPEED" else "fsdp",
@@ -198,8 +203,10 @@ def _read_accelerate(text: str, _name: str) -> ImportResult:
         }
         config.job |= _deepspeed_keys(keys, f"{inner}deepspeed_config_file", config.assumptions)
         config.grad_accum = keys.count(f"{inner}gradient_accumulation_steps")
-    elif kind in ("FSDP", "MULTI_GPU", "NO"):
-        config.job |= {"zero": 3} | _fsdp_keys(keys) if kind == "FSDP" else {"zero": 0, "offload": []}
+    elif kind == "FSDP":
+        config.job |= {"zero": 3} | _fsdp_keys(keys)
+    elif kind in ("MULTI_GPU", "NO"):
+        config.job |= {"zero": 0, "offload": []}
     else:
         raise keys.refusal(
             "distributed_type", f"is {quoted(kind)}, but only FSDP, DEEPSPEED, MULTI_GPU and NO are read"
