@@ -33,7 +33,7 @@ def test_what_a_page_shows_works(page, tmp_path, monkeypatch):
                     assert main(words[1:]) == 0, words
                 else:
                     assert words[2] in runpy.run_path(ROOT / words[1])["TASKS"]
-        else:
+        elif text.startswith("# "):
             name, _, content = text.removeprefix("# ").partition("\n")
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(content, encoding="utf-8")
