@@ -9,6 +9,7 @@ python3 packaging/bootstrap.py stress [--seed=N]  lets a monkey work the window 
 python3 packaging/bootstrap.py bundle             builds the standalone app, in dist/
 python3 packaging/bootstrap.py wheel [GIT-URL]    installs the wheel, or that URL, in a new venv and tries it
 python3 packaging/bootstrap.py gallery            redraws the gallery in docs/
+python3 packaging/bootstrap.py pictures           remakes the pictures of the README and the tutorial
 python3 packaging/bootstrap.py fit                fits the cost model's constants again
 """
 
@@ -45,6 +46,7 @@ TASKS = {
     "bundle": ("", [[PYTHON, "packaging/bundle.py"]]),
     "wheel": ("", [[PYTHON, "packaging/check_install.py"]]),
     "gallery": ("", [[PYTHON, "packaging/gallery.py"]]),
+    "pictures": ("", [[PYTHON, "packaging/pictures.py"]]),
     "fit": ("fit", [[PYTHON, "-m", "shardscope.model.analysis.validation.fit"]]),
 }
 

@@ -10,9 +10,12 @@ import pytest
 from msgspec.structs import fields
 from shardscope import model
 from shardscope.gui.cli.main import main
+from shardscope.model.analysis.adapt import with_count, with_model
+from shardscope.model.formats.examples import example_scenario
 from shardscope.model.hardware.constants import Stack
+from shardscope.model.present.inspection.headline import key_figures
 from shardscope.model.workload.job import Job
-from shardscope.model.workload.model_config import ModelConfig
+from shardscope.model.workload.model_config import ModelConfig, preset_shape
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -44,6 +47,28 @@ def test_every_link_leads_somewhere():
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
             assert (path := PAGES[name].parent / target).exists(), (name, target)
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower()
+
+
+def test_the_readme_s_pictures_are_there():
+    pictures = re.findall(r'<img src="([^"]+)"', TEXTS["README.md"])
+    assert [(ROOT / picture).is_file() for picture in pictures] == [True, True]
+
+
+def test_the_tutorial_s_figures_are_the_product_s():
+    welcome = example_scenario()
+    larger = with_model(welcome, preset_shape("llama3.1-70b")).scenario
+    planned = model.plan(with_count(larger, 8).scenario).best[0]
+    step, memory = 0, 2  # places among the key figures
+    for scenario, place, sentence in (
+        (welcome, step, "step takes {}, and"),
+        (welcome, memory, "the fullest GPU uses {}."),
+        (welcome.move(3, 13), step, "the step would take {}."),
+        (larger, memory, "would need {}."),
+        (planned, step, "now fits, and a step takes {}."),
+    ):
+        assert sentence.format(key_figures(model.evaluate(scenario))[place].text) in " ".join(
+            TEXTS["tutorial.md"].split()
+        )
 
 
 def test_the_reference_is_complete():

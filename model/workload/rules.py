@@ -142,7 +142,7 @@ def _training_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> 
     if job.prefill:
         yield "A prefill pool applies to serving only."
     if layout.sharding < layout.zero and layout.zero_group > 1:
-        yield f"A pipeline keeps whole weights and gradients, so ZeRO-{job.zero} saves no more than ZeRO-1."
+        yield f"With a pipeline, ZeRO-{job.zero} saves no more than ZeRO-1. Use it only if your framework needs it."
     if job.recompute_modules and job.recompute != "selective":
         yield "recompute_modules has no effect unless recompute is selective."
     if "step_in_backward" in job.features and layout.num_microbatches > 1:

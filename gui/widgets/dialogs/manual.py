@@ -15,7 +15,7 @@ from ..panels.prose import open_in_browser, set_markdown
 from ..panels.widgets import column, row
 from .base import Dialog
 
-_FIRST_PAGES = "guide", "figures", "training", "serving", "imports", "diagnosing", "teaching", "hardware", "gallery"
+_FIRST_PAGES = "tutorial", "guide", "figures", "training", "serving", "imports", "diagnosing", "teaching", "model"
 _PICTURE_PX = 680
 
 

@@ -9,7 +9,7 @@ def _replicas_clause(shards: Shards) -> str:
     """They are whole copies of the model only if they do not share out its experts or its weights."""
     if shards.layout.ep > 1:
         return "{:,} replicas share the work"
-    if shards.job.zero == 3 and not shards.job.is_serving:
+    if shards.layout.sharding == 3 and not shards.job.is_serving:
         return "{:,} replicas share the work and the weights"
     return "{:,} copies of the model share the work"
 
