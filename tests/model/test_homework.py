@@ -104,6 +104,15 @@ def test_a_drafted_lesson_has_the_teachers_solution(name):
     assert not step.standing(evaluate(step.solution.changed({"job": {"seq_len": 64}}))).is_met
 
 
+@pytest.mark.parametrize("load", ["request_rate", "concurrency"])
+def test_a_drafted_serving_lesson_is_not_met_by_changing_the_load(scenario_of, load):
+    start = scenario_of(model="llama3.1-70b", kind="serving", **{load: 2})
+    (step,) = Lesson(drafted(Draft("Mine", "Try.", "fit"), start, start.changed({"job": {"tp": 8}}))).steps
+    assert step.standing(evaluate(step.solution)).is_met
+    standing = step.standing(evaluate(step.solution.changed({"job": {load: 1}})))
+    assert (standing.is_met, load.replace("_", " ") in standing.text) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("draft", "message"),
     [

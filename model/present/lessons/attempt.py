@@ -18,8 +18,12 @@ class Page(NamedTuple):
 def _pages_of(lesson: Lesson) -> list[Page]:
     pages = []
     for index, step in enumerate(lesson.steps):
-        own = [Page(index, "prediction")] * bool(step.prediction) + [Page(index, "goal")] * bool(step.goal)
-        pages += own or [Page(index, "text")]
+        if step.prediction:
+            pages.append(Page(index, "prediction"))
+        if step.goal:
+            pages.append(Page(index, "goal"))
+        if not (step.prediction or step.goal):
+            pages.append(Page(index, "text"))
     return [*pages, Page(pages[-1].step, "end")]
 
 
@@ -34,7 +38,10 @@ class Attempt:
 
     @classmethod
     def handed_in(cls, lesson: Lesson, scenario: Scenario) -> "Attempt":
-        """Any scenario counts as work on every goal. The title may differ, since a teacher may have mended it."""
+        """A scenario with no record of its own for a goal counts as the work on that goal.
+
+        The lesson's title is not compared, since a teacher may have changed it.
+        """
         attempt, hand_in, own = cls(lesson), scenario.hand_in or HandIn(), replace(scenario, hand_in=None)
         attempt.student = hand_in.student
         if len(hand_in.steps) == len(lesson.steps):
@@ -61,20 +68,20 @@ class Attempt:
         return [page.step for page in self.pages if page.kind == "prediction"]
 
     @property
-    def _owner(self) -> int:
-        """The step whose scenario is on the canvas: a text alone leaves the last one there."""
+    def _step_on_canvas(self) -> int:
+        """A step with only a text leaves the scenario of the step before it on the canvas."""
         return max((i for i in range(self.page.step + 1) if self.lesson.steps[i].sets_the_canvas), default=0)
 
     @property
     def scenario(self) -> Scenario:
-        return self.work[self._owner]
+        return self.work[self._step_on_canvas]
 
     def keep(self, scenario: Scenario) -> None:
-        self.work[self._owner] = scenario.selecting(0)
+        self.work[self._step_on_canvas] = scenario.selecting(0)
 
     @property
     def is_sealed(self) -> bool:
-        """Until a prediction is made, and on the plain texts that lead up to it."""
+        """Whether the figures are hidden: on an unanswered prediction, and on the plain texts that lead up to it."""
         for page in self.pages[self.place :]:
             step = self.lesson.steps[page.step]
             if page.kind != "text" or step.chart or step.table.play:
@@ -108,7 +115,7 @@ class Attempt:
         return chosen is not None and self.lesson.steps[index].right_options()[chosen]
 
     def hand_in(self, student: str) -> Scenario:
-        """The work on the last goal, which carries all the rest."""
+        """The scenario of the last goal, with the answers and the work on the other goals in its [hand_in] table."""
         own = self.work[max(self.goals, default=0)]
         texts = {i: toml_text(self.work[i].to_dict()) for i in self.goals if self.work[i] != own}
         steps = tuple(replace(mark, scenario=texts.get(i, "")) for i, mark in enumerate(self.marks))

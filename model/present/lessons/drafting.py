@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ...analysis.serving_load import LOAD_KEYS
 from ...core.errors import ShardscopeError
 from ...engine.evaluator import evaluate
 from ...scenario.records import Scenario
 from .lesson import Lesson
 
-_WORKLOAD_KEYS = ("kind", "seq_len", "global_batch", "input_len", "output_len", "batch", "requests_per_s")
+# A student may not meet a goal by asking less of the job.
+_WORKLOAD_KEYS = ("kind", "seq_len", "global_batch", "input_len", "output_len", "cached_len", *LOAD_KEYS)
 
 
 class Aim(NamedTuple):
@@ -48,11 +50,13 @@ class Draft(NamedTuple):
 
 def _changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
     """A key that is gone is None."""
-    return {
-        key: _changes_between(old or {}, new or {}) if isinstance(old, dict) or isinstance(new, dict) else new
-        for key in {**before, **after}
-        if (old := before.get(key)) != (new := after.get(key))
-    }
+    changes = {}
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if old != new:
+            is_table = isinstance(old, dict) or isinstance(new, dict)
+            changes[key] = _changes_between(old or {}, new or {}) if is_table else new
+    return changes
 
 
 def _spelled_out(changes: dict[str, Any], record: Any) -> dict[str, Any]:
@@ -60,10 +64,14 @@ def _spelled_out(changes: dict[str, Any], record: Any) -> dict[str, Any]:
     spelled = {}
     for key, change in changes.items():
         value = getattr(record, key, None)
-        spelled[key] = _spelled_out(change, value) if isinstance(change, dict) else value if change is None else change
-        if spelled[key] is None:
+        if isinstance(change, dict):
+            value = _spelled_out(change, value)
+        elif change is not None:
+            value = change
+        if value is None:
             raise ShardscopeError(f"A lesson's solution cannot take {key} away. Give it a value instead.")
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in spelled.items()}
+        spelled[key] = list(value) if isinstance(value, tuple) else value
+    return spelled
 
 
 def _prediction(draft: Draft) -> dict[str, Any]:
@@ -82,7 +90,7 @@ def _goal(draft: Draft, aim: Aim, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def drafted(draft: Draft, start: Scenario, solved: Scenario) -> dict[str, Any]:
-    """The tables of a lesson that opens, and whose solution is the first to meet its goal."""
+    """The tables of the lesson's file. It is refused unless the solution meets the goal and the start does not."""
     if not draft.title.strip():
         raise ShardscopeError("A lesson needs a title.")
     step: dict[str, Any] = {"text": draft.text}

@@ -8,8 +8,6 @@ from ...core.errors import ShardscopeError, nearest_choice, quoted
 from ...core.expressions import Lookup, value_of
 from ...core.units import gib_text, number_text, seconds_text, share_text
 
-__all__ = ["Lookup", "filled", "value_of"]
-
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "number": lambda value: value if isinstance(value, str) else number_text(value),
     "time": seconds_text,

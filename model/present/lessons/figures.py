@@ -1,6 +1,8 @@
 """The figures that a lesson can name, of one report."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,22 @@ from ...workload.totals import total_parameters
 from ..inspection.settings import job_settings
 from ..inspection.spec_sheet import system_counts
 
-_PLAIN = (
-    *("step_time_s", "tokens_per_s", "mfu", "fits", "runnable", "gpus"),
-    *("ttft_s", "ttft_p50_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "max_batch", "overloaded"),
+_OF_THE_REPORT = (
+    "step_time_s",
+    "tokens_per_s",
+    "mfu",
+    "fits",
+    "runnable",
+    "gpus",
+    "ttft_s",
+    "ttft_p50_s",
+    "ttft_p99_s",
+    "tpot_s",
+    "tpot_p99_s",
+    "max_batch",
+    "overloaded",
+    "time_s",
+    "memory",
 )
 
 
@@ -28,36 +43,41 @@ def _pair_GBps(report: Report, first: int, second: int) -> float:
     return float(pair_bytes_per_s(report.cluster, np.array([first]), np.array([second]))[0] / GB)
 
 
-def _figures(report: Report) -> dict[str, Callable[[], Any]]:
-    scenario = report.scenario
+def _all_reduce_GBps(report: Report, *devices: int) -> float:
+    return Collective(report.cluster, devices, "all_reduce").run(GIB).to_dict()["busbw_GBps"]
+
+
+def _shards_on(report: Report, first: int, last: int) -> int:
     gpus = report.cluster.gpu_of[report.placement]
-    return {key: lambda key=key: getattr(report, key) for key in _PLAIN} | {
-        "time_s": lambda: report.time_s,
-        "slowdown": lambda: report.neighbours["slowdown"] if report.neighbours else 0.0,
-        "memory": lambda: report.memory,
-        "job": lambda: asdict(scenario.job) | job_settings(report),
-        "system": lambda: system_counts(report.cluster) | {"preset": scenario.system.preset},
-        "gpu": lambda: asdict(report.cluster.gpu_kinds[0]) | asdict(report.cluster.gpu_kinds[0].tflops),
-        "parameters": lambda: scenario.model and total_parameters(scenario.model),
-        "peak_tflops": lambda: report.peak_flops_per_s / TERA if report.runnable else None,
-        "days": lambda: (
-            scenario.budget.tokens and report.tokens_per_s and days_for(scenario.budget.tokens, report.tokens_per_s)
-        ),
-        "gpus_in_use": lambda: len(np.unique(gpus)),
-        "shards_on": lambda: lambda first, last: int(((gpus >= first) & (gpus <= last)).sum()),
-        "pair_GBps": lambda: lambda first, second: _pair_GBps(report, first, second),
-        "all_reduce_GBps": lambda: (
-            lambda *devices: Collective(report.cluster, devices, "all_reduce").run(GIB).to_dict()["busbw_GBps"]
-        ),
-    }
+    return int(((gpus >= first) & (gpus <= last)).sum())
+
+
+def _days(report: Report) -> float | None:
+    tokens = report.scenario.budget.tokens
+    return tokens and report.tokens_per_s and days_for(tokens, report.tokens_per_s)
+
+
+# Each takes the report. Those that a lesson calls with arguments give a function.
+_FIGURES: dict[str, Callable[[Report], Any]] = {key: attrgetter(key) for key in _OF_THE_REPORT} | {
+    "slowdown": lambda report: report.neighbours["slowdown"] if report.neighbours else 0.0,
+    "job": lambda report: asdict(report.scenario.job) | job_settings(report),
+    "system": lambda report: system_counts(report.cluster) | {"preset": report.scenario.system.preset},
+    "gpu": lambda report: asdict(report.cluster.gpu_kinds[0]) | asdict(report.cluster.gpu_kinds[0].tflops),
+    "parameters": lambda report: report.scenario.model and total_parameters(report.scenario.model),
+    "peak_tflops": lambda report: report.peak_flops_per_s / TERA if report.runnable else None,
+    "days": _days,
+    "gpus_in_use": lambda report: len(np.unique(report.cluster.gpu_of[report.placement])),
+    "shards_on": lambda report: partial(_shards_on, report),
+    "pair_GBps": lambda report: partial(_pair_GBps, report),
+    "all_reduce_GBps": lambda report: partial(_all_reduce_GBps, report),
+}
 
 
 def figure_of(report: Report, name: str) -> Any:
     head, _, key = name.partition(".")
-    figures = _figures(report)
-    if head not in figures:
-        raise ShardscopeError(f"Unknown figure {quoted(name)}. {nearest_choice(head, figures)}")
-    value = figures[head]()
+    if head not in _FIGURES:
+        raise ShardscopeError(f"Unknown figure {quoted(name)}. {nearest_choice(head, _FIGURES)}")
+    value = _FIGURES[head](report)
     if not isinstance(value, dict):
         if key and value is not None:
             raise ShardscopeError(f"Unknown figure {quoted(name)}: {head} has no parts.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache
 from typing import Any, NamedTuple
 
 from ...core.errors import ShardscopeError
@@ -27,10 +27,12 @@ class Standing(NamedTuple):
 
 
 def _setting(scenario: Scenario, key: str) -> Any:
-    """Where the other jobs stand is part of the placement, and not of those jobs."""
-    tables = scenario.to_dict()
-    tables["jobs"] = [entry | {"placement": None} for entry in tables.get("jobs", ())]
-    return reduce(lambda table, name: table.get(name) if isinstance(table, dict) else None, key.split("."), tables)
+    """The value at a dotted key. The other jobs count without their placement, which a student may change."""
+    value: Any = scenario.to_dict()
+    value["jobs"] = [entry | {"placement": None} for entry in value.get("jobs", ())]
+    for name in key.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 class Step:
@@ -72,7 +74,7 @@ class Step:
         return [each.right or bool(each.right_if and value_of(each.right_if, self._lookup(None))) for each in options]
 
     def standing(self, report: Report) -> Standing:
-        """Of the scenario's first job, whichever is selected."""
+        """Whether the scenario's first job meets the goal, even while another job is selected."""
         assert self.goal
         goal, report = self.goal, report.jobs[0]
         for key in (*goal.keep, *self._circumstances):
@@ -104,7 +106,7 @@ def _in_step(number: int, count: int) -> Iterator[None]:
     try:
         yield
     except ShardscopeError as error:
-        raise ShardscopeError(f"Step {number}: " * (count > 1) + str(error)) from error
+        raise ShardscopeError(f"Step {number}: {error}" if count > 1 else str(error)) from error
 
 
 class Lesson:

@@ -19,11 +19,9 @@ def every_lesson_id() -> list[str]:
 
 def lesson_table(name: str) -> dict[str, Any]:
     lesson_id = choose(name, every_lesson_id(), "lesson")
-    return (
-        resource_table("lessons", f"{lesson_id}.toml")
-        if lesson_id in _packaged_ids()
-        else own_table("lessons", lesson_id)
-    )
+    if lesson_id in _packaged_ids():
+        return resource_table("lessons", f"{lesson_id}.toml")
+    return own_table("lessons", lesson_id)
 
 
 def find_lesson(name: str) -> Lesson:

@@ -26,13 +26,21 @@ class Mark(NamedTuple):
 def mark_of(attempt: Attempt, file: str = "") -> Mark:
     standings = [attempt.lesson.steps[i].standing(evaluate(attempt.work[i])) for i in attempt.goals]
     met, right = [each.is_met for each in standings], [attempt.is_right(i) for i in attempt.predictions]
-    remarks = (
-        f"Goal {number}: " * (len(standings) > 1) + (each.text or "The goal is not met.")
-        for number, each in enumerate(standings, 1)
-        if not each.is_met
+    remarks = []
+    for number, standing in enumerate(standings, 1):
+        if not standing.is_met:
+            text = standing.text or "The goal is not met."
+            remarks.append(f"Goal {number}: {text}" if len(standings) > 1 else text)
+    return Mark(
+        file,
+        attempt.student,
+        met=all(met) if met else all(right),
+        goals_met=sum(met),
+        answers_right=sum(right),
+        hints_used=sum(step.used_hint for step in attempt.marks),
+        solutions_seen=sum(step.saw_solution for step in attempt.marks),
+        remark=" ".join(remarks),
     )
-    hints, seen = (sum(getattr(mark, key) for mark in attempt.marks) for key in ("used_hint", "saw_solution"))
-    return Mark(file, attempt.student, all(met or right), sum(met), sum(right), hints, seen, " ".join(remarks))
 
 
 def mark_file(lesson: Lesson, file: str, read: Callable[[str], Scenario]) -> Mark:
@@ -56,7 +64,10 @@ def mark_file(lesson: Lesson, file: str, read: Callable[[str], Scenario]) -> Mar
 def marks_table(lesson: Lesson, marks: Sequence[Mark]) -> Table:
     attempt = Attempt(lesson)
     scores = f"Goals met of {len(attempt.goals)}", f"Answers right of {len(attempt.predictions)}"
-    rows = [[*mark[:2], "yes" if mark.met else "no", *map(str, mark[3:])] for mark in marks]
+    rows = []
+    for mark in marks:
+        counts = mark.goals_met, mark.answers_right, mark.hints_used, mark.solutions_seen
+        rows.append([mark.file, mark.student, "yes" if mark.met else "no", *map(str, counts), mark.remark])
     return Table(lesson.title, ["File", "Student", "Met", *scores, "Hints used", "Solutions seen", "Remark"], rows)
 
 
@@ -68,10 +79,10 @@ def marks_dict(lesson: Lesson, marks: Sequence[Mark]) -> dict[str, Any]:
 
 def score_text(attempt: Attempt, mark: Mark) -> str:
     """As Markdown."""
-    lines = [
-        f"{mark.answers_right} of {plural(len(attempt.predictions), 'prediction')} right" * bool(attempt.predictions),
-        f"{mark.goals_met} of {plural(len(attempt.goals), 'goal')} met" * bool(attempt.goals),
-        f"{plural(mark.hints_used, 'hint')} used" * bool(mark.hints_used),
-        f"{plural(mark.solutions_seen, 'solution')} shown" * bool(mark.solutions_seen),
-    ]
-    return "\n".join(f"- {line}" for line in lines if line)
+    lines = {
+        f"{mark.answers_right} of {plural(len(attempt.predictions), 'prediction')} right": attempt.predictions,
+        f"{mark.goals_met} of {plural(len(attempt.goals), 'goal')} met": attempt.goals,
+        f"{plural(mark.hints_used, 'hint')} used": mark.hints_used,
+        f"{plural(mark.solutions_seen, 'solution')} shown": mark.solutions_seen,
+    }
+    return "\n".join(f"- {line}" for line, applies in lines.items() if applies)

@@ -53,10 +53,10 @@ class _Heading(Record, frozen=True):
 
 
 def _changes(keys: dict[str, Any], name: str, is_named: bool = False) -> Changes:
+    """Takes one table of changes out of `keys`, or with `is_named` a table of such tables."""
     changes = keys.pop(name, {})
-    if not isinstance(changes, Mapping) or (
-        is_named and not all(isinstance(each, Mapping) for each in changes.values())
-    ):
+    tables = changes.values() if is_named and isinstance(changes, Mapping) else [changes]
+    if not all(isinstance(each, Mapping) for each in tables):
         raise ShardscopeError(f"A lesson's {name} must hold tables of changes to its scenario.")
     return dict(changes)
 
@@ -71,7 +71,7 @@ def _only_step(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_step(table: Mapping[str, Any]) -> tuple[StepTable, Changes, Changes, dict[str, Changes]]:
-    """With its start, its solution and its buttons."""
+    """The step's own keys, and then the changes of its start, of its solution and of each of its buttons."""
     keys = dict(table)
     start, solution, buttons = (_changes(keys, name, name == "buttons") for name in _CHANGES_OF_A_STEP)
     step = read_record(StepTable, keys)
