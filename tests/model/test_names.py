@@ -2,7 +2,7 @@ import pytest
 from shardscope.model import Scenario
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.diagram.link_classes import fabric_link_classes, unit_link_classes
-from shardscope.model.present.diagram.names import inventory, part_name, tier_label, trays_label
+from shardscope.model.present.diagram.names import part_name, tier_label, trays_label
 
 
 def wiring_of(preset, count=1, **system):
@@ -15,7 +15,8 @@ def labels(wiring):
 
 def test_an_h100_superpod_is_named_as_its_reference_architecture_names_it():
     wiring = wiring_of("superpod-h100", 16)
-    assert list(inventory(wiring.kinds[0]).values()) == [
+    unit = wiring.kinds[0]
+    assert [part_name(unit, kind).counted(count) for kind, count in unit.counts.items()] == [
         *("8 × H100 80 GB", "4 × NVSwitch", "8 × PCIe switch", "2 × Xeon 8480C", "8 × ConnectX-7")
     ]
     assert tier_label(wiring, "leaf") == "128 leaves, Quantum-2"

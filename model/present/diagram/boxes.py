@@ -19,12 +19,13 @@ def draw_box(drawing: Drawing) -> None:
         draw_cube_mesh(drawing, places)
     else:
         boards = list(unit.boards.values())
-        faces = len(boards) == 2 and len(boards[0]) + len(boards[1]) == unit.gpus > 8 and _hosts_apart(unit, boards)
+        has_two_boards = len(boards) == 2 and len(boards[0]) + len(boards[1]) == unit.gpus
+        faces = has_two_boards and unit.gpus > 8 and _hosts_apart(unit, boards)
         _draw_rows(drawing, boards if faces else [_row_order(unit)])
     drawing.add_caption(38 if drawing.units_in_hall <= _MAX_BOXES_WITH_FANS else 50)
     has_band = bool(unit.machine.nvlinks)
     drawing.fill_far_view((0, 0, drawing.width, drawing.height * (0.62 if has_band else 1)), min(unit.gpus, 8))
-    drawing.far_band = (0, drawing.height * 0.64, drawing.width, drawing.height * 0.36 * has_band)
+    drawing.far_band = (0, drawing.height * 0.64, drawing.width, drawing.height * 0.36 if has_band else 0)
 
 
 def _hosts_apart(unit: Unit, boards: list[list[int]]) -> bool:
@@ -64,14 +65,15 @@ def _place_row(drawing: Drawing, gpus: list[int], is_whole: bool) -> list[int]:
 
 def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
     unit, rects, is_facing = drawing.unit, drawing.rects, len(rows) > 1
-    row_width = max(map(len, rows)) * _PITCH + 2 * MARGIN + 36 * is_facing
+    row_width = max(map(len, rows)) * _PITCH + 2 * MARGIN + (36 if is_facing else 0)
     drawing.width = max(row_width, unit.counts["nic"] * 70 // len(rows), _MIN_WIDTH)
     halves = [_place_row(drawing, gpus, not is_facing) for gpus in rows]
     lowest = max(bottom(bounds(rects[half]))[1] for half in halves)
     if is_facing:
         drawing.height = 2 * lowest + 56
         rects[halves[1], 1] = drawing.height - rects[halves[1], 1] - rects[halves[1], 3]
-        drawing.height += 24 * (NETWORK in drawing.layers)
+        if NETWORK in drawing.layers:  # for the lower board's cables
+            drawing.height += 24
     else:
         lowest = max(lowest, _draw_direct_links(drawing, rows[0]))
         drawing.height = lowest + MARGIN
@@ -83,7 +85,12 @@ def _draw_rows(drawing: Drawing, rows: list[list[int]]) -> None:
         else:
             draw_host_link(drawing, link)
     draw_cables(drawing)
-    order = np.concatenate(rows).tolist()
+    _add_domain_panels(drawing, np.concatenate(rows).tolist(), is_facing, lowest)
+
+
+def _add_domain_panels(drawing: Drawing, order: list[int], is_facing: bool, lowest: float) -> None:
+    """A backdrop for each NVLink domain whose GPUs stand together."""
+    unit, rects = drawing.unit, drawing.rects
     for domain in unit_paths(unit, frozenset()).nvlink_domains:
         places = sorted(map(order.index, domain))
         if len(domain) > 1 and places[-1] - places[0] == len(domain) - 1:

@@ -14,9 +14,22 @@ from .wires import ALWAYS, COARSE, DROP, FINE, NO_RAIL, Point, WireList, bottom,
 _MAX_STUBS = 36
 
 
+def _joints_x(rows: list[list[int]], row: list[int], trunk_x: float, feeds: list[list[Point]]) -> list[float]:
+    """Where a row's lane meets the trunk down the side and, in the first row, the lines from the leaves."""
+    joints = [trunk_x] if len(rows) > 1 else []
+    if row is rows[0]:
+        joints += [x for _, (x, _) in feeds]
+    return joints
+
+
+def _trunk_lines(x: float, lanes_y: list[float]) -> list[list[Point]]:
+    return [[(x, lanes_y[0]), (x, lanes_y[-1])]] if len(lanes_y) > 1 else []
+
+
 class Cabling:
-    """It reads the rects as the hall fills them in. A wire's subject is an Element, ("elements", some of them), or
-    ("cables", units, rail).
+    """It shares its arrays of rects with the hall, which fills them in before it asks for each part's wires.
+
+    A wire's subject is an Element, ("elements", some Elements), or ("cables", units, rail).
     """
 
     def __init__(
@@ -73,28 +86,25 @@ class Cabling:
         leaves = self._switch_rects["leaf"][first_leaf : first_leaf + self._fabric.planes]
         feeds = [[bottom(leaf), (middle(leaf)[0], lanes_y[0])] for leaf in leaves]
         for row, y in zip(rows, lanes_y, strict=True):
-            stops = [x for owner in row for x, _ in self._exits(owner, rail)]
-            stops += [trunk_x] * (len(rows) > 1) + [feed[1][0] for feed in feeds] * (row is rows[0])
-            self._add_cables([[(min(stops), y), (max(stops), y)]] if stops else [], row, rail, FINE)
-        trunk = [[(trunk_x, lanes_y[0]), (trunk_x, lanes_y[-1])]] * (len(rows) > 1)
-        self._add_cables([*feeds, *trunk], [owner for row in rows for owner in row], rail, FINE, first_leaf)
+            stops = [x for owner in row for x, _ in self._exits(owner, rail)] + _joints_x(rows, row, trunk_x, feeds)
+            if stops:
+                self._add_cables([[(min(stops), y), (max(stops), y)]], row, rail, FINE)
+        everyone = [owner for row in rows for owner in row]
+        self._add_cables([*feeds, *_trunk_lines(trunk_x, lanes_y)], everyone, rail, FINE, first_leaf)
 
     def draw_trunks(self, rows: list[list[int]], leaves: Floats, gutter_x: float) -> None:
         """From too far to tell the rails apart, one line stands for them all."""
         rise, everyone = self._lane_rise((self._fabric.rails - 1) / 2), [owner for row in rows for owner in row]
-        trunk_x, lanes_y = (
-            gutter_x + self._lane * self._fabric.rails / 2,
-            self._unit_rects[[r[0] for r in rows], 1] - rise,
-        )
+        trunk_x = gutter_x + self._lane * self._fabric.rails / 2
+        lanes_y = [self._unit_rects[row[0], 1] - rise for row in rows]
         feeds = [[bottom(leaf), (middle(leaf)[0], lanes_y[0])] for leaf in leaves]
         for row, y in zip(rows, lanes_y, strict=True):
             starts = [top(self._unit_rects[owner]) for owner in row]
             for owner, start in zip(row, starts, strict=True):
                 self._add_cables([[start, (start[0], y)]], [owner], NO_RAIL, COARSE)
-            stops = [x for x, _ in starts] + [trunk_x] * (len(rows) > 1) + [f[1][0] for f in feeds] * (row is rows[0])
+            stops = [x for x, _ in starts] + _joints_x(rows, row, trunk_x, feeds)
             self._add_cables([[(min(stops), y), (max(stops), y)]], row, NO_RAIL, COARSE)
-        trunk = [[(trunk_x, lanes_y[0]), (trunk_x, lanes_y[-1])]] * (len(rows) > 1)
-        self._add_cables([*feeds, *trunk], everyone, NO_RAIL, COARSE)
+        self._add_cables([*feeds, *_trunk_lines(trunk_x, lanes_y)], everyone, NO_RAIL, COARSE)
 
     def drop_from_lanes(self) -> None:
         for drawing in self._drawings:
@@ -146,9 +156,10 @@ class Cabling:
             is_crowded = len(starts) > _MAX_STUBS and detail == ALWAYS
             for start, own, element in zip(starts, pairs, elements, strict=True):
                 add([start, (start[0], y)], own, element, FINE if is_crowded else detail)
-            for run in np.array_split(np.arange(len(starts)), _MAX_STUBS // 2) * is_crowded:
-                start, subject = starts[run[len(run) // 2]], ("elements", tuple(elements[i] for i in run))
-                add([start, (start[0], y)], np.unique(np.concatenate([pairs[i] for i in run])), subject, COARSE)
+            if is_crowded:
+                for run in np.array_split(np.arange(len(starts)), _MAX_STUBS // 2):
+                    start, subject = starts[run[len(run) // 2]], ("elements", tuple(elements[i] for i in run))
+                    add([start, (start[0], y)], np.unique(np.concatenate([pairs[i] for i in run])), subject, COARSE)
 
         top_y = bottom(upper_rects[uppers[0]])[1] + drop
         stops, everything = [middle(upper_rects[uppers[0]])[0], middle(upper_rects[uppers[-1]])[0]], []

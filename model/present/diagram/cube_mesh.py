@@ -27,11 +27,12 @@ def cube_mesh_places(unit: Unit) -> list[int] | None:
         for match in nx.isomorphism.GraphMatcher(template, mesh).isomorphisms_iter()
     )
     above = host_tree(unit)
-    return min(
-        matches,
-        key=lambda gpus: (sum(above.get(gpus[i]) != above.get(gpus[i + 1]) for i in range(0, 8, 2)), gpus),
-        default=None,
-    )
+
+    def split_columns(gpus: list[int]) -> int:
+        """The columns whose two GPUs hang from different PCIe switches."""
+        return sum(above.get(gpus[i]) != above.get(gpus[i + 1]) for i in range(0, 8, 2))
+
+    return min(matches, key=lambda gpus: (split_columns(gpus), gpus), default=None)
 
 
 def draw_cube_mesh(drawing: Drawing, places: list[int]) -> None:

@@ -12,7 +12,7 @@ from ...network.cluster import Cluster
 from ...network.parts import Element
 from .drawing import layer_of_part
 from .hall import Hall, Region, has_elevation, lay_out_hall, prefers_elevation
-from .wires import ALL_LAYERS, NETWORK, Rect, bounds, containing, middle, overlapping
+from .wires import ALL_LAYERS, NETWORK, Rect, bounds, containing, distances_to_rects, middle, next_rect, overlapping
 
 SPLIT_HEADER_SHARE = 0.16
 _MIN_NEAR_GPU_PX = 17
@@ -82,6 +82,20 @@ class Hit(NamedTuple):
     elements: tuple[Element, ...] = ()
 
 
+def _instance_rects(gpu_rect: Rect, memory_slices: list[int], header_share: float) -> Floats:
+    """MIG instances on a grid of the GPU's memory slices, two to a row, with the largest instance first."""
+    x, y, width, height = gpu_rect
+    pad, seam, rows = 0.1 * header_share * height, 0.6, MEMORY_SLICES // 2
+    x, y, width, height = x + pad, y + header_share * height, width - 2 * pad, (1 - header_share) * height - pad
+    rects, taken = np.zeros((len(memory_slices), 4)), 0
+    for instance, slices in sorted(enumerate(memory_slices), key=lambda pair: -pair[1]):
+        row, column = divmod(taken, 2)
+        rects[instance, :2] = x + column * width / 2 + seam, y + row * height / rows + seam
+        rects[instance, 2:] = width * min(slices, 2) / 2 - 2 * seam, height * max(slices // 2, 1) / rows - 2 * seam
+        taken += slices
+    return rects
+
+
 class Diagram:
     def __init__(self, cluster: Cluster, elevation: bool, layers: tuple[int, ...]) -> None:
         self.cluster = cluster
@@ -103,21 +117,10 @@ class Diagram:
     def _device_rects(self, gpu_rects: Floats, header_share: float) -> Floats:
         cluster = self.cluster
         rects = gpu_rects[cluster.gpu_of]
-        for gpu, profiles in cluster.splits.items():  # a grid of eight memory slices, two to a row
-            devices, (x, y, width, height) = np.flatnonzero(cluster.gpu_of == gpu), rects[gpu].tolist()
-            pad = 0.1 * header_share * height
-            x, y, width, height = x + pad, y + header_share * height, width - 2 * pad, (1 - header_share) * height - pad
-            start = 0
-            for device, profile in sorted(zip(devices, profiles, strict=True), key=lambda pair: -pair[1].memory_slices):
-                rows, (row, column) = MEMORY_SLICES // 2, divmod(start, 2)
-                size = width * min(profile.memory_slices, 2) / 2, height * max(profile.memory_slices // 2, 1) / rows
-                rects[device] = (
-                    x + column * width / 2 + 0.6,
-                    y + row * height / rows + 0.6,
-                    size[0] - 1.2,
-                    size[1] - 1.2,
-                )
-                start += profile.memory_slices
+        for gpu, profiles in cluster.splits.items():
+            slices = [profile.memory_slices for profile in profiles]
+            devices = np.flatnonzero(cluster.gpu_of == gpu)
+            rects[devices] = _instance_rects(rects[gpu].tolist(), slices, header_share)
         return rects
 
     @cached_property
@@ -165,9 +168,10 @@ class Diagram:
     def part_rects(self, level: Level) -> Floats:
         """Of all that is drawn at this level besides the GPUs."""
         rects = [*self.hall.switch_rects.values()]
-        for owner in () if level.is_far else level.units.tolist():
-            drawing = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]]
-            rects.append(drawing.rects[drawing.unit.gpus :] + (*self.hall.unit_rects[owner, :2], 0, 0))
+        if not level.is_far:
+            for owner in level.units.tolist():
+                drawing = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]]
+                rects.append(drawing.rects[drawing.unit.gpus :] + (*self.hall.unit_rects[owner, :2], 0, 0))
         return np.vstack(rects)
 
     def unit_title(self, owner: int) -> str:
@@ -182,11 +186,9 @@ class Diagram:
             drawing = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]]
             parts = [index] if kind == "part" else [end for end in drawing.unit.links[index][:2] if end >= 0]
             return bounds(drawing.rects[parts] + (*self.hall.unit_rects[owner, :2], 0, 0))
-        return bounds(
-            self.hall.switch_rects["leaf"][owner]
-            if kind == "uplink"
-            else self.hall.switch_rects[kind.split()[0]][index]
-        )
+        if kind == "uplink":
+            return bounds(self.hall.switch_rects["leaf"][owner])
+        return bounds(self.hall.switch_rects[kind.removesuffix(" uplinks")][index])
 
     def nearest_device(self, view: View, x_px: float, y_px: float) -> int | None:
         """The device under a point, or the nearest one of the unit under it."""
@@ -196,15 +198,10 @@ class Diagram:
             return None
         devices = np.flatnonzero(self.cluster.unit_of == owners[0])
         rects = self.rects_at(self.level(view))[devices]
-        outside = np.maximum(np.maximum(rects[:, :2] - (x, y), (x, y) - rects[:, :2] - rects[:, 2:]), 0)
-        return int(devices[np.hypot(*outside.T).argmin()])
+        return int(devices[distances_to_rects(rects, x, y).argmin()])
 
     def neighbour(self, device: int, direction: tuple[int, int]) -> int:
-        """The next device to the left, right, up or down; the same one at the edge."""
-        centres = self.device_rects[:, :2] + self.device_rects[:, 2:] / 2
-        ahead, aside = (centres - centres[device]) @ direction, (centres - centres[device]) @ direction[::-1]
-        cost = np.where(ahead > 1, ahead + 4 * np.abs(aside), np.inf)
-        return int(cost.argmin()) if np.isfinite(cost.min()) else device
+        return next_rect(self.device_rects, device, direction, least_step=1)
 
     def _rack_of(self, owner: int) -> Region | None:
         return next((region for region in self.hall.regions if region.kind == "rack" and owner in region.units), None)
@@ -221,13 +218,11 @@ class Diagram:
             if is_on_device and (not level.is_far or rect[2:].min() * view.scale >= _MIN_GRABBED_CELL_PX):
                 return Hit(device)
             if level.is_far:
-                rack = (
-                    self._rack_of(owner) if self.hall.unit_rects[owner, 3] * view.scale < _MIN_GRABBED_BOX_PX else None
-                )
+                is_tiny = self.hall.unit_rects[owner, 3] * view.scale < _MIN_GRABBED_BOX_PX
+                rack = self._rack_of(owner) if is_tiny else None
                 return Hit(carries=wiring.gpus_in(rack.units if rack else range(owner, owner + 1)))
-            return self._hit_in_unit(
-                owner, x - self.hall.unit_rects[owner, 0], y - self.hall.unit_rects[owner, 1], view, level, layers
-            )
+            left, top = self.hall.unit_rects[owner, :2]
+            return self._hit_in_unit(owner, x - left, y - top, view, level, layers)
         wire, distance = self.hall.wires.nearest(x, y, self.hall.wires.shown(level.is_hall_fine, layers))
         if distance * view.scale <= _PICK_RADIUS_PX:
             return Hit(elements=self.hall.subject_elements(wire))
@@ -258,7 +253,8 @@ class Diagram:
         places += [(region.title, region.rect) for region in self.hall.regions if region.kind == "rack"]
         for owner in containing(self.hall.unit_rects, x, y).tolist():
             corner = (*self.hall.unit_rects[owner, :2], 0, 0)
-            places += [(self.unit_title(owner), bounds(self.hall.unit_rects[owner]))] * (self.cluster.wiring.units > 1)
+            if self.cluster.wiring.units > 1:
+                places.append((self.unit_title(owner), bounds(self.hall.unit_rects[owner])))
             panels = self.hall.drawings[self.cluster.wiring.kind_of_unit[owner]].panels
             places += [
                 (f"Tray {panel.labels[0]}", bounds(np.add(panel.rect, corner))) for panel in panels if panel.gpus
@@ -284,6 +280,6 @@ def _cached_diagram(cluster: Cluster, elevation: bool, layers: tuple[int, ...]) 
 def diagram_of(cluster: Cluster, elevation: bool | None = None, layers: tuple[int, ...] = ALL_LAYERS) -> Diagram:
     """`elevation` chooses how racks are drawn; by default a rack or two show their wiring."""
     wiring = cluster.wiring
-    return _cached_diagram(
-        cluster, has_elevation(wiring) and (prefers_elevation(wiring) if elevation is None else elevation), layers
-    )
+    if elevation is None:
+        elevation = prefers_elevation(wiring)
+    return _cached_diagram(cluster, has_elevation(wiring) and elevation, layers)

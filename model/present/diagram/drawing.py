@@ -1,5 +1,6 @@
 """Where everything in one unit stands. The hall places copies of it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ class Drawing:
             self.height += height - 6
 
     def fill_far_view(self, area: Rect, columns: int) -> None:
-        rows, index = -(-self.unit.gpus // columns), np.arange(self.unit.gpus)
+        rows, index = math.ceil(self.unit.gpus / columns), np.arange(self.unit.gpus)
         width, height = area[2] / columns, area[3] / rows
         corner = area[0] + index % columns * width, area[1] + index // columns * height
         self.far_gpus = np.column_stack([*corner, np.full(len(index), width), np.full(len(index), height)])

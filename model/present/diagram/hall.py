@@ -58,7 +58,12 @@ def prefers_elevation(wiring: ClusterWiring) -> bool:
 
 
 def _draw(drawing: Drawing, elevation: bool) -> Drawing:
-    (draw_box if drawing.unit.hosts == 1 else draw_rack_elevation if elevation else draw_rack_wiring)(drawing)
+    if drawing.unit.hosts == 1:
+        draw_box(drawing)
+    elif elevation:
+        draw_rack_elevation(drawing)
+    else:
+        draw_rack_wiring(drawing)
     return drawing
 
 
@@ -67,9 +72,8 @@ def _best_columns(count: int, width: float, height: float, header: float = 0.0) 
 
     def extent(columns: int) -> float:
         rows = math.ceil(count / columns)
-        return max(columns * width / _CANVAS_ASPECT, rows * height + header) * (
-            1 + 0.1 * (columns * rows - count) / count
-        )
+        empty_share = (columns * rows - count) / count  # a ragged last row counts against a grid
+        return max(columns * width / _CANVAS_ASPECT, rows * height + header) * (1 + 0.1 * empty_share)
 
     return min(range(1, count + 1), key=extent)
 
@@ -100,15 +104,18 @@ class Hall:
             self._lead_out(self.drawings[0])
         self.unit_wires = [drawing.wire_list.finished() for drawing in self.drawings]
         self.wires = self._cabling.wire_list.finished()
+        # The zoom from which each rail, or each uplink, can be told apart.
+        leaf_width = self.switch_rects["leaf"][:, 2].max(initial=1)
+        self.fine_scale = _MIN_LANE_PX / self.lane if self.has_lanes else _MIN_FANNED_LEAF_PX / leaf_width
+        self.bounds = self._bounds()
+
+    def _bounds(self) -> Rect:
         rects = [self.unit_rects, *([region.rect] for region in self.regions)]
         if self._has_network:
             corners = np.pad(self.wires.segments.reshape(-1, 2), ((0, 0), (0, 2)))
             rects += [*self.switch_rects.values(), corners, [self.margin]]
             rects += [[panel.rect] for panel in self.drawings[0].panels if panel.role == "network"]
-        # The zoom from which each rail, or each uplink, can be told apart.
-        leaf_width = self.switch_rects["leaf"][:, 2].max(initial=1)
-        self.fine_scale = _MIN_LANE_PX / self.lane if self.has_lanes else _MIN_FANNED_LEAF_PX / leaf_width
-        self.bounds = bounds(np.vstack(rects))
+        return bounds(np.vstack(rects))
 
     def _lead_out(self, drawing: Drawing) -> None:
         """A lone unit's cables end on a bar that stands for whatever network it is plugged into."""
@@ -123,30 +130,27 @@ class Hall:
         """`line` is the height of a line of type."""
         fabric, design = self._fabric, self._fabric.design
         self._line = max(line, 30)
-        self._tall = tall = float(np.clip(1.15 * line, 46, max_switch_height))
+        self._switch_height = tall = float(np.clip(1.15 * line, 46, max_switch_height))
         self._pad, self.caption_height = max(0.5 * tall, 0.35 * self._line), 1.6 * self._line
         groups = min(max(design.units_per_scalable_unit // design.units_per_leaf, 1), fabric.leaf_groups)
         count = math.ceil(fabric.leaf_groups / groups)
         self._choose_grid(min(design.units_per_leaf, self.wiring.units))
-        spines_height = 4.4 * tall * (design.spines_by_rail and fabric.spines > 0 and self._has_network)
+        spines_height = 4.4 * tall if design.spines_by_rail and fabric.spines and self._has_network else 0
         width = groups * (self._gutter + self._columns * self._pitch[0]) - self._gap
         size = np.array([width, spines_height + self._leaves_height + self._rows * self._pitch[1] - self._gap / 2])
         pitch = size + 2 * self._pad + (0.9 * self._line, self.caption_height + 1.6 * tall)
         return _Blocks(count, groups, _best_columns(count, *pitch, header=5 * self._line), size, pitch, spines_height)
 
     def _lay_out(self, blocks: _Blocks) -> None:
-        fabric, design, pad = self._fabric, self._fabric.design, self._pad
+        fabric, design = self._fabric, self._fabric.design
         corners = np.column_stack(np.divmod(np.arange(blocks.total), blocks.columns)[::-1]) * blocks.pitch
         for group in range(fabric.leaf_groups):
             block, place = divmod(group, blocks.groups)
             x, y = corners[block] + (place * (blocks.size[0] + self._gap) / blocks.groups, blocks.spines_height)
             self._place_group(group, x, y)
-        noun, above = "Scalable unit" if design.units_per_scalable_unit else "Leaf group", pad + 0.9 * self._tall
         has_regions = bool(self.wiring.machine.superpod) or blocks.total > 1
-        for block, (x, y) in enumerate(corners[: blocks.total * has_regions].tolist()):
-            rect = x - pad, y - above, blocks.size[0] + 2 * pad, blocks.size[1] + above + self.caption_height
-            units = np.searchsorted(fabric.group_of_unit, (block * blocks.groups, (block + 1) * blocks.groups))
-            self.regions.append(Region("block", f"{noun} {block}", rect, range(*units)))
+        if has_regions:
+            self._add_block_regions(blocks, corners)
         if fabric.is_cable:
             self._cabling.draw_direct_cable()
         if self.has_lanes:
@@ -158,11 +162,26 @@ class Hall:
             if has_regions and fabric.leaf_groups > 1:
                 self.margin = trunks_x[0] - 7 * self._line, 0, 7 * self._line, 0
 
+    def _add_block_regions(self, blocks: _Blocks, corners: Floats) -> None:
+        fabric, pad, above = self._fabric, self._pad, self._pad + 0.9 * self._switch_height
+        noun = "Scalable unit" if fabric.design.units_per_scalable_unit else "Leaf group"
+        for block, (x, y) in enumerate(corners.tolist()):
+            rect = x - pad, y - above, blocks.size[0] + 2 * pad, blocks.size[1] + above + self.caption_height
+            units = np.searchsorted(fabric.group_of_unit, (block * blocks.groups, (block + 1) * blocks.groups))
+            self.regions.append(Region("block", f"{noun} {block}", rect, range(*units)))
+
+    def _add_rack_regions(self, group: int, units: range) -> None:
+        design = self._fabric.design
+        first_rack = group * math.ceil(design.units_per_leaf / design.units_per_rack)
+        for number, first in enumerate(range(0, len(units), design.units_per_rack), first_rack):
+            boxes = units[first : first + design.units_per_rack]
+            self.regions.append(Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes))
+
     def _choose_grid(self, units: int) -> None:
         """How the units under one set of leaves stand."""
         fabric, size = self._fabric, self._unit_size
         has_leaves = fabric.leaves > 0 and self._has_network
-        lanes = (fabric.rails + 2) * self.lane * has_leaves
+        lanes = (fabric.rails + 2) * self.lane if has_leaves else 0
         self._is_racked = fabric.design.units_per_rack > 1 and units > 16
         self._gap = 0.055 * size.max()
         if self._is_racked:
@@ -170,13 +189,13 @@ class Hall:
         elif size[1] > 2 * size[0] or fabric.is_cable:
             self._rows = 1
         else:
-            self._rows = math.ceil(units / _best_columns(units, size[0], size[1] + lanes, 5 * self._tall))
+            self._rows = math.ceil(units / _best_columns(units, size[0], size[1] + lanes, 5 * self._switch_height))
         self._columns = math.ceil(units / self._rows)
         self._fans = self._rows == 1 and (units <= _MAX_FANNED_UNITS or self.wiring.kinds[0].hosts > 1)
         self.has_lanes = fabric.leaves > 0 and not self._fans
-        self._gutter = lanes * (self._rows > 1)
-        self._leaves_height = 1.3 * self._tall * has_leaves
-        self._above_row = (2.1 * self._tall + 20) * has_leaves if self._fans else lanes
+        self._gutter = lanes if self._rows > 1 else 0
+        self._leaves_height = 1.3 * self._switch_height if has_leaves else 0
+        self._above_row = 2.1 * self._switch_height + 20 if self._fans and has_leaves else lanes
         self._pitch = size + (self._gap, self._above_row + self._gap / 2)
 
     def _row(self, rects: Floats, x: float, width: float, y: float, height: float) -> None:
@@ -193,17 +212,14 @@ class Hall:
         column, row = np.divmod(index, self._rows) if self._is_racked else np.divmod(index, self._columns)[::-1]
         corner = x + self._gutter, y + self._leaves_height + self._above_row
         self.unit_rects[units, :2] = np.column_stack([column, row]) * self._pitch + corner
-        size = fabric.design.units_per_rack
-        for first in range(0, len(units) * self._is_racked, size):
-            number = group * math.ceil(fabric.design.units_per_leaf / size) + first // size
-            boxes = units[first : first + size]
-            self.regions.append(Region("rack", f"Rack {number}", bounds(self.unit_rects[boxes], self._gap / 4), boxes))
+        if self._is_racked:
+            self._add_rack_regions(group, units)
         if not fabric.leaves:
             return
         count, width = fabric.rails * fabric.planes, self._columns * self._pitch[0] - self._gap
         leaves = self.switch_rects["leaf"][group * count : (group + 1) * count]
-        margin = _LABEL_SHARE * width * (self.has_lanes and fabric.leaf_groups == 1)
-        self._row(leaves, corner[0] + margin, width - 2 * margin, y, self._tall)
+        margin = _LABEL_SHARE * width if self.has_lanes and fabric.leaf_groups == 1 else 0
+        self._row(leaves, corner[0] + margin, width - 2 * margin, y, self._switch_height)
         rows = [np.array(units)[row == r].tolist() for r in range(int(row.max()) + 1)]
         for rail in range(fabric.rails):
             if self._fans:
@@ -220,18 +236,18 @@ class Hall:
         leaves, spines, cores = self.switch_rects.values()
         per_block = len(leaves) // fabric.leaf_groups * max(design.units_per_scalable_unit // design.units_per_leaf, 1)
         leaf_blocks = [range(first, min(first + per_block, len(leaves))) for first in range(0, len(leaves), per_block)]
-        height, margin = max(self._tall, 0.7 * self._line), _LABEL_SHARE * width
-        step = height + max(1.9 * self._tall, 2.3 * self._line)
-        y = -step - 1.2 * self._tall * bool(self.regions)
+        height, margin = max(self._switch_height, 0.7 * self._line), _LABEL_SHARE * width
+        step = height + max(1.9 * self._switch_height, 2.3 * self._line)
+        y = -step - (1.2 * self._switch_height if self.regions else 0)
         if own_spines:
             per_pod = fabric.spines // fabric.pods
             spine_blocks = [range(pod * per_pod, (pod + 1) * per_pod) for pod in range(fabric.pods)]
             for (x, block_y), own_leaves, own in zip(corners.tolist(), leaf_blocks, spine_blocks, strict=True):
-                self._row(spines[own.start : own.stop], x, block_width, block_y, self._tall)
+                self._row(spines[own.start : own.stop], x, block_width, block_y, self._switch_height)
                 cabling.draw_uplinks(own_leaves, FINE)
                 sets = fabric.rails * fabric.planes
                 for i in range(sets):  # each rail's leaves meet that rail's spines alone
-                    uppers, drop = fabric.spines_of(own_leaves[i]), self._tall * (0.3 + 2.8 * (i + 0.5) / sets)
+                    uppers, drop = fabric.spines_of(own_leaves[i]), self._switch_height * (0.3 + 2.8 * (i + 0.5) / sets)
                     cabling.draw_bus("leaf", [own_leaves[i::sets]], uppers, drop, [], COARSE)
         else:
             self._row(spines, margin, width - 2 * margin, y, height)
@@ -243,7 +259,8 @@ class Hall:
                 cabling.draw_bus("leaf", leaf_blocks, range(fabric.spines), (step - height) / 2, trunks_x)
         if fabric.cores:
             self._row(cores, margin, width - 2 * margin, y, height)
-            cabling.draw_bus("spine", spine_blocks, range(fabric.cores), (step - height) / 2, trunks_x * own_spines)
+            trunks_x = trunks_x if own_spines else []
+            cabling.draw_bus("spine", spine_blocks, range(fabric.cores), (step - height) / 2, trunks_x)
 
     def subject_elements(self, wire: int) -> tuple[Element, ...]:
         """What one of the hall's own wires stands for."""

@@ -67,6 +67,7 @@ def place_host_rows(drawing: Drawing, x_of: dict[int, float], roots: set[int]) -
             if served[part] and all(above[gpu] == part for gpu in served[part]):  # so that its links drop straight
                 _widen(rects, part, row, np.ptp([x_of[gpu] for gpu in served[part]]) + width)
         y += height + gap if is_shown else 2 * _HIDDEN
+    # A CPU may be widened up to the nearest link that passes its row, from a NIC down to a PCIe switch.
     passing = [middle(rects[nic])[0] for nic in parts if depth[nic] == 0 and depth.get(above.get(nic, -1), 0) > 1]
     cpus = [part for part in parts if unit.part_kinds[part] == "cpu"]
     for cpu in cpus:  # a CPU has a long name
@@ -116,12 +117,14 @@ def _host_link_points(drawing: Drawing, first: int, second: int) -> list[Point]:
     x = middle(child)[0] - np.sign(step) * 0.27 * child[2]
     along = 0.35 * max(1 - abs(step) / drawing.width * 2, 0)  # a farther child's line runs outside a nearer one's
     y = middle(parent)[1] + parent[3] * along * (-1 if is_mirrored else 1)
-    return [(parent[0] + parent[2] * (step > 0), y), (x, y), (x, bottom(child)[1] if is_mirrored else child[1])]
+    side_x = parent[0] + parent[2] if step > 0 else parent[0]
+    return [(side_x, y), (x, y), (x, bottom(child)[1] if is_mirrored else child[1])]
 
 
 def draw_host_link(drawing: Drawing, link: int) -> None:
     unit, (first, second, *_) = drawing.unit, drawing.unit.links[link]
-    drawing.wire(link, points := _host_link_points(drawing, first, second))
+    points = _host_link_points(drawing, first, second)
+    drawing.wire(link, points)
     x, y = np.mean(points, axis=0).tolist()
     if min(first, second) < unit.gpus:
         drawing.keep_room(link, drawing.width / 2, y - 2)

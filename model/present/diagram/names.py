@@ -4,11 +4,13 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from ...core.catalog import resource_table
 from ...core.units import GB, GIB, plural
 from ...hardware.gpu import Gpu
 from ...hardware.machine import Product
-from ...network.unit import PART_KINDS, PART_NOUNS, Unit
+from ...network.unit import PART_NOUNS, Unit
 from ...network.wiring import ClusterWiring
 
 SWITCH_TRAYS = 9  # in an NVL72
@@ -23,6 +25,11 @@ class Name(NamedTuple):
 
     def counted(self, count: int) -> str:
         return f"{count:,} × {self.full}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As `plural`, for a noun that may be "leaf"."""
+    return plural(count, noun).replace("leafs", "leaves")
 
 
 def gbps_text(gbps: float) -> str:
@@ -83,7 +90,7 @@ def tier_label(wiring: ClusterWiring, tier: str) -> str:
 def tier_count(wiring: ClusterWiring, tier: str) -> str:
     fabric = wiring.fabric
     count = {"leaf": fabric.leaves, "spine": fabric.spines, "core": fabric.cores}[tier]
-    return plural(count, tier).replace("leafs", "leaves")
+    return counted(count, tier)
 
 
 def switch_trays(unit: Unit) -> int:
@@ -91,12 +98,12 @@ def switch_trays(unit: Unit) -> int:
     return min(SWITCH_TRAYS, unit.counts["nvswitch"]) if unit.hosts > 1 else 0
 
 
+def switches_by_tray(unit: Unit) -> list[list[int]]:
+    trays = switch_trays(unit)
+    return [tray.tolist() for tray in np.array_split(np.array(unit.parts("nvswitch")), trays)] if trays else []
+
+
 def trays_label(unit: Unit) -> str:
     """18 compute trays, 9 switch trays"""
     counts = (unit.hosts, "compute tray"), (switch_trays(unit), "switch tray")
     return ", ".join(plural(count, noun) for count, noun in counts if count)
-
-
-def inventory(unit: Unit) -> dict[str, str]:
-    """By the kinds of part that the unit has: "8 × H100 80 GB"."""
-    return {kind: part_name(unit, kind).counted(unit.counts[kind]) for kind in PART_KINDS if unit.counts[kind]}

@@ -1,5 +1,6 @@
 """The model as it is cut: layers from top to bottom, slices side by side, and the whole again for each replica."""
 
+import math
 from typing import NamedTuple
 
 from ...core.units import plural
@@ -62,6 +63,11 @@ class _Grid(NamedTuple):
     height: float
 
 
+def _header_px(shards: Shards) -> int:
+    """Over each replica, for its name."""
+    return _LINE_PX if shards.layout.dp > 1 else 0
+
+
 def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
     """As many replicas as stay legible, side by side if they can be."""
     layout = shards.layout
@@ -69,10 +75,10 @@ def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
     rows *= 2 if layout.ep > 1 else 1
 
     def option(count: int, across: int) -> _Grid:
-        down = -(-count // across)
-        room = height - _LINE_PX * (count < layout.dp)
+        down = math.ceil(count / across)
+        room = height - _LINE_PX if count < layout.dp else height  # the last line counts the replicas left out
         each_width = min((width - _GUTTER_PX + _GAP_PX) / across - _GAP_PX, columns * _MOST_PIECE_PX[0])
-        each_height = min(room / down - _LINE_PX * (layout.dp > 1) - 4, rows * _MOST_PIECE_PX[1])
+        each_height = min(room / down - _header_px(shards) - 4, rows * _MOST_PIECE_PX[1])
         return _Grid(count, across, each_width, max(each_height, 1))
 
     def fullness(grid: _Grid, piece_px: tuple[float, float]) -> float:
@@ -83,7 +89,8 @@ def _grid(shards: Shards, rows: int, width: float, height: float) -> _Grid:
     wanted_px = min(least_width_px, alone.width / columns), min(_LEAST_PIECE_PX[1], 0.8 * alone.height / rows)
     for count in range(min(layout.dp, _MAX_REPLICAS), 1, -1):
         options = (option(count, across) for across in range(count, 0, -1) if count == layout.dp or not count % across)
-        if fullness(best := max(options, key=lambda grid: min(fullness(grid, _GOOD_PIECE_PX), 1)), wanted_px) >= 1:
+        best = max(options, key=lambda grid: min(fullness(grid, _GOOD_PIECE_PX), 1))
+        if fullness(best, wanted_px) >= 1:
             return best
     return alone
 
@@ -102,20 +109,32 @@ def _pieces_of(shards: Shards, own: int, rank: int, rect: Rect, run: range) -> l
     ]
 
 
+def _runs_in_order(shards: Shards) -> list[tuple[range, int]]:
+    """Each run of layers with its stage, from the first layer down."""
+    stages = shards.layout.pp
+    rows = [(run, stage) for stage, runs in enumerate(shards.partition.layers_of_stage) for run in runs]
+    rows.sort(key=lambda row: row[0].start)
+    for stage in sorted(set(range(stages)) - {stage for _, stage in rows}):  # it has only an end of the model
+        rows.insert(stage if stage < stages - 1 else len(rows), (range(0), stage))
+    return rows
+
+
+def _run_label(run: range) -> str:
+    if not run:
+        return "no layer"
+    return f"L{run[0]}-{run[-1]}" if len(run) > 1 else f"L{run[0]}"
+
+
 def _pool(shards: Shards, first: int, area: Rect, focus: int) -> Pieces:
     """The replica of the rank `focus` is among those shown."""
     left, top, width, height = area
     layout, ranks = shards.layout, shards.mesh.dense.reshape(shards.layout.pp, shards.layout.dp, -1)
-    runs_of_stage = enumerate(shards.partition.layers_of_stage)
-    rows = [(run, stage) for stage, runs in runs_of_stage for run in runs]
-    rows.sort(key=lambda row: row[0].start)
-    for stage in sorted(set(range(layout.pp)) - {stage for _, stage in rows}):  # it has only an end of the model
-        rows.insert(stage if stage < layout.pp - 1 else len(rows), (range(0), stage))
+    rows = _runs_in_order(shards)
     grid = _grid(shards, len(rows), width, height)
     replicas = list(range(grid.replicas))
     if 0 <= focus - first < layout.ranks:
         replicas[-1] = max(replicas[-1], int(shards.mesh.replica_of[focus - first]))
-    header, weights = _LINE_PX * (layout.dp > 1), [max(len(run), 1) for run, _ in rows]
+    header, weights = _header_px(shards), [max(len(run), 1) for run, _ in rows]
     pieces, captions, y = [], [], top
     for place, replica in enumerate(replicas):
         down, across = divmod(place, grid.across)
@@ -133,7 +152,7 @@ def _pool(shards: Shards, first: int, area: Rect, focus: int) -> Pieces:
                     shards, own, first + own, (x + column * piece_width, y, piece_width, row_height), run
                 )
             if not across:
-                layers = f"L{run[0]}-{run[-1]}" if len(run) > 1 else f"L{run[0]}" if run else "no layer"
+                layers = _run_label(run)
                 forms = ((f"Stage {stage + 1}", layers), layers) if layout.pp > 1 else (layers,)
                 captions.append(
                     Caption(forms, (left, y, _GUTTER_PX - 3, row_height), tuple(first + own for own in members))
@@ -148,14 +167,14 @@ def _pool(shards: Shards, first: int, area: Rect, focus: int) -> Pieces:
 def model_pieces(shards: Shards, width_px: float, height_px: float, focus: int = -1) -> Pieces:
     """Each pool has a part of the height. The one that reads prompts comes first."""
     pieces, captions, y = [], [], 0.0
-    for done, (pool, first) in enumerate(pools := shards.pools[::-1]):
+    pools = shards.pools[::-1]
+    for done, (pool, first) in enumerate(pools):
         text = cut_text(pool)
         cut = text.find(" ", len(text) // 2)
         forms = text, (text[:cut], text[cut + 1 :])
         captions.append(Caption(forms, (0, y, width_px, 2 * _LINE_PX - 2), is_heading=True))
         y += 2 * _LINE_PX
-        own = _pool(
-            pool, first, (0, y, width_px, (height_px - y + 2 * _LINE_PX) / (len(pools) - done) - 2 * _LINE_PX), focus
-        )
+        share_px = (height_px - y + 2 * _LINE_PX) / (len(pools) - done)  # with its heading
+        own = _pool(pool, first, (0, y, width_px, share_px - 2 * _LINE_PX), focus)
         pieces, captions, y = pieces + own.pieces, captions + own.captions, y + own.height_px
     return Pieces(pieces, captions, y)

@@ -1,10 +1,11 @@
 """An NVL72 rack, as its elevation or as its wiring. Every GPU has a link to every NVSwitch, through the backplane."""
 
+import math
+
 import numpy as np
 
-from ...network.unit import Unit
 from .drawing import Drawing, Panel
-from .names import switch_trays
+from .names import switches_by_tray
 from .wires import COARSE, FINE, HOST, NETWORK, Point, Rect, bottom, bounds, middle, top
 
 _GPU_WIDTH, _GPU_HEIGHT, _GPU_PITCH = 128, 54, 134
@@ -49,7 +50,7 @@ class _Trays:
             depth = self.per_tray - i if faces_right else i + 1
             start = bottom(rects[gpu])
             lane_y = start[1] + depth * 8 / self.per_tray
-            self.ways[gpu] = [start, (start[0], lane_y), (x + self.width * faces_right, lane_y)]
+            self.ways[gpu] = [start, (start[0], lane_y), (x + self.width if faces_right else x, lane_y)]
         span = self.per_tray * _GPU_PITCH
         for kind, width in (("cpu", 84), ("nic", 74)):
             parts = [part for part in unit.parts(kind) if unit.host_of(part) == host]
@@ -133,11 +134,6 @@ class _Trays:
                 drawing.routes[link] = [*self.ways[gpu], (x, y), (x, way[-1][1]), *way[::-1]]
 
 
-def _switches_by_tray(unit: Unit) -> list[list[int]]:
-    trays = switch_trays(unit)
-    return [tray.tolist() for tray in np.array_split(np.array(unit.parts("nvswitch")), trays)] if trays else []
-
-
 def _heading(x: float, y: float, width: float, *labels: str) -> Panel:
     return Panel("heading", (x, y, width, _HEADING_HEIGHT - 4), labels)
 
@@ -145,7 +141,7 @@ def _heading(x: float, y: float, width: float, *labels: str) -> Panel:
 def draw_rack_wiring(drawing: Drawing) -> None:
     """The switch trays between two columns of compute trays."""
     unit, trays = drawing.unit, _Trays(drawing)
-    rows, first_y = -(-unit.hosts // 2), _HEADING_HEIGHT + 12
+    rows, first_y = math.ceil(unit.hosts / 2), _HEADING_HEIGHT + 12
     lead, switch_width = 26, 190
     centre_width = 2 * (_BACKPLANE_WIDTH + 2 * lead) + switch_width
     drawing.width = 2 * (trays.rails_width + trays.width) + centre_width
@@ -159,7 +155,7 @@ def draw_rack_wiring(drawing: Drawing) -> None:
         numbers = f"{hosts[0]}-{hosts[-1]}"
         drawing.panels.append(_heading(x, 12, trays.width, f"Compute trays {numbers}", f"Trays {numbers}"))
     trays.finish()
-    by_tray, left = _switches_by_tray(unit), (drawing.width - switch_width) / 2
+    by_tray, left = switches_by_tray(unit), (drawing.width - switch_width) / 2
     for index, switches in enumerate(by_tray):
         pitch = (height + 4) / len(by_tray)
         frame: Rect = (left, first_y + index * pitch, switch_width, pitch - 4)
@@ -191,7 +187,7 @@ def draw_rack_wiring(drawing: Drawing) -> None:
 def draw_rack_elevation(drawing: Drawing) -> None:
     """The rack from the front, with its backplane beside it."""
     unit, trays = drawing.unit, _Trays(drawing)
-    by_tray, left, upper = _switches_by_tray(unit), trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
+    by_tray, left, upper = switches_by_tray(unit), trays.rails_width, round(unit.hosts * _UPPER_TRAYS_SHARE)
     backplane_x = left + trays.width + 20
     drawing.width = backplane_x + _BACKPLANE_WIDTH + 22
     first_y = 40 + 40 + _SHELF_HEIGHT + 12
@@ -205,7 +201,8 @@ def draw_rack_elevation(drawing: Drawing) -> None:
         Panel("shelf", (left, last_y + 8, trays.width, _SHELF_HEIGHT), ("Power shelves",)),
     ]
     for host in range(unit.hosts):
-        trays.place(host, left, first_y + host * trays.pitch + switches_height * (host >= upper), faces_right=True)
+        y = first_y + host * trays.pitch + (switches_height if host >= upper else 0)
+        trays.place(host, left, y, faces_right=True)
     trays.finish(spreads_exits=True)
     ways: dict[int, list[Point]] = {}
     for index, switches in enumerate(by_tray):
@@ -221,7 +218,7 @@ def draw_rack_elevation(drawing: Drawing) -> None:
     drawing.add_caption(64)
     # From afar the trays fill the rack, above and below a band for the switch trays.
     row, column = np.divmod(np.arange(unit.gpus), trays.per_tray)
-    band_height = 0.2 * drawing.height * bool(by_tray)
+    band_height = 0.2 * drawing.height if by_tray else 0
     size = drawing.width / trays.per_tray, (drawing.height - band_height) / unit.hosts
     corners = column * size[0], row * size[1] + band_height * (row >= upper)
     drawing.far_gpus = np.column_stack([*corners, np.tile(size, (unit.gpus, 1))])

@@ -50,7 +50,8 @@ class Look(NamedTuple):
 
     @property
     def layers(self) -> tuple[int, ...]:
-        return (NVLINK, *[HOST] * self.host, *[NETWORK] * self.network)
+        is_shown = {NVLINK: True, HOST: self.host, NETWORK: self.network}
+        return tuple(layer for layer in is_shown if is_shown[layer])
 
 
 class Busiest(NamedTuple):
@@ -97,17 +98,13 @@ class Scene:
         return colours
 
     @cached_property
-    def slot_of_rank(self) -> Ints:
-        return self.chips.slot[self.chips.job == self.report.number]
-
-    @cached_property
     def other_jobs(self) -> dict[int, str]:
         """The names, by number, of the jobs besides the selected one that have chips."""
         names = self.report.scenario.job_names
         return {k: names[k] for k, each in enumerate(self._placements) if k != self.report.number and len(each)}
 
     def prepare(self) -> None:
-        """Works out ahead what is slow in a first picture, and is kept by the report or the diagram."""
+        """Fills the caches of the report and the diagram, so that the first picture is quick to paint."""
         _ = self.diagram, self.busiest, self.report.bottleneck
         if self.faults:
             _ = self.diagram.hall_wire_health
@@ -134,16 +131,14 @@ class Scene:
             if self.pair_load[pair] > _MIN_LOAD:
                 rates = self._pair_bytes_per_s[pair], cluster.nominal_bytes_per_s[2 * pair]
                 found.append(Busiest(link_class, float(self.pair_load[pair]), *map(float, rates)))
-        # A NIC's own PCIe link carries what its cable does, and needs no telling twice.
+        # A NIC's own PCIe link carries what its cable does, so it is left out unless it is the busiest.
         cables = [each.bytes_per_s for each in found if each.link_class.tier == "cable"]
-        found = [
-            each
-            for each in found
-            if each.link_class.tier != "host"
-            or each.bytes_per_s not in cables
-            or each.load == max(f.load for f in found)
-        ]
-        return sorted(found, key=lambda each: -each.load)
+        most = max((each.load for each in found), default=0)
+
+        def repeats_a_cable(each: Busiest) -> bool:
+            return each.link_class.tier == "host" and each.bytes_per_s in cables and each.load < most
+
+        return sorted((each for each in found if not repeats_a_cable(each)), key=lambda each: -each.load)
 
     @property
     def shows_rails(self) -> bool:
@@ -196,10 +191,9 @@ class Scene:
         count = 0 if self.uses_ramp else int(self._category_of_rank.max(initial=-1)) + 1
         shown = SHADES if count <= SHADES else CATEGORIES
         first = 0 if self.look.colour_by == "group" else 1
-        name_of = (
-            self.report.shards.layers_label if self._shows_pools and self.report.shards else lambda i: str(first + i)
-        )
-        return [name_of(i) for i in range(min(count, shown))] + ["…"] * (count > shown)
+        shards, categories = self.report.shards, range(min(count, shown))
+        names = [shards.layers_label(i) if shards and self._shows_pools else str(first + i) for i in categories]
+        return [*names, "…"] if count > shown else names
 
     @property
     def memory_fill(self) -> Floats:

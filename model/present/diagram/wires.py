@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Floats, Ints, starts_of
+from ...core.arrays import Flags, Floats, Ints, starts_of
 from .link_classes import LinkClass
 
 Point = tuple[float, float]
@@ -20,7 +20,6 @@ ALL_LAYERS = NVLINK, HOST, NETWORK
 ALWAYS, COARSE, FINE, DROP = range(4)
 NO_RAIL = -1
 _LAYER_OF_TIER = {"gpu": NVLINK, "board": NVLINK, "host": HOST, "cable": NETWORK, "leaf": NETWORK, "spine": NETWORK}
-_LANE_GAP = 3.2
 
 
 def middle(rect: Any) -> Point:
@@ -58,7 +57,29 @@ def overlapping(rects: Floats, area: Rect) -> Ints:
     )
 
 
-def parallel_lanes(points: Sequence[Point], lanes: int, gap: float = _LANE_GAP) -> list[Floats]:
+def distances_to_rects(rects: Floats, x: float, y: float) -> Floats:
+    """0 for those that hold the point."""
+    outside = np.maximum(np.maximum(rects[:, :2] - (x, y), (x, y) - rects[:, :2] - rects[:, 2:]), 0)
+    return np.hypot(*outside.T)
+
+
+def distances_to_segments(segments: Floats, x: float, y: float) -> Floats:
+    """A segment is a row of x0, y0, x1, y1."""
+    start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
+    along = ((np.array([x, y]) - start) * step).sum(axis=1) / np.maximum((step * step).sum(axis=1), 1e-9)
+    return np.hypot(*(start + step * along.clip(0, 1)[:, None] - (x, y)).T)
+
+
+def next_rect(rects: Floats, index: int, direction: tuple[int, int], least_step: float) -> int:
+    """The nearest one to the left, right, up or down, preferring those in line with it; the same one at the edge."""
+    centres = rects[:, :2] + rects[:, 2:] / 2
+    offsets = centres - centres[index]
+    ahead, aside = offsets @ direction, offsets @ direction[::-1]
+    cost = np.where(ahead > least_step, ahead + 4 * np.abs(aside), np.inf)
+    return int(cost.argmin()) if np.isfinite(cost.min()) else index
+
+
+def parallel_lanes(points: Sequence[Point], lanes: int, gap: float) -> list[Floats]:
     """Copies of a line side by side, mitred at its corners."""
     line = np.array(points, dtype=float)
     steps = np.diff(line, axis=0)
@@ -135,16 +156,14 @@ class Wires:
         links, sizes = self._subject_runs
         return np.add.reduceat(by_link[links], starts_of(sizes)) / sizes
 
-    def shown(self, fine: bool, layers: Sequence[int]) -> Any:
+    def shown(self, fine: bool, layers: Sequence[int]) -> Flags:
         """A flag for each wire."""
         return (self.detail != (COARSE if fine else FINE)) & np.isin(self.layer, layers)
 
-    def nearest(self, x: float, y: float, shown: Any) -> tuple[int, float]:
+    def nearest(self, x: float, y: float, shown: Flags) -> tuple[int, float]:
         """The wire nearest to a point, and its distance."""
         candidates = np.flatnonzero(shown[self.wire_of_segment])
         if not len(candidates):
             return -1, np.inf
-        start, step = self.segments[candidates, :2], self.segments[candidates, 2:] - self.segments[candidates, :2]
-        along = ((np.array([x, y]) - start) * step).sum(axis=1) / np.maximum((step * step).sum(axis=1), 1e-9)
-        distances = np.hypot(*(start + step * along.clip(0, 1)[:, None] - (x, y)).T)
+        distances = distances_to_segments(self.segments[candidates], x, y)
         return int(self.wire_of_segment[candidates[distances.argmin()]]), float(distances.min())

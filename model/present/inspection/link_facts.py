@@ -1,5 +1,7 @@
 """The details of a selected link, switch, CPU or NIC: its rates, its traffic, and the groups that use it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...core.arrays import Ints
@@ -121,7 +123,7 @@ def _fabric_rows(cluster: Cluster, element: Element, channels: Ints) -> tuple[li
     return [Row("Kind", fabric.name), Row("Rate", rate)], share
 
 
-def element_sections(report: Report, elements: tuple[Element, ...]) -> list[Section]:
+def element_sections(report: Report, elements: Sequence[Element]) -> list[Section]:
     cluster, wiring = report.cluster, report.cluster.wiring
     channels = np.unique(np.concatenate([element_channels(wiring, each) for each in elements]))
     if len(elements) > 1:

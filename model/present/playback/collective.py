@@ -16,6 +16,7 @@ from ...network.algorithms import Algorithm, Operation
 from ...network.collectives import Collective
 from ..diagram.diagram import Diagram
 from ..diagram.scene import SHADES
+from ..diagram.wires import Rect
 from .playback import Buffers, CollectiveFrame, Dot, Playback
 from .rounds import Round, script_of
 from .tracks import Tracks, point_along
@@ -60,18 +61,15 @@ class CollectivePlayback(Playback):
         self.collective = collective = Collective(diagram.cluster, sorted(devices), operation)
         result = collective.run(size_bytes, way.algorithm)
         self._rings = collective.rings()[:_MAX_RINGS] if "ring" in collective.algorithms else []
-        self.way = Way(result.algorithm, way.ring and (way.ring if way.ring < len(self._rings) else 0))
-        if result.algorithm != "ring" or len(self._rings) == 1:
-            self.way = Way(result.algorithm)
+        is_ring = result.algorithm == "ring"
+        has_that_ring = is_ring and len(self._rings) > 1 and (way.ring is None or way.ring < len(self._rings))
+        self.way = Way(result.algorithm, way.ring if has_that_ring else 0)
         self._tracks = Tracks(diagram, collective.devices, operation)
         self._script = script = script_of(collective, result.algorithm, self.way.ring or 0)
-        others = " Each ring does the same with its share of the data." * (len(self._rings) > 1)
         ending = f"{script.ending}. With {bytes_text(size_bytes)}, that takes {seconds_text(result.time_s)}."
-        self._rounds = [
-            Round(f"{about} {script.opening}".strip(), []),
-            *script.rounds,
-            Round(ending + others * (result.algorithm == "ring"), []),
-        ]
+        if is_ring and len(self._rings) > 1:
+            ending += " Each ring does the same with its share of the data."
+        self._rounds = [Round(f"{about} {script.opening}".strip(), []), *script.rounds, Round(ending, [])]
         self._before = list(accumulate(self._rounds, lambda held, each: each.arrived(held), initial=script.start))
         self._legs = cache(self._legs_of)
         self.duration_s = result.time_s
@@ -82,7 +80,11 @@ class CollectivePlayback(Playback):
             *((i + (1 + _ARRIVAL) / 2) * round_s for i in range(1, len(self._rounds) - 1)),
             result.time_s,
         ]
-        corners = diagram.device_rects[collective.devices]
+        self.area = self._area_in(diagram)
+
+    def _area_in(self, diagram: Diagram) -> Rect:
+        """Round the GPUs, and the tracks of a sample of the rounds."""
+        corners = diagram.device_rects[self.collective.devices]
         sampled = (self._legs(i) for i in {1, 2, len(self._rounds) // 2})
         points = np.vstack(
             [corners[:, :2], corners[:, :2] + corners[:, 2:], *(leg.track for legs in sampled for leg in legs)]
@@ -90,13 +92,14 @@ class CollectivePlayback(Playback):
         (x, y), (width, height) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
         has_switches = any(unit.counts["nvswitch"] for unit in diagram.cluster.wiring.kinds)
         margin = _MARGIN_FOR_SWITCHES if has_switches else _MARGIN
-        self.area = x - margin, y - margin, width + 2 * margin, height + 2 * margin
+        return x - margin, y - margin, width + 2 * margin, height + 2 * margin
 
     @property
     def ways(self) -> dict[Way, str]:
         rings = len(self._rings)
         titles = {Way("ring", i): f"Ring {i + 1}" if rings > 1 else "Ring" for i in range(rings)}
-        titles |= {Way("ring", None): f"{rings} rings at once"} if rings > 1 else {}
+        if rings > 1:
+            titles[Way("ring", None)] = f"{rings} rings at once"
         return titles | {Way(each): ALGORITHM_TITLES[each] for each in self.collective.algorithms if each != "ring"}
 
     @property
@@ -135,12 +138,13 @@ class CollectivePlayback(Playback):
             track = self._tracks.between(devices[source], devices[target], source)[1:-1]
             if self.is_direct:
                 legs.append(_Leg(track, source % SHADES, ""))
+            elif len(cells) == 1:
+                legs.append(_Leg(track, cells[0] % SHADES, str(cells[0] + 1)))
             else:
-                legs.append(
-                    _Leg(track, cells[0] % SHADES, str(cells[0] + 1)) if len(cells) == 1 else _Leg(track, None, "")
-                )
-        for number, ring in enumerate(self._rings[1:], 1) if self.way.ring is None and each.sends else ():
-            legs += [_Leg(self._tracks.between(*hop, i + number)[1:-1], None, "") for i, hop in enumerate(ring)]
+                legs.append(_Leg(track, None, ""))
+        if self.way.ring is None and each.sends:  # the other rings, without colour
+            for number, ring in enumerate(self._rings[1:], 1):
+                legs += [_Leg(self._tracks.between(*hop, i + number)[1:-1], None, "") for i, hop in enumerate(ring)]
         return legs
 
     def _switch_legs(self, each: Round) -> list[_Leg]:
@@ -168,15 +172,15 @@ class CollectivePlayback(Playback):
         is_fresh = np.zeros(parts.shape, dtype=np.intp)
         is_fresh[tuple(each.columns()[2:])] = share >= 1
         legs, devices = self._legs(index), self.collective.devices
+        dots = [
+            Dot(*point_along(leg.track, (share - leg.start) / (leg.end - leg.start)), leg.colour, leg.label)
+            for leg in legs
+            if leg.start <= share < leg.end
+        ]
+        arrows = [(leg.track, leg.colour) for leg in legs if leg.start <= share]
+        whole, rows = len(devices) if self.adds else 1, 2 if self.is_direct else 1
         return CollectiveFrame(
-            each.caption,
-            [
-                Dot(*point_along(leg.track, (share - leg.start) / (leg.end - leg.start)), leg.colour, leg.label)
-                for leg in legs
-                if leg.start <= share < leg.end
-            ],
-            [(leg.track, leg.colour) for leg in legs if leg.start <= share],
-            Buffers(devices, parts, len(devices) if self.adds else 1, self._colours, is_fresh, 1 + self.is_direct),
+            each.caption, dots, arrows, Buffers(devices, parts, whole, self._colours, is_fresh, rows)
         )
 
 
@@ -189,6 +193,6 @@ def play_collective(
     devices = own.devices[:MAX_PLAYED_GPUS] if is_own_group else devices
     if not (is_own_group and own.group and operation == own.operation):
         return CollectivePlayback(diagram, devices, operation, way)
-    cut = f", on the first of its {len(own.devices):,} GPUs" * (len(own.devices) > MAX_PLAYED_GPUS)
-    about = f"The {operation.replace('_', '-')} of t{own.group[1:]}{cut}."
+    cut = f", on the first of its {len(own.devices):,} GPUs" if len(own.devices) > MAX_PLAYED_GPUS else ""
+    about = f"The {operation.replace('_', '-')} of the {own.group.removeprefix('The ')}{cut}."
     return CollectivePlayback(diagram, devices, operation, way, own.size_bytes, about)

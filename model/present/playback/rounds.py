@@ -13,7 +13,7 @@ from ...network.flows import domains_of
 
 _MAX_PIECES = 8  # into which a buffer is cut where the algorithm does not say
 
-Send = tuple[int, int, int, int]  # from a GPU's cell to another's
+Send = tuple[int, int, int, int]  # the sender and its cell, and the receiver and its cell
 
 
 class Round(NamedTuple):
@@ -57,20 +57,22 @@ def _ring_rounds(order: list[int], names: list[int], operation: Operation) -> It
         return [(gpu, order[i - behind], order[(i + 1) % count], order[i - behind]) for i, gpu in enumerate(order)]
 
     first, second = names[order[0]], names[order[1]]
-    for hop in range(1, count) if operation != "all_gather" else ():
-        total = "the whole sum" if hop == count - 1 else f"{hop + 1} of the {count} parts"
-        yield Round(
-            f"Reduce-scatter, hop {hop} of {count - 1}. Each GPU passes one slice to the next, which adds its own: "
-            f"GPU {first} sends slice {order[-hop] + 1}, and GPU {second} then has {total} of it.",
-            passing(hop),
-        )
-    for hop in range(1, count) if operation != "reduce_scatter" else ():
-        yield Round(
-            f"All-gather, hop {hop} of {count - 1}. Each GPU copies one finished slice to the next: "
-            f"GPU {first} sends slice {order[1 - hop] + 1}, and every GPU then has {hop + 1} of the {count} slices.",
-            passing(hop - 1),
-            is_copy=True,
-        )
+    if operation != "all_gather":
+        for hop in range(1, count):
+            total = "the whole sum" if hop == count - 1 else f"{hop + 1} of the {count} parts"
+            yield Round(
+                f"Reduce-scatter, hop {hop} of {count - 1}. Each GPU passes one slice to the next, which adds its own: "
+                f"GPU {first} sends slice {order[-hop] + 1}, and GPU {second} then has {total} of it.",
+                passing(hop),
+            )
+    if operation != "reduce_scatter":
+        for hop in range(1, count):
+            yield Round(
+                f"All-gather, hop {hop} of {count - 1}. Each GPU copies one finished slice to the next: GPU {first} "
+                f"sends slice {order[1 - hop] + 1}, and every GPU then has {hop + 1} of the {count} slices.",
+                passing(hop - 1),
+                is_copy=True,
+            )
 
 
 def _broadcast_rounds(order: list[int], cells: int) -> Iterator[Round]:
@@ -100,7 +102,7 @@ def _tree_rounds(hops: list[Hop], cells_of: dict[int, list[int]]) -> Iterator[Ro
         return [(child, cell, up, cell) for child, up in hops if depths[child] == level for cell in cells_of[child]]
 
     for done, level in enumerate(range(levels, 0, -1), 1):
-        root = " The root then has the whole sum." * (level == 1)
+        root = " The root then has the whole sum." if level == 1 else ""
         caption = (
             f"Up the tree, level {done} of {levels}. A GPU sends its sum so far to its parent, which adds its own."
         )
@@ -139,12 +141,11 @@ def _pat_rounds(count: int, operation: Operation) -> Iterator[Round]:
     """A binomial tree for each slice. A reduce-scatter runs it backwards."""
     shifts, gathers = [2**power for power in range((count - 1).bit_length())], operation == "all_gather"
     for done, shift in enumerate(reversed(shifts) if gathers else shifts, 1):
-        aways = range(0, count - shift, 2 * shift)
-        sends = [
-            (i, (i - away) % count, (i + shift) % count, (i - away) % count) for i in range(count) for away in aways
-        ]
+        distances = range(0, count - shift, 2 * shift)
+        slices = [(gpu, (gpu - distance) % count) for gpu in range(count) for distance in distances]
+        sends = [(gpu, cell, (gpu + shift) % count, cell) for gpu, cell in slices]
         yield Round(
-            f"Round {done} of {len(shifts)}. Each GPU sends {plural(len(aways), 'slice')} to the GPU "
+            f"Round {done} of {len(shifts)}. Each GPU sends {plural(len(distances), 'slice')} to the GPU "
             f"{plural(shift, 'place')} {'on' if gathers else 'back, which adds its own'}.",
             sends if gathers else [(target, cell, source, cell) for source, cell, target, _ in sends],
             is_copy=gathers,

@@ -13,15 +13,16 @@ from ...core.units import seconds_text
 from ...engine.report import Report
 from ...engine.timeline import timeline_of
 from ...engine.titles import PASS_TITLES
+from ...workload.schedules.schedule import Pass
 from ..diagram.diagram import Diagram
 from .playback import BusyInterval, Dot, Playback, StepFrame
 from .tracks import Tracks, point_along
 
 _MAX_PLAYED_STAGES = 128
-_MAX_SUMS = 96
+_MAX_GRADIENT_TRIPS = 96
 _MAX_SENDERS = 8
 _MAX_SENDERS_OF_ALL_STAGES = 128
-_PASS_LETTERS = "FBBW"
+_PASS_LETTERS = {Pass.FORWARD: "F", Pass.BACKWARD: "B", Pass.INPUT_GRADIENT: "B", Pass.WEIGHT_GRADIENT: "W"}
 _PASS_MEANINGS = {"F": "forward pass of micro-batch 1", "B": "backward", "W": "weight gradients"}
 _SEND_SHARE = 0.45  # of a pass: a real send is too brief to see
 
@@ -85,24 +86,19 @@ def play_step(diagram: Diagram, report: Report) -> StepPlayback:
         label = f"{_PASS_LETTERS[kind]}{micro_batch + 1}"
         spells.append(BusyInterval(start_s, end_s, devices[stage].ravel(), label))
         captions[round(start_s, 12)] = f"{PASS_TITLES[kind]}: micro-batch {micro_batch + 1} on stage {stage + 1}"
-        senders, receivers = (devices[each, line.replica, :senders_shown].tolist() for each in (stage, next_stage))
-        for i, hop in enumerate(zip(senders, receivers, strict=True) if next_stage != stage else ()):
+        if next_stage != stage:
+            senders, receivers = (devices[each, line.replica, :senders_shown].tolist() for each in (stage, next_stage))
             sent_s = end_s - _SEND_SHARE * (end_s - start_s)
-            trips.append(Trip(sent_s, end_s, partial(tracks.between, *hop, i), str(micro_batch + 1)))
+            for i, hop in enumerate(zip(senders, receivers, strict=True)):
+                trips.append(Trip(sent_s, end_s, partial(tracks.between, *hop, i), str(micro_batch + 1)))
     end_s = float(line.end_s.max())
     duration_s = end_s + line.tail_s
     if duration_s > end_s:
-        captions[end_s] = (
-            "Replicas sum their gradients, and the optimizer updates the weights"
-            if "dp" in timing.traffic.routed
-            else "The optimizer updates the weights"
-        )
         spells.append(BusyInterval(end_s, duration_s, devices.ravel(), "Update"))
-        rings = (
-            np.sort(timing.placement[shards.mesh.members("dp")])
-            if "dp" in timing.traffic.routed
-            else np.empty((0, 1), dtype=int)
-        )
-        hops = np.stack([rings, np.roll(rings, -1, axis=1)], axis=2).reshape(-1, 2)[:_MAX_SUMS].tolist()
-        trips += [Trip(end_s, duration_s, partial(tracks.between, *hop, i), "∑") for i, hop in enumerate(hops)]
+        captions[end_s] = "The optimizer updates the weights"
+        if "dp" in timing.traffic.routed:
+            captions[end_s] = "Replicas sum their gradients, and the optimizer updates the weights"
+            rings = np.sort(timing.placement[shards.mesh.members("dp")])
+            hops = np.stack([rings, np.roll(rings, -1, axis=1)], axis=2).reshape(-1, 2)[:_MAX_GRADIENT_TRIPS].tolist()
+            trips += [Trip(end_s, duration_s, partial(tracks.between, *hop, i), "∑") for i, hop in enumerate(hops)]
     return StepPlayback(trips, spells, captions, duration_s, line.true_s)

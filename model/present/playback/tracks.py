@@ -33,9 +33,8 @@ class Tracks:
     def _route(self, source: int, target: int, stripe: int) -> list[Element]:
         cluster, through = self._diagram.cluster, ()
         if self._operation != "send_recv":
-            side = side_of(
-                cluster, self._devices[cluster.unit_of[self._devices] == cluster.unit_of[source]], self._relays
-            )
+            in_unit = self._devices[cluster.unit_of[self._devices] == cluster.unit_of[source]]
+            side = side_of(cluster, in_unit, self._relays)
             through = side.endpoints if self._operation == "all_to_all" else ring_relays(side.paths, side.endpoints)
         return route_elements(cluster, source, target, stripe, self._relays, through)
 
@@ -44,9 +43,8 @@ class Tracks:
         line = np.array([middle(self._diagram.device_rects[source])])
         for element in self._route(source, target, stripe):
             points = self._points_of(element)
-            line = np.vstack(
-                [line, points[:: 1 if np.hypot(*(points[0] - line[-1])) <= np.hypot(*(points[-1] - line[-1])) else -1]]
-            )
+            starts_nearer = np.hypot(*(points[0] - line[-1])) <= np.hypot(*(points[-1] - line[-1]))
+            line = np.vstack([line, points if starts_nearer else points[::-1]])
         return np.vstack([line, middle(self._diagram.device_rects[target])])
 
     def to_switch(self, device: int, peer: int, stripe: int) -> Floats:
@@ -57,6 +55,5 @@ class Tracks:
 
 def point_along(line: Floats, share: float) -> tuple[float, float]:
     reached = np.append(0, np.hypot(*np.diff(line, axis=0).T).cumsum())
-    return float(np.interp(share * reached[-1], reached, line[:, 0])), float(
-        np.interp(share * reached[-1], reached, line[:, 1])
-    )
+    distance = share * reached[-1]
+    return float(np.interp(distance, reached, line[:, 0])), float(np.interp(distance, reached, line[:, 1]))

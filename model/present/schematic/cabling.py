@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...network.parts import Element
+from ..diagram.names import counted
 from ..diagram.wires import Point, Rect, bottom, middle, top
-from .draft import Block, Draft, Drawn, Port
+from .draft import MAX_RAILS_DRAWN, Block, Draft, Drawn, Port
 from .host import BOX_EM
 from .sheet import CENTRE, Link, Mark, Part, packed, rounded, spread
 
 GAP_EM = 0.9
 RISER_EM = 0.75
 _RAIL_STEP_EM = 0.3
-_MAX_RAILS_DRAWN = 16
 _TRUNK = 1.9
 
 Row = list[tuple[Block, float]]  # each with its width
@@ -59,13 +59,12 @@ class Cabling:
         rails, em = draft.wiring.fabric.rails, draft.em
         self._is_fan = switches is not None and not switches.rails
         self._step = _RAIL_STEP_EM * em * min(8 / max(rails, 1), 1)
-        self.gap = (
-            max(4.2 * em, 0.06 * width * (not draft.subject.is_brief))
-            if self._is_fan
-            else 2.4 * em + self._step * rails
-            if switches
-            else 1.4 * em
-        )
+        if switches is None:
+            self.gap = 1.4 * em
+        elif self._is_fan:
+            self.gap = 4.2 * em if draft.subject.is_brief else max(4.2 * em, 0.06 * width)
+        else:
+            self.gap = 2.4 * em + self._step * rails
 
     def _add(
         self, source: str, port: Port, points: Sequence[Point], weight: float = 1.0, more: Sequence[Element] = ()
@@ -74,20 +73,25 @@ class Cabling:
         colour, elements = self._draft.rail_colour(port.rail), (*port.elements, *more)
         self._draft.links.append(Link(source, port.part, tuple(points), "network", colour, weight, elements))
 
+    def _draw_blocks(self, rows: list[Row], x: float, y: float) -> tuple[float, list[tuple[float, list[list[Port]]]]]:
+        """Returns their bottom, and for each row its top and the ports of each block in it."""
+        em, lowest, placed = self._draft.em, y, []
+        for row in rows:
+            start, drawn = x, list[Drawn]()
+            row_y = lowest + 1.5 * em if placed else lowest
+            for block, block_width in row:
+                drawn.append(block.draw(start, row_y, block_width, lowest))
+                start, lowest = start + block_width + GAP_EM * em, max(lowest, drawn[-1].bottom)
+            self._draft.level_bottoms(drawn)
+            placed.append((row_y, [each.ports for each in drawn]))
+        return lowest, placed
+
     def draw(
         self, rows: list[Row], area: tuple[float, float, float], left: float, row_top: float, has_cables: bool
     ) -> tuple[float, list[Port]]:
         """`area` is the left, top and width of the blocks. Returns their bottom, and the switches' own ports."""
         draft, em, (x, y, width) = self._draft, self._draft.em, area
-        placed: list[tuple[float, list[list[Port]]]] = []
-        lowest = y
-        for row in rows:
-            start, row_y, drawn = x, lowest + 1.5 * em * bool(placed), list[Drawn]()
-            for block, block_width in row:
-                drawn.append(block.draw(start, row_y, block_width, lowest))
-                start, lowest = start + block_width + GAP_EM * em, max(lowest, drawn[-1].bottom)
-            draft.level_bottoms(drawn)
-            placed.append((row_y, [each.ports for each in drawn]))
+        lowest, placed = self._draw_blocks(rows, x, y)
         first, riser_x = placed[0][1], x + width - 0.2 * em
         if not self._switches and not has_cables:
             return lowest, [port for ports in first for port in ports]
@@ -125,24 +129,13 @@ class Cabling:
             if len(run) == 1:
                 forms.append([f"{noun} {run[0]}", f"{run[0]}"])
             else:
-                nouns = f"{noun}s".replace("Leafs", "Leaves")
-                forms.append(
-                    [f"{nouns} {run[0]}–{run[-1]}", f"{len(run)} {nouns.lower()}", f"× {len(run)}", f"×{len(run)}"]
-                )
+                several = counted(len(run), tier)
+                nouns = several.partition(" ")[2].capitalize()
+                forms.append([f"{nouns} {run[0]}–{run[-1]}", several, f"× {len(run)}", f"×{len(run)}"])
             elements = tuple(Element(tier, number) for number in run)  # pyright: ignore[reportArgumentType]
-            switches.append(_Switch(f"{tier}{run[0]}", rect, rail, run))
-            draft.parts.append(
-                Part(
-                    switches[-1].id,
-                    forms[-1][0],
-                    tier,
-                    rect,
-                    draft.rail_fill(rail),
-                    draft.rail_colour(rail),
-                    elements,
-                    len(run) > 1,
-                )
-            )
+            name, fill, outline = f"{tier}{run[0]}", draft.rail_fill(rail), draft.rail_colour(rail)
+            switches.append(_Switch(name, rect, rail, run))
+            draft.parts.append(Part(name, forms[-1][0], tier, rect, fill, outline, elements, is_stack=len(run) > 1))
         draft.name_alike([switch.rect for switch in switches], forms)
         return switches
 
@@ -150,30 +143,27 @@ class Cabling:
         """Each over its own cable into the first block, where that has one on every rail."""
         assert self._switches
         em, (_, numbers, rails) = self._draft.em, self._switches
-        if rails > _MAX_RAILS_DRAWN or (right - left) / rails < 1.3 * em:
+        if rails > MAX_RAILS_DRAWN or (right - left) / rails < 1.3 * em:
             return self._add_switches([numbers], [None], [(left + right) / 2], y, right - left - 0.5 * em)
         x_of_rail = {port.rail: port.at[0] for port in reversed(ports)}
-        wishes = (
-            [x_of_rail[rail] for rail in range(rails)]
-            if set(x_of_rail) == set(range(rails))
-            else spread(rails, left, right)
-        )
-        pitch = min(max(min([9 * em, *(b - a for a, b in pairwise(sorted(wishes)))]), 2.4 * em), (right - left) / rails)
+        if set(x_of_rail) == set(range(rails)):
+            wishes = [x_of_rail[rail] for rail in range(rails)]
+        else:
+            wishes = spread(rails, left, right)
+        least_step = min([9 * em, *(b - a for a, b in pairwise(sorted(wishes)))])
+        pitch = min(max(least_step, 2.4 * em), (right - left) / rails)
         order = sorted(range(rails), key=wishes.__getitem__)
         x_of = dict(zip(order, packed(sorted(wishes), [pitch] * rails, left, right), strict=True))
         size = len(numbers) // rails
         runs = [numbers[rail * size : (rail + 1) * size] for rail in range(rails)]
-        width = pitch - max(min(0.6 * em, 0.12 * pitch), 0.6 * em * (size > 1))
+        width = pitch - (0.6 * em if size > 1 else min(0.6 * em, 0.12 * pitch))
         return self._add_switches(runs, range(rails), [x_of[rail] for rail in range(rails)], y, width)
 
     def _name_rails(self, switches: list[_Switch], right: float) -> None:
         """Beside the cable that leaves each switch, if there is room for every name."""
         draft, xs = self._draft, sorted(middle(switch.rect)[0] for switch in switches)
-        if (
-            len(xs) > 1
-            and draft.width(f"rail {len(xs)}", False, draft.small_px) + 0.5 * draft.em
-            <= np.diff([*xs, right + draft.pad]).min()
-        ):
+        needed = draft.width(f"rail {len(xs)}", False, draft.small_px) + 0.5 * draft.em
+        if len(xs) > 1 and needed <= np.diff([*xs, right + draft.pad]).min():
             for switch in switches:
                 (x, y), colour = bottom(switch.rect), draft.rail_colour(switch.rail)
                 draft.write(
@@ -190,9 +180,8 @@ class Cabling:
             each.index for topic in draft.topics for each in topic.elements if each.kind in (tier, f"{tier} uplinks")
         ]
         wanted = [numbers[0], numbers[-1], *(each for each in differing[:50] if each in numbers)]
-        shown = sorted(
-            list(dict.fromkeys([*wanted, *numbers[: room if len(numbers) <= room else min(room, 4) - 1]]))[:room]
-        )
+        wanted += numbers if len(numbers) <= room else numbers[: min(room, 4) - 1]
+        shown = sorted(list(dict.fromkeys(wanted))[:room])
         width = min(width + 1.2 * em, (right - left) / len(shown) - 1.4 * em)
         reach = min((right - left) / 2, 5.5 * em * len(shown))
         centre = min(max((min(over) + max(over)) / 2, left + reach), right - reach)
@@ -204,10 +193,9 @@ class Cabling:
     def _fan(self, switches: list[_Switch], blocks: list[list[Port]], y: float, riser: Port | None) -> None:
         """Every switch to every port. A card, whose own switches are not drawn, takes one trunk from each."""
         ports, size = [riser] if riser else [], 0.5 * self._draft.em
-        for (x, joint_y), name, *_ in ports:
-            self._draft.parts.append(
-                Part(name, "Trunk", "bus", (x - size / 2, joint_y - size / 2, size, size), "network", None)
-            )
+        if riser:
+            joint = riser.at[0] - size / 2, riser.at[1] - size / 2, size, size
+            self._draft.parts.append(Part(riser.part, "Trunk", "bus", joint, "network", None))
         for own in blocks:
             is_card = len(own) > 1 and len({port.part for port in own}) == 1
             ports += [Port(((own[0].at[0] + own[-1].at[0]) / 2, own[0].at[1]), own[0].part, None)] if is_card else own
@@ -232,9 +220,10 @@ class Cabling:
         by_rail = defaultdict[int | None, list[Port]](list)
         for port in ports:
             by_rail[port.rail].append(port)
+        step = self._step if switches else 0
         source_of = {switch.rail: switch for switch in switches}
         for rail, own in by_rail.items():
-            level = y - 0.7 * em - self._step * (rail or 0) * bool(switches)
+            level = y - 0.7 * em - step * (rail or 0)
             if not switches:  # two units, cabled to each other
                 source, start, own = own[0].part, own[0].at, own[1:]
             else:
@@ -250,7 +239,7 @@ class Cabling:
                 path = [start, (start[0], level), (riser.at[0], level)]
                 self._add(source, riser._replace(rail=rail), rounded(path, 0.35 * em))
         if riser:
-            reach = 0.5 * em + self._step * max(rail or 0 for rail in by_rail) * bool(switches)
+            reach = 0.5 * em + step * max(rail or 0 for rail in by_rail)
             bar = riser.at[0] - 0.17 * em, riser.at[1] - reach, 0.34 * em, reach
             draft.parts.append(Part(riser.part, "Trunk", "bus", bar, "network", None))
 
@@ -265,5 +254,6 @@ class Cabling:
             end = min(ports, key=lambda port: port.at[0])
             path = [riser.at, (riser.at[0], level), (end.at[0], level), *([end.at] if len(ports) == 1 else [])]
             self._add(riser.part, end._replace(rail=None, elements=()), rounded(path, 0.5 * self._draft.em))
-        for port in ports if len(ports) > 1 else ():
-            self._add(riser.part, port, [(port.at[0], level), port.at])
+        if len(ports) > 1:
+            for port in ports:
+                self._add(riser.part, port, [(port.at[0], level), port.at])

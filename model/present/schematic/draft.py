@@ -16,7 +16,8 @@ from .remarks import Remark, remarks_on
 from .sheet import Mark, Page, Part, Sheet
 
 ICON_EM = 1.3  # the indent of a remark
-RAIL_COLOURS = 8
+MAX_RAILS_DRAWN = 16
+_RAIL_COLOURS = 8
 _NARROW_EM = 56
 _POINTED_AT = ("note", "kept")  # by a callout or a highlight, so they need no remark where the part is drawn
 
@@ -53,7 +54,7 @@ class Block(Protocol):
     """Something that takes any width between two, and is as tall as that makes it."""
 
     gutter: float  # on its left, for words; no cable crosses it
-    is_labelled: bool  # or else one like it has the words for both
+    is_labelled: bool  # false if the gutter of another block like it has the words for both
     min_width: float
     max_width: float
 
@@ -140,7 +141,7 @@ class Draft(Sheet):
         return np.concatenate([self.hosts_of_units(units), np.add(units, self.sites.first_unit)])
 
     def rail_colour(self, rail: int | None) -> str:
-        return "network" if rail is None or self.wiring.fabric.rails == 1 else f"rail{rail % RAIL_COLOURS}"
+        return "network" if rail is None or self.wiring.fabric.rails == 1 else f"rail{rail % _RAIL_COLOURS}"
 
     def rail_fill(self, rail: int | None) -> str:
         """Where there are shards, a coloured fill is always one of them."""
@@ -148,18 +149,15 @@ class Draft(Sheet):
 
     def seat_in_full(self, gpu: int, rect: Rect) -> None:
         """The instances of a split GPU stand one above another, under its name."""
-        devices = np.flatnonzero(self.cluster.gpu_of == gpu) if gpu in self.cluster.splits else [gpu]
-        self.device_rects[devices], self.is_in_full[devices] = rect, True
         if gpu in self.cluster.splits:
-            x, y, width, height = rect
+            devices, (x, y, width, height) = np.flatnonzero(self.cluster.gpu_of == gpu), rect
             margin, step = 0.2 * self.em, (height - 1.7 * self.em) / len(devices)
             for i, device in enumerate(devices):
-                self.device_rects[device] = (
-                    x + margin,
-                    y + 1.6 * self.em + i * step,
-                    width - 2 * margin,
-                    step - margin / 2,
-                )
+                top = y + 1.6 * self.em + i * step
+                self.device_rects[device] = x + margin, top, width - 2 * margin, step - margin / 2
+            self.is_in_full[devices] = True
+        else:
+            self.device_rects[gpu], self.is_in_full[gpu] = rect, True
         self.gpus_in_full[gpu] = rect
 
     def add_swatches(self, rects: Floats, devices: Ints, swatches: Ints) -> None:
@@ -175,15 +173,9 @@ class Draft(Sheet):
 
     def keep_for_remarks(self, sites: Ints | Sequence[int], home: str, x: float, y: float, width: float) -> float:
         """Returns the height that the remarks on these sites need."""
-        units, noted = (
-            self.sites.unit_of_site[sites],
-            {each for topic in self.topics if topic.kind in _POINTED_AT for each in topic.elements},
-        )
-        drawn = (
-            frozenset(part.elements[0] for part in self.parts if len(part.elements) == 1 and part.elements[0] in noted)
-            if noted
-            else frozenset[Element]()
-        )
+        units, drawn = self.sites.unit_of_site[sites], frozenset[Element]()
+        if noted := {each for topic in self.topics if topic.kind in _POINTED_AT for each in topic.elements}:
+            drawn = frozenset(noted & {part.elements[0] for part in self.parts if len(part.elements) == 1})
         slot, height = len(self.remarks), 0.0
         self.remarks.append(Remarks((x, y, width, 0), bool((units == units[0]).all()), drawn))
         self.remarks_of_site[sites] = slot
@@ -210,7 +202,9 @@ class Draft(Sheet):
         framed = [drawn for drawn in row if drawn.frame]
         lowest = max((drawn.bottom for drawn in framed), default=0)
         gains = {drawn.frame: lowest - drawn.bottom for drawn in framed if 0 < lowest - drawn.bottom < 6 * self.em}
-        for i, part in enumerate(self.parts if gains else ()):
+        if not gains:
+            return
+        for i, part in enumerate(self.parts):
             if part.id in gains:
                 self.parts[i] = part._replace(rect=(*part.rect[:3], part.rect[3] + gains[part.id]))
 

@@ -74,37 +74,45 @@ class Filling:
         for (_, colour), alike in rows.items():
             self.labels += draft.alike([rect for rect, _ in alike], [forms for _, forms in alike], colour, 0)
 
-    def _holdings_forms(self, devices: Ints) -> Iterator[list[str]]:
-        """From the fullest to the briefest."""
-        scene, shards = self._scene, self._scene.report.shards
-        is_here = np.zeros(len(scene.count_on), dtype=bool)
-        is_here[devices] = True
-        ranks, axes = np.flatnonzero(is_here[scene.placement]), []
-        if shards and shards.prefill:
+    def _shard_phrases(self, ranks: Ints) -> list[str]:
+        """What these ranks hold, as in "stages 1–2" and "replica 3"."""
+        shards = self._scene.report.shards
+        if not (shards and len(ranks)):
+            return []
+        if shards.prefill:
             decoding = int((ranks < shards.layout.ranks).sum())
             counts = {"decode": decoding, "prefill": len(ranks) - decoding}
-            axes = [pool if count == len(ranks) else f"{count:,} {pool}" for pool, count in counts.items() if count]
-        elif shards and len(ranks):
-            for noun, size, of_rank in (
-                ("stage", shards.layout.pp, shards.mesh.stage_of),
-                ("replica", shards.layout.dp, shards.mesh.replica_of),
-            ):
+            return [pool if count == len(ranks) else f"{count:,} {pool}" for pool, count in counts.items() if count]
+        phrases = []
+        for noun, size, of_rank in (
+            ("stage", shards.layout.pp, shards.mesh.stage_of),
+            ("replica", shards.layout.dp, shards.mesh.replica_of),
+        ):
+            if size > 1:
                 held = np.flatnonzero(np.bincount(of_rank[ranks])) + 1
-                runs = runs_text(held, 2)
-                axes += [f"{noun}{'s' * (len(held) > 1)} {runs}" if runs else plural(len(held), noun)] * (size > 1)
-            axes = axes or [plural(len(ranks), "shard")]
+                runs, nouns = runs_text(held, 2), f"{noun}s" if len(held) > 1 else noun
+                phrases.append(f"{nouns} {runs}" if runs else plural(len(held), noun))
+        return phrases or [plural(len(ranks), "shard")]
+
+    def _holdings_forms(self, devices: Ints) -> Iterator[list[str]]:
+        """From the fullest to the briefest."""
+        scene = self._scene
+        is_here = np.zeros(len(scene.count_on), dtype=bool)
+        is_here[devices] = True
+        held = self._shard_phrases(np.flatnonzero(is_here[scene.placement]))
         jobs = np.flatnonzero(np.bincount(scene.chips.job[is_here[scene.chips.device]])) if scene.other_jobs else ()
         others = [name for job, name in scene.other_jobs.items() if job in jobs]
         idle, over = int((scene.count_on[devices] == 0).sum()), int(self.is_over[devices].sum())
         stranded = int(self.is_alarmed[devices].sum()) - over
-        alarms = [f"{over:,} over memory"] * (over > 0) + [f"{stranded:,} cannot run"] * (stranded > 0)
+        alarms = [f"{count:,} {words}" for count, words in ((over, "over memory"), (stranded, "cannot run")) if count]
         if idle == len(devices):
             yield ["idle"]
-        yield [*alarms, *axes, *others, *[f"{plural(idle, 'GPU')} idle"] * (idle > 0)]
-        others = [plural(len(others), "other job")] * bool(others)
-        yield [*alarms, *axes[:1], *others, *[f"{idle:,} idle"] * (idle > 0)]
-        yield [*alarms, *axes[:1], *others]
-        yield [*alarms, *axes, *others][:1]
+        idle_in_full, idle_in_brief = ([f"{plural(idle, 'GPU')} idle"], [f"{idle:,} idle"]) if idle else ([], [])
+        others_in_brief = [plural(len(others), "other job")] if others else []
+        yield [*alarms, *held, *others, *idle_in_full]
+        yield [*alarms, *held[:1], *others_in_brief, *idle_in_brief]
+        yield [*alarms, *held[:1], *others_in_brief]
+        yield [*alarms, *held, *others_in_brief][:1]
 
     def _tell_holdings(self, holdings: Holdings) -> None:
         draft, (x, y, width, height) = self._draft, holdings.rect
@@ -130,8 +138,9 @@ class Filling:
     def _read_meters(self, rates: Floats) -> None:
         draft, readings = self._draft, [(meter.rect, self._readings(meter, rates)) for meter in self._draft.meters]
         too_long = [sum(draft.width(form) > rect[2] for form in forms) for rect, forms in readings]
+        shared = min(max(too_long), 2)  # all meters use one form, but only those that must use the two briefest
         for ((x, y, width, height), forms), skipped in zip(readings, too_long, strict=True):
-            text = forms[min(max(skipped, min(max(too_long), 2)), len(forms) - 1)]
+            text = forms[min(max(skipped, shared), len(forms) - 1)]
             self.labels.append(draft.label(text, x + width, y + height / 2, "text" if forms[1:] else "muted", RIGHT))
 
     def _remark(self, topics: Sequence[Topic]) -> None:
@@ -139,7 +148,9 @@ class Filling:
         draft = self._draft
         for slot, ((x, y, _, height), *_) in enumerate(draft.remarks):
             room, y = round(height / draft.line_px), y + draft.line_px / 2
-            for remark, lines in draft.remarks_in(slot, topics) if room else ():
+            if not room:
+                continue
+            for remark, lines in draft.remarks_in(slot, topics):
                 if len(lines) <= room:
                     self.marks.append(Mark(remark.kind, x + 0.5 * draft.em, y, 0.5 * draft.em))
                     for line in lines:

@@ -48,11 +48,11 @@ def pair_side_by_side(wiring: ClusterWiring, page: Page) -> frozenset[int]:
 def _signatures(counts: Ints, topics: Sequence[Topic]) -> Iterator[Ints]:
     """Ever coarser ways to tell members apart. `counts` is [member, topic], and each member has some difference."""
     kinds = np.array([KINDS.index(topic.kind) for topic in topics])
-    yield np.arange(len(counts))
-    yield counts @ (1021 ** np.arange(len(topics), dtype=np.uint64)).astype(np.int64)
-    yield (counts > 0) @ (1 << np.arange(len(topics)) % 62)
-    yield np.bitwise_or.reduce(np.where(counts > 0, 1 << kinds, 0), axis=1)
-    yield np.where(counts > 0, kinds, len(KINDS)).min(axis=1)
+    yield np.arange(len(counts))  # each alone
+    yield counts @ (1021 ** np.arange(len(topics), dtype=np.uint64)).astype(np.int64)  # a hash of the counts
+    yield (counts > 0) @ (1 << np.arange(len(topics)) % 62)  # which topics it has, as bits
+    yield np.bitwise_or.reduce(np.where(counts > 0, 1 << kinds, 0), axis=1)  # which kinds of difference it has
+    yield np.where(counts > 0, kinds, len(KINDS)).min(axis=1)  # its gravest kind
 
 
 def lots_of(members: Ints, family: Ints, member_of_site: Ints, topics: Sequence[Topic], max_lots: int) -> list[Lot]:

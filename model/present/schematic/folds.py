@@ -9,7 +9,7 @@ from ...core.arrays import Floats, Ints
 from ...core.units import plural
 from ..diagram.wires import Rect
 from .differences import MOODS
-from .draft import Draft, Drawn, Holdings, Port, Zone
+from .draft import MAX_RAILS_DRAWN, Draft, Drawn, Holdings, Port, Zone
 from .folding import Lot, lots_of, runs_text
 from .remarks import listed
 from .sheet import RIGHT, Mark, Part, spread
@@ -21,7 +21,6 @@ _MIN_WORDED_EM = 9.0
 _MAX_GPU_CELLS = 72
 _MAX_CELLS = 320
 _MAX_NUMBERED_CELLS = 48
-_MAX_RAILS_DRAWN = 16
 _SWATCHES_IN_A_CELL = 4
 _OUTLINES = MOODS | {"": "border"}
 
@@ -66,10 +65,10 @@ def gpu_cells(draft: Draft, members: Members, area: Rect, max_cell_em: float = 1
 
     def cell_px(across: int) -> tuple[float, float]:
         down, wide = math.ceil(count / across), ((width + gap) / across - gap - indent) / columns
-        return min(wide, (1.8 if rows == 1 else 1) * max_cell_em * em), min(
-            wide, max_cell_em * em, (height / down - 0.2 * em) / rows
-        )
+        tall = min(wide, max_cell_em * em, (height / down - 0.2 * em) / rows)
+        return min(wide, (1.8 if rows == 1 else 1) * max_cell_em * em), tall
 
+    # Cells that are wide enough to see come first, then the tallest, and then the fewest columns.
     across = max(range(1, count + 1), key=lambda n: (cell_px(n)[0] > 0.7 * em, cell_px(n)[1] // 0.5, -n))
     (wide, tall), down = cell_px(across), math.ceil(count / across)
     tall = max(tall, min(wide, 0.9 * em))
@@ -77,10 +76,9 @@ def gpu_cells(draft: Draft, members: Members, area: Rect, max_cell_em: float = 1
     lefts = x + np.arange(count) // down * (width + gap) / across + indent
     margin = max(least - rows * tall, 0) / 2
     tops = y + margin + np.arange(count) % down * step_y
-    for number, left, top in (
-        zip(members.numbers.tolist(), lefts.tolist(), tops.tolist(), strict=True) if indent else ()
-    ):
-        draft.write(str(number), left - 0.3 * em, top + rows * tall / 2 - 0.5, "muted", RIGHT, size=draft.small_px)
+    if indent:
+        for number, left, top in zip(members.numbers.tolist(), lefts.tolist(), tops.tolist(), strict=True):
+            draft.write(str(number), left - 0.3 * em, top + rows * tall / 2 - 0.5, "muted", RIGHT, size=draft.small_px)
     devices, member, gpu = _seat(draft, members)
     column, row = np.divmod(gpu, rows) if members.trays > 1 else np.divmod(gpu, columns)[::-1]
     seam = min(0.14 * em, 0.16 * wide)
@@ -101,10 +99,8 @@ def _cell_grid(count: int, per_block: int, area: Rect, em: float) -> Floats:
     across = max(next(fitting, count), math.ceil(width / (3.4 * em)))
     across = next((n for n in range(across, int(1.5 * across) + 1) if per_block % n == 0 or n % per_block == 0), across)
     wide = width / across
-    tall, seam = (
-        min(max(height / math.ceil(count / across), wide / 1.5), wide / 1.15),
-        min(0.25 * em, 0.16 * wide),
-    )
+    seam = min(0.25 * em, 0.16 * wide)
+    tall = min(max(height / math.ceil(count / across), wide / 1.5), wide / 1.15)
     tall = min(max(tall, 0.45 * em), 2.3 * em)
     row, column = np.divmod(np.arange(count), across)
     block_gaps = row // (per_block // across) * 0.35 * em if per_block % across == 0 and per_block > across else 0
@@ -163,13 +159,10 @@ class Fold:
         if owner is None:
             family, member_of_site = sites.family_of_unit[members], sites.unit_of_site
         else:
-            family, member_of_site = (
-                members * 0,
-                np.append(np.arange(sites.hosts), np.full(sites.core + 1 - sites.hosts, -1)),
-            )
-        self._lots = lots_of(
-            members, family, member_of_site, draft.topics, 2 if draft.subject.is_brief else 4 if draft.is_narrow else 6
-        )
+            family = np.zeros_like(members)
+            member_of_site = np.append(np.arange(sites.hosts), np.full(sites.core + 1 - sites.hosts, -1))
+        max_lots = 4 if draft.is_narrow else 6
+        self._lots = lots_of(members, family, member_of_site, draft.topics, 2 if draft.subject.is_brief else max_lots)
         self.id = f"fold-{noun.replace(' ', '-')}-{members[0]}"
         self.rect: Rect = (0, 0, 0, 0)
         self.unremarked: list[int] = []  # trays whose lots are too narrow for words, which their rack then has
@@ -198,7 +191,7 @@ class Fold:
         nouns = {wiring.unit(lot.members[0]).machine.unit_noun for lot in self._lots}
         units = plural(len(members), nouns.pop() if len(nouns) == 1 else "unit")
         sizes = np.unique(wiring.fabric.group_of_unit[members], return_counts=True)[1]
-        uneven = [f"{sizes.min()} to {sizes.max()} a leaf"] * bool(np.ptp(sizes))
+        uneven = [f"{sizes.min()} to {sizes.max()} a leaf"] if np.ptp(sizes) else []
         return listed([*self._switches.split(", "), units, *uneven, gpus])
 
     def _heading(self, titles: list[str], count: int, x: float, y: float, width: float) -> float:
@@ -230,9 +223,8 @@ class Fold:
         else:
             groups = wiring.fabric.group_of_unit[draft.sites.unit_of_host[members.hosts[:: members.trays]]]
             sizes = np.unique(groups, return_counts=True)[1]
-            y = area[1] + _member_cells(
-                draft, members, area, int(sizes[0]) if sizes[1:].size and not np.ptp(sizes) else 1
-            )
+            has_equal_groups = len(sizes) > 1 and not np.ptp(sizes)
+            y = area[1] + _member_cells(draft, members, area, int(sizes[0]) if has_equal_groups else 1)
         y += 0.3 * draft.em
         if self._owner is not None and lot.kind and width < _MIN_WORDED_EM * draft.em:
             self.unremarked += lot.members.tolist()
@@ -278,7 +270,7 @@ class Fold:
 
     def draw(self, x: float, y: float, width: float, beside: float = 0.0) -> Drawn:
         draft, pad, count = self._draft, self._draft.pad, len(self._numbers)
-        behind = STACK_EM * draft.em * (count > 1)
+        behind = STACK_EM * draft.em if count > 1 else 0
         width -= behind
         titles, lot, floor = self._titles(self._noun, self._numbers), self._lots[0], beside - behind
         is_plain = len(self._lots) == 1 and (not lot.kind or not self._switches)
@@ -316,7 +308,7 @@ class Fold:
         wiring, em = self._draft.wiring, self._draft.em
         owners = [lot.members[0] for lot in self._lots] if self._owner is None else [self._owner]
         rails = max(wiring.unit(owner).rails for owner in owners)
-        if rails > _MAX_RAILS_DRAWN:
+        if rails > MAX_RAILS_DRAWN:
             return [Port((x + width / 2, y), self.id, None)]
         reach = min(0.45 * em * rails, width / 2 - em)
         xs = spread(rails, x + width / 2 - reach, x + width / 2 + reach)

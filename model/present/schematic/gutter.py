@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Ints
 from ...core.caching import cached_on_owner
+from ...core.units import rate_text
 from ...network.unit import Unit
 from ...network.wiring import ClusterWiring
 from ..diagram.link_classes import LinkClass
@@ -101,19 +102,20 @@ class Gutter:
 
     def _link_lines(self, link_class: LinkClass) -> list[str]:
         """Its name and count, and then its rate. The switches' row says what medium a network is."""
-        draft, rate = self._draft, link_class.rate
-        width, name = self._width - (link_class.tier == "host") * (_KEY_EM + 0.4) * draft.em, link_class.counted
-        per = link_class.per * (link_class.lanes > 1)
-        names = [name, *([name[: name.index("Gb/s") + 4]] if link_class.technology == "network" else [])]
-        endings = [f" per {per}", f" a {per}" * (link_class.technology == "network")] if per else [""]
+        draft, rate, name, width = self._draft, link_class.rate, link_class.counted, self._width
+        if link_class.tier == "host":  # a stroke in its colour stands before its name
+            width -= (_KEY_EM + 0.4) * draft.em
+        per, is_network = link_class.per if link_class.lanes > 1 else "", link_class.technology == "network"
+        names = [name, name[: name.index("Gb/s") + len("Gb/s")]] if is_network else [name]
+        endings = [f" per {per}", f" a {per}" if is_network else ""] if per else [""]
         first = draft.first_fitting([each + ending for each in names for ending in endings], width)
         if first and draft.width(f"{first}, {rate}") <= width:
             return [f"{first}, {rate}"]
-        lines = [first] if first else draft.wrapped([names[-1], *[f"per {per}"] * bool(per)], width)
-        return [
-            *lines,
-            *draft.wrapped([rate] if draft.width(rate) <= self._width else [rate[:-9], rate[-8:]], self._width),
-        ]
+        phrases = [names[-1], f"per {per}"] if per else [names[-1]]
+        lines = [first] if first else draft.wrapped(phrases, width)
+        figure = rate_text(link_class.bytes_per_s)
+        rate_phrases = [rate] if draft.width(rate) <= self._width else [figure, rate.removeprefix(f"{figure} ")]
+        return [*lines, *draft.wrapped(rate_phrases, self._width)]
 
     def _link(self, links: Links, lines: list[str]) -> None:
         draft, technology = self._draft, links.link_class.technology
@@ -129,16 +131,14 @@ class Gutter:
 
 
 def title_gutter(draft: Draft, title: str) -> float:
-    """The width of one that holds a title alone."""
+    """The width of a gutter that holds a title alone."""
     return min(draft.width(title, True, draft.title_px), 7 * draft.em) + _CLEARANCE_EM * draft.em + 1
 
 
 @cached_on_owner(max_size=32)
 def _channels_of(wiring: ClusterWiring, family: int, links: tuple[int, ...]) -> Ints:
-    forward, is_alike = (
-        np.unique(wiring.kinds[family].link_channel[list(links)]),
-        sites_of(wiring).family_of_unit == family,
-    )
+    forward = np.unique(wiring.kinds[family].link_channel[list(links)])
+    is_alike = sites_of(wiring).family_of_unit == family
     return (wiring.first_channel[is_alike, None] + np.append(forward, forward ^ 1)).ravel()
 
 

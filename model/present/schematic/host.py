@@ -13,7 +13,7 @@ from ...network.unit import FABRIC, Unit
 from ..diagram.link_classes import LinkClass, Technology, technology_of, unit_link_classes
 from ..diagram.names import part_name
 from ..diagram.wires import Point, Rect, middle
-from .draft import Draft, Port
+from .draft import MAX_RAILS_DRAWN, Draft, Port
 from .folds import Members, gpu_cells
 from .gutter import Gutter, links_of_kind
 from .sheet import Link, Part, packed, rounded, spread
@@ -22,7 +22,6 @@ BOX_EM = 1.65  # the height of a NIC, a CPU or a switch
 MIN_PITCH_EM, GOOD_PITCH_EM = 1.45, 3.3
 _MAX_PITCH_EM = 6.4
 _LANE_EM = 0.55
-_MAX_RAILS_DRAWN = 16
 _NIC_ROW, _CPU_ROW = 0, 1
 
 
@@ -52,7 +51,8 @@ class Host:
         """`tray` is None for the whole unit."""
         self._draft, self._owner, self._tray, self.is_pooled = draft, owner, tray, is_pooled
         self._unit = unit = draft.wiring.unit(owner)
-        kinds = ["nic"] * draft.look.network + ["cpu", "pcie"] * draft.look.host + ["gpu"]
+        is_shown = {"nic": draft.look.network, "cpu": draft.look.host, "pcie": draft.look.host, "gpu": True}
+        kinds = [kind for kind in is_shown if is_shown[kind]]
         parts = [part for kind in kinds for part in unit.parts(kind) if tray in (None, unit.host_of(part))]
         self._parent, depth = _tree(unit, parts)
         gpu_row = _CPU_ROW + 1 + max((depth[part] for part in parts if unit.part_kinds[part] == "pcie"), default=0)
@@ -91,7 +91,7 @@ class Host:
                 edges[upper, lower, technology_of(self._unit, link)].append(index)
         return [_Edge(*ends, links) for ends, links in edges.items()]
 
-    def _wish(self, left: float, right: float) -> float:
+    def _centre_parts(self, left: float, right: float) -> float:
         """Puts each part over the middle of what hangs from it. Returns the pitch of the columns."""
         pitch = (right - left) / len(self.columns)
         below: dict[Node, list[float]] = defaultdict(list)
@@ -102,10 +102,8 @@ class Host:
         for node in sorted(self._nodes, key=lambda node: (node not in below, len(self._lineage(node)))):
             beside = [edge.lower for edge in self._edges if edge.upper is node and edge.lower.kind == "gpu"]
             if node in below:
-                node.x, node.span = (
-                    (min(below[node]) + max(below[node])) / 2,
-                    max(below[node]) - min(below[node]) + pitch,
-                )
+                first, last = min(below[node]), max(below[node])
+                node.x, node.span = (first + last) / 2, last - first + pitch
             elif beside or node.parts[0] in self._parent:
                 node.x, node.span = (beside[0] if beside else self.node_of[self._parent[node.parts[0]]]).x, pitch
             else:
@@ -131,10 +129,12 @@ class Host:
             elif node.kind == "gpu":
                 wanted = pitch * (0.62 if self.is_two_deep else 1)
             elif node.kind == "nic":
-                wanted = min(max(pitch, 3.9 * em * (len(nodes) < 3)), 8 * em)
+                wanted = min(max(pitch, 3.9 * em) if len(nodes) < 3 else pitch, 8 * em)
             else:
                 wanted = max(0.78 * node.span, pitch) if node.kind == "cpu" else node.span
-                wanted = min(wanted, 13 * em, clear if clear > 1.3 * em else (3.9 if len(lanes) < 9 else 1.8) * em)
+                if clear <= 1.3 * em:  # it cannot keep clear of the lanes, so it will be pushed aside
+                    clear = (3.9 if len(lanes) < 9 else 1.8) * em
+                wanted = min(wanted, 13 * em, clear)
             widths[node] = min(wanted, share)
         wishes = lanes | {node: node.x for node in nodes}
         order = sorted(wishes, key=lambda item: round(wishes[item], 3))
@@ -163,7 +163,9 @@ class Host:
             edges = [edge for edge in self._edges if set(edge.links) & set(link_class.links)]
             if edges:
                 gaps = {row for edge in edges for row in rows if edge.upper.row < row <= edge.lower.row}
-                choices[link_class] = sorted(gaps - set(rows[-1:] * self.is_two_deep) or {edges[0].upper.row})
+                if self.is_two_deep:  # the gap between the two rows of GPUs is for their NVLinks
+                    gaps.discard(rows[-1])
+                choices[link_class] = sorted(gaps or {edges[0].upper.row})
         for link_class in sorted(choices, key=lambda each: len(choices[each])):
             above[min(choices[link_class], key=lambda row: (len(above[row]), -row))].append(link_class)
         return {row: above[row][::-1] for row in rows}
@@ -171,7 +173,7 @@ class Host:
     def draw(self, gutter: Gutter, left: float, right: float, y: float, like: "Host | None" = None) -> float:
         """Returns the bottom of its GPUs. Its rows are level with those of the host that it is `like`."""
         draft, em, unit = self._draft, self._draft.em, self._unit
-        pitch, rows = self._wish(left, right), sorted({node.row for node in self._nodes})
+        pitch, rows = self._centre_parts(left, right), sorted({node.row for node in self._nodes})
         lanes = {row: self._pack_row(row, left, right, pitch) for row in rows}
         classes, named, self.top, self.bands = self._classes_above(rows), set(), y, {}
         for row in rows:
@@ -179,8 +181,11 @@ class Host:
             kind, name = nodes[0].kind, ""
             if kind not in named:
                 name = part_name(unit, kind).counted(sum(len(node.parts) for node in self._nodes if node.kind == kind))
-            gap = 0 if row == rows[0] else 3.2 * em if kind in named and kind == "gpu" else 1.25 * em
-            gap += 0.9 * em * (kind == "gpu" and self.is_two_deep)
+            gap = 3.2 * em if kind in named and kind == "gpu" else 1.25 * em
+            if row == rows[0]:
+                gap = 0
+            if kind == "gpu" and self.is_two_deep:
+                gap += 0.9 * em
             height = self._gpu_height(nodes) if kind == "gpu" else BOX_EM * em
             top = gutter.row(y, gap, height, name, links=[links_of_kind(draft, unit, each) for each in classes[row]])
             if like and row in like.bands:
@@ -213,11 +218,10 @@ class Host:
             number = unit.index_in_kind(part) + (int(draft.wiring.first_gpu[self._owner]) if kind == "gpu" else 0)
             noun = name.short if kind == "pcie" else name.noun
             title = name.counted(len(node.parts)) if self.is_pooled else f"{name.noun} {number}, {name.full}"
-            forms.append(
-                [title, name.short]
-                if self.is_pooled
-                else [f"{noun} {number}", f"{number}" if kind in ("gpu", "nic") else noun, f"{number}"]
-            )
+            if self.is_pooled:
+                forms.append([title, name.short])
+            else:
+                forms.append([f"{noun} {number}", f"{number}" if kind in ("gpu", "nic") else noun, f"{number}"])
             elements = tuple(Element("part", part, self._owner) for part in node.parts)
             fill, outline = "gpu" if kind == "gpu" and not self.is_pooled else "part", "edge"
             if kind == "nic":
@@ -229,34 +233,35 @@ class Host:
         if kind != "gpu":
             draft.name_alike([node.rect for node in nodes], forms)
 
-    def _add_link(self, edge: _Edge, lanes: Sequence[tuple[float, float, float]]) -> None:
+    def _along_row(self, edge: _Edge) -> tuple[Point, ...]:
+        """The more parts stand between its ends, the higher it bows over them."""
         upper, lower, em = edge.upper.rect, edge.lower.rect, self._draft.em
+        row = sorted(node.rect for node in self._nodes if node.row == edge.upper.row)
+        first, last = sorted((row.index(upper), row.index(lower)))
+        between = min(last - first - 1, 3)
+        if between <= 0:
+            return level_link(upper, lower, 0, em)
+        stagger = 0.25 if between == 1 and first % 2 else 0  # so that two bows that overlap can be told apart
+        bow = (0.1 + 0.35 * between + stagger) * em
+        return level_link(upper, lower, -bow, em, (between - 1) * min(0.5 * em, upper[2] / 8))
+
+    def _between_rows(self, edge: _Edge, lanes: Sequence[tuple[float, float, float]]) -> tuple[Point, ...]:
+        """`lanes` has the x, the top and the bottom of its way through each row between its ends."""
+        upper, lower, em = edge.upper.rect, edge.lower.rect, self._draft.em
+        through = [(x, y) for x, top, bottom in lanes for y in (top, bottom)]
+        narrower = min(edge.upper, edge.lower, key=lambda node: (round(node.rect[2]), node.kind != "gpu"))
+        first_x, last_x = (through[0][0], through[-1][0]) if lanes else (narrower.x, narrower.x)
+        start = _port_on(upper, first_x, em), upper[1] + upper[3]
+        if lanes and self.is_two_deep and edge.lower.kind == "gpu" and abs(last_x - edge.lower.x) > lower[2] / 2:
+            # It has passed beside the upper GPU, and enters the lower one from the side.
+            side_x, y = lower[0] + lower[2] if last_x > lower[0] else lower[0], lower[1] + 0.2 * lower[3]
+            return start, *through[:-1], *rounded([through[-1], (last_x, y), (side_x, y)], 0.3 * em)
+        return start, *through, (_port_on(lower, last_x, em), lower[1])
+
+    def _add_link(self, edge: _Edge, lanes: Sequence[tuple[float, float, float]]) -> None:
         if edge.upper is edge.lower:
             return
-        if edge.upper.row == edge.lower.row:
-            row = sorted(node.rect for node in self._nodes if node.row == edge.upper.row)
-            first, last = sorted((row.index(upper), row.index(lower)))
-            between = min(last - first - 1, 3)
-            bow = (0.1 + 0.35 * between + 0.25 * (first % 2) * (between == 1)) * em
-            points = level_link(
-                upper, lower, -bow if between else 0, em, max(between - 1, 0) * min(0.5 * em, upper[2] / 8)
-            )
-        else:
-            through = [(x, y) for x, top, bottom in lanes for y in (top, bottom)]
-            narrower = min(edge.upper, edge.lower, key=lambda node: (round(node.rect[2]), node.kind != "gpu"))
-            start = _port_on(upper, through[0][0] if lanes else narrower.x, em), upper[1] + upper[3]
-            points = (start, *through, (_port_on(lower, through[-1][0] if lanes else narrower.x, em), lower[1]))
-            if (
-                lanes
-                and self.is_two_deep
-                and edge.lower.kind == "gpu"
-                and abs(through[-1][0] - edge.lower.x) > lower[2] / 2
-            ):
-                x, y = through[-1][0], lower[1] + 0.2 * lower[3]
-                points = (
-                    *points[:-2],
-                    *rounded([points[-2], (x, y), (lower[0] + lower[2] * (x > lower[0]), y)], 0.3 * em),
-                )
+        points = self._along_row(edge) if edge.upper.row == edge.lower.row else self._between_rows(edge, lanes)
         elements = tuple(Element("link", index, self._owner) for index in edge.links)
         weight = 2.0 if self.is_pooled else 1.0
         self._draft.links.append(
@@ -270,7 +275,7 @@ class Host:
             cables: dict[int | None, list[Element]] = defaultdict(list)
             for nic in node.parts:
                 cable = next(index for index in unit.links_of_part[nic] if unit.links[index].second == FABRIC)
-                cables[unit.rail_of(nic) if unit.rails <= _MAX_RAILS_DRAWN else None].append(
+                cables[unit.rail_of(nic) if unit.rails <= MAX_RAILS_DRAWN else None].append(
                     Element("link", cable, self._owner)
                 )
             for at, (rail, elements) in zip(spread(len(cables), x, x + width), cables.items(), strict=True):
@@ -291,7 +296,8 @@ def level_link(one: Rect, other: Rect, bow: float, em: float, shift: float = 0.0
     if not bow:
         y = middle(left)[1] + shift
         return (left[0] + left[2], y), (right[0], y)
-    y, start, end = left[1] + left[3] * (bow > 0), left[0] + 0.75 * left[2] - shift, right[0] + 0.25 * right[2] + shift
+    y = left[1] + left[3] if bow > 0 else left[1]
+    start, end = left[0] + 0.75 * left[2] - shift, right[0] + 0.25 * right[2] + shift
     far = y + bow + math.copysign(1, bow) * shift
     return rounded([(start, y), (start, far), (end, far), (end, y)], 0.5 * em)
 
@@ -301,11 +307,13 @@ def _tree(unit: Unit, parts: list[int]) -> tuple[dict[int, int], dict[int, int]]
     depth, parent = dict.fromkeys(parts, 0), {}
     reached = [part for part in parts if unit.part_kinds[part] == "cpu"]
     for part in reached:
-        for child in unit.neighbours(part, "host") if unit.part_kinds[part] in ("cpu", "pcie") else ():
+        if unit.part_kinds[part] not in ("cpu", "pcie"):
+            continue
+        for child in unit.neighbours(part, "host"):
             if child in depth and child not in parent and unit.part_kinds[child] != "cpu":
                 parent[child], depth[child] = part, depth[part] + 1
                 reached.append(child)
-    return parent, {part: max(steps, unit.part_kinds[part] == "pcie") for part, steps in depth.items()}
+    return parent, {part: max(steps, 1) if unit.part_kinds[part] == "pcie" else steps for part, steps in depth.items()}
 
 
 def _columns(unit: Unit, gpus: list[Node], parent: dict[int, int]) -> list[list[Node]]:

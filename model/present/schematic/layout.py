@@ -42,7 +42,8 @@ def _largest_fitting(subject: Subject, page: Page, em: int, spare_em: float = 0.
         if max(0.75 * em, page.min_text_px) <= one_row_em < em:
             em = one_row_em
         elif (height > page.height_px or draft.is_cut_short) and em > page.min_text_px:
-            em = max(em - 1 - (height > 1.3 * page.height_px), page.min_text_px)
+            step = 2 if height > 1.3 * page.height_px else 1
+            em = max(em - step, page.min_text_px)
         else:
             return draft
 
@@ -56,7 +57,7 @@ def _usual_em(
     if largest == page.min_text_px:
         return largest
     subject = Subject(cluster, look, hosts_in_full(cluster.wiring, (), unfolded), (), has_shards, has_traffic)
-    return _largest_fitting(subject, page, largest, _SPARE_EM * has_shards).em
+    return _largest_fitting(subject, page, largest, _SPARE_EM if has_shards else 0).em
 
 
 def laid_out(subject: Subject, page: Page, unfolded: frozenset[int]) -> "Layout":
@@ -83,13 +84,11 @@ class Layout:
         """From the top: its name, its chips, its gauge and its memory. An instance of a split GPU has chips alone."""
         draft, em = self.draft, self.draft.em
         x, y, width, height = draft.device_rects[self.in_full].T
-        is_whole, has_shards = (
-            ~np.isin(draft.cluster.gpu_of[self.in_full], list(draft.cluster.splits)),
-            draft.subject.has_shards,
-        )
+        is_whole = ~np.isin(draft.cluster.gpu_of[self.in_full], list(draft.cluster.splits))
         self.is_instance = ~is_whole
         margin = np.minimum(0.25 * em, 0.06 * width) * is_whole
-        header, footer, gauge = (size * em * is_whole for size in (1.45, 1.3 * has_shards, 0.3 * has_shards))
+        sizes_em = (1.45, 1.3, 0.3) if draft.subject.has_shards else (1.45, 0.0, 0.0)
+        header, footer, gauge = (size * em * is_whole for size in sizes_em)
         below = footer + gauge + 0.2 * em * is_whole
 
         def band(top: Floats, size: Floats) -> Floats:
@@ -106,10 +105,8 @@ class Layout:
         for gpu, rect in draft.gpus_in_full.items():
             alike[round(rect[2]), draft.wiring.unit(draft.wiring.unit_of_gpu[gpu]).gpu].append(gpu)
         for (_, product), gpus in alike.items():
-            rects, whole = (
-                [draft.gpus_in_full[gpu] for gpu in gpus],
-                [gpu for gpu in gpus if gpu not in draft.cluster.splits],
-            )
+            rects = [draft.gpus_in_full[gpu] for gpu in gpus]
+            whole = [gpu for gpu in gpus if gpu not in draft.cluster.splits]
             areas = [] if draft.subject.has_shards else self.chip_areas[whole].tolist()
             products = draft.alike(areas, [gpu_name(product)[:2]] * len(areas), "muted", 0)
             if products or len(areas) < len(gpus):

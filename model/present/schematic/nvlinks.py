@@ -12,7 +12,7 @@ from ...core.units import plural, rate_text
 from ...network.parts import Element
 from ...network.unit import Unit
 from ..diagram.link_classes import unit_link_classes
-from ..diagram.names import part_name, switch_trays
+from ..diagram.names import part_name, switch_trays, switches_by_tray
 from ..diagram.wires import Point, Rect, bottom, bounds, top
 from .draft import Draft
 from .gutter import Gutter, links_of_kind
@@ -25,7 +25,7 @@ _MAX_LANES_DRAWN = 2
 _ARC_STEPS = 24
 
 
-class _Sorted(NamedTuple):
+class _ByEnds(NamedTuple):
     """A unit's NVLinks, by what they join."""
 
     direct: list[int]
@@ -35,8 +35,8 @@ class _Sorted(NamedTuple):
 
 
 @cached_on_owner(max_size=1)
-def _sorted_links(unit: Unit) -> _Sorted:
-    found = _Sorted([], [], {}, {board: defaultdict(list) for board in unit.boards})
+def _links_by_ends(unit: Unit) -> _ByEnds:
+    found = _ByEnds([], [], {}, {board: defaultdict(list) for board in unit.boards})
     for index, link in enumerate(unit.links):
         low, high = ends = sorted(link[:2])
         if link.kind == "nvlink" and low < unit.gpus <= high:
@@ -62,7 +62,7 @@ class NvLinks:
         self._host = hosts[0]
         self.gap = 0.0  # between the GPUs and the switches, once they are drawn
         self._gpus = {part: node for host in hosts for part, node in host.node_of.items() if node.kind == "gpu"}
-        self._links, self._sorted = unit.links, _sorted_links(unit)
+        self._links, self._by_ends = unit.links, _links_by_ends(unit)
         self._classes = {
             each.tier: links_of_kind(draft, unit, each)
             for each in unit_link_classes(unit)
@@ -77,15 +77,21 @@ class NvLinks:
         """Under GPUs that end at y, and under the card of the trays that are folded. Returns the bottom."""
         if not self._classes:
             return y
-        direct = [] if self._host.is_pooled else self._sorted.direct
+        direct = [] if self._host.is_pooled else self._by_ends.direct
         is_thinned = len(direct) > _MAX_ARCS and len(direct) == math.comb(self._unit.gpus, 2)
         direct = [index for index in direct if 0 in self._links[index][:2]] if is_thinned else direct
-        lowest = (self._draw_lattice if self._host.is_two_deep else self._draw_arcs)(direct, y) if direct else y
+        lowest = y
+        if direct:
+            lowest = self._draw_lattice(direct, y) if self._host.is_two_deep else self._draw_arcs(direct, y)
         if self._unit.boards:
             return self._draw_switches(y, max(lowest - y + self._draft.em, min_gap), folded)
-        self._gutter.row(y - 2 * self._draft.em * self._host.is_two_deep, lowest - y, 0, links=[self._classes["gpu"]])
-        remarks = [f"all pairs linked, GPU {self._draft.wiring.first_gpu[self._owner]}'s links drawn"] * is_thinned
-        remarks += [self._lines_remark(direct)] if direct and self._draft.look.rates else []
+        label_y = y - 2 * self._draft.em if self._host.is_two_deep else y
+        self._gutter.row(label_y, lowest - y, 0, links=[self._classes["gpu"]])
+        remarks = []
+        if is_thinned:
+            remarks.append(f"all pairs linked, GPU {self._draft.wiring.first_gpu[self._owner]}'s links drawn")
+        if direct and self._draft.look.rates:
+            remarks.append(self._lines_remark(direct))
         self._gutter.row(self._gutter.y - 0.3 * self._draft.em, 0, 0, remark=", ".join(remarks))
         return lowest
 
@@ -120,10 +126,10 @@ class NvLinks:
                 lowest = max(lowest, *(point[1] for point in points))
         return lowest
 
-    def _draw_arcs(self, direct: list[int], y: float) -> float:
-        """Half ellipses under one row. Each GPU's ends are ordered so that its own arcs do not cross."""
-        em, lowest, ends = self._draft.em, y, defaultdict[Node, list[tuple[bool, float, int, int]]](list)
-        drawn, most_lanes = self._lanes_drawn(direct), max(self._links[index].lanes for index in direct)
+    def _arc_ends(self, direct: list[int]) -> dict[tuple[int, int], list[float]]:
+        """The x of both ends of each lane of each link. A GPU's ends are ordered so that its own arcs do not cross."""
+        ends = defaultdict[Node, list[tuple[bool, float, int, int]]](list)
+        drawn = self._lanes_drawn(direct)
         for index, lanes in drawn.items():
             one, other = (self._gpus[end] for end in self._links[index][:2])
             for node, peer in ((one, other), (other, one)):
@@ -136,18 +142,25 @@ class NvLinks:
                 sorted(own), spread(len(own), node.rect[0], node.rect[0] + node.rect[2]), strict=True
             ):
                 xs[index, abs(lane)].append(x)
+        return xs
+
+    def _draw_arcs(self, direct: list[int], y: float) -> float:
+        """Half ellipses under one row."""
+        em, lowest, xs = self._draft.em, y, self._arc_ends(direct)
+        most_lanes = max(self._links[index].lanes for index in direct)
         turns = [
             (math.cos(math.pi * i / _ARC_STEPS), math.sin(math.pi * i / _ARC_STEPS)) for i in range(_ARC_STEPS + 1)
         ]
         for (index, _), (start, end) in xs.items():
-            link, depth = (
-                self._links[index],
-                0.5 * em + 5.5 * em * abs(end - start) / max(self._right - self._left, 24 * em),
-            )
+            link = self._links[index]
+            depth = 0.5 * em + 5.5 * em * abs(end - start) / max(self._right - self._left, 24 * em)
             points = [((start + end) / 2 + (start - end) / 2 * cos, y + depth * sin) for cos, sin in turns]
-            weight = (
-                0.55 if len(xs) > 12 else 0.8 if most_lanes <= _MAX_LANES_DRAWN else 0.7 + 0.7 * link.lanes / most_lanes
-            )
+            if len(xs) > 12:
+                weight = 0.55
+            elif most_lanes <= _MAX_LANES_DRAWN:
+                weight = 0.8
+            else:
+                weight = 0.7 + 0.7 * link.lanes / most_lanes
             first, second = sorted(
                 (self._gpus[link.first], self._gpus[link.second]), key=lambda node: abs(node.x - start)
             )
@@ -162,7 +175,7 @@ class NvLinks:
         if self._host.is_pooled or (self._right - self._left) / (trays or len(switches)) < 1.5 * self._draft.em:
             return [Node("pool", switches, 0)], name, plural(trays, "switch tray") if trays else ""
         if trays:
-            nodes = [Node("tray", each.tolist(), 0) for each in np.array_split(switches, trays)]
+            nodes = [Node("tray", each, 0) for each in switches_by_tray(unit)]
             return nodes, plural(trays, "switch tray"), name
         return [Node("nvswitch", [switch], 0) for switch in switches], name, ""
 
@@ -170,7 +183,7 @@ class NvLinks:
         em = self._draft.em
         nodes, name, remark = self._switch_nodes()
         node_of = {switch: node for node in nodes for switch in node.parts}
-        spokes = self._sorted.spokes
+        spokes = self._by_ends.spokes
         is_fanned = nodes[0].kind == "nvswitch" and len(spokes) <= _MAX_FANNED_LINKS * min(len(self._unit.boards), 2)
         gap = max((3.6 if is_fanned else 2.8) * em, min_gap)
         row_top = self._gutter.row(y, gap, BOX_EM * em, name, remark, [self._classes["gpu"]] if spokes else [])
@@ -181,7 +194,7 @@ class NvLinks:
                 one, other = self._gpus[gpu], node_of[switch]
                 lean = (other.x - one.x) / (self._right - self._left)
                 ends = bottom(one.rect, 0.5 + 0.4 * lean), top(other.rect, 0.5 - 0.45 * lean)
-                weight = min(0.3 + 0.07 * self._links[index].lanes, 0.8) + 0.6 * (len(spokes) < 9)
+                weight = min(0.3 + 0.07 * self._links[index].lanes, 0.8) + (0.6 if len(spokes) < 9 else 0)
                 self._add(one.id, other.id, ends, weight, [index])
         else:
             self._draw_buses(node_of, row_top - 1.2 * em, folded)
@@ -211,27 +224,17 @@ class NvLinks:
             }[node.kind]
             forms.append(titles)
             elements = tuple(Element("part", switch, self._owner) for switch in node.parts)
-            draft.parts.append(
-                Part(
-                    node.id,
-                    titles[0],
-                    "nvswitch",
-                    node.rect,
-                    "part" if draft.subject.has_shards else "pale nvlink",
-                    "nvlink",
-                    elements,
-                )
-            )
+            fill = "part" if draft.subject.has_shards else "pale nvlink"
+            draft.parts.append(Part(node.id, titles[0], "nvswitch", node.rect, fill, "nvlink", elements))
         draft.name_alike([node.rect for node in nodes], forms)
 
     def _draw_buses(self, node_of: dict[int, Node], y: float, folded: tuple[str, Rect] | None) -> None:
         """Where every GPU meets every switch of its board, a bar stands for all those links."""
         em, by_board = self._draft.em, defaultdict[int, dict[Node | None, list[int]]](lambda: defaultdict(list))
-        for board, spokes in self._sorted.spokes_of_board.items():
+        for board, spokes in self._by_ends.spokes_of_board.items():
+            taps = by_board[self._unit.node_of_part[node_of[board].parts[0]]]
             for part in sorted(spokes):
-                by_board[self._unit.node_of_part[node_of[board].parts[0]]][
-                    node_of.get(part) or self._gpus.get(part)
-                ] += spokes[part]
+                taps[node_of.get(part) or self._gpus.get(part)] += spokes[part]  # None stands for the folded trays
         for number, (board, taps) in enumerate(by_board.items()):
             name, level, xs = f"u{self._owner}/nvlinks{board}", y - 0.6 * em * (number % 2), []
             for node, links in taps.items():
@@ -245,7 +248,7 @@ class NvLinks:
 
     def _draw_between_boards(self, node_of: dict[int, Node], y: float) -> float:
         pairs = defaultdict[tuple[Node, Node], list[int]](list)
-        for index in self._sorted.trunks:
+        for index in self._by_ends.trunks:
             one, other = (node_of[end] for end in self._links[index][:2])
             if one is not other:
                 pairs[one, other].append(index)

@@ -9,6 +9,7 @@ from ...core.units import plural, share_text
 from ...network.channels import element_place, element_title
 from ...network.cluster import Cluster
 from ...network.parts import Element
+from ..diagram.names import counted
 from .differences import Topic
 
 _MAX_NAMED = 3
@@ -18,10 +19,6 @@ class Remark(NamedTuple):
     kind: str
     phrases: tuple[str, ...]
     elements: Sequence[Element] = ()
-
-
-def counted(count: int, noun: str) -> str:
-    return plural(count, noun).replace("leafs", "leaves")
 
 
 def listed(phrases: Sequence[str], separator: str = ",") -> list[str]:
@@ -42,8 +39,8 @@ def _on_moves(cluster: Cluster, found: list[tuple[Topic, Ints]]) -> Iterator[Rem
         return
     for topic, chosen in found:
         names = list(dict.fromkeys(cluster.device_name(device).split()[1] for device in topic.devices[chosen].tolist()))
-        place = f"GPU{'s' * (len(names) > 1)} {' and '.join(names)}"
-        yield Remark("moved", (f"Shard{'s' * (len(chosen) > 1)} moved {topic.detail}", place))
+        place = f"{'GPUs' if len(names) > 1 else 'GPU'} {' and '.join(names)}"
+        yield Remark("moved", (f"{'Shards' if len(chosen) > 1 else 'Shard'} moved {topic.detail}", place))
 
 
 def _on_elements(cluster: Cluster, topic: Topic, subject: list[str], elements: Sequence[Element]) -> Remark:

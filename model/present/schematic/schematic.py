@@ -15,7 +15,7 @@ from ...network.parts import Element
 from ..diagram.diagram import Hit, View
 from ..diagram.link_classes import fabric_link_classes, unit_link_classes
 from ..diagram.scene import Scene
-from ..diagram.wires import Rect, containing
+from ..diagram.wires import Rect, containing, distances_to_rects, distances_to_segments, next_rect
 from .differences import Topic, differences_of, sites_of
 from .draft import Subject, Zone
 from .filling import Filling
@@ -89,23 +89,12 @@ class Schematic:
         zone = next((zone for zone in self._zones_at(x, y) if zone.has_devices), None)
         if zone is None:
             return None
-        left, top, width, height = self.device_rects.T
-        devices = np.flatnonzero(
-            (left >= zone.rect[0])
-            & (left < zone.rect[0] + zone.rect[2])
-            & (top >= zone.rect[1])
-            & (top < zone.rect[1] + zone.rect[3])
-        )
-        across = np.maximum(np.maximum(left[devices] - x, x - left[devices] - width[devices]), 0)
-        down = np.maximum(np.maximum(top[devices] - y, y - top[devices] - height[devices]), 0)
-        return int(devices[np.hypot(across, down).argmin()])
+        (xs, ys), (left, top, width, height) = self.device_rects.T[:2], zone.rect
+        devices = np.flatnonzero((left <= xs) & (xs < left + width) & (top <= ys) & (ys < top + height))
+        return int(devices[distances_to_rects(self.device_rects[devices], x, y).argmin()])
 
     def neighbour(self, device: int, direction: tuple[int, int]) -> int:
-        """The next device to the left, right, up or down; the same one at the edge."""
-        centres = self.device_rects[:, :2] + self.device_rects[:, 2:] / 2
-        ahead, aside = (centres - centres[device]) @ direction, (centres - centres[device]) @ direction[::-1]
-        cost = np.where(ahead > 1e-6, ahead + 4 * np.abs(aside), np.inf)
-        return int(cost.argmin()) if np.isfinite(cost.min()) else device
+        return next_rect(self.device_rects, device, direction, least_step=1e-6)
 
     def _part_at(self, x: float, y: float) -> Part | None:
         return next((part for part in self.parts if part.elements and _holds(part.rect, x, y)), None)
@@ -114,9 +103,7 @@ class Schematic:
         segments, owners = self.layout.segments
         if not len(segments):
             return None
-        start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
-        along = np.clip((((x, y) - start) * step).sum(axis=1) / np.maximum((step * step).sum(axis=1), 1e-9), 0, 1)
-        distances = np.hypot(*(start + along[:, None] * step - (x, y)).T)
+        distances = distances_to_segments(segments, x, y)
         return self.links[int(owners[distances.argmin()])] if distances.min() <= reach else None
 
     def hit(self, view: View, x_px: float, y_px: float, layers: tuple[int, ...] = ()) -> Hit:

@@ -8,13 +8,13 @@ from ...core.arrays import Ints
 from ...core.units import plural
 from ...network.unit import Unit
 from ..diagram.link_classes import fabric_link_classes, unit_link_classes
-from ..diagram.names import gpu_name, switch_name, trays_label
+from ..diagram.names import counted, gpu_name, switch_name, trays_label
 from .cabling import GAP_EM, RISER_EM, Cabling, Switches, flowed
 from .draft import Block, Draft, Drawn
 from .folds import Fold, titles_of
 from .gutter import Gutter, Links, links_of_kind
 from .host import BOX_EM
-from .remarks import counted, listed
+from .remarks import listed
 from .sheet import Part
 from .unit import UnitBlock
 
@@ -39,12 +39,12 @@ class Tier:
         self._first = labelled.setdefault(level, self)
         self.offsets = 0.0, 0.0  # of its switches and its blocks from its top, once it is drawn
         self._is_framed = owners[level][-1] > 0 and draft.look.network and fabric.exists
-        self._pad = draft.pad * self._is_framed
+        self._pad = draft.pad if self._is_framed else 0
         self._site = (sites.core, sites.first_pod + number, sites.first_group + number)[level]
         member_of_unit = owners[level + 1]
         members = np.unique(member_of_unit[self._units])
         is_open = np.isin(members, member_of_unit[sites.unit_of_host[list(draft.subject.in_full)]])
-        room -= 2 * self._pad + RISER_EM * draft.em * (len(members) > 1)
+        room -= 2 * self._pad + (RISER_EM * draft.em if len(members) > 1 else 0)
         self._blocks: list[Block] = []
         for member in members[is_open].tolist():
             if level < _GROUP:
@@ -86,10 +86,8 @@ class Tier:
     def _fold(self, numbers: Ints, units: Ints) -> Fold:
         draft, fabric, sites = self._draft, self._draft.wiring.fabric, self._draft.sites
         groups = np.unique(fabric.group_of_unit[units])
-        switches, switch_sites = (
-            counted(len(groups) * fabric.rails * fabric.planes, "leaf"),
-            sites.first_group + groups,
-        )
+        switches = counted(len(groups) * fabric.rails * fabric.planes, "leaf")
+        switch_sites = sites.first_group + groups
         if self._level == _CORE:
             switches = f"{counted(len(numbers) * fabric.spines // fabric.pods, 'spine')}, {switches}"
             switch_sites = np.append(switch_sites, sites.first_pod + numbers)
@@ -119,11 +117,9 @@ class Tier:
         if self._level == _POD:
             channels, pooled = np.arange(wiring.first_leaf_channel, wiring.first_core_channel), fabric.planes
         else:
-            channels, pooled = (
-                np.arange(wiring.first_core_channel, wiring.channels),
-                fabric.planes * fabric.spines_per_set,
-            )
-        per = "full " * bool(np.ptp(fabric.group_sizes))
+            channels = np.arange(wiring.first_core_channel, wiring.channels)
+            pooled = fabric.planes * fabric.spines_per_set
+        per = "full " if np.ptp(fabric.group_sizes) else ""
         return [
             Links(each._replace(per=per + each.per), channels, draft.subject.has_traffic, pooled)
             for each in fabric_link_classes(wiring)
@@ -189,7 +185,7 @@ def _totals(draft: Draft) -> list[str]:
     ]
     if wiring.units == 1:
         totals[1:] = trays_label(wiring.unit(0)).split(", ")
-    medium = [f"on {fabric.name}"] * (fabric.exists and draft.look.network)
+    medium = [f"on {fabric.name}"] if fabric.exists and draft.look.network else []
     *phrases, last = "In all:", *listed(totals), *medium
     return [*phrases, f"{last}."]
 
@@ -201,8 +197,12 @@ def lay_out(draft: Draft, width_px: float) -> None:
     width = min(width_px - 2 * margin, whole.max_width)
     bottom = whole.draw(margin, margin, width).bottom
     phrases = _totals(draft) if draft.sites.hosts > 1 else []
-    phrases += ["Traffic is the mean over a step."] * bool(draft.meters)
-    for i, line in enumerate(draft.wrapped(phrases, width)):
-        bottom += draft.line_px + margin * (i == 0)
+    if draft.meters:
+        phrases.append("Traffic is the mean over a step.")
+    lines = draft.wrapped(phrases, width)
+    if lines:
+        bottom += margin
+    for line in lines:
+        bottom += draft.line_px
         draft.write(line, margin + 1, bottom - draft.line_px / 2, "muted")
     draft.bounds = 0, 0, float(width + 2 * margin), float(bottom + margin)

@@ -71,7 +71,7 @@ class UnitBlock:
         """What a rack spends on the frames and titles of its trays."""
         draft, count = self._draft, len(self._trays)
         further = (count - 1) * (draft.pad + self._tray_gutter() + _GAP_EM * draft.em) if count else 0
-        return count * draft.pad + further + _GAP_EM * draft.em * bool(self._fold)
+        return count * draft.pad + further + (_GAP_EM * draft.em if self._fold else 0)
 
     def _open_trays(self, room: float) -> None:
         draft, first = self._draft, int(self._all_hosts[0])
@@ -84,10 +84,8 @@ class UnitBlock:
             self._fold = Fold(draft, "compute tray", folded, first + folded, self._owner) if len(folded) else None
             self._hosts = [Host(draft, self._owner, tray) for tray in self._trays]
             needed = sum(host.across for host in self._hosts) * (MIN_PITCH_EM if count == 1 else 2.6) * draft.em
-            if (
-                gutter + draft.pad + self._between_trays() + needed + (self._fold.min_width if self._fold else 0)
-                <= room
-            ):
+            fold_width = self._fold.min_width if self._fold else 0
+            if gutter + draft.pad + self._between_trays() + needed + fold_width <= room:
                 self.gutter = gutter
                 draft.is_cut_short |= count < len(wanted)
                 return
@@ -97,15 +95,18 @@ class UnitBlock:
         draft, pad, name = self._draft, self._draft.pad, f"u{self._owner}"
         left, right = x + self.gutter, x + width - pad
         gutter = Gutter(draft, x + pad, left, y + 0.8 * pad, not self._like)
-        trays = f", {trays_label(self.unit)}" * (self.unit.hosts > 1 and not self._trays)
-        handle = gutter.title(self._title, self.unit.machine.name + trays) if self._is_titled else (x, y, 0.0, 0.0)
-        gutter.y += 0.4 * pad * (not self._is_titled)
+        trays = f", {trays_label(self.unit)}" if self.unit.hosts > 1 and not self._trays else ""
+        if self._is_titled:
+            handle = gutter.title(self._title, self.unit.machine.name + trays)
+        else:
+            handle = x, y, 0.0, 0.0
+            gutter.y += 0.4 * pad
         if self._trays:
             lowest, ports = self._draw_trays(x, max(gutter.y, self._like.trays_top + y if self._like else 0), width, y)
+            gutter.y = max(gutter.y, lowest)
         else:
             lowest = self._hosts[0].draw(gutter, left, right, y + 1.6 * pad, self._like and self._like._hosts[0])
             ports = self._hosts[0].ports()
-        gutter.y = max(gutter.y, lowest) if self._trays else gutter.y
         folded = self._fold and (self._fold.id, self._fold.rect)
         nvlinks = NvLinks(draft, self._owner, self._hosts, gutter, left, right)
         lowest = max(
@@ -131,22 +132,14 @@ class UnitBlock:
         start, left, lowest = x + pad, x + self.gutter, y
         for tray, host in zip(self._trays, self._hosts, strict=True):
             is_labelled = host is self._hosts[0] and not self._like
-            gutter, right = (
-                Gutter(draft, start + pad, left, y + 0.8 * pad, is_labelled),
-                left + widths[0] / len(self._hosts),
-            )
+            gutter = Gutter(draft, start + pad, left, y + 0.8 * pad, is_labelled)
+            right = left + widths[0] / len(self._hosts)
             title = f"Compute tray {tray}" if is_labelled else f"Tray {tray}"
             handle = gutter.title(title, f"one of {self.unit.hosts}")
             like = None if is_labelled else (self._like or self)._hosts[0]
             bottom = max(host.draw(gutter, left, right, y + 1.6 * pad, like), gutter.y - pad) + 1.4 * pad
-            frame = Part(
-                f"u{self._owner}/tray{tray}",
-                title,
-                "tray",
-                (start, y, right + pad - start, bottom - y),
-                "tray",
-                "border",
-            )
+            rect = start, y, right + pad - start, bottom - y
+            frame = Part(f"u{self._owner}/tray{tray}", title, "tray", rect, "tray", "border")
             hosts = self._all_hosts[tray : tray + 1]
             first, gpus = int(draft.sites.first_gpu[hosts[0]]), int(draft.sites.gpus_of_host[hosts[0]])
             draft.add_frame(frame, handle, range(first, first + gpus), hosts, draft.can_fold(hosts))
@@ -155,5 +148,7 @@ class UnitBlock:
             ports += host.ports()
         if fold:
             drawn = fold.draw(start, y, widths[1], lowest)
-            lowest, ports = max(lowest, drawn.bottom), ports + drawn.ports * draft.look.network
+            lowest = max(lowest, drawn.bottom)
+            if draft.look.network:
+                ports += drawn.ports
         return lowest, ports
