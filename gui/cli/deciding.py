@@ -1,4 +1,4 @@
-"""plan, tidy, advise, compare, lock-in, budget, size and layout."""
+"""The commands that help to decide: plan, tidy, advise, compare, lock-in, budget, size and layout."""
 
 import argparse
 from typing import Any
@@ -16,75 +16,74 @@ from ...model.present.studies.study import Study
 from ...model.scenario.prices import price_changes
 from ..render.export.options import FIGURE_FORMATS, REPORT_FORMATS
 from .exporting import add_figure_flags, add_report_flags, figure_options
-from .output import add_table_flag, print_answer, print_json, print_lines, print_text
+from .given_scenario import scenario_from
+from .output import add_force_flag, add_table_flag, check_outputs, print_answer, print_json, print_lines, print_text
 from .qt_guard import require_qt
-from .scenario_flags import add_files, add_force_flag, add_scenario_flags, check_outputs, scenario_from
+from .scenario_flags import add_files, add_scenario_flags, listed
 
 _BUDGET_FLAGS = {"price": "price_per_gpu_hour", "storage_GBps": "storage_GBps", "days": "days"}
+_SHARED_FLAGS: dict[str, dict[str, Any]] = {
+    "--tokens": {"metavar": "N", "help": "such as 1.4T"},
+    "--prices": {"metavar": "SYSTEM=PRICE,...", "help": "of one GPU of each system for an hour"},
+    "--batch-range": {"metavar": "MIN-MAX", "help": "training: let the global batch vary"},
+    "--max-ttft-ms": {"type": float, "metavar": "MS", "help": "serving: the limit on the first token"},
+    "--max-tpot-ms": {"type": float, "metavar": "MS", "help": "serving: the limit on each output token"},
+}
 
 
 def add_commands(command: Any) -> None:
-    def add(name: str, run: Any, summary: str, files: str = "?") -> argparse.ArgumentParser:
+    def add(name: str, run: Any, summary: str, *shared_flags: str) -> argparse.ArgumentParser:
         parser = command(name, run, summary)
-        if files == "?":
-            add_files(parser)
+        if name == "compare":  # its files stand side by side, and do not add up
+            parser.add_argument("file", nargs="*", help="a scenario")
         else:
-            parser.add_argument("file", nargs=files, help="a scenario")
+            add_files(parser)
         add_scenario_flags(parser)
+        for shared in shared_flags:
+            parser.add_argument(shared, **_SHARED_FLAGS[shared])
+        if name != "tidy":
+            add_table_flag(parser)
         return parser
 
-    planner, tidier = add("plan", _plan, "search for the best layouts"), add("tidy", _tidy, "improve the placement")
-    adviser = add("advise", _advise, "suggest up to three single changes")
-    comparer = add("compare", _compare, "set two scenarios, the generations or GPU counts side by side", files="*")
-    locker = add("lock-in", _lock_in, "find the NVLink domain that a job needs")
-    budgeter = add("budget", _budget, "work out days, energy and cost")
-    sizer = add("size", _size, "find how many of each system a job needs")
-    exporter = add("layout", _layout, "print the layout for a framework, or the placement")
-    planner.add_argument(
-        "--pin",
-        default="",
-        metavar="LIST",
-        help=f"keep the scenario's {', '.join(PINNABLE)}; a flag such as --tp pins too",
+    parser = add("plan", _plan, "search for the best layouts", "--max-ttft-ms", "--max-tpot-ms", "--batch-range")
+    pinning = f"keep the scenario's {', '.join(PINNABLE)}; a flag such as --tp pins too"
+    parser.add_argument("--pin", default="", metavar="LIST", help=pinning)
+    parser.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
+    parser.add_argument("--megatron-only", action="store_true", help="training: only layouts that Megatron-LM runs")
+    parser.add_argument("--systems", default="", metavar="A,B", help="serving: presets to estimate beside this one")
+    _add_output_flags(parser, "save the best scenario")
+
+    _add_output_flags(add("tidy", _tidy, "improve the placement"), "save the best scenario")
+    add("advise", _advise, "suggest up to three single changes")
+
+    summary = "set two scenarios, the generations or GPU counts side by side"
+    parser = add("compare", _compare, summary, "--tokens", "--prices", "--batch-range", "--max-tpot-ms")
+    parser.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
+    parser.add_argument("--scaling", action="store_true", help="one scenario, over GPU counts")
+    _add_output_flags(
+        parser, "also write a before-and-after figure (.svg, .png, .pdf, .drawio) or a report (.html, .md)"
     )
-    planner.add_argument("--gpus", type=int, metavar="N", help="use at most this many")
-    planner.add_argument("--megatron-only", action="store_true", help="training: only layouts that Megatron-LM runs")
-    planner.add_argument("--systems", default="", metavar="A,B", help="serving: presets to estimate beside this one")
-    for parser in (planner, sizer):
-        parser.add_argument("--max-ttft-ms", type=float, metavar="MS", help="serving: the limit on the first token")
-    add_report_flags(comparer)
-    add_figure_flags(comparer)
-    comparer.add_argument("--generations", action="store_true", help="one scenario, from DGX-1 to GB300")
-    comparer.add_argument("--scaling", action="store_true", help="one scenario, over GPU counts")
-    comparer.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="also write a before-and-after figure (.svg, .png, .pdf, .drawio) or a report (.html, .md)",
-    )
-    sizer.add_argument("--systems", default="", metavar="A,B", help="presets; by default the scenario's own system")
-    sizer.add_argument("--days", type=float, help="in which to train, failures included")
-    for parser in (budgeter, comparer, sizer):
-        parser.add_argument("--tokens", metavar="N", help="such as 1.4T")
-    for parser in (comparer, sizer):
-        parser.add_argument("--prices", metavar="SYSTEM=PRICE,...", help="of one GPU of each system for an hour")
-    for parser in (planner, comparer, sizer):
-        parser.add_argument("--batch-range", metavar="MIN-MAX", help="training: let the global batch vary")
-    budgeter.add_argument("--price", type=float, help="of one GPU for an hour, in any currency")
-    budgeter.add_argument("--storage-GBps", type=float, metavar="RATE", help="at which a checkpoint is written")
-    exporter.add_argument(
-        "--for",
-        dest="target",
-        choices=[*TARGETS, "placement"],
-        help="by default Megatron-LM, or vLLM for serving",
-    )
-    for parser in (planner, comparer, locker, sizer):
-        parser.add_argument("--max-tpot-ms", type=float, metavar="MS", help="serving: the limit on each output token")
-    for parser in (planner, tidier):
-        parser.add_argument("-o", "--output", metavar="FILE", help="save the best scenario")
-    for parser in (planner, tidier, comparer):
-        add_force_flag(parser)
-    for parser in (planner, adviser, comparer, locker, budgeter, sizer, exporter):
-        add_table_flag(parser)
+    add_report_flags(parser)
+    add_figure_flags(parser)
+
+    add("lock-in", _lock_in, "find the NVLink domain that a job needs", "--max-tpot-ms")
+
+    parser = add("budget", _budget, "work out days, energy and cost", "--tokens")
+    parser.add_argument("--price", type=float, help="of one GPU for an hour, in any currency")
+    parser.add_argument("--storage-GBps", type=float, metavar="RATE", help="at which a checkpoint is written")
+
+    parser = add("size", _size, "find how many of each system a job needs", *_SHARED_FLAGS)
+    parser.add_argument("--systems", default="", metavar="A,B", help="presets; by default the scenario's own system")
+    parser.add_argument("--days", type=float, help="in which to train, failures included")
+
+    parser = add("layout", _layout, "print the layout for a framework, or the placement")
+    targets = [*TARGETS, "placement"]
+    parser.add_argument("--for", dest="target", choices=targets, help="by default Megatron-LM, or vLLM for serving")
+
+
+def _add_output_flags(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help=meaning)
+    add_force_flag(parser)
 
 
 def _seconds(milliseconds: float | None) -> float | None:
@@ -93,10 +92,6 @@ def _seconds(milliseconds: float | None) -> float | None:
 
 def _limits(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"max_tpot_s": _seconds(arguments.max_tpot_ms), "max_ttft_s": _seconds(arguments.max_ttft_ms)}
-
-
-def _list(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _pair(text: str, separator: str, flag: str, form: str) -> tuple[str, str]:
@@ -116,7 +111,7 @@ def _with_budget(arguments: argparse.Namespace, file: str | None) -> Scenario:
         bounds = _pair(given["batch_range"], "-", "--batch-range", "two batches, as in 1024-4096")
         changes |= zip(("min_global_batch", "max_global_batch"), map(typed_value, bounds), strict=True)
     if "prices" in given:
-        pairs = (_pair(item, "=", "--prices", "SYSTEM=PRICE, as in dgx-h100=2.5") for item in _list(given["prices"]))
+        pairs = (_pair(item, "=", "--prices", "SYSTEM=PRICE, as in dgx-h100=2.5") for item in listed(given["prices"]))
         changes |= price_changes(scenario, {system: typed_value(price) for system, price in pairs})
     return scenario.changed({"budget": changes}) if changes else scenario
 
@@ -139,19 +134,19 @@ def _plan(arguments: argparse.Namespace) -> None:
     _check_scenario_output(arguments)
     given = {key for key in PINNABLE if getattr(arguments, key, None) is not None}
     given |= {setting.partition("=")[0].strip().rpartition(".")[2] for setting in arguments.set} & set(PINNABLE)
-    pins = [*given, *_list(arguments.pin)]
+    pins = [*given, *listed(arguments.pin)]
     found = model.plan(
         _with_budget(arguments, arguments.file),
         pin=pins,
         gpus=arguments.gpus,
         megatron_only=arguments.megatron_only,
-        systems=_list(arguments.systems),
+        systems=listed(arguments.systems),
         **_limits(arguments),
     )
     if arguments.output and not found.best:
         raise ShardscopeError(f"There is no layout to save. {found.summary}")
-    for best in found.best[:1]:
-        _save(arguments, best)
+    if found.best:
+        _save(arguments, found.best[0])
     print_answer(arguments, found.to_dict, found.table(), found.summary)
 
 
@@ -190,16 +185,13 @@ def _write_comparison(arguments: argparse.Namespace, before: Report, after: Repo
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    sweeps = [
-        study
-        for study, wanted in ((model.across_generations, arguments.generations), (model.scaling, arguments.scaling))
-        if wanted
-    ]
-    if len(sweeps) == 1 and len(arguments.file) < 2 and not arguments.output:
-        scenario = _with_budget(arguments, next(iter(arguments.file), None))
-        _show_study(arguments, sweeps[0](scenario, max_tpot_s=_seconds(arguments.max_tpot_ms)))
+    is_sweep = arguments.generations or arguments.scaling
+    if arguments.generations != arguments.scaling and len(arguments.file) < 2 and not arguments.output:
+        sweep = model.across_generations if arguments.generations else model.scaling
+        scenario = _with_budget(arguments, arguments.file[0] if arguments.file else None)
+        _show_study(arguments, sweep(scenario, max_tpot_s=_seconds(arguments.max_tpot_ms)))
         return
-    if sweeps or len(arguments.file) != 2:
+    if is_sweep or len(arguments.file) != 2:
         raise ShardscopeError(
             "compare takes two scenario files, or one scenario with either --generations or --scaling and no -o."
         )
@@ -210,9 +202,8 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 
 def _lock_in(arguments: argparse.Namespace) -> None:
-    _show_study(
-        arguments, model.lock_in(scenario_from(arguments, arguments.file), max_tpot_s=_seconds(arguments.max_tpot_ms))
-    )
+    scenario = scenario_from(arguments, arguments.file)
+    _show_study(arguments, model.lock_in(scenario, max_tpot_s=_seconds(arguments.max_tpot_ms)))
 
 
 def _budget(arguments: argparse.Namespace) -> None:
@@ -220,7 +211,7 @@ def _budget(arguments: argparse.Namespace) -> None:
 
 
 def _size(arguments: argparse.Namespace) -> None:
-    systems = _list(arguments.systems)
+    systems = listed(arguments.systems)
     if systems and not (arguments.file or arguments.system):
         arguments.system = systems[0]
     scenario = _with_budget(arguments, arguments.file)
@@ -233,12 +224,8 @@ def _layout(arguments: argparse.Namespace) -> None:
     target = arguments.target or ("placement" if arguments.table else framework)
     if target == "placement":
         table = model.placement_table(scenario)
-        print_answer(
-            arguments,
-            lambda: {"placement": [dict(zip(table.columns, row, strict=True)) for row in table.rows]},
-            table,
-            "",
-        )
+        rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        print_answer(arguments, lambda: {"placement": rows}, table, "")
     else:
         text = model.framework_settings(scenario, target)
         if arguments.json:

@@ -1,4 +1,4 @@
-"""`shardscope diagnose`."""
+"""The command diagnose."""
 
 import argparse
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ from ...model.analysis.diagnosis import Diagnosis
 from ...model.core.toml import typed_value
 from ...model.core.units import seconds_text
 from ...model.formats.evidence import diagnose, with_evidence
-from .output import print_json, print_note
-from .scenario_flags import Imports, add_files, add_scenario_flags, reading_of, scenario_from
+from .given_scenario import scenario_from
+from .inputs import Imports, reading_of
+from .output import print_json, print_lines, print_note
+from .scenario_flags import add_files, add_scenario_flags
 
 
 def add_commands(command: Any) -> None:
@@ -34,7 +36,8 @@ def _lines(diagnosis: Diagnosis) -> Iterator[str]:
         yield ""
         yield f"{number}. {cause.text} A step would take {seconds_text(cause.step_time_s)}. {cause.evidence}".rstrip()
         yield f"   Check: {cause.check}"
-    yield from [""] * bool(diagnosis.ruled_out)
+    if diagnosis.ruled_out:
+        yield ""
     for cause in diagnosis.ruled_out:
         yield f"Ruled out: {cause.title}. {cause.evidence}"
 
@@ -52,4 +55,4 @@ def _diagnose(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(diagnosis.to_dict())
     else:
-        print(*_lines(diagnosis), sep="\n")
+        print_lines("\n".join(_lines(diagnosis)))

@@ -1,4 +1,4 @@
-"""eval, collective and validate."""
+"""The commands eval, collective and validate."""
 
 import argparse
 from typing import Any, get_args
@@ -19,8 +19,9 @@ from ...model.present.inspection.step_facts import step_sections
 from ...model.present.inspection.summaries import job_summary, scenario_title
 from ...model.present.validation import file_notes, run_table, score_table, verdict_line
 from ...model.scenario.records import cluster_of
+from .given_scenario import scenario_from
 from .output import print_json, print_lines, print_note, print_sections, print_table, print_text
-from .scenario_flags import add_files, add_scenario_flags, add_system_flags, scenario_from
+from .scenario_flags import add_files, add_scenario_flags, add_system_flags
 
 
 def add_commands(command: Any) -> None:
@@ -45,7 +46,7 @@ def add_commands(command: Any) -> None:
     parser.add_argument("--runs", action="store_true", help="list every published run too")
 
 
-def print_report(report: Report) -> None:
+def _print_report(report: Report) -> None:
     rows = [
         Row(figure.name, f"{figure.text}, {report.memory_use.verdict}" if figure.key == "memory" else figure.text)
         for figure in key_figures(report)
@@ -63,12 +64,12 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         keys = [key for key in ("step_time_s", "ttft_s", "tpot_s", "memory") if key in figures_of(report)]
     explanations = [explain(report, key) for key in keys]
     if arguments.json:
-        print_json(
-            report.to_dict()
-            | ({"explanations": [each.to_dict() for each in explanations]} if arguments.explain or explanations else {})
-        )
+        figures = report.to_dict()
+        if arguments.explain or explanations:
+            figures["explanations"] = [each.to_dict() for each in explanations]
+        print_json(figures)
         return
-    print_report(report)
+    _print_report(report)
     for explanation in explanations:
         print_lines(f"\nWorking: {explanation.title}, {explanation.value_text}")
         for step in explanation.steps:
@@ -96,14 +97,8 @@ def _collective(arguments: argparse.Namespace) -> None:
         Row("Algorithm", result.algorithm),
         Row("Busiest link", result.limit),
     ]
-    print_sections(
-        [
-            Section(
-                f"{operation} of {bytes_text(result.size_bytes)} on {result.gpus:,} GPUs of {cluster.wiring.title}",
-                rows,
-            )
-        ]
-    )
+    title = f"{operation} of {bytes_text(result.size_bytes)} on {result.gpus:,} GPUs of {cluster.wiring.title}"
+    print_sections([Section(title, rows)])
 
 
 def _validate(arguments: argparse.Namespace) -> None:

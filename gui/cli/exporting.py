@@ -1,4 +1,4 @@
-"""export."""
+"""The command export, and the flags of a figure, which compare has too."""
 
 import argparse
 from collections.abc import Sequence
@@ -29,9 +29,10 @@ from ..render.export.options import (
     THEME_NAMES,
     VIEWS,
 )
-from .output import print_json, print_lines
+from .given_scenario import scenario_from
+from .output import add_force_flag, check_outputs, print_json, print_lines
 from .qt_guard import require_qt
-from .scenario_flags import add_force_flag, add_scenario_flags, check_outputs, scenario_from
+from .scenario_flags import add_scenario_flags
 
 
 def add_commands(command: Any) -> None:

@@ -1,4 +1,4 @@
-"""list and inspect."""
+"""The commands list and inspect."""
 
 import argparse
 from typing import Any
@@ -19,8 +19,9 @@ from ...model.present.inspection.spec_sheet import spec_sheet, system_counts
 from ...model.present.lessons.library import lesson_titles
 from ...model.scenario.records import cluster_of
 from ...model.workload.model_config import every_model_id, model_ids, preset_shape
+from .inputs import Imports, names_file, reading_of
 from .output import print_json, print_note, print_sections, print_table
-from .scenario_flags import Imports, add_answer_flags, add_size_flags, names_file, reading_of
+from .scenario_flags import add_answer_flags, add_size_flags
 
 
 def add_commands(command: Any) -> None:
@@ -52,28 +53,22 @@ def _catalogs() -> dict[str, list[dict[str, str]]]:
 
 def _list(arguments: argparse.Namespace) -> None:
     catalogs = _catalogs()
-    chosen = {
-        what: catalogs[what] for what in ([choose(arguments.what, catalogs, "list")] if arguments.what else catalogs)
-    }
+    names = [choose(arguments.what, catalogs, "list")] if arguments.what else catalogs
+    chosen = {what: catalogs[what] for what in names}
     for complaint in catalog_complaints():
         print_note(complaint)
     if arguments.json:
         print_json(chosen)
         return
     for what, entries in chosen.items():
-        print_table(
-            Table(
-                "GPUs" if what == "gpus" else what.capitalize(),
-                ["", "", ""],
-                [list(entry.values()) for entry in entries],
-            )
-        )
+        title = "GPUs" if what == "gpus" else what.capitalize()
+        print_table(Table(title, ["", "", ""], [list(entry.values()) for entry in entries]))
 
 
 def _of_system(tables: dict[str, Any], count: str | None) -> tuple[dict[str, Any], list[Section]]:
-    cluster = cluster_of(
-        Scenario.from_dict({"system": tables | ({} if count is None else {"count": typed_value(count)})})
-    )
+    if count is not None:
+        tables = tables | {"count": typed_value(count)}
+    cluster = cluster_of(Scenario.from_dict({"system": tables}))
     return system_counts(cluster), spec_sheet(cluster)
 
 

@@ -1,4 +1,4 @@
-"""`mark`: students' scenarios against a lesson."""
+"""The command mark, which checks students' scenarios against a lesson."""
 
 import argparse
 from pathlib import Path

@@ -1,13 +1,15 @@
-"""What commands print."""
+"""What commands print, and the check on the files that they write."""
 
 import argparse
 import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from ...model.formats.outputs import check_output
 from ...model.formats.tables import csv_text, markdown_text, plain_line, section_table, terminal_text
 from ...model.present.inspection.sections import Section, Table
 
@@ -17,7 +19,7 @@ def print_json(value: Any) -> None:
 
 
 def print_text(text: str, indent: str = "") -> None:
-    width = min(shutil.get_terminal_size().columns, 120) if text else 1
+    width = min(shutil.get_terminal_size().columns, 120)
     print(
         textwrap.fill(
             plain_line(text),
@@ -65,3 +67,19 @@ def print_answer(arguments: argparse.Namespace, figures: Callable[[], Any], tabl
         if table.rows:
             print_table(table)
         print_text(summary)
+
+
+def add_force_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="let -o replace an input, or a file of another kind")
+
+
+def check_outputs(arguments: argparse.Namespace, outputs: list[str], kind: str, files: Sequence[str | None]) -> None:
+    """Before any work, so that a refusal comes at once and nothing is half written."""
+    if arguments.force:
+        return
+    names = [name for name in (*files, *getattr(arguments, "more", ()), arguments.system, arguments.model) if name]
+    inputs = [*names, *(Path(name, "config.json") for name in names)]
+    if "-" in names:
+        inputs.append("/dev/stdin")
+    for output in outputs:
+        check_output(output, kind, inputs)

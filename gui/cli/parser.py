@@ -26,8 +26,9 @@ def command_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     commands = parser.add_subparsers(title="commands", metavar="", prog="shardscope", required=True)
 
     def command(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        sentence = f"{summary[0].upper()}{summary[1:]}."  # capitalize() would make "gpus" of "GPUs"
         # An abbreviated flag would stop working as soon as a later release added a similar one.
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        added = commands.add_parser(name, help=summary, description=sentence, allow_abbrev=False)
         added.add_argument("--json", action="store_true", help="print JSON")
         added.set_defaults(run=run)
         return added
