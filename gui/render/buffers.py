@@ -1,5 +1,7 @@
 """A collective's buffers, as cells on the GPUs, and the arrows between them."""
 
+import math
+
 import numpy as np
 
 from ...model.core.arrays import Floats
@@ -7,9 +9,10 @@ from ...model.present.diagram.diagram import View
 from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import overlapping
 from ...model.present.playback.playback import Buffers
-from .ink import Ink, by_key, grown
+from .geometry import grown
+from .ink import Ink, by_key
 
-_MIN_CELL_PX, _MIN_LABELLED_PX, _MIN_NAMED_PX = 2.5, 11, 26
+_MIN_CELL_PX, _MIN_APART_PX, _MIN_LABELLED_PX, _MIN_NAMED_PX = 2.5, 5, 11, 26
 _MAX_CELLS = 6000
 _MAX_BOLD_TRACKS = 24
 
@@ -17,8 +20,13 @@ _MAX_BOLD_TRACKS = 24
 def _grid(width: float, height: float, cells: int, rows: int) -> tuple[int, int]:
     """Columns and lines that make the cells largest. Each of the `rows` of a buffer begins a line."""
     each = cells // rows
-    options = [(columns, rows * -(-each // columns)) for columns in range(each, 0, -1)]
-    return max(options, key=lambda grid: min(width / grid[0] * 1.25, height / grid[1]) * (1 if each % grid[0] else 1.2))
+
+    def merit(grid: tuple[int, int]) -> float:
+        """Cells may be a little taller than wide, and full lines look better."""
+        columns, lines = grid
+        return min(1.25 * width / columns, height / lines) * (1 if each % columns else 1.2)
+
+    return max(((columns, rows * math.ceil(each / columns)) for columns in range(each, 0, -1)), key=merit)
 
 
 def _header_px(height: float) -> float:
@@ -26,15 +34,14 @@ def _header_px(height: float) -> float:
 
 
 def _cell_rects(areas: Floats, cells: int, rows: int) -> Floats:
-    """[GPU, cell]"""
+    """Indexed by GPU, and then by cell."""
     width, height = areas[0, 2:].tolist()
     (columns, lines), each = _grid(width, height, cells, rows), cells // rows
     row, place = np.divmod(np.arange(cells), each)
     gap = min(0.1 * height, 5) * (rows - 1)
     size = np.array([width / columns, (height - gap) / lines])
-    corners = np.column_stack([place % columns, place // columns + row * (lines // rows)]) * size + np.outer(
-        row, (0, gap)
-    )
+    column, line = place % columns, place // columns + row * (lines // rows)
+    corners = np.column_stack([column, line]) * size + np.outer(row, (0, gap))
     return np.concatenate([areas[:, None, :2] + corners, np.broadcast_to(size, (len(areas), cells, 2))], axis=2)
 
 
@@ -61,12 +68,13 @@ def paint_buffers(ink: Ink, scene: Scene, view: View, buffers: Buffers) -> None:
         done = (parts[:, -parts.shape[1] // buffers.rows :] == buffers.whole).mean(axis=1)
         ink.cells(_filled(grown(rects, -1), done), "accent")
         return
-    cells, parts = grown(cells, -min(0.06 * size_px, 1.5) * (size_px > 5)), parts.ravel()
+    are_apart = size_px > _MIN_APART_PX
+    cells, parts = grown(cells, -min(0.06 * size_px, 1.5) if are_apart else 0), parts.ravel()
     ink.cells(cells, "gauge")
     for colour, batch in by_key(colours[parts > 0], np.column_stack([cells, parts / buffers.whole])[parts > 0]):
         ink.cells(batch[:, :4], ink.theme.faded(f"c{colour}", 0.3))
         ink.cells(_filled(batch[:, :4], batch[:, 4]), f"c{colour}")
-    if size_px > 5:
+    if are_apart:
         ink.boxes(cells[buffers.is_fresh[shown].ravel() > 0], None, "text", 0, 1.5)
     if size_px >= _MIN_LABELLED_PX and buffers.whole > 1:
         for rect, count, colour in zip(cells.tolist(), parts.tolist(), colours.tolist(), strict=True):

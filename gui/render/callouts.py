@@ -14,16 +14,18 @@ from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import Rect, bounds, containing, middle, overlapping
 from ...model.scenario.records import Scenario
 from ...model.scenario.tables import Note
-from .ink import Ink, grown, outline_segments
-from .lettering import elided, text_width, wrapped
-from .links import element_segments
+from .geometry import grown, inside, lengths_of, outline_segments, pieces_of, segments_through, spans_inside
+from .ink import Ink
+from .lettering import text_width, wrapped
+from .links import element_segments, is_link
 from .painter import paint_scene
-from .recording import Recorder, Shape, inside, pieces_of, spans_inside
-from .room import Room, leaders, lengths_of
+from .recording import Recorder, Shape
+from .room import Room, leaders
 from .theme import LIGHT, THEMES
 
 MAX_CALLOUTS = 64
 _SCREEN_SIZE_PX, _WIDTH_SIZES, _MAX_LINES = 11, 16, 14
+_LONG_NOTE_LETTERS, _MAX_LETTERS = 160, 2000  # a long note gets a wider box
 _REACHES_PX = (10, 20, 34, 52)
 _NUDGES_PX, _NUDGE_COST = (3, 7, 12, 18, 26), 14
 _CANDIDATES, _FINALISTS = 900, 200
@@ -56,10 +58,9 @@ def unplaced(notes: Sequence[Note], anchors: Mapping[int, Rect], size_px: int) -
     """Each on top of its part."""
     callouts = []
     for index, anchor in list(anchors.items())[:MAX_CALLOUTS]:
-        width_px = _WIDTH_SIZES * size_px * (1 + 0.8 * (len(notes[index].text) > 160))
-        lines = wrapped(notes[index].text[:2000], width_px, size_px)
-        if len(lines) > _MAX_LINES:
-            lines[_MAX_LINES - 1 :] = [elided(" ".join(lines[_MAX_LINES - 1 :]), width_px, size_px)]
+        text = notes[index].text[:_MAX_LETTERS]
+        width_px = _WIDTH_SIZES * size_px * (1.8 if len(text) > _LONG_NOTE_LETTERS else 1)
+        lines = wrapped(text, width_px, size_px, max_lines=_MAX_LINES)
         width, height = max(text_width(line, size_px) for line in lines) + size_px, (1.3 * len(lines) + 0.6) * size_px
         x, y = middle(anchor)
         callouts.append(Callout(index, anchor, (x - width / 2, y - height / 2, width, height), tuple(lines), size_px))
@@ -74,7 +75,7 @@ def room_among(shapes: Iterable[Shape], width_px: float, height_px: float) -> Ro
         elif shape.kind == "lines":
             room.take_lines(shape.rows, _COSTS["Links"])
         elif shape.kind == "polyline":
-            room.take_lines(np.hstack([shape.rows[:-1], shape.rows[1:]]), _COSTS["Links"])
+            room.take_lines(segments_through(shape.rows), _COSTS["Links"])
         elif shape.fill:
             is_backdrop = shape.layer == "Backdrop" or shape.fill.name() in _FRAME_FILLS
             room.take(shape.rects, _COSTS["Backdrop" if is_backdrop else "Parts"])
@@ -96,7 +97,9 @@ def _in_free_space(callout: Callout, room: Room, wish: Rect | None) -> Callout:
     step = np.sqrt(room.size.prod() / _CANDIDATES)
     across, down = (np.linspace(1, max(free - 1, 1), int(max(free, 0) / step) + 2) for free in room.size - size)
     corners = np.stack(np.meshgrid(across, down), axis=2).reshape(-1, 2)
-    rects = np.vstack([room.around(callout.anchor, size, _REACHES_PX), np.hstack([corners, 0 * corners + size])])
+    rects = np.vstack(
+        [room.around(callout.anchor, size, _REACHES_PX), np.hstack([corners, np.full_like(corners, size)])]
+    )
     if wish:
         rects = np.vstack([wish, room.around((*middle(wish), 0, 0), (0, 0), _NUDGES_PX) + (*-size / 2, *size), rects])
         rects = rects[inside(rects, (0, 0, *room.size))]
@@ -157,14 +160,14 @@ def detailed_anchor(scene: Scene, view: View, element: Element) -> Rect:
     if element.kind == "part" and element.index < wiring.unit(element.owner).gpus:
         devices = diagram.cluster.gpu_of == wiring.first_gpu[element.owner] + element.index
         return bounds(view.rects_px(diagram.rects_at(level)[devices]))
-    is_link = element.kind not in ("part", "leaf", "spine", "core")
-    if is_link and len(spots := element_segments(scene.diagram, view, (element,))[1]):
+    if is_link(element) and len(spots := element_segments(scene.diagram, view, (element,))[1]):
         return bounds(np.append(spots[0], (0, 0)))
     return bounds(view.rects_px(diagram.element_rect(element)))
 
 
 @cached_on_owner(max_size=1)
 def _kept(layout: object, *key: object) -> tuple[dict[int, Callout], dict[View, list[Callout]]]:
+    """A store that lasts as long as the key does: where each note was placed, and the callouts of the last view."""
     return {}, {}
 
 

@@ -12,9 +12,10 @@ from ...model.present.diagram.diagram import Diagram, View
 from ...model.present.diagram.link_classes import LinkClass, unit_link_classes
 from ...model.present.diagram.scene import IDLE, Scene, load_steps
 from .chips import chip_role
+from .geometry import centres_of, corners_of, grown
 from .hardware import hardware_in
-from .ink import CENTRE, Ink, by_key, centres_of, grown
-from .lettering import fitting
+from .ink import CENTRE, Ink, by_key
+from .lettering import Fit, fitting
 
 RING_PX = 10
 _MAX_RINGS = 48
@@ -41,7 +42,7 @@ class Bands(NamedTuple):
     owners: Ints
     rects: Floats
     steps: Ints
-    fit: tuple[int, int] | None  # with the noun or without, and the type size
+    fit: Fit | None  # its form is with the noun or without
 
     @property
     def link_class(self) -> LinkClass:
@@ -54,11 +55,11 @@ class Bands(NamedTuple):
             else:
                 ink.cells(rects * (1, 1, 1, 0.5 if rects[0, 3] > 2 else 1), band_role(step))
         if self.fit:
-            noun, wanted = f"{self.unit.machine.unit_noun.capitalize()} " * (self.fit[0] == 0), ink.touches(self.rects)
-            for owner, (x, y) in zip(
-                self.owners[wanted].tolist(), centres_of(self.rects[wanted]).tolist(), strict=True
-            ):
-                ink.text(f"{noun}{owner}", x, y, self.fit[1], "text", CENTRE)
+            noun = f"{self.unit.machine.unit_noun.capitalize()} " if self.fit.form == 0 else ""
+            wanted = ink.touches(self.rects)
+            owners, centres = self.owners[wanted].tolist(), centres_of(self.rects[wanted]).tolist()
+            for owner, (x, y) in zip(owners, centres, strict=True):
+                ink.text(f"{noun}{owner}", x, y, self.fit.size_px, "text", CENTRE)
 
 
 class Cells:
@@ -113,7 +114,7 @@ class Cells:
     def _marks(self) -> list[tuple[str, Floats]]:
         """What is ringed or outlined, by role."""
         diagram, far = self.scene.diagram, self.scene.diagram.far_device_rects
-        marks = [("warning", far[self.shared])] * self.rings_shared
+        marks = [("warning", far[self.shared])] if self.rings_shared else []
         owners = np.unique(diagram.cluster.unit_of[self.alarmed])
         marks.append(("danger", far[self.alarmed] if self.has_rings else diagram.hall.unit_rects[owners]))
         return [(role, self.view.rects_px(rects)) for role, rects in marks]
@@ -137,7 +138,7 @@ class Cells:
         if ink.is_export:
             rects[:, 2:] -= min(size.min() * 0.16, 1)
         else:  # whole pixels, or the gaps between cells shimmer
-            corners = np.rint(np.hstack([rects[:, :2], rects[:, :2] + rects[:, 2:]]) * ink.ratio)
+            corners = np.rint(corners_of(rects) * ink.ratio)
             sizes = np.maximum(corners[:, 2:] - corners[:, :2] - (size * ink.ratio > _MIN_GAPPED_PX), 1)
             rects = np.hstack([corners[:, :2], sizes]) / ink.ratio
         for colour, batch in by_key(self.colours[wanted], rects):

@@ -5,8 +5,9 @@ import numpy as np
 from ...model.core.arrays import Flags, Floats, Ints
 from ...model.present.diagram.chips import Forms, chip_rects, longest_chip_texts
 from ...model.present.diagram.scene import OTHER_JOBS, Scene
-from .ink import Ink, by_key, centres_of
-from .lettering import LINE_SPACING, fitting_all, text_width
+from .geometry import centres_of
+from .ink import Ink, by_key
+from .lettering import LINE_SPACING, Fit, fitting_all, on_one_line, shortened, text_width
 
 _MAX_NAME_LETTERS = 12
 
@@ -18,15 +19,14 @@ def chip_role(scene: Scene, colour: int) -> str:
 
 
 def _job_forms(number: int, name: str) -> Forms:
-    brief = name if len(name) <= _MAX_NAME_LETTERS else f"{name[: _MAX_NAME_LETTERS - 1]}…"
-    return (name,), (brief,), (f"J{number + 1}",)
+    return on_one_line((name, shortened(name, _MAX_NAME_LETTERS), f"J{number + 1}"))
 
 
 def _type_px(width: float, height: float) -> int:
     return int(min(max(min(width * 0.17, height * 0.4), 10), 34))
 
 
-def chip_form(scene: Scene, width: float, height: float) -> tuple[int, int] | None:
+def chip_form(scene: Scene, width: float, height: float) -> Fit | None:
     """The form and the type size of the selected job's chips of this size. No move changes them."""
     shards = scene.report.shards
     if shards is None or not len(scene.placement):
@@ -54,7 +54,7 @@ def paint_chips(
     worded = np.flatnonzero(np.ones(len(rows), dtype=bool) if is_worded is None else is_worded[place[on]])
     worded = worded[np.argsort(colours[worded], kind="stable")]
     others = {number: _job_forms(number, name) for number, name in scene.other_jobs.items()}
-    fits: dict[tuple[bool, float, float], tuple[int, int] | None] = {}
+    fits: dict[tuple[bool, float, float], Fit | None] = {}
     columns = (
         each[worded].tolist() for each in (jobs, ranks, colours, is_stranded, centres_of(rects), rects[:, 2:].round(3))
     )
@@ -66,11 +66,14 @@ def paint_chips(
                 else chip_form(scene, width, height)
             )
         if fit := fits[key]:
-            lines, role = (others.get(job) or scene.chip_texts(rank))[fit[0]], chip_role(scene, colour)
+            lines, role = (others.get(job) or scene.chip_texts(rank))[fit.form], chip_role(scene, colour)
             if is_hatched:  # the hatching stops short of the words
-                wide, tall = max(text_width(line, fit[1]) for line in lines), len(lines) * fit[1] * LINE_SPACING
+                wide, tall = (
+                    max(text_width(line, fit.size_px) for line in lines),
+                    len(lines) * fit.size_px * LINE_SPACING,
+                )
                 ink.cells([(x - wide / 2, y - tall / 2, wide, tall)], role)
-            ink.paragraph(lines, x, y, fit[1], f"on {role}")
+            ink.paragraph(lines, x, y, fit.size_px, f"on {role}")
     if pinned := scene.report.scenario.placement.pinned:
         rects = rects[is_own & np.isin(ranks, pinned)]
         ink.discs(rects[:, :2] + rects[:, 2:] * (1, 0), 2.8, "text", "canvas")

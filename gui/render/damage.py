@@ -12,20 +12,17 @@ _CORNERS = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1]]) 
 _REACH = np.array([[-_SLACK_PX]] * 2 + [[_SLACK_PX + _TILE_PX]] * 2)
 
 
-def rects_around(segments: Floats) -> Floats:
-    starts, ends = segments[:, :2], segments[:, 2:]
-    return np.hstack([np.minimum(starts, ends), np.abs(ends - starts)])
-
-
 class Damage:
     def __init__(self, rects: Floats, width_px: float, height_px: float) -> None:
         self._tiles = np.array([width_px, height_px], dtype=np.intp) // _TILE_PX + 1
         self._limits = np.tile(self._tiles, 2)[:, None]
         left, upper, right, lower = self._spans(rects)
+        # Marking the corners and summing along both axes fills every rect at once.
         steps = np.zeros(self._tiles + 1, dtype=np.int32)
         for x, y, sign in ((left, upper, 1), (right, upper, -1), (left, lower, -1), (right, lower, 1)):
             np.add.at(steps, (x, y), sign)
         self._is_damaged = steps.cumsum(0).cumsum(1)[:-1, :-1] > 0
+        # A summed-area table, which tells from four corners whether any tile of a rect is damaged.
         self._sums = np.zeros(self._tiles + 1, dtype=np.int32)
         self._sums[1:, 1:] = self._is_damaged.cumsum(0).cumsum(1)
 

@@ -14,15 +14,21 @@ from ...model.present.diagram.wires import overlapping
 from ...model.present.inspection import drop_grades
 from ...model.present.inspection.drop_grades import CANNOT_RUN, GRADE_TITLES, OVERFLOWS, UNGRADED
 from .chips import chip_role
-from .ink import Ink, by_key, centres_of, grown
-from .lettering import fitting_all, text_width
+from .geometry import centres_of, grown
+from .ink import Ink, by_key
+from .lettering import fitting_all, on_one_line, text_width
 from .theme import Theme
 
 # Each grade is so much of a colour, over that of an idle GPU.
 _TINTS = (
-    *(("good", 1.0), ("muted", 0.25)),
-    *(("danger", share) for share in (0.22, 0.45, 0.72, 1.0)),
-    *(("canvas", 1.0), ("canvas", 1.0)),
+    ("good", 1.0),
+    ("muted", 0.25),
+    ("danger", 0.22),
+    ("danger", 0.45),
+    ("danger", 0.72),
+    ("danger", 1.0),
+    ("canvas", 1.0),
+    ("canvas", 1.0),
 )
 _MIN_WORDED_PX, _MAX_WORDED = 11, 700
 _AGREEMENT = 0.001  # of the step
@@ -33,8 +39,7 @@ _KEY_PX, _SWATCH_PX = 11, 20
 @lru_cache(maxsize=32)
 def _tint(theme: Theme, grade: int) -> QColor:
     role, share = _TINTS[grade]
-    under, over = (np.array(theme.colour(each).getRgb()) for each in ("gpu", role))
-    return QColor(*np.rint(under + share * (over - under)).astype(int).tolist())
+    return theme.blended("gpu", role, share)
 
 
 def _ink_on(theme: Theme, grade: int) -> str:
@@ -57,15 +62,15 @@ def _paint_words(ink: Ink, drops: DropMap, devices: Ints, rects: Floats, grades:
     """All in one form and size."""
     reference_s = drops.reference_s
     words = [drop_grades.drop_words(drops.at(device), reference_s) for device in devices.tolist()]
-    forms = tuple(tuple((form,) for form in each) for each in set(words))
+    forms = tuple(on_one_line(each) for each in set(words))
     width, height = np.median(rects[:, 2:], axis=0).tolist()
     if not (fit := fitting_all(forms, int(width - 2), int(height), int(np.clip(width * 0.24, 10, 20)), True)):
         return
     for each, (x, y), grade in zip(words, centres_of(rects).tolist(), grades.tolist(), strict=True):
         if grade == OVERFLOWS:
-            half = text_width(each[fit[0]], fit[1], True) / 2 + 1
-            ink.cells([(x - half, y - fit[1] * 0.6, 2 * half, fit[1] * 1.2)], "canvas")
-        ink.paragraph([each[fit[0]]], x, y, fit[1], _ink_on(ink.theme, grade), bold=True)
+            half = text_width(each[fit.form], fit.size_px, True) / 2 + 1
+            ink.cells([(x - half, y - fit.size_px * 0.6, 2 * half, fit.size_px * 1.2)], "canvas")
+        ink.paragraph([each[fit.form]], x, y, fit.size_px, _ink_on(ink.theme, grade), bold=True)
 
 
 def _paint_occupants(ink: Ink, scene: Scene, devices: Ints, device_rects_px: Floats) -> None:
@@ -110,6 +115,7 @@ def paint_drop_map(ink: Ink, drops: DropMap, scene: Scene, device_rects_px: Floa
         _paint_tiles(ink, batch, grade, min(batch[:, 2:].min() * 0.1, 12))
     _paint_occupants(ink, scene, large, device_rects_px)
     for worded, rects in ((large, device_rects_px[large]), _uniform_units(drops, grades, small, device_rects_px)):
+        # Tiles within half an octave of each other in width are worded alike. One that cannot run has a cross instead.
         sizes = np.where(grades[worded] == CANNOT_RUN, -1, np.log2(rects[:, 2].clip(1)) * 2).astype(int)
         for size in np.unique(sizes[sizes >= 0]).tolist():
             _paint_words(ink, drops, worded[sizes == size], rects[sizes == size], grades[worded[sizes == size]])

@@ -6,10 +6,10 @@ from ...model.core.arrays import Floats
 from ...model.core.caching import cached_on_owner
 from ...model.present.diagram.diagram import Diagram, View
 from ...model.present.diagram.wires import overlapping
-from .ink import CENTRE, Ink, centres_of, grown
-from .links import element_segments, wire_health, wire_sets
+from .geometry import centres_of, grown, rects_at
+from .ink import CENTRE, Ink
+from .links import element_segments, is_link, wire_health, wire_sets
 
-_PARTS = ("part", "leaf", "spine", "core")
 _MAX_MARKED_LINKS = 40
 _MAX_MARKED_PARTS = 300
 _MIN_WORDED_PX = 9  # a lower part has no label for a badge to cover
@@ -40,14 +40,14 @@ class Faults:
         """For labels to keep off."""
         centres = np.reshape([*self._failures, *self._slow_links], (-1, 2))
         tags = np.reshape([rect for rect, _ in self._speed_tags], (-1, 4))
-        return np.vstack([grown(np.pad(centres, ((0, 0), (0, 2))), _BADGE_PX), tags])
+        return np.vstack([grown(rects_at(centres), _BADGE_PX), tags])
 
     def _mark_links(self) -> None:
         """A dead link is dashed, and has a badge where it has failed itself rather than a part at its end."""
         diagram, view = self._diagram, self._view
         for copies in wire_sets(diagram, self._level):
             self._lines.append((copies.segments_px(view, wire_health(diagram, copies) == 0)[0], "danger", 1))
-        faults = {each: health for each, health in diagram.cluster.health.of_element.items() if each.kind not in _PARTS}
+        faults = {each: health for each, health in diagram.cluster.health.of_element.items() if is_link(each)}
         if len(faults) > _MAX_MARKED_LINKS:  # one pass over the wires for each would take seconds
             for colour, is_alive in (("warning", True), ("danger", False)):
                 alike = tuple(element for element, health in faults.items() if (health > 0) == is_alive)
@@ -65,7 +65,7 @@ class Faults:
         for element, health in diagram.cluster.health.of_element.items():
             if element.kind == "part" and element.index < wiring.unit(element.owner).gpus:
                 rects.append(gpu_rects[wiring.first_gpu[element.owner] + element.index])
-            elif element.kind in _PARTS:
+            elif not is_link(element):
                 rects.append(diagram.element_rect(element))
             else:
                 continue

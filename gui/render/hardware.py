@@ -10,11 +10,12 @@ from ...model.core.caching import cached_on_owner
 from ...model.core.units import plural
 from ...model.present.diagram.chips import Forms
 from ...model.present.diagram.diagram import Diagram, View
-from ...model.present.diagram.drawing import Drawing, layer_of_part
+from ...model.present.diagram.drawing import Drawing, Panel, layer_of_part
 from ...model.present.diagram.names import Name, part_name, switch_name
 from ...model.present.diagram.wires import NETWORK, bounds, overlapping
-from .ink import CENTRE, LEFT, Ink, by_key, centres_of
-from .lettering import MIN_TEXT_PX, fitting, fitting_all, text_width
+from .geometry import centres_of
+from .ink import CENTRE, LEFT, Ink, by_key
+from .lettering import MIN_TEXT_PX, fitting, fitting_all, on_one_line, text_width
 from .words import Word, paint_words, stacked
 
 # The outline of each kind of part is the colour of the links that it serves, and its fill a pale form of that.
@@ -125,11 +126,13 @@ class Hardware:
             units = f"{len(block.units)} × {machines.pop()}, " if len(machines) == 1 else ""
             short = block.title.replace("Scalable unit", "SU").replace("Leaf group", "Group")
             forms = f"{block.title}: {units}{gpus}", f"{short}: {units}{gpus}", f"{short}: {gpus}", short
-            labels.append(tuple((form,) for form in forms))
+            labels.append(on_one_line(forms))
         height = self._hall.caption_height * view.scale
         if fit := fitting_all(tuple(labels), int(rects[0, 2] - 10), int(height + 1), int(np.clip(height * 0.5, 9, 15))):
             for i, (x, y, _, tall) in zip(shown.tolist(), rects[shown].tolist(), strict=True):
-                self.captions.append(Word(labels[i][fit[0]][0], x + 6, y + tall - height / 2, fit[1], "text", LEFT))
+                self.captions.append(
+                    Word(labels[i][fit.form][0], x + 6, y + tall - height / 2, fit.size_px, "text", LEFT)
+                )
 
     def _add_panels(self, drawing: Drawing, owners: Ints) -> None:
         for role, (fill, outline) in _PANEL_STYLES.items():
@@ -142,23 +145,23 @@ class Hardware:
                 self.backdrop.append(Boxes(rects[shown], fill, outline, 0.7 * self._radius_px, role == "domain"))
             if role == "backplane" and self._level.is_fine:
                 continue
-            areas = self.copies([panel.handle if panel.gpus else panel.rect for panel in panels], owners)
-            size_px = int(np.clip(16 * self._view.scale, 9, 14))
-            trays = tuple((panel.labels,) for panel in panels if panel.gpus)
-            for i in shown.tolist():
-                panel, (x, y, width, height) = panels[i % len(panels)], areas[i].tolist()
-                forms, room = (
-                    tuple((label,) for label in panel.labels),
-                    (width, height)[:: -1 if role == "backplane" else 1],
-                )
-                if forms and (
-                    fit := fitting_all(trays if panel.gpus else (forms,), int(room[0]), int(room[1] + 0.5), size_px)
-                ):
-                    align = LEFT if role == "network" else CENTRE
-                    at = x + (width / 2 if align else 8), y + height / 2
-                    self.captions.append(
-                        Word(forms[fit[0]][0], *at, fit[1], "muted", align, False, role == "backplane")
-                    )
+            self._label_panels(panels, owners, shown, role)
+
+    def _label_panels(self, panels: list[Panel], owners: Ints, shown: Ints, role: str) -> None:
+        """Trays are all labelled in the same form. A backplane's label reads upward."""
+        areas = self.copies([panel.handle if panel.gpus else panel.rect for panel in panels], owners)
+        size_px, reads_upward = int(np.clip(16 * self._view.scale, 9, 14)), role == "backplane"
+        trays = tuple((panel.labels,) for panel in panels if panel.gpus)
+        for i in shown.tolist():
+            panel, (x, y, width, height) = panels[i % len(panels)], areas[i].tolist()
+            if not panel.labels:
+                continue
+            along, across = (height, width) if reads_upward else (width, height)
+            labels = trays if panel.gpus else (on_one_line(panel.labels),)
+            if fit := fitting_all(labels, int(along), int(across + 0.5), size_px):
+                align, x = (LEFT, x + 8) if role == "network" else (CENTRE, x + width / 2)
+                text = panel.labels[fit.form]
+                self.captions.append(Word(text, x, y + height / 2, fit.size_px, "muted", align, False, reads_upward))
 
     def _add_parts(self, drawing: Drawing, owners: Ints) -> list[str]:
         """Returns the kinds that are drawn without their product's name."""
@@ -174,14 +177,16 @@ class Hardware:
             numbers, name = shown % len(parts), part_name(unit, kind)
             self._add_boxes(rects[shown], colour, numbers % unit.rails if kind == "nic" else None)
             if unit.hosts > 1 and kind != "nvswitch":  # a tray has room for one line, and its numbers mean little
-                labels = [((f"{name.full} {n}",), (name.full,), (name.short,)) for n in range(len(parts))]
-                labels = [(((f"{name.noun} {n}: {name.full}",), *forms[1:])) for n, forms in enumerate(labels)]
+                labels = [
+                    on_one_line((f"{name.noun} {n}: {name.full}", name.full, name.short)) for n in range(len(parts))
+                ]
                 is_named = self._label(labels, rects, shown, numbers) in (0, 1)
             else:
                 form = self._label([_part_forms(name, n) for n in range(len(parts))], rects, shown, numbers)
                 is_named = form in ((0, 1) if name.full == name.noun else (0,))
                 self.has_blank_switches |= kind == "nvswitch" and form is None
-            unnamed += [kind] * (not is_named)
+            if not is_named:
+                unnamed.append(kind)
         return unnamed
 
     def _add_boxes(self, rects: Floats, colour: str, rails: Ints | None) -> None:
@@ -202,14 +207,16 @@ class Hardware:
         width, height = rects[:, 2:].min(axis=0).tolist()
         size_px = int(np.clip(height * 0.42, 9, _MAX_TYPE_PX))
         fit = fitting(labels[-1], int(width - 3), int(height), size_px)
-        if fit and len(labels[-1][fit[0]]) > 1:
-            fit = fit[0], min(fit[1], max(int(height * 0.36), 8))
-        for number, (x, y) in zip(numbers.tolist(), centres_of(rects[shown]).tolist(), strict=True) if fit else ():
-            self.words += stacked(labels[number][fit[0]], x, y, fit[1], ("text", "muted"))  # pyright: ignore[reportOptionalSubscript]
-        return fit[0] if fit else None
+        if fit is None:
+            return None
+        has_two_lines = len(labels[-1][fit.form]) > 1
+        size_px = min(fit.size_px, max(int(height * 0.36), MIN_TEXT_PX)) if has_two_lines else fit.size_px
+        for number, (x, y) in zip(numbers.tolist(), centres_of(rects[shown]).tolist(), strict=True):
+            self.words += stacked(labels[number][fit.form], x, y, size_px, ("text", "muted"))
+        return fit.form
 
     def _add_captions(self, drawing: Drawing, owners: Ints, unnamed: list[str]) -> None:
-        """A unit's title, and then what its parts have no room to say. What the caption has none for is keyed."""
+        """A unit's title, and then the names that its parts have no room for. Any left over go to the legend."""
         unit, rects = drawing.unit, self.copies(drawing.caption, owners)
         titles = [self._diagram.unit_title(owner) for owner in owners.tolist()]
         counted = {kind: part_name(unit, kind).counted(unit.counts[kind]) for kind in ("gpu", "nic", *unnamed)}
@@ -226,19 +233,13 @@ class Hardware:
             told = max(len(listed) - form, 0)
             for title, (x, y) in zip(titles, rects[:, :2].tolist(), strict=True):
                 self.captions.append(Word(title, x, y + height / 2, size_px, "text", LEFT, bold=True))
-                self.captions += [Word(tails[form], x + indent, y + height / 2, size_px, "muted", LEFT)] * bool(
-                    tails[form]
-                )
+                if tails[form]:
+                    self.captions.append(Word(tails[form], x + indent, y + height / 2, size_px, "muted", LEFT))
         self.captioned_gpus &= told > 0
         for kind in unnamed:
             if counted[kind] not in listed[:told]:
-                self.unnamed.append(
-                    Unnamed(
-                        part_name(unit, kind).full,
-                        PART_COLOURS[kind],
-                        _is_speck(drawing.rects[unit.parts(kind)[0]] * self._view.scale),
-                    )
-                )
+                is_speck = _is_speck(drawing.rects[unit.parts(kind)[0]] * self._view.scale)
+                self.unnamed.append(Unnamed(part_name(unit, kind).full, PART_COLOURS[kind], is_speck))
 
     def _add_switches(self) -> None:
         fabric = self._wiring.fabric

@@ -13,13 +13,15 @@ from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import overlapping
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.inspection.sections import Selection
-from .ink import Ink, centres_of, grown
+from .geometry import centres_of, grown
+from .ink import Ink
 from .lettering import text_width
-from .links import channel_segments, element_segments
+from .links import channel_segments, element_segments, is_link
 from .painter import marks_of
 
 _MAX_RINGS_DRAWN = 8
 _MAX_BOLD_HOPS = 160
+_LINK_WIDTHS_PX = {3: 30, 2: 200, 1: np.inf}  # each is for fewer than so many lines
 
 
 def outline_devices(
@@ -36,7 +38,8 @@ def outline_devices(
 
 
 def _paint_links(ink: Ink, scene: Scene, view: View, segments: Floats) -> None:
-    ink.lines(segments, "selection", 3 if len(segments) < 30 else 2 if len(segments) < 200 else 1)
+    width_px = next(width for width, limit in _LINK_WIDTHS_PX.items() if len(segments) < limit)
+    ink.lines(segments, "selection", width_px)
     marks_of(scene, view).repaint_plates(ink, segments)
 
 
@@ -54,11 +57,7 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
     if selection.elements:
         segments = element_segments(scene.diagram, view, selection.elements)[0]
         _paint_links(ink, scene, view, segments)
-        parts = [
-            scene.diagram.element_rect(each)
-            for each in selection.elements
-            if each.kind in ("part", "leaf", "spine", "core")
-        ]
+        parts = [scene.diagram.element_rect(each) for each in selection.elements if not is_link(each)]
         ink.boxes(grown(view.rects_px(np.array(parts).reshape(-1, 4)), 2), None, "selection", 5, 2)
     if len(devices) == 2 and shows_route and (route := find_route(scene.diagram.cluster, *devices)):
         _paint_links(ink, scene, view, channel_segments(scene, view, route.channels))
@@ -73,26 +72,21 @@ def paint_selection(ink: Ink, scene: Scene, view: View, selection: Selection, sh
 
 def arrows(ink: Ink, starts: Floats, ends: Floats, colour: str, bow: float) -> Floats:
     """Curved, so that opposite and parallel hops stay apart. Returns their middles."""
-    step = ends - starts
+    is_bold, step = len(starts) <= _MAX_BOLD_HOPS, ends - starts
     length = np.maximum(np.hypot(*step.T), 1e-6)[:, None]
-    along = np.linspace(0, 1, 13 if len(starts) <= _MAX_BOLD_HOPS else 3)[:, None, None]
-    points = (
-        starts
-        + step * along
-        + step[:, ::-1] * (1, -1) / length * bow * (0.35 + np.sqrt(length) / 14) * (0.3 + 4 * along * (1 - along))
-    )
-    middle, heading = points[len(points) // 2], step / length
-    barbs = [
-        np.hstack([middle + 4 * heading, middle - 4 * heading + 4 * side * heading[:, ::-1] * (1, -1)])
-        for side in (1, -1)
-    ]
-    segments = np.vstack(
-        [np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4), *(barb[length[:, 0] > 14] for barb in barbs)]
-    )
-    if len(starts) <= _MAX_BOLD_HOPS:
+    heading = step / length
+    aside = heading[:, ::-1] * (1, -1)
+    along = np.linspace(0, 1, 13 if is_bold else 3)[:, None, None]
+    arch = 0.3 + 4 * along * (1 - along)  # a parabola, whose ends stand a little to the side too
+    points = starts + step * along + aside * bow * (0.35 + np.sqrt(length) / 14) * arch  # a long hop bows more
+    middles, has_head = points[len(points) // 2], length[:, 0] > 14
+    shafts = np.concatenate([points[:-1], points[1:]], axis=2).reshape(-1, 4)
+    barbs = [np.hstack([middles + 4 * heading, middles + 4 * (side * aside - heading)])[has_head] for side in (1, -1)]
+    segments = np.vstack([shafts, *barbs])
+    if is_bold:
         ink.lines(segments, "canvas", 4.5)
-    ink.lines(segments, colour, 2 if len(starts) <= _MAX_BOLD_HOPS else 1)
-    return middle
+    ink.lines(segments, colour, 2 if is_bold else 1)
+    return middles
 
 
 def paint_collective(

@@ -14,12 +14,14 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPixmap
 from ...model.core.arrays import Flags, Floats
 from ...model.formats.tables import plain_line
 from .damage import Damage
+from .geometry import corners_of, outline_segments
 from .lettering import LINE_SPACING, MIN_TEXT_PX, fitting, font_of, static_text, text_height, text_width
 from .theme import Theme
 
 Colour = str | QColor | None
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 _MAX_ROUNDED_BOXES, _MAX_ROUNDED_AREA = 260, 500_000
+MIN_RADIUS_PX = 1.6  # smaller corners are squared off
 _MAX_UNSIFTED = 8  # so few are drawn sooner than they are tested against the damage
 _MAX_STAMP_AREA, _STAMP_MARGIN_PX = 60_000, 2
 
@@ -135,17 +137,17 @@ class Ink:
         rects = np.asarray(rects, dtype=float).reshape(-1, 4)
         if not len(rects):
             return
-        is_square = radius_px < 1.6 or len(rects) > _MAX_ROUNDED_BOXES
+        is_square = radius_px < MIN_RADIUS_PX or len(rects) > _MAX_ROUNDED_BOXES
         # Rounded corners are slow over a large area, and nobody looks at the corners of one.
         if not self.is_export and rects[0, 2] * rects[0, 3] > max(_MAX_ROUNDED_AREA / len(rects), _MAX_STAMP_AREA):
             is_square = True
             device = self.painter.window()
-            corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]]).clip(
-                -9, max(device.width(), device.height()) + 9
-            )
+            corners = corners_of(rects).clip(-9, max(device.width(), device.height()) + 9)
             rects = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
         is_stamped = rects[0, 2] * rects[0, 3] < _MAX_STAMP_AREA and not (self.is_export or dashed)
-        if self._damage and len(rects) > _MAX_UNSIFTED and not len(rects := rects[self._damage.touches(rects)]):
+        if self._damage and len(rects) > _MAX_UNSIFTED:
+            rects = rects[self._damage.touches(rects)]
+        if not len(rects):
             return
         if is_square:
             if fill is not None:
@@ -154,9 +156,9 @@ class Ink:
                 self.lines(outline_segments(rects), outline, width_px, dashed)
             return
         if is_stamped:
-            colours = [None if colour is None else self._colour(colour).rgba() for colour in (fill, outline)]
+            fill_rgba, outline_rgba = (None if each is None else self._colour(each).rgba() for each in (fill, outline))
             for x, y, width, height in rects.round().astype(int).tolist():
-                stamp = _stamp(width, height, colours[0], colours[1], round(radius_px), width_px, self.ratio)
+                stamp = _stamp(width, height, fill_rgba, outline_rgba, round(radius_px), width_px, self.ratio)
                 self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
             return
         self._set_pen(outline, width_px, dashed)
@@ -228,11 +230,9 @@ class Ink:
         x, y, width, height = rect
         shapes = tuple((form,) if isinstance(form, str) else form for form in forms)
         fit = fitting(shapes, int(width - 1), int(height + 0.5), max(int(size_px), MIN_TEXT_PX), bold)
-        return (
-            self.paragraph(shapes[fit[0]], x + width * align, y + height / 2, fit[1], colour, align, bold)
-            if fit
-            else 0.0
-        )
+        if fit is None:
+            return 0.0
+        return self.paragraph(shapes[fit.form], x + width * align, y + height / 2, fit.size_px, colour, align, bold)
 
     def paragraph(
         self,
@@ -263,7 +263,7 @@ def _stamp(
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen if outline is None else QPen(QColor.fromRgba(outline), pen_px))
         painter.setBrush(Qt.BrushStyle.NoBrush if fill is None else QColor.fromRgba(fill))
-        inset = 0.5 * (outline is not None)  # so that a thin outline lies on whole pixels
+        inset = 0 if outline is None else 0.5  # so that a thin outline lies on whole pixels
         corner = _STAMP_MARGIN_PX + inset
         painter.drawRoundedRect(QRectF(corner, corner, width - 2 * inset, height - 2 * inset), radius_px, radius_px)
     return stamp
@@ -274,19 +274,6 @@ def _batch(kind: type, rows: Any) -> Any:
     batch.resize(len(rows))
     batch.ndarray()[:] = rows
     return batch
-
-
-def outline_segments(rects: Floats) -> Floats:
-    corners = np.column_stack([rects[:, :2], rects[:, :2] + rects[:, 2:]])
-    return corners[:, [0, 1, 2, 1, 2, 1, 2, 3, 2, 3, 0, 3, 0, 3, 0, 1]].reshape(-1, 4)
-
-
-def grown(rects: Any, margin_px: Any) -> Floats:
-    return np.asarray(rects) + np.multiply(margin_px, (-1, -1, 2, 2))
-
-
-def centres_of(rects: Floats) -> Floats:
-    return rects[..., :2] + rects[..., 2:] / 2
 
 
 def by_key(keys: Any, rows: Floats) -> list[tuple[int, Floats]]:

@@ -1,33 +1,39 @@
 """The key to a picture. It has an entry for each thing that the picture draws without saying what it is."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...model.engine.titles import CAUSE_TITLES
+from ...model.network.unit import Unit
 from ...model.present.diagram.chips import chip_meanings
 from ...model.present.diagram.diagram import View
 from ...model.present.diagram.link_classes import TECHNOLOGIES, LinkClass
 from ...model.present.diagram.names import gpu_name, part_name, tier_label
 from ...model.present.diagram.scene import CATEGORIES, JOB_COLOURS, Scene
+from ...model.present.diagram.wires import NO_RAIL
 from ...model.present.playback.collective import CollectivePlayback
 from ...model.present.playback.playback import Playback
 from ...model.present.playback.step import StepPlayback
-from .cells import Cells, band_role
+from .cells import Bands, Cells, band_role
 from .chips import chip_role
 from .devices import Devices
 from .legend_drawing import Entry
+from .lettering import shortened
 from .painter import Marks, marks_of
 from .theme import LINK_WIDTHS_PX
 
 _MAX_KEYED_JOBS = 6
 _MAX_NAME_LETTERS = 28
 _MAX_KEYED_RAILS = 8
+_TIER_LINKS = {"leaf": "leaf uplinks", "spine": "spine uplinks", "cable": "NIC", "board": "board links"}
 
 
 def chip_entries(scene: Scene, form: int | None = None) -> list[Entry]:
     """The chips' colours, the words of a chip whose label has that form, and the other jobs."""
     entries = []
     if len(scene.placement):
-        name = _brief(scene.report.name)
+        name = shortened(scene.report.name, _MAX_NAME_LETTERS)
         title = f"{name}: {scene.legend_title.lower()}" if scene.other_jobs else scene.legend_title
         swatches = tuple((name, "" if name == "…" else f"c{i}") for i, name in enumerate(scene.legend_categories))
         entries.append(
@@ -37,19 +43,20 @@ def chip_entries(scene: Scene, form: int | None = None) -> list[Entry]:
             entries.append(Entry("words", "", chip_role(scene, int(scene.colour_of_rank[0])), tuple(meanings)))
     others = list(scene.other_jobs.items())
     for number, name in others[:_MAX_KEYED_JOBS]:
-        entries.append(Entry("tag", _brief(name), f"job{number % JOB_COLOURS}", after=f"J{number + 1}"))
-    if len(others) > _MAX_KEYED_JOBS:
         entries.append(
-            Entry("words", "", items=(("J7…", f"{len(others) - _MAX_KEYED_JOBS} more jobs, by number"),), role="job0")
+            Entry("tag", shortened(name, _MAX_NAME_LETTERS), f"job{number % JOB_COLOURS}", after=f"J{number + 1}")
         )
+    if len(others) > _MAX_KEYED_JOBS:
+        rest = f"J{_MAX_KEYED_JOBS + 1}…", f"{len(others) - _MAX_KEYED_JOBS} more jobs, by number"
+        entries.append(Entry("words", "", "job0", items=(rest,)))
     return entries
 
 
-def _brief(name: str) -> str:
-    return name if len(name) <= _MAX_NAME_LETTERS else f"{name[: _MAX_NAME_LETTERS - 1]}…"
+def _up_to(count: int, swatches: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple(swatches) if len(swatches) <= count else (*swatches[:count], ("…", ""))
 
 
-def link_entry(link_class: LinkClass, text: str | None = None, width_px: float | None = None) -> Entry:
+def _link_entry(link_class: LinkClass, text: str | None = None, width_px: float | None = None) -> Entry:
     width_px = width_px or LINK_WIDTHS_PX[link_class.technology]
     brief = "" if text else link_class.label.removesuffix(" each way")
     return Entry("line", text or link_class.full_label, link_class.technology, width_px=width_px, brief=brief)
@@ -60,19 +67,18 @@ def _link_entries(marks: Marks) -> list[Entry]:
     scene, lines, entries = marks.scene, marks.links.lines, []
     for each in sorted(lines.drawn_classes, key=lambda each: TECHNOLOGIES.index(each.technology)):
         is_told = each in marks.plates.classes or not scene.look.rates
-        entry = link_entry(each, each.name if is_told else None, marks.links.idle_width_px(each.technology))
-        if (role := marks.links.role_of(each)) != each.technology:
-            entries += [entry._replace(role=role, width_px=lines.width_px(each.technology))] * (not is_told)
-            continue
-        rails = np.unique(lines.rail[lines.class_index == lines.classes.index(each)])
-        if scene.shows_rails and rails[-1] >= 0:
-            swatches = [(str(rail), f"rail{rail}") for rail in rails[rails >= 0].tolist()]
-            more = [("…", "")] * (len(swatches) > _MAX_KEYED_RAILS)
-            entries.append(Entry("swatches", "Rail", items=(*swatches[:_MAX_KEYED_RAILS], *more)))
-            if rails[0] >= 0:  # no line has the network's own colour
-                entries += [entry._replace(role="rail0")] * (not is_told)
-                continue
-        entries.append(entry)
+        entry = _link_entry(each, each.name if is_told else None, marks.links.idle_width_px(each.technology))
+        role, rails = marks.links.role_of(each), np.unique(lines.rail[lines.class_index == lines.classes.index(each)])
+        if role != each.technology:  # all its links are busy
+            entry = entry._replace(role=role, width_px=lines.width_px(each.technology))
+        elif scene.shows_rails and rails[-1] != NO_RAIL:
+            swatches = [(str(rail), f"rail{rail}") for rail in rails[rails != NO_RAIL].tolist()]
+            entries.append(Entry("swatches", "Rail", items=_up_to(_MAX_KEYED_RAILS, swatches)))
+            if NO_RAIL not in rails:
+                entry = entry._replace(role="rail0")
+        if entry.role == each.technology or not is_told:  # a technology's colour is keyed only if a line has it
+            entries.append(entry)
+    # A bare name is dropped where a full label of the same colour includes it.
     told = {(entry.role, entry.text.split(" × ")[-1].split(",")[0]) for entry in entries if entry.brief}
     return [entry for entry in entries if entry.brief or (entry.role, entry.text) not in told]
 
@@ -84,20 +90,9 @@ def _load_entries(marks: Marks) -> list[Entry]:
         title = f"Link busy with {CAUSE_TITLES[traffic].lower()}" if traffic else "Link busy"
         entries.append(Entry("ramp", title, "r", after="100% of the time"))
     if marks.tags:
-        entries.append(
-            Entry(
-                "tag",
-                "busiest of its kind, mean one way",
-                "text",
-                after="GB/s",
-                brief="busiest, mean",
-            )
-        )
+        entries.append(Entry("tag", "busiest of its kind, mean one way", "text", after="GB/s", brief="busiest, mean"))
     for each in marks.untagged:
-        name = each.link_class.name.split("b/s ")[-1]
-        where = {"leaf": "leaf uplinks", "spine": "spine uplinks", "cable": "NIC", "board": "board links"}.get(
-            each.link_class.tier, name
-        )
+        where = _TIER_LINKS.get(each.link_class.tier, each.link_class.name.split("b/s ")[-1])
         entries.append(Entry("tag", f"busiest {where}, mean", "text", after=each.texts[0], brief=where))
     return entries
 
@@ -106,75 +101,70 @@ def _alarm_entries(marks: Marks) -> list[Entry]:
     scene, gpus, healths = marks.scene, marks.gpus, marks.scene.faults.values()
     if isinstance(gpus, Cells):
         swatch = "ring" if gpus.has_rings else "hatch"
-        entries = [Entry("ring", "Shared GPU", "warning")] * gpus.rings_shared
-        entries += [Entry(swatch, f"Over memory ({len(scene.overflowing):,})", "danger")] * bool(len(scene.overflowing))
-        entries += [Entry(swatch, "Cannot run", "danger")] * bool(len(scene.stranded))
+        is_drawn = {
+            Entry("ring", "Shared GPU", "warning"): gpus.rings_shared,
+            Entry(swatch, f"Over memory ({len(scene.overflowing):,})", "danger"): len(scene.overflowing) > 0,
+            Entry(swatch, "Cannot run", "danger"): len(scene.stranded) > 0,
+        }
     else:
-        entries = [Entry("box", "Over memory, in GiB" if gpus.has_amounts else "Over memory", "danger")] * bool(
-            gpus.is_over.any()
-        )
-        entries += [Entry("hatch", "Cannot run", "danger")] * bool(np.isin(scene.stranded, gpus.frames.shown).any())
-    entries += [Entry("failed", "Failed")] * (0 in healths)
-    return entries + [Entry("dashed", "Slowed", "warning")] * any(healths)
+        is_drawn = {
+            Entry("box", "Over memory, in GiB" if gpus.has_amounts else "Over memory", "danger"): gpus.is_over.any(),
+            Entry("hatch", "Cannot run", "danger"): np.isin(scene.stranded, gpus.frames.shown).any(),
+        }
+    faults = {Entry("failed", "Failed"): 0 in healths, Entry("dashed", "Slowed", "warning"): any(healths)}
+    return [entry for entry, is_wanted in (is_drawn | faults).items() if is_wanted]
 
 
-def _part_entries(marks: Marks) -> list[Entry]:
-    scene, gpus, hardware, entries = marks.scene, marks.gpus, marks.hardware, []
-    wiring = scene.diagram.cluster.wiring
-    units = [wiring.kinds[kind] for kind, _ in hardware.owners_by_kind]
+def _cell_entry(scene: Scene, cells: Cells, gpu_names: str) -> Entry:
+    text = f"One {gpu_names}" if cells.are_apart else f"{gpu_names} GPUs"
+    if not cells.has_idle:
+        return Entry("cell", text, chip_role(scene, cells.colours[0]))
+    return Entry("cell", f"{text}, idle" if len(scene.chips.device) else text, cells.idle_role)
+
+
+def _band_entry(scene: Scene, bands: Bands) -> Entry:
+    unit, link = bands.unit, bands.link_class
+    text, brief = (link.full_label, link.label) if scene.look.rates else (link.name, link.name)
+    if unit.boards:
+        text = f"{part_name(unit, 'nvswitch').counted(unit.counts['nvswitch'])}: {text}"
+    return Entry("box" if bands.fit else "line", text, band_role(bands.steps.min()), width_px=2.5, brief=brief)
+
+
+def _gpu_entries(marks: Marks, units: list[Unit]) -> Iterator[Entry]:
+    scene, gpus = marks.scene, marks.gpus
     names = " or ".join(dict.fromkeys(gpu_name(unit.gpu).full for unit in units))
     if isinstance(gpus, Cells):
         if units:
-            is_idle = gpus.has_idle and len(scene.chips.device)
-            entries.append(
-                Entry(
-                    "cell",
-                    (f"One {names}" if gpus.are_apart else f"{names} GPUs") + ", idle" * bool(is_idle),
-                    gpus.idle_role if gpus.has_idle else chip_role(scene, gpus.colours[0]),
-                )
-            )
-        for bands in gpus.bands:
-            unit, each, role = bands.unit, bands.link_class, band_role(bands.steps.min())
-            switches = f"{part_name(unit, 'nvswitch').counted(unit.counts['nvswitch'])}: " * bool(unit.boards)
-            text = f"{switches}{each.full_label if scene.look.rates else each.name}"
-            entries.append(
-                Entry(
-                    "box" if bands.fit else "line",
-                    text,
-                    role,
-                    width_px=2.5,
-                    brief=each.label if scene.look.rates else each.name,
-                )
-            )
-    else:
-        if units and not (gpus.names_product or hardware.captioned_gpus):
-            entries.append(Entry("gpu", names))
-        entries += [Entry("pin", "Pinned")] * bool(len(scene.placement) and scene.report.scenario.placement.pinned)
-        entries += [Entry("gauge", "Memory used")] * bool(scene.look.memory and gpus.is_used.any())
-    entries += [Entry("speck" if is_speck else "box", text, colour) for text, colour, is_speck in hardware.unnamed]
-    tiers = [
-        tier_label(wiring, tier).rsplit(", ", 1) for tier in hardware.unnamed_tiers if tier not in marks.plates.tiers
-    ]
-    if tiers:
-        entries.append(
-            Entry(
-                "speck" if all(hardware.unnamed_tiers.values()) else "box",
-                f"{tiers[0][1]}: {', '.join(count for count, _ in tiers)}",
-                "network",
-            )
-        )
+            yield _cell_entry(scene, gpus, names)
+        yield from (_band_entry(scene, bands) for bands in gpus.bands)
+        return
+    if units and not (gpus.names_product or marks.hardware.captioned_gpus):
+        yield Entry("gpu", names)
+    if len(scene.placement) and scene.report.scenario.placement.pinned:
+        yield Entry("pin", "Pinned")
+    if scene.look.memory and gpus.is_used.any():
+        yield Entry("gauge", "Memory used")
+
+
+def _part_entries(marks: Marks) -> Iterator[Entry]:
+    hardware, wiring = marks.hardware, marks.scene.diagram.cluster.wiring
+    units = [wiring.kinds[kind] for kind, _ in hardware.owners_by_kind]
+    yield from _gpu_entries(marks, units)
+    for text, colour, is_speck in hardware.unnamed:
+        yield Entry("speck" if is_speck else "box", text, colour)
+    if tiers := [tier for tier in hardware.unnamed_tiers if tier not in marks.plates.tiers]:
+        counts, products = zip(*(tier_label(wiring, tier).rsplit(", ", 1) for tier in tiers), strict=True)
+        kind = "speck" if all(hardware.unnamed_tiers.values()) else "box"
+        yield Entry(kind, f"{products[0]}: {', '.join(counts)}", "network")
     if hardware.has_domains:
         link = next((unit.gpu.link for unit in units if unit.gpu.link), None)
-        entries.append(Entry("dashed", f"{link.name.partition(' ')[0] if link else 'NVLink'} domain", "nvlink"))
-    return entries
+        yield Entry("dashed", f"{link.name.partition(' ')[0] if link else 'NVLink'} domain", "nvlink")
 
 
 def _collective_entries(playback: CollectivePlayback) -> list[Entry]:
     names = playback.collective.devices.tolist() if playback.is_direct else range(1, playback.cells + 1)
-    swatches = [(str(name), f"c{i}") for i, name in enumerate(names[:CATEGORIES])] + [("…", "")] * (
-        len(names) > CATEGORIES
-    )
-    entries = [Entry("swatches", "From GPU" if playback.is_direct else "Slice", items=tuple(swatches))]
+    swatches = _up_to(CATEGORIES, [(str(name), f"c{i}") for i, name in enumerate(names)])
+    entries = [Entry("swatches", "From GPU" if playback.is_direct else "Slice", items=swatches)]
     if playback.adds:
         entries.append(Entry("words", "", "c0", (("2", "GPUs' numbers added so far"), ("∑", "the whole sum"))))
     if playback.is_direct:
@@ -188,7 +178,7 @@ def legend_entries(scene: Scene, view: View, playback: Playback | None = None) -
         return _collective_entries(playback)
     marks = marks_of(scene, view)
     fit = marks.gpus.chip_form if isinstance(marks.gpus, Devices) else None
-    chips = chip_entries(scene, fit[0] if fit and not playback else None)
+    chips = chip_entries(scene, fit.form if fit and not playback else None)
     if isinstance(playback, StepPlayback):
         passes = Entry("words", "", "c0", playback.pass_meanings)
         chips += [passes, Entry("gpu", "Waiting"), Entry("dot", "A micro-batch on its way", "text")]

@@ -46,7 +46,9 @@ class Entry(NamedTuple):
 
 
 def _type_px(width: float) -> int:
-    return 10 if width >= 800 else 9 if width >= 450 else MIN_TEXT_PX
+    if width < 450:
+        return MIN_TEXT_PX
+    return 9 if width < 800 else 10
 
 
 def _tag_width(text: str, size_px: int) -> float:
@@ -80,7 +82,8 @@ def _flow(entries: Sequence[Entry], width: float, size_px: int) -> list[tuple[in
     for entry in (piece for whole in entries for piece in _narrowed(whole, width, size_px)):
         needed = _width(entry, size_px)
         row = next((row for row, end in enumerate(ends) if end + needed <= width), len(ends))
-        ends += [0.0] * (row == len(ends))
+        if row == len(ends):
+            ends.append(0.0)
         places.append((row, ends[row], entry))
         ends[row] += needed + _GAP_PX
     return places
@@ -107,9 +110,11 @@ def _fitted(
     brief = tuple(entry._replace(text=entry.brief or entry.text) for entry in entries)
     sizes = range(largest_px, MIN_TEXT_PX - 1, -1)
     tries = [*((entries, size) for size in sizes[:2]), *((brief, size) for size in sizes)]
-    flows = ((size, _flow(chosen, width, size)) for chosen, size in tries)
-    fallback = MIN_TEXT_PX, _flow(brief, width, MIN_TEXT_PX)
-    return next((each for each in flows if all(row < rows for row, _, _ in each[1])), fallback)
+    for chosen, size_px in tries:
+        places = _flow(chosen, width, size_px)
+        if all(row < rows for row, _, _ in places):
+            return size_px, places
+    return MIN_TEXT_PX, _flow(brief, width, MIN_TEXT_PX)
 
 
 def paint_entries(

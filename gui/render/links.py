@@ -13,14 +13,16 @@ from ...model.present.diagram.diagram import Diagram, Level, View
 from ...model.present.diagram.link_classes import TECHNOLOGIES, LinkClass, Technology
 from ...model.present.diagram.scene import IDLE, RAMP_STEPS, Scene, load_steps
 from ...model.present.diagram.wires import DROP, HOST, NO_RAIL, Wires
-from .damage import rects_around
+from .geometry import rects_around
 from .ink import Ink, by_key
 from .theme import LINK_WIDTHS_PX
 
 # A slanting line wider than a pixel costs five times as much, so on screen only so much of them is drawn wide.
 _MAX_WIDE_PX = 30_000
 _HAIRLINE_PX = 0.9
-_RAILS, _BUSY = 10, 100  # where these kinds of style start; the hottest is painted last
+# Each line has a style, which is a number so that lines can be batched by it. Styles below _RAILS are idle lines by
+# technology, those up to _BUSY are idle lines by rail, and the rest are busy lines, with the hottest painted last.
+_RAILS, _BUSY = 10, 100
 _RAIL_COLOURS = 8
 
 
@@ -163,9 +165,8 @@ class Links:
     def _pen(self, style: int) -> tuple[str, float]:
         if style >= _BUSY:
             step, technology = divmod(style - _BUSY, len(TECHNOLOGIES))
-            return f"r{step}", self.lines.width_px(TECHNOLOGIES[technology]) * (
-                1 + self.lines.swell * step / RAMP_STEPS
-            )
+            swell = 1 + self.lines.swell * step / RAMP_STEPS
+            return f"r{step}", self.lines.width_px(TECHNOLOGIES[technology]) * swell
         if style >= _RAILS:
             return f"rail{style - _RAILS}", self.idle_width_px("network")
         return TECHNOLOGIES[style], self.idle_width_px(TECHNOLOGIES[style])
@@ -177,8 +178,13 @@ class Links:
         wanted = ink.touches(self.lines.rects)
         is_thin = self.lines.is_slanting & (self.lines.is_crowded and not ink.is_export)
         for key, batch in by_key((2 * self._styles + is_thin)[wanted], self.lines.segments[wanted]):
-            role, width_px = self._pen(key // 2)
-            ink.lines(batch, role, _HAIRLINE_PX if key % 2 else width_px)
+            style, is_hairline = divmod(key, 2)
+            role, width_px = self._pen(style)
+            ink.lines(batch, role, _HAIRLINE_PX if is_hairline else width_px)
+
+
+def is_link(element: Element) -> bool:
+    return element.kind not in ("part", "leaf", "spine", "core")
 
 
 def element_segments(diagram: Diagram, view: View, elements: tuple[Element, ...]) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,23 @@ from ...model.scenario.tables import Observed
 from .highlights import arrows
 from .ink import CENTRE, Ink
 from .legend import Entry
+from .lettering import text_width
 
-# The colour, the legend's words, and the tag on a hop that should not be so. The worst is drawn last.
+
+class _Style(NamedTuple):
+    colour: str
+    title: str  # in the legend
+    tag: str = ""  # on a hop that should not be so
+
+
+# The worst is drawn last.
 _TRANSPORTS = {
-    "ring": ("muted", "Ring of the log", ""),
-    "p2p": ("accent", "Peer to peer", ""),
-    "gpudirect": ("good", "GPUDirect RDMA", ""),
-    "shm": ("warning", "Through host memory", ""),
-    "staged": ("warning", "No GPUDirect", "no GPUDirect"),
-    "socket": ("danger", "TCP socket", "socket"),
+    "ring": _Style("muted", "Ring of the log"),
+    "p2p": _Style("accent", "Peer to peer"),
+    "gpudirect": _Style("good", "GPUDirect RDMA"),
+    "shm": _Style("warning", "Through host memory"),
+    "staged": _Style("warning", "No GPUDirect", "no GPUDirect"),
+    "socket": _Style("danger", "TCP socket", "socket"),
 }
 _MIN_GPU_PX = 16  # arrows would bury narrower GPUs, so there only the hops at fault are drawn
 _BOW_PX = 9
@@ -34,9 +43,8 @@ def _hops(observed: Observed, devices: int) -> dict[str, Ints]:
 
 
 def observed_entries(observed: Observed, devices: int) -> list[Entry]:
-    return [Entry("line", _TRANSPORTS[name][1], _TRANSPORTS[name][0], width_px=2) for name in _hops(observed, devices)][
-        ::-1
-    ]
+    styles = [_TRANSPORTS[name] for name in reversed(_hops(observed, devices))]
+    return [Entry("line", style.title, style.colour, width_px=2) for style in styles]
 
 
 def paint_observed(ink: Ink, observed: Observed, rects_px: Floats) -> None:
@@ -50,5 +58,6 @@ def paint_observed(ink: Ink, observed: Observed, rects_px: Floats) -> None:
         middles = arrows(ink, starts[is_drawn], ends[is_drawn], colour, _BOW_PX)
         if tag:  # one is enough, since the others have its colour
             x, y = middles[(len(middles) - 1) // 2].tolist()
-            ink.boxes([[x - 3.4 * len(tag) - 6, y - 22, 6.8 * len(tag) + 12, 16]], colour, radius_px=4)
+            width = text_width(tag, 11, bold=True) + 12
+            ink.boxes((x - width / 2, y - 22, width, 16), colour, radius_px=4)
             ink.text(tag, x, y - 14, 11, "canvas", CENTRE, bold=True)

@@ -5,16 +5,18 @@ import numpy as np
 from ...model.present.diagram.diagram import View
 from ...model.present.diagram.scene import Scene
 from ...model.present.diagram.wires import Rect
-from .ink import Ink, centres_of
+from .geometry import centres_of
+from .ink import Ink
 from .lettering import text_width, wrapped
 
 _MINIMAP_PX = 150, 96
+_MAX_MAPPED_UNITS, _MAX_MAPPED_ALARMS = 600, 12
 _CARD_SIZE_PX, _CARD_LINE_PX = 12, 18
 
 
 def paint_notice(ink: Ink, text: str, colour: str, view: View) -> None:
     """In the corner, which the spines in the middle leave free."""
-    lines = wrapped(text, min(view.width_px - 60, 500), _CARD_SIZE_PX)[:8]
+    lines = wrapped(text, min(view.width_px - 60, 500), _CARD_SIZE_PX, max_lines=8)
     width = max(text_width(line, _CARD_SIZE_PX) for line in lines) + 28
     ink.boxes((10, 8, width, len(lines) * _CARD_LINE_PX + 14), "field", colour, 7)
     for i, line in enumerate(lines):
@@ -36,24 +38,18 @@ def minimap_of(scene: Scene, view: View) -> tuple[Rect, View] | None:
 
 
 def paint_minimap(ink: Ink, scene: Scene, view: View) -> None:
-    if minimap := minimap_of(scene, view):
-        frame, small = minimap
-        diagram, hall = scene.diagram, scene.diagram.hall
-        ink.boxes(frame, ink.theme.faded("window", 0.94), "border", 5)
-        outlines = (
-            hall.unit_rects
-            if len(hall.unit_rects) <= 600
-            else np.array([r.rect for r in hall.regions if r.kind == "block"])
-        )
-        ink.cells(
-            small.rects_px(diagram.device_rects if len(outlines) < 4 else outlines), ink.theme.faded("muted", 0.5)
-        )
-        ink.discs(
-            centres_of(small.rects_px(diagram.device_rects[np.union1d(scene.overflowing, scene.stranded)[:12]])),
-            2,
-            "danger",
-        )
-        x, y, width, height = small.rects_px(view.world)
-        low = np.clip((x, y), frame[:2], np.add(frame[:2], frame[2:]) - 3)
-        high = np.clip((x + width, y + height), low + 3, np.add(frame[:2], frame[2:]))
-        ink.boxes((*low, *(high - low)), ink.theme.faded("accent", 0.2), "accent")
+    minimap = minimap_of(scene, view)
+    if minimap is None:
+        return
+    (frame, small), diagram, hall = minimap, scene.diagram, scene.diagram.hall
+    ink.boxes(frame, ink.theme.faded("window", 0.94), "border", 5)
+    outlines = hall.unit_rects
+    if len(outlines) > _MAX_MAPPED_UNITS:
+        outlines = np.array([region.rect for region in hall.regions if region.kind == "block"])
+    ink.cells(small.rects_px(diagram.device_rects if len(outlines) < 4 else outlines), ink.theme.faded("muted", 0.5))
+    alarmed = np.union1d(scene.overflowing, scene.stranded)[:_MAX_MAPPED_ALARMS]
+    ink.discs(centres_of(small.rects_px(diagram.device_rects[alarmed])), 2, "danger")
+    x, y, width, height = small.rects_px(view.world)
+    low = np.clip((x, y), frame[:2], np.add(frame[:2], frame[2:]) - 3)
+    high = np.clip((x + width, y + height), low + 3, np.add(frame[:2], frame[2:]))
+    ink.boxes((*low, *(high - low)), ink.theme.faded("accent", 0.2), "accent")

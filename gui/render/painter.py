@@ -11,8 +11,9 @@ from ...model.present.diagram.scene import Busiest, Scene
 from .cells import Cells
 from .devices import Devices
 from .faults import faults_in
+from .geometry import grown
 from .hardware import hardware_in
-from .ink import Ink, grown
+from .ink import Ink
 from .links import Links
 from .plates import Plate, plates_in
 from .words import paint_words
@@ -34,7 +35,8 @@ class Marks:
         self.tags: list[Plate] = []
         self.untagged: list[Busiest] = []  # their rates have found no room, so the legend gives them
         drawn = {*self.links.lines.drawn_classes, *self.gpus.link_classes}
-        worth_telling = [each for each in scene.busiest * scene.look.rates if each.link_class in drawn][:_MAX_TAGS]
+        rated = scene.busiest if scene.look.rates else ()
+        worth_telling = [each for each in rated if each.link_class in drawn][:_MAX_TAGS]
         for busiest in (each for each in worth_telling if each.load >= _MIN_TAGGED_SHARE * worth_telling[0].load):
             if tag := self.plates.tag(busiest, self.links, self.tags):
                 self.tags.append(tag)

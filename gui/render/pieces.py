@@ -5,7 +5,8 @@ import numpy as np
 from ...model.present.diagram.pieces import Piece, Pieces
 from ...model.present.diagram.scene import Scene
 from .chips import chip_role
-from .ink import CENTRE, LEFT, Ink, by_key, grown
+from .geometry import grown
+from .ink import CENTRE, LEFT, Ink, by_key
 
 _MIN_STRIPE_PX = 3
 _MAX_LABELLED = 400
@@ -26,7 +27,7 @@ def paint_pieces(ink: Ink, scene: Scene, layout: Pieces, text_px: int = 11) -> N
     rects, ranks = np.array([piece.rect for piece in layout.pieces]), [piece.rank for piece in layout.pieces]
     gap_px = np.clip(rects[:, 2:].min() / 8, 0.2, 1)
     for colour, batch in by_key(scene.colour_of_rank[ranks], grown(rects, -gap_px)):
-        ink.boxes(batch, chip_role(scene, colour), None, 2.5 * (gap_px == 1))
+        ink.boxes(batch, chip_role(scene, colour), None, 2.5 if gap_px == 1 else 0)
     for piece in layout.pieces if len(ranks) <= _MAX_LABELLED else ():
         role = chip_role(scene, int(scene.colour_of_rank[piece.rank]))
         if stripes := _stripes(piece):
@@ -36,5 +37,7 @@ def paint_pieces(ink: Ink, scene: Scene, layout: Pieces, text_px: int = 11) -> N
         forms = [*((piece.label, place) for place in places[:1]), piece.label] if piece.label else places
         ink.label(forms, grown(np.array(piece.rect), -1), text_px, f"on {role}")
     for caption in layout.captions:
-        colour, align = ("text", LEFT) if caption.is_heading else ("muted", CENTRE)
-        ink.label(caption.forms, caption.rect, text_px + caption.is_heading, colour, align)
+        if caption.is_heading:
+            ink.label(caption.forms, caption.rect, text_px + 1, "text", LEFT)
+        else:
+            ink.label(caption.forms, caption.rect, text_px, "muted", CENTRE)

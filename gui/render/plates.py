@@ -17,8 +17,9 @@ from ...model.present.diagram.scene import Busiest
 from ...model.present.diagram.wires import Rect, bounds
 from .devices import device_frames
 from .faults import faults_in
+from .geometry import grown, lengths_of, spans_inside
 from .hardware import hardware_in
-from .ink import Ink, grown
+from .ink import Ink
 from .lettering import LINE_SPACING, MIN_TEXT_PX, text_width
 from .links import Links, lines_in
 from .words import paint_words, rects_of, stacked
@@ -57,19 +58,16 @@ def _size_of(lines: Sequence[str], size_px: int) -> Floats:
 
 
 def _meeting(rects: Floats, others: Floats) -> Flags:
-    """[rect, other]"""
+    """Whether each rect, by row, overlaps each of the others, by column."""
     x, y, width, height = rects.T[:, :, None]
     left, upper, wide, tall = others.T
     return (x < left + wide) & (left < x + width) & (y < upper + tall) & (upper < y + height)
 
 
 def _length_inside(rects: Floats, segments: Floats) -> Floats:
-    """Of each segment in its rect (Liang and Barsky's clipping)."""
-    start, step = segments[:, :2], segments[:, 2:] - segments[:, :2]
-    safe = np.where(step == 0, 1e-9, step)
-    low, high = (rects[:, :2] - start) / safe, (rects[:, :2] + rects[:, 2:] - start) / safe
-    enters, leaves = np.maximum(*np.minimum(low, high).T), np.minimum(*np.maximum(low, high).T)
-    return np.maximum(np.minimum(leaves, 1) - np.maximum(enters, 0), 0) * np.hypot(*step.T)
+    """Of each segment in its rect."""
+    enters, leaves = spans_inside(segments, rects)
+    return np.maximum(leaves - enters, 0) * lengths_of(segments)
 
 
 def _link_forms(link_class: LinkClass) -> Forms:
@@ -94,14 +92,19 @@ class Plates:
             [gpus, others, *(each.rects for each in hardware.parts), grown(rects_of(hardware.captions), 1)]
         )
         self._tags: Memo[Rect | None] = Memo(256)
-        self.tiers = {tier: plate for tier in hardware.unnamed_tiers if (plate := self._keep(self._name_tier(tier)))}
-        classes = self._lines.drawn_classes * shows_rates
-        self.classes = {each: plate for each in classes if (plate := self._keep(self._name_class(each)))}
+        self.tiers: dict[str, Plate] = {}
+        self.classes: dict[LinkClass, Plate] = {}
+        for tier in hardware.unnamed_tiers:
+            if plate := self._name_tier(tier):
+                self.tiers[tier] = plate
+                self._take_room(plate)
+        for link_class in self._lines.drawn_classes if shows_rates else ():
+            if plate := self._name_class(link_class):
+                self.classes[link_class] = plate
+                self._take_room(plate)
 
-    def _keep(self, plate: Plate | None) -> Plate | None:
-        if plate:
-            self._taken = np.vstack([self._taken, grown(plate.rect, 2)])
-        return plate
+    def _take_room(self, plate: Plate) -> None:
+        self._taken = np.vstack([self._taken, grown(plate.rect, 2)])
 
     def _is_free(self, rects: Floats) -> Flags:
         (x, y, width, height), view = rects.T, self._view
@@ -127,9 +130,8 @@ class Plates:
             lefts = [margin_x - size[0]] if hall.margin[2] and x < margin_x + 60 else [x - size[0] - 3, x + width + 3]
             corners = [(left, y + (height - size[1]) / 2) for left in lefts]
             spots = np.column_stack([corners, [size] * len(corners)])
-            is_clear = self._is_free(spots) & (
-                self._hidden(spots, np.zeros(len(self._lines.rects), dtype=bool))[0] == 0
-            )
+            hidden_px, _ = self._hidden(spots, np.zeros(len(self._lines.rects), dtype=bool))
+            is_clear = self._is_free(spots) & (hidden_px == 0)
             if is_clear.any():
                 return Plate(tuple(spots[is_clear.argmax()].tolist()), lines, self._size_px, None, None)
         return None
@@ -144,17 +146,13 @@ class Plates:
         # In a hall of small boxes, a label would hide all the links of the box that it stands in.
         is_inside = link_class.technology != "network" and len(hall.unit_rects) > _MAX_LABELLED_UNITS
         widest_px = 0.6 * hall.unit_rects[0, 2] * self._view.scale if is_inside else np.inf
-        largest_px = self._size_px - (link_class.tier == "host")
-        tries = [
-            (lines, size_px, size)
-            for lines, size_px in product(
-                _link_forms(link_class), dict.fromkeys((max(largest_px, MIN_TEXT_PX), MIN_TEXT_PX))
-            )
-            if (size := _size_of(lines, size_px))[0] <= widest_px
-        ]
+        largest_px = self._size_px - 1 if link_class.tier == "host" else self._size_px
+        sizes_px = dict.fromkeys((max(largest_px, MIN_TEXT_PX), MIN_TEXT_PX))
+        tries = [(lines, size_px) for lines in _link_forms(link_class) for size_px in sizes_px]
         for find_room in (partial(self._at_kept_spot, np.vstack(spots)), self._by_lines):
-            for lines, size_px, size in tries:
-                if rect := find_room(size, is_own):
+            for lines, size_px in tries:
+                size = _size_of(lines, size_px)
+                if size[0] <= widest_px and (rect := find_room(size, is_own)):
                     return Plate(rect, lines, size_px, "canvas", link_class.technology)
         return None
 
@@ -178,12 +176,13 @@ class Plates:
             free = free[~_meeting(rects[free], other_tags).any(axis=1)]
         rects, is_beside = rects[free], free % len(_BESIDE) > 0
         others, own = self._hidden(grown(rects, 1), is_own)
+        if other_tags is None:  # a class's label
+            max_hidden_px, cost = _MAX_HIDDEN_PX, 3 * others + 0.25 * own
+        else:
+            max_hidden_px, cost = 4 * _MAX_HIDDEN_PX, others + 0.7 * own + 25 * is_beside
         # A label that lay on other lines, and on none of its own, would be read as theirs.
-        is_clear = others <= np.where(own > 0, _MAX_HIDDEN_PX * (1 if other_tags is None else 4), 0)
-        off_centre = np.abs(rects[:, 0] + size[0] / 2 - self._view.width_px / 2)
-        cost = 0.01 * off_centre + (
-            3 * others + 0.25 * own if other_tags is None else others + 0.7 * own + 25 * is_beside
-        )
+        is_clear = others <= np.where(own > 0, max_hidden_px, 0)
+        cost += 0.01 * np.abs(rects[:, 0] + size[0] / 2 - self._view.width_px / 2)  # of equals, the most central
         return tuple(rects[is_clear][cost[is_clear].argmin()].tolist()) if is_clear.any() else None
 
     def tag(self, busiest: Busiest, links: Links, other_tags: list[Plate]) -> Plate | None:

@@ -10,12 +10,12 @@ from PySide6.QtGui import QColor
 from ...model.core.arrays import Floats
 from ...model.formats.tables import plain_line
 from ...model.present.diagram.wires import Rect, bounds
-from .ink import LEFT, Colour, Ink, centres_of
+from .geometry import centres_of, inside, pieces_of, rects_around, rects_at, segments_through, spans_inside
+from .ink import CENTRE, LEFT, MIN_RADIUS_PX, Colour, Ink
 from .lettering import text_width
 from .theme import Theme
 
 _TEXT_HEIGHT = 1.17  # from the ascenders to the descenders, in sizes
-_MIN_RADIUS_PX = 1.6  # Ink squares off smaller corners
 
 Kind = Literal["lines", "polyline", "polygon", "boxes", "discs", "text"]
 
@@ -49,15 +49,13 @@ class Shape(NamedTuple):
     def rects(self) -> Floats:
         """Around each of its pieces."""
         if self.is_one_piece:
-            return np.array([bounds(np.hstack([self.rows, 0 * self.rows]))])
-        if self.kind == "lines":
-            starts, ends = self.rows[:, :2], self.rows[:, 2:]
-            return np.hstack([np.minimum(starts, ends), np.abs(ends - starts)])
-        return self.rows
+            return np.array([bounds(rects_at(self.rows))])
+        return rects_around(self.rows) if self.kind == "lines" else self.rows
 
     def moved(self, x: float, y: float) -> "Shape":
-        step = (x, y) if self.is_one_piece else (x, y, x, y) if self.kind == "lines" else (x, y, 0, 0)
-        return self._replace(rows=self.rows + step)
+        if self.is_one_piece:
+            return self._replace(rows=self.rows + (x, y))
+        return self._replace(rows=self.rows + ((x, y, x, y) if self.kind == "lines" else (x, y, 0, 0)))
 
     def only(self, pieces: Any) -> "Shape":
         return self if self.is_one_piece else self._replace(rows=self.rows[pieces])
@@ -65,25 +63,6 @@ class Shape(NamedTuple):
 
 def extent_of(shapes: Iterable[Shape]) -> Rect:
     return bounds(np.vstack([shape.rects for shape in shapes] or [np.zeros(4)]))
-
-
-def inside(rects: Floats, area: Any, slack_px: float = 0.01) -> Any:
-    area = np.asarray(area)
-    low, high = area[..., :2] - slack_px, area[..., :2] + area[..., 2:] + slack_px
-    return ((rects[..., :2] >= low) & (rects[..., :2] + rects[..., 2:] <= high)).all(axis=-1)
-
-
-def spans_inside(segments: Floats, areas: Floats) -> tuple[Floats, Floats]:
-    """The shares of its length at which each segment enters and leaves an area, by Liang and Barsky's method."""
-    start, step = segments[..., :2], segments[..., 2:] - segments[..., :2]
-    edges = areas[..., :2], areas[..., :2] + areas[..., 2:]
-    crossings = np.sort([(edge - start) / np.where(step == 0, 1e-12, step) for edge in edges], axis=0)
-    return crossings[0].max(axis=-1).clip(0, 1), crossings[1].min(axis=-1).clip(0, 1)
-
-
-def pieces_of(segments: Floats, enters: Floats, leaves: Floats) -> Floats:
-    start, step = segments[..., :2], segments[..., 2:] - segments[..., :2]
-    return np.hstack([start + step * enters[:, None], start + step * leaves[:, None]])[enters < leaves]
 
 
 def cut(shapes: Iterable[Shape], area: Rect) -> Iterator[Shape]:
@@ -94,7 +73,7 @@ def cut(shapes: Iterable[Shape], area: Rect) -> Iterator[Shape]:
             yield shape
             continue
         if shape.kind == "polyline":
-            shape = shape._replace(kind="lines", rows=np.hstack([shape.rows[:-1], shape.rows[1:]]))
+            shape = shape._replace(kind="lines", rows=segments_through(shape.rows))
         if shape.kind == "lines":
             rows = pieces_of(shape.rows, *spans_inside(shape.rows, np.array(area)))
         elif shape.kind == "boxes":
@@ -140,17 +119,17 @@ class Recorder(Ink):
     def add(self, shapes: Iterable[Shape]) -> None:
         self.shapes += [shape.moved(*self._origin) for shape in shapes]
 
-    def _keep(self, kind: Kind, rows: Any, fill: Colour, outline: Colour = None, *style: Any) -> None:
+    def _keep(self, kind: Kind, rows: Any, fill: Colour, outline: Colour = None, **style: Any) -> None:
         rows = np.array(rows, dtype=float).reshape(-1, 2 if kind in ("polyline", "polygon") else 4)
         fill, outline = (None if colour is None else self._colour(colour) for colour in (fill, outline))
         if len(rows):
-            self.add([Shape(kind, self._layer, rows, fill, outline, *style)])
+            self.add([Shape(kind, self._layer, rows, fill, outline, **style)])
 
     def lines(self, segments: Any, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
-        self._keep("lines", segments, None, colour, width_px, dashed)
+        self._keep("lines", segments, None, colour, width_px=width_px, dashed=dashed)
 
     def polyline(self, points: Floats, colour: Colour, width_px: float = 1, dashed: bool = False) -> None:
-        self._keep("polyline", points, None, colour, width_px, dashed)
+        self._keep("polyline", points, None, colour, width_px=width_px, dashed=dashed)
 
     def polygon(self, points: Any, fill: str | QColor) -> None:
         self._keep("polygon", points, fill)
@@ -167,11 +146,13 @@ class Recorder(Ink):
         width_px: float = 1,
         dashed: bool = False,
     ) -> None:
-        self._keep("boxes", rects, fill, outline, width_px, dashed, radius_px * (radius_px >= _MIN_RADIUS_PX))
+        radius_px = radius_px if radius_px >= MIN_RADIUS_PX else 0
+        self._keep("boxes", rects, fill, outline, width_px=width_px, dashed=dashed, radius_px=radius_px)
 
     def discs(self, centres: Any, radius_px: float, fill: Colour, outline: Colour = None, width_px: float = 1) -> None:
         corners = np.reshape(centres, (-1, 2)) - radius_px
-        self._keep("discs", np.hstack([corners, np.full_like(corners, 2 * radius_px, float)]), fill, outline, width_px)
+        rects = np.hstack([corners, np.full_like(corners, 2 * radius_px, float)])
+        self._keep("discs", rects, fill, outline, width_px=width_px)
 
     def text(
         self,
@@ -189,7 +170,7 @@ class Recorder(Ink):
         rect = (left, upper, width, height) if self._is_upright else (upper, -left - width, height, width)
         if text.strip():
             words = Words(text, size_px, align, bold, self._is_upright)
-            self._keep("text", rect, colour or "text", None, 1, False, 0, words)
+            self._keep("text", rect, colour or "text", words=words)
         return width
 
 
@@ -198,12 +179,14 @@ def replay(ink: Ink, shapes: Iterable[Shape]) -> None:
         if words:
             x, y = centres_of(rows[0]).tolist()
             with ink.at(x, y, 0 if words.is_upright else -90):
-                ink.text(words.text, 0, 0, words.size_px, fill, 0.5, words.bold)
+                ink.text(words.text, 0, 0, words.size_px, fill, CENTRE, words.bold)
         elif kind == "boxes":
             ink.boxes(rows, fill, outline, radius_px, width_px, dashed)
         elif kind == "discs":
             ink.discs(centres_of(rows), rows[0, 2] / 2, fill, outline, width_px)
         elif fill:
             ink.polygon(rows, fill)
+        elif kind == "lines":
+            ink.lines(rows, outline, width_px, dashed)
         else:
-            (ink.lines if kind == "lines" else ink.polyline)(rows, outline, width_px, dashed)
+            ink.polyline(rows, outline, width_px, dashed)

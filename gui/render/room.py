@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...model.core.arrays import Floats
+from .geometry import lengths_of
 
 _MAX_CELLS = 60_000
 _MAX_SAMPLES = 60_000  # along all the lines of one batch
@@ -33,7 +34,7 @@ class Room:
         if len(left) < 200:
             for x0, y0, x1, y1 in zip(left, upper, right, lower, strict=True):
                 np.maximum(self._costs[x0:x1, y0:y1], cost, out=self._costs[x0:x1, y0:y1])
-        else:
+        else:  # marking the corners and summing along both axes fills every rect at once
             steps = np.zeros(self._cells + 1)
             for x, y, sign in ((left, upper, 1), (right, upper, -1), (left, lower, -1), (right, lower, 1)):
                 np.add.at(steps, (x, y), sign)
@@ -73,10 +74,6 @@ class Room:
         centres = anchor[:2] + anchor[2:] / 2 + clear + away * np.reshape(reaches_px, (-1, 1, 1))
         corners = np.maximum(np.minimum(centres.reshape(-1, 2) - size / 2, self.size - size - 1), 1)
         return np.column_stack([corners, np.tile(size, (len(corners), 1))])
-
-
-def lengths_of(segments: Floats) -> Floats:
-    return np.hypot(segments[..., 2] - segments[..., 0], segments[..., 3] - segments[..., 1])
 
 
 def leaders(anchor: Any, rects: Floats) -> Floats:

@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 from PySide6.QtGui import QColor
 
-from ...model.engine.memory_use import TIGHT_SHARE
 from ...model.network.parts import Element
 from ...model.present.diagram.diagram import View
 from ...model.present.schematic.differences import MOODS
@@ -17,12 +16,15 @@ from ...model.present.schematic.layout import FRAME_KINDS
 from ...model.present.schematic.schematic import Schematic
 from ...model.present.schematic.sheet import Label, Link, Mark, Part
 from .chips import chip_role, paint_chips
+from .devices import paint_gauges
+from .geometry import grown
 from .ink import CENTRE, Ink, by_key
 from .theme import LINK_WIDTHS_PX
 
 _USUAL_TEXT_PX = 11  # the type beside which lines have their usual widths
 _MIN_LINE_PX = 0.6
 _MIN_SHOWN_TEXT_PX = 4
+_RADII_EM = {"bus": 0.15, "cell": 0.15} | dict.fromkeys(FRAME_KINDS, 0.5)
 _BACKDROPS = ("pod", "group", "unit", "tray")
 # Each within a disc of radius 1: strokes, or a filled outline.
 _STROKES = {
@@ -80,10 +82,12 @@ class SchematicPainter:
         ink, faults, batches = self._ink, self._schematic.scene.faults, defaultdict(list)
         for part in parts:
             health = faults.get(part.elements[0]) if len(part.elements) == 1 else None
-            outline = part.outline if health is None else "warning" if health else "danger"
-            radius_em = 0.5 if part.kind in FRAME_KINDS else 0.15 if part.kind in ("bus", "cell") else 0.28
+            outline = part.outline
+            if health is not None:
+                outline = "warning" if health else "danger"
+            radius_em = _RADII_EM.get(part.kind, 0.28)
             step = STACK_EM * self._schematic.text_px * (0.5 if part.kind == "fold" else 0.36)
-            for behind in range(2 * part.is_stack, -1, -1):
+            for behind in (2, 1, 0) if part.is_stack else (0,):
                 x, y, width, height = part.rect
                 style = part.kind, -behind, part.fill, outline, radius_em, health == 0
                 batches[style].append((x + behind * step, y + behind * step, width, height))
@@ -91,7 +95,7 @@ class SchematicPainter:
             width_px = max(0.9 * self._pen_px, _MIN_LINE_PX) if ink.is_export else 1
             rects_px = self._view.rects_px(np.array(rects))
             if not ink.is_export and len(rects) < 4:  # so that a thin outline lies on whole pixels
-                rects_px = rects_px.round() + np.array((0.5, 0.5, -1, -1)) * (outline is not None)
+                rects_px = grown(rects_px.round(), 0 if outline is None else -0.5)
             ink.boxes(rects_px, fill, outline, radius_em * self._em, width_px, is_failed)
 
     def _paint_links(self, links: Iterable[Link]) -> None:
@@ -121,8 +125,9 @@ class SchematicPainter:
                 return health.spine_uplinks[index] == 0
 
     def _write(self, labels: Iterable[Label]) -> None:
-        left, top, scale = self._view[:3]
-        for text, (x, y, width, height), size_px, colour, bold in sorted(labels, key=lambda label: label[2:]):
+        left, top, scale = self._view.x, self._view.y, self._view.scale
+        by_style = sorted(labels, key=lambda label: (label.size_px, label.colour, label.bold))  # to change fonts seldom
+        for text, (x, y, width, height), size_px, colour, bold in by_style:
             if (size := int(size_px * scale + 0.01)) >= _MIN_SHOWN_TEXT_PX:
                 colour = self._legible(colour)
                 self._ink.text(
@@ -141,9 +146,11 @@ class SchematicPainter:
         rects, colours = self._view.rects_px(schematic.filling.patches), schematic.filling.patch_colours
         is_seen = rects[:, 3] > 0
         for colour, batch in by_key(colours[is_seen], rects[is_seen]):
-            if colour > EMPTY_GPU:
-                ink.cells(batch, "danger" if colour == ALARM else chip_role(scene, colour))
-                ink.hatch(batch[: len(batch) * (colour == ALARM)], "canvas", 0.45 * self._em)
+            if colour == ALARM:
+                ink.cells(batch, "danger")
+                ink.hatch(batch, "canvas", 0.45 * self._em)
+            elif colour > EMPTY_GPU:
+                ink.cells(batch, chip_role(scene, colour))
             else:
                 width_px = max(0.6 * self._pen_px, 0.5) if ink.is_export else 1
                 ink.boxes(batch, "gpu" if colour == EMPTY_GPU else "part", "edge", 0, width_px)
@@ -155,11 +162,7 @@ class SchematicPainter:
         ink.boxes(rects[layout.is_instance], "part", None, 0.15 * self._em)
         paint_chips(ink, scene, devices[is_used], view.rects_px(layout.full_chip_areas[is_used]), 0.22 * self._em)
         is_gauged = is_used & (layout.gauges[:, 3] > 0)
-        bars, fill = view.rects_px(layout.gauges[is_gauged]), scene.memory_fill[devices[is_gauged]]
-        ink.cells(bars, "gauge")
-        bars[:, 2] *= np.minimum(fill, 1)
-        for state, batch in by_key((fill > TIGHT_SHARE).astype(int) + (fill > 1), bars):
-            ink.cells(batch, ("muted", "warning", "danger")[state])
+        paint_gauges(ink, view.rects_px(layout.gauges[is_gauged]), scene.memory_fill[devices[is_gauged]])
         ink.boxes(rects[filling.is_alarmed[devices]], None, "danger", 0.28 * self._em, 1.5 * self._pen_px)
 
     def _paint_marks(self, marks: Iterable[Mark]) -> None:

@@ -11,8 +11,10 @@ from ...model.present.diagram.wires import bounds
 from ...model.present.inspection.facts import selected_devices
 from ...model.present.inspection.sections import Selection
 from ...model.present.schematic.schematic import Schematic
-from .ink import CENTRE, Ink, centres_of, grown
+from .geometry import centres_of, grown
+from .ink import CENTRE, Ink
 from .lettering import MIN_TEXT_PX, text_width
+from .links import is_link
 from .room import Room, leaders
 
 _MAX_OUTLINES = 160
@@ -62,7 +64,7 @@ def paint_schematic_selection(
     if route or selection.elements:
         segments = schematic.segments_of(selection.elements, route.channels.tolist() if route else ())
         ink.lines(view.points_px(segments), "selection", 2.5)
-    parts = [each for each in selection.elements if each.kind in ("part", "leaf", "spine", "core")]
+    parts = [each for each in selection.elements if not is_link(each)]
     rects = np.reshape([schematic.element_rect(each) for each in parts], (-1, 4))
     ink.boxes(grown(view.rects_px(rects), 2), None, "selection", 3, 1.8)
     _outline(ink, schematic, view, devices)

@@ -10,12 +10,14 @@ from ...model.present.diagram.wires import overlapping
 from ...model.present.playback.playback import Dot, Frame, StepFrame
 from .buffers import paint_buffers, paint_tracks
 from .chips import chip_role
-from .ink import CENTRE, Ink, by_key, centres_of, grown
+from .geometry import centres_of, grown
+from .ink import CENTRE, Ink, by_key
 from .lettering import MIN_TEXT_PX, fitting
 
 _MAX_LABELS = 300
 _FEW_DOTS = 24
 _VEIL = 0.72  # over all that a collective does not use
+# No step, and then three rings of steps, in dots' widths.
 _NUDGES = np.array(
     [(0, 0), *((np.cos(a) * r, np.sin(a) * r) for r in (1, 2, 3) for a in np.arange(6 * r) * np.pi / 3 / r)]
 )
@@ -40,7 +42,7 @@ def _paint_passes(ink: Ink, scene: Scene, view: View, frame: StepFrame) -> None:
         shown = overlapping(rects, (0, 0, view.width_px, view.height_px))
         return devices[shown], rects[shown] if level.is_far else interior_of(rects[shown]).chips
 
-    ink.cells(grown(areas(scene.placement)[1], 0.5 * (not level.is_far)), "gpu")
+    ink.cells(grown(areas(scene.placement)[1], 0 if level.is_far else 0.5), "gpu")
     colours = np.zeros(len(scene.count_on), dtype=np.intp)
     colours[scene.placement] = scene.colour_of_rank
     longest = max((spell.label for spell in frame.spells), key=len, default="")
@@ -50,12 +52,14 @@ def _paint_passes(ink: Ink, scene: Scene, view: View, frame: StepFrame) -> None:
             role, (width, height) = chip_role(scene, colour), batch[0, 2:].tolist()
             ink.boxes(batch, role, None, 0 if level.is_far else 3)
             fit = fitting(((longest,),), int(width), int(height + 0.5), int(np.clip(height * 0.55, 9, 26)), True)
-            for x, y in centres_of(batch[: _MAX_LABELS // len(frame.spells)]).tolist() if fit else ():
-                ink.text(spell.label, x, y, fit[1], f"on {role}", CENTRE, bold=True)  # pyright: ignore[reportOptionalSubscript]
+            if fit:
+                for x, y in centres_of(batch[: _MAX_LABELS // len(frame.spells)]).tolist():
+                    ink.text(spell.label, x, y, fit.size_px, f"on {role}", CENTRE, bold=True)
 
 
 def _paint_dots(ink: Ink, view: View, dots: list[Dot], keeps_apart: bool) -> None:
-    radius = float(np.clip(13 * view.scale, 7 if len(dots) <= _FEW_DOTS else 4, 12 if len(dots) <= _FEW_DOTS else 8))
+    least_px, most_px = (7, 12) if len(dots) <= _FEW_DOTS else (4, 8)
+    radius = float(np.clip(13 * view.scale, least_px, most_px))
     points = view.points_px(np.array([dot[:2] for dot in dots]).reshape(-1, 2))
     for (x, y), dot in zip((kept_apart(points, radius) if keeps_apart else points).tolist(), dots, strict=True):
         role = "text" if dot.colour is None else f"c{dot.colour}"
@@ -70,6 +74,6 @@ def kept_apart(points: Floats, radius: float) -> Floats:
     points = points.copy()
     for i in range(1, len(points)):
         spots = points[i] + 2 * radius * _NUDGES
-        is_clear = np.abs((spots[:, None] - points[:i]) @ (1, 1j)).min(axis=1) >= 1.8 * radius
+        is_clear = np.linalg.norm(spots[:, None] - points[:i], axis=2).min(axis=1) >= 1.8 * radius
         points[i] = spots[is_clear.argmax()]
     return points

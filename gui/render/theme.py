@@ -16,6 +16,13 @@ from ...model.present.diagram.scene import RAMP_STEPS
 # red is a busy link or trouble, violet is the charts' time in traffic, and grey is hardware at rest.
 _CATEGORIES = ("#8ccdf7", "#f4dc5a", "#63c9a0", "#f7bccf", "#5b8fd9", "#8a9a2b", "#d6f0b2", "#0c7a80")
 LINK_WIDTHS_PX: dict[Technology, float] = {"nvlink": 2.0, "c2c": 1.8, "network": 1.4, "pcie": 1.0, "socket": 1.4}
+_TINT_STEPS = {"pale": 2, "soft": 10}  # along a ramp from a part's fill to the colour
+_MIN_LUMINANCE_UNDER_BLACK = 0.19  # where black and white ink have the same contrast
+
+
+def _luminance(colour: QColor) -> float:
+    """By the weights of ITU-R BT.709, with a gamma of 2.2."""
+    return 0.2126 * colour.redF() ** 2.2 + 0.7152 * colour.greenF() ** 2.2 + 0.0722 * colour.blueF() ** 2.2
 
 
 def _ramp(colours: tuple[str, ...]) -> list[QColor]:
@@ -86,20 +93,24 @@ class Theme:
         "job3" or "rail3". "on c3" is ink that reads on that colour; "pale nvlink" and "soft nvlink" are tints.
         """
         if role not in self._colours:
-            if role.startswith("on "):
-                under = self.colour(role[3:])
-                luminance = np.dot(
-                    (0.2126, 0.7152, 0.0722), np.power((under.redF(), under.greenF(), under.blueF()), 2.2)
-                )
-                self._colours[role] = QColor("#0d0d0d" if luminance > 0.19 else "#ffffff")
-            elif role.startswith(("pale ", "soft ")):
-                self._colours[role] = _ramp((self.part, self.colour(role[5:]).name()))[2 if role[0] == "p" else 10]
-            elif numbered := re.fullmatch(r"(c|r|m|job|rail)(\d+)", role):
-                palette = self._palettes[numbered[1]]
-                self._colours[role] = QColor(palette[int(numbered[2]) % len(palette)])
-            else:
-                self._colours[role] = QColor(getattr(self, role or "text"))
+            self._colours[role] = self._worked_out(role)
         return self._colours[role]
+
+    def _worked_out(self, role: str) -> QColor:
+        prefix, _, base = role.partition(" ")
+        if prefix == "on":
+            return QColor("#0d0d0d" if _luminance(self.colour(base)) > _MIN_LUMINANCE_UNDER_BLACK else "#ffffff")
+        if prefix in _TINT_STEPS:
+            return _ramp((self.part, self.colour(base).name()))[_TINT_STEPS[prefix]]
+        if numbered := re.fullmatch(r"(c|r|m|job|rail)(\d+)", role):
+            palette = self._palettes[numbered[1]]
+            return QColor(palette[int(numbered[2]) % len(palette)])
+        return QColor(getattr(self, role or "text"))
+
+    def blended(self, under: str, over: str, share: float) -> QColor:
+        """That share of one colour, over another."""
+        low, high = (np.array(self.colour(role).getRgb()) for role in (under, over))
+        return QColor(*np.rint(low + share * (high - low)).astype(int).tolist())
 
     def faded(self, role: str, alpha: float) -> QColor:
         colour = QColor(self.colour(role))

@@ -14,8 +14,8 @@ from shardscope.gui.render.export.backends import render, render_image
 from shardscope.gui.render.export.figure import FigureOptions, figure_bytes, figure_of
 from shardscope.gui.render.export.picture import without_hidden_words
 from shardscope.gui.render.export.web_font import CSS_FAMILIES
-from shardscope.gui.render.ink import grown
-from shardscope.gui.render.recording import Recorder, cut, extent_of, inside, spans_inside
+from shardscope.gui.render.geometry import grown, inside, spans_inside
+from shardscope.gui.render.recording import Recorder, cut, extent_of
 from shardscope.gui.render.theme import LIGHT
 from shardscope.gui.render.typeface import FAMILY, SIZE_ADJUST
 from shardscope.model import evaluate, save

@@ -4,8 +4,9 @@ import numpy as np
 
 from ....model.core.arrays import Floats
 from ....model.present.charts.marks import Bars
-from ..ink import CENTRE, Ink, by_key, centres_of
-from ..lettering import MIN_TEXT_PX, fitting
+from ..geometry import centres_of
+from ..ink import CENTRE, Ink, by_key
+from ..lettering import MIN_TEXT_PX, fitting, on_one_line
 from .frame import Frame
 
 _MIN_PITCH_PX, _MIN_CROWDED_PITCH_PX = 4, 14
@@ -36,12 +37,12 @@ def label_bars(ink: Ink, frame: Frame, mark: Bars) -> None:
         return
     found = {}
     for i, (width, height) in zip(roomy.tolist(), rects[roomy, 2:].tolist(), strict=True):
-        forms = tuple((form,) for form in mark.labels(i))
+        forms = on_one_line(mark.labels(i))
         if fit := fitting(forms, int(width + 0.2), int(height + 0.5), size_px):
-            found[i] = forms, *fit
-    form = max((form for _, form, _ in found.values()), default=0)
-    size_px = min((size for _, _, size in found.values()), default=size_px)
-    for i, (forms, _, _) in found.items():
+            found[i] = forms, fit
+    form = max((fit.form for _, fit in found.values()), default=0)
+    size_px = min((fit.size_px for _, fit in found.values()), default=size_px)
+    for i, (forms, _) in found.items():
         x, y = centres_of(rects[i]).tolist()
         ink.text(forms[form][0], x, y, size_px, f"on {mark.colour}", CENTRE)
 
@@ -59,6 +60,7 @@ def paint_bars(ink: Ink, frame: Frame, mark: Bars) -> None:
     is_parted = np.median(shown[:, 2]) >= (_MIN_CROWDED_PARTED_PX if is_crowded else _MIN_PARTED_PX)
     runs, covered = _runs(shown, _MIN_CROWDED_PITCH_PX if is_crowded and not is_parted else _MIN_PITCH_PX)
     thinnest_px = _THINNEST_PX if ink.is_export else 1  # the screen fills whole pixels
-    runs[:, 2] = np.maximum(runs[:, 2] - thinnest_px * is_parted, thinnest_px)
+    gap_px = thinnest_px if is_parted else 0
+    runs[:, 2] = np.maximum(runs[:, 2] - gap_px, thinnest_px)
     for shade, batch in by_key(np.ceil(covered * _SHADES - 1e-6).astype(int), runs):
         ink.cells(batch, ink.theme.faded(mark.colour, shade / _SHADES))

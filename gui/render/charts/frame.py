@@ -37,21 +37,22 @@ class Frame:
         self.key = key_entries(chart, width, size_px, key_rows)
         widest = max((text_width(text, size_px) for _, text in chart.y.ticks), default=0)
         self._tick_px = min(math.ceil(widest), _MAX_TICK_SHARE * width)
-        self.left = x + self._tick_px + 5 + (size_px + 5) * bool(chart.y.title)
+        self.left = x + self._tick_px + 5 + (size_px + 5 if chart.y.title else 0)
         self.right = x + width - 1
         self.upper = y + key_height(self.key, size_px) + (2 if chart.rows else size_px * 0.7 + 2)
-        self.lower = max(y + height - (size_px + 6) - (size_px + 3) * bool(chart.x.title), self.upper + 4)
+        ticks_px, title_px = size_px + 6, size_px + 3 if chart.x.title else 0
+        self.lower = max(y + height - ticks_px - title_px, self.upper + 4)
 
     @property
     def area(self) -> Rect:
         return self.left, self.upper, self.right - self.left, self.lower - self.upper
 
     def across(self, values: Any) -> Any:
-        _, low, high, *_ = self.chart.x
+        low, high = self.chart.x.low, self.chart.x.high
         return self.left + (np.asarray(values, dtype=float) - low) / (high - low) * (self.right - self.left)
 
     def down(self, values: Any) -> Any:
-        _, low, high, *_ = self.chart.y
+        low, high = self.chart.y.low, self.chart.y.high
         return self.lower + (np.asarray(values, dtype=float) - low) / (high - low) * (self.upper - self.lower)
 
     def points(self, x: Any, y: Any) -> Floats:
@@ -102,8 +103,9 @@ def wanted_height_px(
     """With its key and axes."""
     if not chart.marks:
         return 4 * size_px
-    frame = Frame(chart, (0, 0, width_px, 1000), size_px, key_rows)
+    trial_px = 1000  # any height shows what the key and the axes take
+    frame = Frame(chart, (0, 0, width_px, trial_px), size_px, key_rows)
     plot_px = chart.rows * chart.row_px if chart.rows else max(0.42 * width_px, 150)
     if any(isinstance(mark, Heat) for mark in chart.marks):
         plot_px = min(plot_px, frame.area[2])
-    return 1000 - frame.area[3] + min(plot_px, max_plot_px)
+    return trial_px - frame.area[3] + min(plot_px, max_plot_px)

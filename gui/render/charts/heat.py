@@ -8,8 +8,9 @@ from PySide6.QtGui import QColor
 
 from ....model.core.arrays import Floats, Ints
 from ....model.present.charts.marks import Heat
-from ..ink import CENTRE, Ink, by_key, centres_of, grown
-from ..lettering import fitting, text_width
+from ..geometry import centres_of, grown
+from ..ink import CENTRE, Ink, by_key
+from ..lettering import fitting, on_one_line, text_width
 from ..theme import Theme
 
 if TYPE_CHECKING:
@@ -21,8 +22,7 @@ _MIN_RULED_PX = 9
 
 
 def heat_colour(theme: Theme, share: float) -> QColor:
-    pale, deep = (np.array(theme.colour(role).getRgb()) for role in ("canvas", "good"))
-    return QColor(*np.rint(pale + (deep - pale) * (_PALEST + (_DEEPEST - _PALEST) * share)).astype(int).tolist())
+    return theme.blended("canvas", "good", _PALEST + (_DEEPEST - _PALEST) * share)
 
 
 def _edges(steps: Ints) -> list[int]:
@@ -46,16 +46,23 @@ def _cells(steps: Ints) -> Ints:
     return np.column_stack([columns, columns + 1, rows, rows + 1])
 
 
+def _ink_on(share: float) -> str:
+    if np.isnan(share):
+        return "danger"
+    return "canvas" if share > 0.8 else "text"
+
+
 def _write(ink: Ink, mark: Heat, blocks: Ints, rects: Floats, size_px: int, on_plate: bool = False) -> bool:
     """All in one form and size, or none. The fullest form, with the unit, would only crowd the cells."""
     cells = [(top, right - 1) for _, right, top, _ in blocks.tolist()]
-    texts, (width, height) = [mark.labels(*cell)[not on_plate :] for cell in cells], rects[:, 2:].min(axis=0).tolist()
-    fits = [fitting(tuple((form,) for form in forms), int(width - 3), int(height), size_px) for forms in texts]
+    texts = [mark.labels(*cell) if on_plate else mark.labels(*cell)[1:] for cell in cells]
+    width, height = rects[:, 2:].min(axis=0).tolist()
+    fits = [fitting(on_one_line(forms), int(width - 3), int(height), size_px) for forms in texts]
     if not all(fits):
         return False
-    form, size_px = max(fit[0] for fit in fits if fit), min(fit[1] for fit in fits if fit)
+    form, size_px = max(fit.form for fit in fits if fit), min(fit.size_px for fit in fits if fit)
     for forms, cell, (x, y) in zip(texts, cells, centres_of(rects).tolist(), strict=True):
-        colour = "danger" if np.isnan(mark.shares[cell]) else "canvas" if mark.shares[cell] > 0.8 else "text"
+        colour = _ink_on(float(mark.shares[cell]))
         if on_plate:
             width, colour = text_width(forms[form], size_px) + 6, "text"
             ink.boxes((x - width / 2, y - size_px * 0.7, width, size_px * 1.4), "canvas", None, 2)
@@ -71,8 +78,9 @@ def paint_heat(ink: Ink, frame: "Frame", mark: Heat) -> None:
     steps, is_ruled = _steps(mark), _is_ruled(frame)
     blocks = _cells(steps) if is_ruled else _blocks(steps)
     rects, step = frame.rects(*(blocks.T - 0.5)), steps[blocks[:, 2], blocks[:, 1] - 1]
-    is_shown = (rects[:, 2:] > 0.8 * is_ruled).all(axis=1) & (step >= 0)
-    for each, batch in by_key(step[is_shown], grown(rects[is_shown], -0.4 * is_ruled)):
+    gap_px = 0.8 if is_ruled else 0
+    is_shown = (rects[:, 2:] > gap_px).all(axis=1) & (step >= 0)
+    for each, batch in by_key(step[is_shown], grown(rects[is_shown], -gap_px / 2)):
         ink.cells(batch, heat_colour(ink.theme, each / _STEPS))
     if not is_ruled:
         edges = np.arange(len(steps)) - 0.5
@@ -83,7 +91,8 @@ def label_heat(ink: Ink, frame: "Frame", mark: Heat) -> None:
     """A value in each cell, or else one on each block of equal cells."""
     steps = _steps(mark)
     if _is_ruled(frame):
-        rects = frame.rects(*((cells := _cells(steps)).T - 0.5))
+        cells = _cells(steps)
+        rects = frame.rects(*(cells.T - 0.5))
         is_whole = (rects[:, 2:] > 0.95 * rects[:, 2:].max(axis=0)).all(axis=1)
         if _write(ink, mark, cells[is_whole], rects[is_whole], frame.size_px):
             return

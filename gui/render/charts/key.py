@@ -12,6 +12,7 @@ from ..lettering import elided, text_width, wrapped
 from .heat import heat_colour
 
 _SWATCH_PX, _GAP_PX = 16, 11
+_MIN_CAPTION_PX = 60
 
 Swatch = Callable[[Ink, float, float], None]
 
@@ -63,9 +64,12 @@ def key_entries(chart: Chart, width: float, size_px: int, max_rows: int | None) 
     if not chart.caption:
         return entries
     if text_width(chart.caption, size_px) <= width - x or (max_rows and row + 1 >= max_rows):
-        return entries + [Entry(elided(chart.caption, width - x, size_px), None, x, row)] * (width - x > 60)
+        if width - x > _MIN_CAPTION_PX:
+            entries.append(Entry(elided(chart.caption, width - x, size_px), None, x, row))
+        return entries
     lines = [elided(chart.caption, width, size_px)] if max_rows else wrapped(chart.caption, width, size_px)
-    return entries + [Entry(line, None, 0, row + bool(x) + i) for i, line in enumerate(lines)]
+    first_row = row + 1 if entries else 0
+    return entries + [Entry(line, None, 0, first_row + i) for i, line in enumerate(lines)]
 
 
 def key_height(entries: list[Entry], size_px: int) -> float:
@@ -77,4 +81,6 @@ def paint_key(ink: Ink, entries: list[Entry], left: float, upper: float, size_px
         y = upper + (row + 0.5) * (size_px + 5)
         if swatch:
             swatch(ink, left + x, y)
-        ink.text(text, left + x + _SWATCH_PX * bool(swatch), y, size_px, "text" if swatch else "muted")
+            ink.text(text, left + x + _SWATCH_PX, y, size_px)
+        else:
+            ink.text(text, left + x, y, size_px, "muted")

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ....model.present.charts.marks import Bars, Dots, Frames, Heat, Line, Note, Tag
-from ..ink import CENTRE, Ink, centres_of, grown
+from ..geometry import centres_of, grown, lengths_of, rects_at, segments_through
+from ..ink import CENTRE, Ink
 from ..lettering import text_width, wrapped
-from ..room import Room, leaders, lengths_of
+from ..room import Room, leaders
 from .bars import label_bars, paint_bars
 from .colours import chart_colours
 from .frame import Frame
@@ -82,9 +83,9 @@ def _paint_tags(ink: Ink, frame: Frame, tags: list[Tag]) -> None:
         if isinstance(mark, Line | Dots):
             points = frame.points(mark.x, mark.y) - corner
             if isinstance(mark, Line):
-                room.take_lines(np.hstack([points[:-1], points[1:]]), 3)
+                room.take_lines(segments_through(points), 3)
             else:
-                room.take(grown(np.hstack([points, 0 * points]), mark.size_px / 2), 1)
+                room.take(grown(rects_at(points), mark.size_px / 2), 1)
     for tag in tags:
         anchor = (*(frame.points([tag.x], [tag.y])[0] - corner), 0, 0)
         size = text_width(tag.text, frame.size_px) + 2, frame.size_px + 2
@@ -112,8 +113,9 @@ def mark_at(frame: Frame, x_px: float, y_px: float) -> tuple[str, Any]:
             if distances[nearest := int(distances.argmin())] <= _PICK_RADIUS_PX:
                 return mark.tips[nearest], mark.subjects[nearest] if len(mark.subjects) else None
         elif isinstance(mark, Bars) and mark.name:
-            for i in np.flatnonzero((mark.x0 <= x) & (x <= mark.x1) & (mark.y0 <= y) & (y <= mark.y1)).tolist():
-                return mark.tip(i) if mark.tip else mark.name, mark.subject
+            hits = np.flatnonzero((mark.x0 <= x) & (x <= mark.x1) & (mark.y0 <= y) & (y <= mark.y1)).tolist()
+            if hits:
+                return mark.tip(hits[0]) if mark.tip else mark.name, mark.subject
         elif isinstance(mark, Heat) and 0 <= round(y) < len(mark.shares) and 0 <= round(x) < len(mark.shares):
             return mark.tip(round(y), round(x)), None
     return "", None

@@ -73,12 +73,12 @@ def shoot(
         )
     if picture.width_px * picture.height_px > _MAX_PIXELS:
         raise ShardscopeError(f"A GIF can have up to {_MAX_PIXELS // 10**6} million pixels. Choose a smaller width.")
-    foot_px = 2 * _LINE_PX + 12 + 2 * LEGEND_HEIGHT * options.legend
+    foot_px = 2 * _LINE_PX + 12 + (2 * LEGEND_HEIGHT if options.legend else 0)
     still = render_image(picture._replace(height_px=picture.height_px + foot_px), 1)
     still, width_px = still.convertToFormat(QImage.Format.Format_RGBX8888), picture.width_px - 28
     with QPainter(still) as painter:
         painter.scale(picture.zoom, picture.zoom)
-        entries = legend_entries(scene, view, playback) * options.legend
+        entries = legend_entries(scene, view, playback) if options.legend else []
         top = picture.height_px + foot_px - 1.5 * LEGEND_HEIGHT - 4
         paint_entries(Ink(painter, picture.theme, is_export=True), entries, 14, top, width_px, 2)
     changes = []
@@ -95,7 +95,8 @@ def shoot(
             with ink.at(x, y), ink.clipped((0, 0, view.width_px, view.height_px)):
                 paint_frame(ink, scene, view, frame)
         pixels = np.frombuffer(image.constBits(), np.uint32)
-        changes.append((places := np.flatnonzero(pixels != still_pixels), pixels[places]))
+        places = np.flatnonzero(pixels != still_pixels)
+        changes.append((places, pixels[places]))
     return Film(still_pixels, changes, (still.width(), still.height()), round(playback.screen_s / speed * 1000 / count))
 
 
@@ -106,17 +107,12 @@ def gif_bytes(film: Film, progress: Progress = unwatched) -> bytes:
     width, height = film.size
     count = len(film.changes)
     samples = [film.frame(index) for index in range(0, count, count // 8 + 1)]
-    palette = Image.frombytes("RGB", (width, height * len(samples)), b"".join(samples), "raw", "RGBX").quantize(
-        255, Image.Quantize.FASTOCTREE
-    )
-    images = []
+    strip = Image.frombytes("RGB", (width, height * len(samples)), b"".join(samples), "raw", "RGBX")
+    palette, images = strip.quantize(255, Image.Quantize.FASTOCTREE), []
     for done in range(count):
         progress(done / count)
-        images.append(
-            Image.frombytes("RGB", film.size, film.frame(done), "raw", "RGBX").quantize(
-                palette=palette, dither=Image.Dither.NONE
-            )
-        )
+        image = Image.frombytes("RGB", film.size, film.frame(done), "raw", "RGBX")
+        images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
     output = io.BytesIO()
     images[0].save(output, "GIF", save_all=True, append_images=images[1:], duration=film.frame_ms, loop=0)
     return output.getvalue()

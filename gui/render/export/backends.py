@@ -65,8 +65,10 @@ def _write_pdf(picture: Picture, buffer: QBuffer) -> None:
 
 def render(picture: Picture, file_format: str, scale: float) -> bytes:
     """`scale` is for a PNG."""
-    if write := {"svg": svg_bytes, "drawio": drawio_bytes}.get(file_format):
-        return write(picture)
+    if file_format == "svg":
+        return svg_bytes(picture)
+    if file_format == "drawio":
+        return drawio_bytes(picture)
     buffer = QBuffer()
     buffer.open(QIODevice.OpenModeFlag.WriteOnly)
     if file_format == "png":

@@ -21,7 +21,8 @@ from .words import paint_paragraph
 _GUTTER_PX = 16
 _MIN_HALF_PX = 285
 _MAX_STACK_PX = 700  # with its words, a page's height
-_MAX_FITTINGS = 3
+_SLACKS_PX = (2, 8, 32)  # by how much more than its excess a drawing is shrunk, at each try
+_HALVES = ("Before", "After")
 
 
 class Body(NamedTuple):
@@ -33,12 +34,12 @@ class Body(NamedTuple):
 
 def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
     moves, marked = moves_between(*(panel.scene.report for panel in panels)), []
-    for is_after, panel in enumerate(panels):
+    for panel, is_after in zip(panels, (False, True), strict=True):
         panel, ink = panel.at_top(), Recorder(framing.theme)
         rects, unit_of = panel.device_rects + (*panel.corner, 0, 0), panel.scene.report.cluster.unit_of
         bundles = bundles_of(moves, rects, unit_of)
         with ink.layer("Moves"):
-            outline_moved(ink, bundles, bool(is_after))
+            outline_moved(ink, bundles, is_after)
             if is_after and bundles:
                 paint_arrows(ink, bundles, panel.shapes, (framing.width_px, panel.height_px))
         marked.append(panel._replace(shapes=panel.shapes + ink.shapes))
@@ -47,7 +48,7 @@ def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
 
 def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict: bool) -> tuple[list[Shape], float]:
     ink, report, size_px = Recorder(framing.theme), reports[half], framing.text_px
-    title = ("Before", "After")[half]
+    title = _HALVES[half]
     if half and (moved := len(moves_between(*reports))):
         title += f": {plural(moved, 'shard')} moved"
     elif reports[0].cluster.wiring.title != reports[1].cluster.wiring.title:
@@ -73,21 +74,20 @@ def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixe
     tallest_px = max(height for _, height in captions)
     framing = framing._replace(max_height_px=max(framing.max_height_px - tallest_px, 40))
     panels = [with_notes(panel, framing) for panel in _with_moves(panels_of(scenes, framing), framing)]
-    is_too_tall = not is_abreast and sum(panel.height_px for panel in panels) > max(
-        _MAX_STACK_PX, 1.3 * framing.width_px
-    )
-    if is_too_tall and has_moves:  # the arrows tell what was
+    is_too_tall = sum(panel.height_px for panel in panels) > max(_MAX_STACK_PX, 1.3 * framing.width_px)
+    if is_too_tall and has_moves and not is_abreast:  # the later drawing's arrows are enough
         panels[0] = panels[0]._replace(shapes=[], parts=[], legend=panels[1].legend)
     shapes, parts, y, height_px = [], [], 0.0, 0.0
     for i, (panel, (caption, caption_px)) in enumerate(zip(panels, captions, strict=True)):
-        x = i * is_abreast * (framing.width_px + _GUTTER_PX)
-        top = y + caption_px
+        x, top = 0.0, y + caption_px
         if is_abreast:  # the drawings stand level, whatever is above them
+            x = i * (framing.width_px + _GUTTER_PX)
             top = tallest_px + max(each.corner[1] for each in panels) - panel.corner[1]
         shapes += [*(shape.moved(x, y) for shape in caption), *panel.moved(x, top).shapes]
-        parts += [Part(f"{('before', 'after')[i]} {name}", rect).moved(x, top) for name, rect in panel.parts]
+        parts += [Part(f"{_HALVES[i].lower()} {name}", rect).moved(x, top) for name, rect in panel.parts]
         height_px = max(height_px, top + panel.height_px)
-        y = 0.0 if is_abreast else height_px + _GUTTER_PX / 2 * bool(panel.shapes)
+        if not is_abreast:
+            y = height_px + _GUTTER_PX / 2 if panel.shapes else height_px
     return Body(shapes, parts, height_px), panels
 
 
@@ -109,31 +109,28 @@ def _one_legend(legends: Sequence[list[Entry]]) -> list[Entry]:
 
 def _with_legend(body: Body, panels: list[Panel], framing: Framing) -> Body:
     ink, entries = Recorder(framing.theme), _one_legend([panel.legend for panel in panels])
+    top, size_px = body.height_px + 4, max(framing.text_px - 1, MIN_TEXT_PX)
     with ink.layer("Legend"):
-        rows = paint_entries(
-            ink,
-            entries,
-            0,
-            body.height_px + 4 + LEGEND_HEIGHT / 2,
-            framing.width_px,
-            size_px=max(framing.text_px - 1, MIN_TEXT_PX),
-        )
-    return body._replace(
-        shapes=body.shapes + ink.shapes, height_px=body.height_px + (4 + rows * LEGEND_HEIGHT) * bool(rows)
-    )
+        rows = paint_entries(ink, entries, 0, top + LEGEND_HEIGHT / 2, framing.width_px, size_px=size_px)
+    return body._replace(shapes=body.shapes + ink.shapes, height_px=top + rows * LEGEND_HEIGHT) if rows else body
 
 
 def body_of(
     reports: Sequence[Report], look: Look, framing: Framing, has_legend: bool, has_verdicts: bool, is_fixed: bool
 ) -> Body:
     """On a page of fixed height, the drawing is made smaller by what its legend and notes turn out to take."""
-    scenes, room_px, fittings = [Scene(report, look) for report in reports], framing.max_height_px, 0
-    while True:
-        body, panels = (
-            _single(scenes[0], framing) if len(scenes) == 1 else _pair(scenes, framing, has_verdicts, is_fixed)
-        )
-        body = _with_legend(body, panels, framing) if has_legend else body
-        if not is_fixed or body.height_px <= room_px or fittings == _MAX_FITTINGS:
-            return body
-        smaller_px = max(min(framing.max_height_px, body.height_px) - (body.height_px - room_px) - 2 * 4**fittings, 40)
-        framing, fittings = framing._replace(max_height_px=smaller_px), fittings + 1
+    scenes, room_px = [Scene(report, look) for report in reports], framing.max_height_px
+
+    def drawn(max_height_px: float) -> Body:
+        own = framing._replace(max_height_px=max_height_px)
+        body, panels = _single(scenes[0], own) if len(scenes) == 1 else _pair(scenes, own, has_verdicts, is_fixed)
+        return _with_legend(body, panels, own) if has_legend else body
+
+    allowed_px, body = room_px, drawn(room_px)
+    for slack_px in _SLACKS_PX:
+        excess_px = body.height_px - room_px
+        if not is_fixed or excess_px <= 0:
+            break
+        allowed_px = max(min(allowed_px, body.height_px) - excess_px - slack_px, 40)
+        body = drawn(allowed_px)
+    return body

@@ -47,23 +47,20 @@ def connectors_of(shapes: Iterable[Shape], rects: Floats, is_frame: Floats) -> l
             boxes[place] = _box_at(point, rects, is_frame)
         return boxes[place]
 
-    found = dict(
-        enumerate(
-            Connector(shape, points, box_at(points[0]), box_at(points[-1]))
-            for shape in shapes
-            for points in chains_of(shape)
-        )
-    )
+    chains = [(shape, points) for shape in shapes for points in chains_of(shape)]
+    found = {
+        i: Connector(shape, points, box_at(points[0]), box_at(points[-1])) for i, (shape, points) in enumerate(chains)
+    }
     meetings = defaultdict(list)
     for index, (_, points, *ends) in found.items():
         for point, box in zip(points[[0, -1]], ends, strict=True):
             if box == LOOSE or is_frame[box]:
                 meetings[place_of(point)].append(index)
-    successor: dict[int, int] = {}
+    successor: dict[int, int] = {}  # of a connector that has been joined to another
     for place, indices in meetings.items():
-        for i, index in enumerate(indices):
-            while index in successor:
-                indices[i] = index = successor[index]
+        for i in range(len(indices)):
+            while indices[i] in successor:
+                indices[i] = successor[indices[i]]
         if len(indices) == len(set(indices)) == 2:
             first, second = found[indices[0]], found.pop(indices[1])
             first = first if place_of(first.points[-1]) == place else first.reversed()

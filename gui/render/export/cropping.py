@@ -6,8 +6,8 @@ import numpy as np
 
 from ....model.core.arrays import Floats
 from ....model.present.diagram.wires import Rect, overlapping
-from ..ink import grown
-from ..recording import Shape, cut, inside
+from ..geometry import grown, inside
+from ..recording import Shape, cut
 
 _REACH, _CLEARANCE = 60, 4  # in the hall's units, of which a selection's margin is 70
 

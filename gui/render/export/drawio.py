@@ -2,7 +2,7 @@
 
 import zlib
 from base64 import b64encode
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -12,7 +12,7 @@ from PySide6.QtGui import QColor
 from ....model import ShardscopeError
 from ....model.core.arrays import Floats
 from ....model.formats.tables import plain_line
-from ..ink import centres_of
+from ..geometry import centres_of
 from ..recording import Shape, extent_of
 from .connectors import LOOSE, Connector, connectors_of, place_of
 from .picture import NO_PART, Group, PartFinder, Picture, chains_of, layers_of, unique_ids
@@ -59,13 +59,21 @@ def _unbroken(leader: Shape) -> Shape:
     return leader._replace(rows=np.hstack([leader.rows[:1, :2], leader.rows[-1:, 2:]]))
 
 
+class _Box(NamedTuple):
+    """What a connector may end on."""
+
+    cell: str
+    rect: Floats
+    is_frame: bool
+
+
 class _Diagram:
     def __init__(self, picture: Picture) -> None:
         self.picture = picture
         self.root = Element("root")
         SubElement(self.root, "mxCell", id="0")
         self._part_ids = unique_ids([part.name for part in picture.parts])
-        self._boxes: list[tuple[str, Floats, bool]] = []  # what a connector may end on: id, rect, whether a frame
+        self._boxes: list[_Box] = []
         self._junctions: dict[tuple[float, float], str] = {}
 
     def _cell(self, parent: str, style: Style, text: str = "", **keys: str) -> Element:
@@ -112,7 +120,7 @@ class _Diagram:
             for rect in shape.rows:
                 cell = self._vertex(parent, rect, _box_style(shape) | fixed)
                 if not is_on_part and shape.kind == "boxes" and shape.layer in ("Backdrop", "Parts"):
-                    self._boxes.append((cell, rect, shape.layer == "Backdrop"))
+                    self._boxes.append(_Box(cell, rect, shape.layer == "Backdrop"))
         else:
             self._strokes(parent, shape)
 
@@ -129,7 +137,7 @@ class _Diagram:
                 )
                 text, rest = "\n".join(shape.words.text for shape in rest if shape.words), []
         self._vertex(layer, rect, style, text, id=cell)
-        self._boxes.append((cell, rect, layer == "Backdrop"))
+        self._boxes.append(_Box(cell, rect, layer == "Backdrop"))
         for shape in [box.only(slice(1, None)), *rest]:
             self._shape(cell, shape.moved(-rect[0], -rect[1]), is_on_part=True)
 
@@ -161,7 +169,8 @@ class _Diagram:
                     lines[layer] += map(_unbroken, group.shapes) if layer == "Notes" else group.shapes
                 else:
                     self._shape(layer, group.shapes[0])
-        rects, is_frame = np.reshape([box[1] for box in self._boxes], (-1, 4)), np.array([b[2] for b in self._boxes])
+        rects = np.reshape([box.rect for box in self._boxes], (-1, 4))
+        is_frame = np.array([box.is_frame for box in self._boxes])
         for layer, shapes in lines.items():
             for connector in connectors_of(shapes, rects, is_frame):
                 self._connector(layer, connector)
@@ -173,7 +182,8 @@ def drawio_bytes(picture: Picture) -> bytes:
             f"A draw.io file can hold up to {MAX_CELLS:,} shapes, and this figure has {cells:,}. "
             "Use the schematic view, or a smaller area."
         )
-    (diagram := _Diagram(picture)).fill()
+    diagram = _Diagram(picture)
+    diagram.fill()
     file = Element("mxfile", host="Shardscope")
     page = {"page": "1", "pageWidth": str(picture.width_px), "pageHeight": str(picture.height_px), "grid": "0"}
     page["background"] = "none" if picture.background is None else picture.background.name()

@@ -79,11 +79,11 @@ def _paint_heading(ink: Recorder, report: Report, options: FigureOptions, width:
     title = default_title(report, options) if options.title is None else options.title
     y = paint_paragraph(ink, title, 0, width, sizes.title, "text", _MAX_TITLE_LINES, bold=True)
     if options.key_figures and report.scenario.model is not None:
-        y = paint_key_figures(ink, report, options.before, y + 3 * bool(y), width, sizes)
+        y = paint_key_figures(ink, report, options.before, y + 3 if y else 0, width, sizes)
         if options.before is None:  # or else each half has its own
             sentence, mood = job_verdict(report)
             y = paint_paragraph(ink, sentence, y, width, sizes.body, mood, _MAX_LINES)
-    return y + 0.8 * sizes.body * bool(y)
+    return y + 0.8 * sizes.body if y else 0
 
 
 def _footnote(report: Report, options: FigureOptions) -> str:
@@ -124,7 +124,8 @@ def _compose(report: Report, options: FigureOptions, paper: Size) -> Picture:
     with heading.layer("Heading"), foot.layer("Footnote"):
         heading_px = _paint_heading(heading, report, options, width, sizes)
         foot_px = paint_paragraph(foot, _footnote(report, options), 4, width, sizes.small, "muted", _MAX_LINES)
-    foot_px *= bool(foot.shapes)
+    if not foot.shapes:
+        foot_px = 0
     page_px = round(width_px * paper.height_mm / paper.width_mm) if paper.height_mm else 0
     room_px = max(page_px - 2 * margin - heading_px - foot_px, 60) if page_px else _MAX_HEIGHT_WIDTHS * width
     framing = Framing(theme, width, room_px, sizes.body, options.selection, options.area, options.unfolded)

@@ -9,8 +9,9 @@ from ....model import Report
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.wires import Rect, bounds, middle
 from ..callouts import room_among
-from ..ink import Ink, grown
-from ..recording import Shape, inside
+from ..geometry import grown, inside, rects_at, segments_through
+from ..ink import Ink
+from ..recording import Shape
 from ..room import Room
 
 _MAX_ARROWS = 24
@@ -79,11 +80,11 @@ def _curve(source: Floats, target: Floats, bend: float) -> Floats:
 def _clearest_curve(source: Floats, target: Floats, room: Room) -> Floats:
     def cost(points: Floats) -> float:
         is_lost = len(points) < 3 or points.min() < 0 or (points > room.size).any()
-        return np.inf if is_lost else room.cost_of(grown(np.hstack([points, 0 * points]), 1)).sum()
+        return np.inf if is_lost else room.cost_of(grown(rects_at(points), 1)).sum()
 
     curves = [_curve(source, target, bend) for bend in _BENDS]
     best = min(range(len(curves)), key=lambda i: cost(curves[i]) * (1 + 0.05 * i))
-    room.take_lines(np.hstack([curves[best][:-1], curves[best][1:]]), _ARROW_COST)
+    room.take_lines(segments_through(curves[best]), _ARROW_COST)
     return curves[best]
 
 
@@ -92,13 +93,14 @@ def _head(points: Floats) -> Floats:
     behind = points[max(int((np.hypot(*(points - points[-1]).T) > _HEAD_PX).sum()) - 1, 0)] - points[-1]
     back = behind / max(float(np.hypot(*behind)), 1e-6) * _HEAD_PX
     aside = np.array([back[1], -back[0]]) * 0.45
-    return points[-1] + np.array([0 * back, back + aside, back - aside])
+    return points[-1] + np.array([(0, 0), back + aside, back - aside])
 
 
 def outline_moved(ink: Ink, bundles: list[Bundle], is_after: bool) -> None:
     """Where the shards that move stand, before or after."""
     for source, target, is_swap in bundles:
-        ink.boxes([source, target] if is_swap else target if is_after else source, None, "text", 3, 1.3)
+        end = target if is_after else source
+        ink.boxes([source, target] if is_swap else end, None, "text", 3, 1.3)
 
 
 def paint_arrows(ink: Ink, bundles: list[Bundle], shapes: list[Shape], size: tuple[float, float]) -> None:
@@ -106,11 +108,12 @@ def paint_arrows(ink: Ink, bundles: list[Bundle], shapes: list[Shape], size: tup
     room, words = room_among(shapes, *size), np.reshape([shape.rows for shape in shapes if shape.words], (-1, 4))
     for source, target, is_swap in bundles:
         if len(points := _clearest_curve(source, target, room)) > 2:
-            shaft = points[2 * is_swap : -2] if len(points) > 8 else points
-            is_behind = inside(np.hstack([shaft, 0 * shaft])[:, None], words, 1).any(axis=1)
+            shaft = points[2 if is_swap else 0 : -2] if len(points) > 8 else points
+            is_behind = inside(rects_at(shaft)[:, None], words, 1).any(axis=1)
             runs = [run[1:] for run in np.split(np.vstack([shaft[:1], shaft]), np.flatnonzero(is_behind) + 1)]
             for colour, width_px in (("canvas", 3.4), ("text", 1.4)):
                 for run in (run for run in runs if len(run) > 1):
                     ink.polyline(run, colour, width_px)
-            for ending in (points, points[::-1])[: 1 + is_swap]:
-                ink.polygon(_head(ending), "text")
+            ink.polygon(_head(points), "text")
+            if is_swap:
+                ink.polygon(_head(points[::-1]), "text")

@@ -35,7 +35,8 @@ def _with_callouts(
     size, panel = (framing.width_px, panel.height_px + 2 * band_px), panel.moved(0, band_px)
     lowered = {index: bounds(np.add(anchor, (0, band_px, 0, 0))) for index, anchor in anchors.items()}
     callouts = placed(unplaced(notes, lowered, framing.text_px), offsets, size, panel.shapes, may_nudge=True)
-    paint_callouts(ink := Recorder(framing.theme), callouts, fill)
+    ink = Recorder(framing.theme)
+    paint_callouts(ink, callouts, fill)
     parts = [Part(f"Note {callout.note + 1}", callout.box) for callout in callouts]
     return panel._replace(shapes=panel.shapes + ink.shapes, parts=panel.parts + parts).at_top()
 

@@ -11,8 +11,8 @@ from PySide6.QtGui import QColor
 from ....model.core.arrays import Floats, Ints
 from ....model.present.diagram.diagram import View
 from ....model.present.diagram.wires import Rect, overlapping
-from ..ink import centres_of, grown
-from ..recording import Shape, inside
+from ..geometry import centres_of, grown, inside
+from ..recording import Shape
 from ..theme import Theme
 
 PX_PER_MM = 96 / 25.4  # so that type of 8 pixels, the least that is ever drawn, is 6 points
@@ -125,7 +125,8 @@ def layers_of(picture: Picture, finder: PartFinder) -> Iterator[tuple[str, list[
                 layers[shape.layer].append(groups[part][1])
         homes = {part: groups[part][0] if part in groups else "" for part in np.unique(parts).tolist()}
         is_alone = np.isin(parts, [part for part, home in homes.items() if not _joins(shape.layer, home)])
-        order = np.argsort(parts := np.where(is_alone, NO_PART, parts), kind="stable")
+        parts = np.where(is_alone, NO_PART, parts)
+        order = np.argsort(parts, kind="stable")
         for pieces in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
             if (part := int(parts[pieces[0]])) == NO_PART:
                 layers[shape.layer].append(Group(NO_PART, [shape.only(pieces)]))

@@ -17,13 +17,14 @@ _ANCHORS = {0.0: "", 0.5: ' text-anchor="middle"', 1.0: ' text-anchor="end"'}
 
 
 def number(value: float) -> str:
-    return f"{round(value, 2) + 0.0:.6g}"
+    return f"{round(value, 2):z.6g}"
 
 
 def _paint(name: str, colour: QColor | None) -> str:
     if colour is None:
         return ' fill="none"' if name == "fill" else ""
-    return f' {name}="{colour.name()}"' + f' {name}-opacity="{colour.alphaF():.2f}"' * (colour.alpha() < 255)
+    opacity = f' {name}-opacity="{colour.alphaF():.2f}"' if colour.alpha() < 255 else ""
+    return f' {name}="{colour.name()}"{opacity}'
 
 
 def _style(shape: Shape) -> str:
@@ -46,7 +47,7 @@ def _text(shape: Shape) -> str:
     font = f' font-size="{number(font_of(size_px).pixelSize() / SIZE_ADJUST)}"{_ANCHORS[align]}'
     if bold:
         font += ' font-weight="bold"'
-    spaces = ' xml:space="preserve"' * (" ".join(text.split()) != text)
+    spaces = "" if " ".join(text.split()) == text else ' xml:space="preserve"'
     return f"<text {place}{font}{_paint('fill', shape.fill)}{spaces}>{escape(text)}</text>"
 
 
@@ -63,14 +64,15 @@ def _elements(shape: Shape) -> Iterator[str]:
     if shape.kind == "discs":
         tags = [f'circle cx="{number(x + w / 2)}" cy="{number(y + w / 2)}" r="{number(w / 2)}"' for x, y, w, _ in rows]
     elif shape.kind == "boxes" and len(rows) <= _MAX_ELEMENTS:
-        corner = f' rx="{number(shape.radius_px)}"' * bool(shape.radius_px)
+        corner = f' rx="{number(shape.radius_px)}"' if shape.radius_px else ""
         tags = ['rect x="{}" y="{}" width="{}" height="{}"'.format(*map(number, row)) + corner for row in rows]
     elif shape.kind == "boxes":
         tags = [f'path d="{"".join(map(_rect_path, rows))}"']
     else:
         paths = ["M" + " ".join(map(number, chain.ravel().tolist())) for chain in chains_of(shape)]
         paths = paths if shape.layer == "Links" and len(paths) <= _MAX_ELEMENTS else ["".join(paths)]
-        tags = [f'path d="{path}{"z" * (shape.kind == "polygon")}"' for path in paths]
+        closing = "z" if shape.kind == "polygon" else ""
+        tags = [f'path d="{path}{closing}"' for path in paths]
     if len(tags) == 1:
         yield f"<{tags[0]}{style}/>"
     else:

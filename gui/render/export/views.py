@@ -100,9 +100,12 @@ def _schematic_legend(schematic: Schematic) -> list[Entry]:
     scene = schematic.scene
     devices = np.flatnonzero(schematic.is_in_full & (scene.count_on > 0))
     fit = chip_form(scene, *schematic.chip_areas[devices[0], 2:].tolist()) if len(devices) else None
-    gauge = [Entry("gauge", "Memory used")] * bool(len(devices))
-    alarm = [Entry("box", "Over memory", "danger")] * bool(len(scene.overflowing))
-    return [*chip_entries(scene, fit[0] if fit else None), *gauge, *alarm]
+    entries = chip_entries(scene, fit.form if fit else None)
+    if len(devices):
+        entries.append(Entry("gauge", "Memory used"))
+    if len(scene.overflowing):
+        entries.append(Entry("box", "Over memory", "danger"))
+    return entries
 
 
 def _schematic_panel(schematic: Schematic, framing: Framing) -> Panel:
@@ -135,9 +138,8 @@ def _has_room(scene: Scene, framing: Framing) -> bool:
     if scene.report.cluster.wiring.gpus > _MAX_DETAILED_GPUS:
         return False
     view = _detailed_view(scene, framing)
-    return scene.diagram.hall.drawings[0].rects[0, 2:].min() * view.scale >= framing.min_gpu_px and is_legible(
-        scene, view
-    )
+    gpu_px = scene.diagram.hall.drawings[0].rects[0, 2:].min() * view.scale
+    return gpu_px >= framing.min_gpu_px and is_legible(scene, view)
 
 
 def is_detailed(scenes: Sequence[Scene], framing: Framing) -> bool:
@@ -149,7 +151,7 @@ def is_detailed(scenes: Sequence[Scene], framing: Framing) -> bool:
 
 def panels_of(scenes: Sequence[Scene], framing: Framing) -> list[Panel]:
     """A selection is of the last scene."""
-    framings = [*[framing._replace(selection=Selection())] * (len(scenes) - 1), framing]
+    framings = [framing._replace(selection=Selection()) for _ in scenes[:-1]] + [framing]
     if is_detailed(scenes, framing):
         return list(map(_detailed_panel, scenes, framings))
     return list(map(_schematic_panel, _schematics(scenes, framing), framings))

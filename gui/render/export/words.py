@@ -8,7 +8,8 @@ from ..ink import Ink
 from ..lettering import elided, text_width, wrapped
 
 _LEADING = 1.3
-_NARROW_PX = 480
+_NARROW_PX, _WIDE_PX = 480, 900
+_MAX_LETTERS_A_LINE = 400  # so that a huge title takes no time
 _MAIN_FIGURES = 3  # pace, bandwidth and memory: in a narrow figure the others get no row of their own
 
 
@@ -22,18 +23,18 @@ class Type(NamedTuple):
 
 
 def type_for(width_px: float) -> Type:
-    return (
-        Type(11, 10, 8, 8) if width_px < _NARROW_PX else Type(14, 13, 9, 8) if width_px < 900 else Type(21, 18, 12, 10)
-    )
+    if width_px < _NARROW_PX:
+        return Type(title=11, figure=10, body=8, small=8)
+    if width_px < _WIDE_PX:
+        return Type(title=14, figure=13, body=9, small=8)
+    return Type(title=21, figure=18, body=12, small=10)
 
 
 def paint_paragraph(
     ink: Ink, text: str, y: float, width: float, size_px: int, colour: str, max_lines: int, bold: bool = False
 ) -> float:
     """From the left edge, and from y down. Returns the y below it."""
-    lines = wrapped(text[: 400 * max_lines], width, size_px, bold) if text else []
-    if len(lines) > max_lines:
-        lines[max_lines - 1 :] = [elided(" ".join(lines[max_lines - 1 :]), width, size_px, bold)]
+    lines = wrapped(text[: _MAX_LETTERS_A_LINE * max_lines], width, size_px, bold, max_lines) if text else []
     for i, line in enumerate(lines):
         ink.text(line, 0, y + (i + 0.5) * _LEADING * size_px, size_px, colour, bold=bold)
     return y + len(lines) * _LEADING * size_px
@@ -63,4 +64,4 @@ def paint_key_figures(ink: Ink, report: Report, before: Report | None, y: float,
             cursor += ink.text(text, cursor, middle, size_px, colour, bold=bold) + 4
         ink.text(label, x, y + 1.25 * sizes.figure + 0.65 * sizes.small, sizes.small, figure.mood or "muted")
         x += needed + 1.3 * sizes.figure
-    return y + row_px * bool(figures)
+    return y + row_px if figures else y

@@ -14,7 +14,8 @@ from ....model.present.schematic.schematic import Schematic, schematic_of
 from ....model.present.schematic.sheet import Page
 from ...render.callouts import Callout, screen_callouts
 from ...render.chips import chip_form
-from ...render.ink import Ink, grown
+from ...render.geometry import grown
+from ...render.ink import Ink
 from ...render.legend import chip_entries
 from ...render.legend_drawing import Entry
 from ...render.lettering import text_width

@@ -17,7 +17,8 @@ from ....model.scenario.carrying import Carry
 from ...render.cards import paint_card
 from ...render.chips import chip_role
 from ...render.drop_map import paint_best, paint_drop_key, paint_drop_map
-from ...render.ink import Ink, grown
+from ...render.geometry import grown
+from ...render.ink import Ink
 from ...render.lettering import text_width
 from ...state.qt_objects import timer
 from .gestures import Gesture, Modifiers

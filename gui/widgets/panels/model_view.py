@@ -10,7 +10,8 @@ from ....model.present.diagram.scene import Scene
 from ....model.present.diagram.wires import containing
 from ....model.present.inspection.sections import Selection
 from ...render.chips import chip_role
-from ...render.ink import Ink, grown
+from ...render.geometry import grown
+from ...render.ink import Ink
 from ...render.pieces import paint_pieces
 from ..canvas.canvas import Canvas
 
