@@ -28,6 +28,6 @@ def typeface_at(em_px: int, bold: bool = False) -> QFont:
     font.setBold(bold)
     font.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)  # widths that hold at any scale
     font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)  # the same on a clear layer as on a solid one
-    # Any spacing turns ligatures off, with which a search of a PDF would miss "traffic". PySide6 6.8 lacks setFeature.
-    font.setLetterSpacing(QFont.SpacingType.AbsoluteSpacing, 1 / 64)
+    # Stating a spacing turns off ligatures, which hide "traffic" from a PDF's search. PySide6 6.8 lacks setFeature.
+    font.setLetterSpacing(QFont.SpacingType.PercentageSpacing, 100)
     return font
