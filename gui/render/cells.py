@@ -16,6 +16,7 @@ from .geometry import centres_of, corners_of, grown
 from .hardware import hardware_in
 from .ink import CENTRE, Ink, by_key
 from .lettering import Fit, fitting
+from .patterns import paint_pattern
 
 RING_PX = 10
 _MAX_RINGS = 48
@@ -142,7 +143,9 @@ class Cells:
             sizes = np.maximum(corners[:, 2:] - corners[:, :2] - (size * ink.ratio > _MIN_GAPPED_PX), 1)
             rects = np.hstack([corners[:, :2], sizes]) / ink.ratio
         for colour, batch in by_key(self.colours[wanted], rects):
-            ink.cells(batch, {_IDLE: self.idle_role, _ALARM: "danger"}.get(colour) or chip_role(self.scene, colour))
+            role = {_IDLE: self.idle_role, _ALARM: "danger"}.get(colour) or chip_role(self.scene, colour)
+            ink.cells(batch, role)
+            paint_pattern(ink, batch, role)
 
     @property
     def idle_role(self) -> str:

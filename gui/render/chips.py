@@ -8,6 +8,7 @@ from ...model.present.diagram.scene import OTHER_JOBS, Scene
 from .geometry import centres_of
 from .ink import Ink, by_key
 from .lettering import LINE_SPACING, Fit, fitting_all, on_one_line, shortened, text_width
+from .patterns import has_pattern, paint_pattern
 
 _MAX_NAME_LETTERS = 12
 
@@ -47,6 +48,7 @@ def paint_chips(
     rects, colours = chip_rects(areas[place[on]], slots, scene.count_on[on]), scene.colour_of_chip[rows]
     for colour, batch in by_key(colours, rects):
         ink.boxes(batch, chip_role(scene, colour), None, radius_px)
+        paint_pattern(ink, batch, chip_role(scene, colour))
     is_own = jobs == scene.report.number
     is_stranded = is_own.copy()
     is_stranded[is_own] = scene.report.is_stranded[ranks[is_own]]
@@ -67,7 +69,7 @@ def paint_chips(
             )
         if fit := fits[key]:
             lines, role = (others.get(job) or scene.chip_texts(rank))[fit.form], chip_role(scene, colour)
-            if is_hatched:  # the hatching stops short of the words
+            if is_hatched or has_pattern(ink, role):  # the strokes stop short of the words
                 wide, tall = (
                     max(text_width(line, fit.size_px) for line in lines),
                     len(lines) * fit.size_px * LINE_SPACING,

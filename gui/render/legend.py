@@ -44,7 +44,7 @@ def chip_entries(scene: Scene, form: int | None = None) -> list[Entry]:
     others = list(scene.other_jobs.items())
     for number, name in others[:_MAX_KEYED_JOBS]:
         entries.append(
-            Entry("tag", shortened(name, _MAX_NAME_LETTERS), f"job{number % JOB_COLOURS}", after=f"J{number + 1}")
+            Entry("job", f"J{number + 1}: {shortened(name, _MAX_NAME_LETTERS)}", f"job{number % JOB_COLOURS}")
         )
     if len(others) > _MAX_KEYED_JOBS:
         rest = f"J{_MAX_KEYED_JOBS + 1}…", f"{len(others) - _MAX_KEYED_JOBS} more jobs, by number"

@@ -11,6 +11,7 @@ from .faults import paint_failure_badges
 from .hardware import speck_style
 from .ink import CENTRE, Ink
 from .lettering import MIN_TEXT_PX, elided, text_width
+from .patterns import paint_pattern
 
 LEGEND_HEIGHT = 18
 _GAP_PX, _RAMP_PX, _SWATCH_PX, _SQUARE_PX = 15, 56, 16, 15
@@ -20,6 +21,7 @@ Kind = Literal[
     "ramp",
     "words",
     "tag",
+    "job",
     "line",
     "box",
     "speck",
@@ -175,6 +177,9 @@ def _paint_swatch(ink: Ink, entry: Entry, x: float, y: float) -> None:
             ink.boxes((x, y - 3.5, _SWATCH_PX, 7), *speck_style(role), 2)
         case "gpu":
             ink.boxes(rect, "gpu", "edge", 2.5)
+        case "job":
+            ink.cells(rect, role)
+            paint_pattern(ink, rect, role)
         case "cell":
             ink.cells([(x + 5, y - 5, 8, 10)], role)
         case "dashed":

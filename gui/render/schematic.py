@@ -19,6 +19,7 @@ from .chips import chip_role, paint_chips
 from .devices import paint_gauges
 from .geometry import grown
 from .ink import CENTRE, Ink, by_key
+from .patterns import paint_pattern
 from .theme import LINK_WIDTHS_PX
 
 _USUAL_TEXT_PX = 11  # the type beside which lines have their usual widths
@@ -151,6 +152,7 @@ class SchematicPainter:
                 ink.hatch(batch, "canvas", 0.45 * self._em)
             elif colour > EMPTY_GPU:
                 ink.cells(batch, chip_role(scene, colour))
+                paint_pattern(ink, batch, chip_role(scene, colour))
             else:
                 width_px = max(0.6 * self._pen_px, 0.5) if ink.is_export else 1
                 ink.boxes(batch, "gpu" if colour == EMPTY_GPU else "part", "edge", 0, width_px)

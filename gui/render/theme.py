@@ -63,6 +63,7 @@ class Theme:
     ramp_stops: tuple[str, ...]  # lightness runs one way, so the ramp reads without colour
     categories: tuple[str, ...] = _CATEGORIES
     chip_ramp_stops: tuple[str, ...] = ("#eef7c4", "#8fd6b4", "#3fa7c4", "#27479c")
+    patterns_jobs: bool = False  # in place of colours
 
     @cached_property
     def ramp(self) -> list[QColor]:
@@ -202,7 +203,8 @@ PRINT = replace(
     socket="#5c5c5c",
     rails=("#737373",),
     selection="#000000",
-    jobs=("#e0e0e0", "#cccccc"),
+    jobs=("#e6e6e6",),
+    patterns_jobs=True,
     chip_ramp_stops=("#d9d9d9", "#1a1a1a"),
     ramp_stops=("#474747", "#000000"),
     categories=("#b8b8b8", "#4a4a4a", "#8f8f8f", "#1a1a1a", "#a3a3a3", "#333333", "#7a7a7a", "#616161"),

@@ -11,10 +11,13 @@ from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager
 from pdfminer.pdfpage import PDFPage
 from PIL import Image
 from shardscope.gui.cli.main import main
-from shardscope.gui.render.export.figure import FigureOptions, figure_bytes
+from shardscope.gui.render.export.figure import FigureOptions, figure_bytes, figure_of
+from shardscope.gui.render.recording import extent_of
 from shardscope.model import evaluate
 from shardscope.model.hardware.machine import machine_ids
 from shardscope.model.present.charts.chart_menu import CHART_TITLES, ChartRequest, chart_of
+from shardscope.model.present.diagram.scene import Look
+from shardscope.model.scenario.edits import with_job_added
 
 pytestmark = pytest.mark.usefixtures("qapp")
 MM_PER_POINT = 25.4 / 72
@@ -103,3 +106,22 @@ def test_each_format_knows_its_size_on_paper(tmp_path, flags, size_mm):
 def test_a_width_out_of_range_is_refused(tmp_path, capsys, width):
     assert main(["export", "--system", "dgx-1", f"--width-mm={width}", "-o", str(tmp_path / "f.svg")]) == 2
     assert ("from 70 to 1,200 mm" in capsys.readouterr().err, list(tmp_path.glob("f.*"))) == (True, [])
+
+
+@pytest.mark.parametrize("view", ["detailed", "schematic"])
+def test_in_greys_each_other_job_has_a_pattern_of_its_own(qapp, scenario_of, view):
+    scenario = scenario_of(model="gpt2")
+    for _ in range(5):
+        scenario = with_job_added(scenario, scenario.model, scenario.job)
+    picture = figure_of(evaluate(scenario), FigureOptions(theme="print", look=Look(view=view)))
+    patterns = [
+        np.round((shape.rows - np.tile(shape.rows.min(axis=0)[:2], 2)) / extent_of([shape])[2], 2).tolist()
+        for shape in picture.shapes
+        if (shape.kind, shape.layer, shape.width_px) == ("lines", "Parts", 0.6)
+    ]
+    assert len(patterns) == len(set(map(str, patterns))) == 5
+
+
+def test_a_search_of_a_pdf_finds_words_that_could_have_ligatures(scenario_of):
+    data = figure_bytes(evaluate(scenario_of()), FigureOptions(title="traffic left"), "pdf")
+    assert "traffic left" in check_legible(data, 170)
