@@ -60,14 +60,15 @@ def succeeds(command: list[str]) -> bool:
     return subprocess.run(command, stdout=sys.stderr, check=False).returncode == 0
 
 
+def succeeds_silently(command: list[str]) -> bool:
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
 def install_as_root(command: list[str]) -> bool:
     """Only where that needs no password."""
-    has_sudo = (
-        shutil.which("sudo")
-        and subprocess.run(["sudo", "-n", "true"], capture_output=True, check=False).returncode == 0
-    )
-    prefix = [] if os.geteuid() == 0 else ["sudo", "-n"] if has_sudo else None
-    if prefix is not None and shutil.which(command[0]):
+    is_root = os.geteuid() == 0
+    prefix = [] if is_root else ["sudo", "-n"]
+    if shutil.which(command[0]) and (is_root or succeeds_silently([*prefix, "true"])):
         say(f"Installing system packages: {' '.join(command)}")
         if command[0] == "apt-get":
             succeeds([*prefix, "apt-get", "update", "-qq"])
@@ -78,38 +79,25 @@ def install_as_root(command: list[str]) -> bool:
 
 
 def create_venv() -> None:
-    if (
-        shutil.which(PYTHON)
-        and subprocess.run([PYTHON, "-m", "pip", "--version"], capture_output=True, check=False).returncode == 0
-    ):
-        return
     command = [sys.executable, "-m", "venv", "--clear", str(VENV)]
+    if succeeds_silently([PYTHON, "-m", "pip", "--version"]) or succeeds(command):
+        return
     # Debian ships the part of venv that brings pip as a package of its own.
-    if not succeeds(command) and not (
-        shutil.which("apt-get") and install_as_root(["apt-get", "install", "-y", "python3-venv"]) and succeeds(command)
-    ):
+    has_venv_now = shutil.which("apt-get") and install_as_root(["apt-get", "install", "-y", "python3-venv"])
+    if not (has_venv_now and succeeds(command)):
         sys.exit(f"Could not create {VENV}.")
 
 
 def install(extras: str) -> None:
+    """Again only when pyproject.toml has changed, or the checkout has moved."""
     stamp = VENV / f"installed-{extras.replace(',', '-') or 'app'}"
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted and shutil.which(PYTHON):
         return
     create_venv()
     say(f"Installing Shardscope into {VENV}")
-    if not succeeds(
-        [
-            PYTHON,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--disable-pip-version-check",
-            "-e",
-            f"{ROOT}[{extras}]" if extras else str(ROOT),
-        ]
-    ):
+    project = f"{ROOT}[{extras}]" if extras else str(ROOT)
+    if not succeeds([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", project]):
         sys.exit("pip could not install Shardscope; its message is above.")
     succeeds([PYTHON, "-m", "compileall", "-q", str(ROOT / "gui"), str(ROOT / "model")])  # for a quick first start
     stamp.write_text(wanted)
@@ -123,7 +111,8 @@ def main() -> int:
         return 0 if sys.argv[1:] in (["-h"], ["--help"]) else 2
     task, arguments = sys.argv[1], sys.argv[2:]
     extras, commands = TASKS[task]
-    if missing := runpy.run_path(str(ROOT / "gui/cli/system_libraries.py"))["install_command"](for_window=True):
+    system_libraries = runpy.run_path(str(ROOT / "gui/cli/system_libraries.py"))  # the package is not installed yet
+    if missing := system_libraries["install_command"](for_window=True):
         install_as_root(missing)  # if this fails, the commands that need no Qt still work
     install(extras)
     for command in [*commands[:-1], commands[-1] + arguments]:

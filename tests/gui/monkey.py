@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
     QLineEdit,
+    QMenu,
     QPushButton,
     QTableWidget,
     QWidget,
@@ -132,7 +133,7 @@ class Monkey:
         self.click()
         self.app.canvas.menu_requested.emit(QPoint(50, 50))
         if menu := QApplication.activePopupWidget():
-            submenus = [action.menu() for action in menu.actions() if action.menu()]
+            submenus = menu.findChildren(QMenu)  # in PySide6 6.8, action.menu() gives away the ownership of a menu
             self.pick.choice([action for each in (menu, *submenus) for action in each.actions()]).trigger()
             menu.close()
 
