@@ -184,7 +184,8 @@ def diagnosis_of(scenario: Scenario, progress: Progress = unwatched) -> Diagnosi
             f"Only a job that runs has a step to compare with. {' '.join(report.problems[:1])}".strip()
         )
     band, ratio = report.error_band.share or _UNKNOWN_BAND, measured_s / predicted_s
-    compared = f"A step takes {seconds_text(measured_s)}, {ratio:.2f} times the predicted {seconds_text(predicted_s)}."
+    predicted = f"the {seconds_text(predicted_s)} predicted for {report.cluster.wiring.title}"
+    compared = f"A step takes {seconds_text(measured_s)}, {ratio:.2f} times {predicted}."
     error = (
         f"the model's error of {band:.0%}"
         if report.error_band.share

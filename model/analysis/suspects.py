@@ -11,6 +11,7 @@ from ..core.errors import ShardscopeError
 from ..engine.evaluator import evaluate
 from ..engine.memory_use import TIGHT_SHARE
 from ..engine.report import Report
+from ..network.channels import element_title
 from ..network.exits import own_nics
 from ..network.parts import Element, element_name
 from ..scenario.records import Scenario, with_placement
@@ -139,14 +140,14 @@ class Suspects:
         for nic in own_nics(self._wiring.unit(owner))[gpu][:1]:
             part = Element("part", nic, owner)
             share, scenario, step_s = self._slowed(part)
-            text = f"One NIC, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its rate."
+            text = f"One NIC, such as {element_title(self._wiring, part)}, runs at {share:.0%} of its rate."
             check = "srun --ntasks-per-node 1 -l ibstat | grep -E 'Rate|State'"
             yield Suspect("slow_nic", text, check, scenario, step_s, True, part)
 
     def _straggler(self) -> Iterator[Suspect]:
         part = self._report.cluster.gpu_element(self._gpu)
         share, scenario, step_s = self._slowed(part)
-        text = f"One GPU, such as {element_name(self._wiring, part)}, runs at {share:.0%} of its speed."
+        text = f"One GPU, such as {element_title(self._wiring, part)}, runs at {share:.0%} of its speed."
         check = "srun --ntasks-per-node 1 -l nvidia-smi --format=csv --query-gpu=index,clocks.sm,temperature.gpu"
         yield Suspect("straggler", text, check, scenario, step_s, True, part)
 

@@ -118,3 +118,9 @@ def parse_ranges(text: str, count: int) -> list[int]:
             raise ShardscopeError(f"GPU {last} does not exist: this system has GPUs 0 to {count - 1}.")
         numbers.update(dict.fromkeys(range(int(match[1]), last + 1)))
     return list(numbers)
+
+
+def money_text(amount: float) -> str:
+    if amount >= 1000:
+        return f"{amount:,.0f}"
+    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.2g}"

@@ -42,10 +42,10 @@ class ClusterWiring:
         self.gpus_of_unit = self.per_unit([unit.gpus for unit in self.kinds])
         self.first_gpu = starts_of(self.gpus_of_unit)
         self.unit_of_gpu = np.repeat(np.arange(self.units), self.gpus_of_unit)
-        self.title = machine.title if system.count == 1 else f"{system.count} × {machine.title}"
+        self.title = machine.title if system.count == 1 else f"{system.count:,} × {machine.title}"
         if machine.superpod:
             self.title = f"{machine.title}, {plural(system.count, 'scalable unit')}"
-        self.title += "".join(f" + {other.count} × {other.box.name}" for other in system.others)
+        self.title += "".join(f" + {other.count:,} × {other.box.name}" for other in system.others)
         self.host_names = system.hosts
         self.calibration = system.calibration
         self.first_host = starts_of(self.per_unit([unit.hosts for unit in self.kinds]))

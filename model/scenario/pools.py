@@ -24,6 +24,10 @@ def growth_step(shards: Shards) -> int:
     return 1 if _is_one_team(shards) and shards.layout.tp % shards.layout.expert_tp == 0 else shards.layout.team_size
 
 
+def growth_gpus(shards: Shards) -> int:
+    return growth_step(shards) * shards.layout.tp * shards.layout.pp
+
+
 def resized(shards: Shards, groups: int) -> Pool:
     """The degrees of one pool with so many groups, a multiple of `growth_step`."""
     layout = shards.layout
@@ -46,11 +50,11 @@ def with_prefill_pool(scenario: Scenario, has_pool: bool) -> Scenario:
         return scenario.changed({"job": {"prefill": None}})
     shards = placed_shards(scenario)
     layout, step = shards.layout, growth_step(shards)
-    room = len(free_slots(scenario, scenario.placement.gpus_per_unit)) // (layout.tp * layout.pp * step)
+    room = len(free_slots(scenario, scenario.placement.gpus_per_unit)) // growth_gpus(shards)
     own = layout.dp // step
     if room < 2:
         raise ShardscopeError(
-            f"A prefill pool needs {layout.tp * layout.pp * step:,} more GPUs. Grow the system, or lower TP first."
+            f"A prefill pool needs {growth_gpus(shards):,} more GPUs. Grow the system, or lower TP first."
         )
     taken = min(room - own, own) if room > own else max(round(own * _FIRST_PREFILL_SHARE), 1)
     return with_pools(scenario, resized(shards, step * min(own, room - taken)), resized(shards, step * taken))
@@ -80,6 +84,14 @@ def joins_other_pool(scenario: Scenario, ranks: Ints, targets: Ints) -> bool:
         return bool(met.max() < first)
     leaving = np.unique(shards.mesh.replica_of[ranks] // growth_step(shards))
     return bool(met.min() >= first) and len(leaving) * growth_step(shards) < shards.layout.dp
+
+
+def gpus_that_leave(shards: Shards, ranks: Ints) -> int:
+    """These ranks' GPUs, and the rest of the groups that cannot do without them."""
+    is_decode = ranks[0] < shards.layout.ranks
+    pool = shards if is_decode or not shards.prefill else shards.prefill
+    groups = shards.replica_of[ranks] - (0 if is_decode else shards.layout.dp)
+    return len(np.unique(groups // growth_step(pool))) * growth_gpus(pool)
 
 
 def _shrunk(groups: Ints, leaving: Ints, step: int) -> tuple[Ints, Ints]:

@@ -140,3 +140,8 @@ def test_the_timeline_shows_a_cursor_at_a_time_from_numpy(open_window, scenario_
     before = charts.view.grab().toImage()
     charts.show_time(np.float64(charts.view.chart.x.high / 2))
     assert charts.view.grab().toImage() != before
+
+
+def test_a_lone_bar_does_not_fill_a_tall_pane(qapp, scenario_of):
+    chart = chart_of("time", ChartRequest(evaluate(scenario_of())))
+    assert (chart.rows, Frame(chart, (0, 0, 500, 400)).area[3] < 100) == (1, True)

@@ -1,7 +1,10 @@
 """Serving jobs as a whole: engines' caches, loads, pools, and deciding among them."""
 
+import numpy as np
 import pytest
 from shardscope.model import evaluate, plan, size
+from shardscope.model.present.inspection import cards
+from shardscope.model.scenario.pools import rebalanced
 
 TOKEN_BYTES = 32 * 2 * 8 * 128 * 2  # Llama 3.1 8B: layers × K and V × heads × their size, in 16 bits
 SERVED = {"kind": "serving", "input_len": 1000, "output_len": 200}
@@ -130,3 +133,15 @@ def test_size_gives_the_least_count_for_a_request_rate(served):
 def test_a_plan_that_finds_nothing_still_names_its_columns(served):
     table = plan(served("dgx-1", model="llama3.1-405b")).table()
     assert (table.columns[0], table.columns[-1], table.rows) == ("Per token", "Batch", [])
+
+
+def test_the_card_of_a_handover_tells_what_really_moves(scenario_of):
+    """Prefill works in teams of eight GPUs, and decode grows one GPU at a time."""
+    job = {"kind": "serving", "dp": 32, "ep": 32, "prefill": {"dp": 40, "ep": 8}, "request_rate": 200}
+    before = evaluate(scenario_of("gb200-nvl72", model="deepseek-r1", **job))
+    decode_tray, prefill_tray = np.arange(28, 32), np.arange(68, 72)
+    assert cards.pool_heading(before, prefill_tray)[0][0] == "Give 8 GPUs to the decode pool"
+    assert cards.pool_heading(before, decode_tray)[0][0] == "Give 4 GPUs to the prefill pool"
+    for tray, idle in ((decode_tray, ["4 GPUs, too few for a whole replica"]), (prefill_tray, [])):
+        lines = cards.outcome_lines(before, evaluate(rebalanced(before.scenario, tray)), tray, np.array([16]))
+        assert [line[1][0] for line in lines if line[0][0] == "Left idle"] == idle

@@ -13,6 +13,7 @@ from ..lettering import elided, text_width
 from .key import key_entries, key_height
 
 _MAX_TICK_SHARE = 0.4  # of the chart's width, for the names of its rows
+_MAX_ROW_STRETCH = 2.5  # or a lone bar fills a tall pane
 
 
 def _in_range(axis: Axis) -> Ticks:
@@ -41,7 +42,10 @@ class Frame:
         self.right = x + width - 1
         self.upper = y + key_height(self.key, size_px) + (2 if chart.rows else size_px * 0.7 + 2)
         ticks_px, title_px = size_px + 6, size_px + 3 if chart.x.title else 0
+        self.margins_px = self.upper - y + ticks_px + title_px  # what the key and the x axis take of the height
         self.lower = max(y + height - ticks_px - title_px, self.upper + 4)
+        if chart.rows:
+            self.lower = min(self.lower, self.upper + chart.rows * chart.row_px * _MAX_ROW_STRETCH * size_px / 10)
 
     @property
     def area(self) -> Rect:
@@ -103,9 +107,8 @@ def wanted_height_px(
     """With its key and axes."""
     if not chart.marks:
         return 4 * size_px
-    trial_px = 1000  # any height shows what the key and the axes take
-    frame = Frame(chart, (0, 0, width_px, trial_px), size_px, key_rows)
+    frame = Frame(chart, (0, 0, width_px, max_plot_px), size_px, key_rows)
     plot_px = chart.rows * chart.row_px if chart.rows else max(0.42 * width_px, 150)
     if any(isinstance(mark, Heat) for mark in chart.marks):
         plot_px = min(plot_px, frame.area[2])
-    return trial_px - frame.area[3] + min(plot_px, max_plot_px)
+    return frame.margins_px + min(plot_px, max_plot_px)

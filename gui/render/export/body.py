@@ -8,6 +8,7 @@ from ....model.core.units import plural
 from ....model.present.diagram.diagram import View
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.inspection.headline import job_verdict
+from ....model.present.inspection.pairs import pair_names
 from ..legend_drawing import LEGEND_HEIGHT, Entry, paint_entries
 from ..lettering import MIN_TEXT_PX
 from ..recording import Recorder, Shape
@@ -22,7 +23,7 @@ _GUTTER_PX = 16
 _MIN_HALF_PX = 285
 _MAX_STACK_PX = 700  # with its words, a page's height
 _SLACKS_PX = (2, 8, 32)  # by how much more than its excess a drawing is shrunk, at each try
-_HALVES = ("Before", "After")
+_HALVES = ("before", "after")  # in the names of the parts
 
 
 class Body(NamedTuple):
@@ -48,11 +49,9 @@ def _with_moves(panels: list[Panel], framing: Framing) -> list[Panel]:
 
 def _caption(reports: Sequence[Report], half: int, framing: Framing, has_verdict: bool) -> tuple[list[Shape], float]:
     ink, report, size_px = Recorder(framing.theme), reports[half], framing.text_px
-    title = _HALVES[half]
+    title = pair_names(*reports)[half]
     if half and (moved := len(moves_between(*reports))):
         title += f": {plural(moved, 'shard')} moved"
-    elif reports[0].cluster.wiring.title != reports[1].cluster.wiring.title:
-        title += f": {report.cluster.wiring.title}"
     with ink.layer("Heading"):
         ink.lines([(0, 1, framing.width_px, 1)], "border", 0.8)
         y = paint_paragraph(ink, title, 4, framing.width_px, size_px + 1, "text", 2, bold=True)
@@ -84,7 +83,7 @@ def _pair(scenes: Sequence[Scene], framing: Framing, has_verdicts: bool, is_fixe
             x = i * (framing.width_px + _GUTTER_PX)
             top = tallest_px + max(each.corner[1] for each in panels) - panel.corner[1]
         shapes += [*(shape.moved(x, y) for shape in caption), *panel.moved(x, top).shapes]
-        parts += [Part(f"{_HALVES[i].lower()} {name}", rect).moved(x, top) for name, rect in panel.parts]
+        parts += [Part(f"{_HALVES[i]} {name}", rect).moved(x, top) for name, rect in panel.parts]
         height_px = max(height_px, top + panel.height_px)
         if not is_abreast:
             y = height_px + _GUTTER_PX / 2 if panel.shapes else height_px

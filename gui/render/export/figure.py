@@ -12,6 +12,7 @@ from ....model.present.diagram.pieces import model_pieces
 from ....model.present.diagram.scene import Look, Scene
 from ....model.present.diagram.wires import Rect
 from ....model.present.inspection.headline import job_verdict
+from ....model.present.inspection.pairs import pair_names, pair_title
 from ....model.present.inspection.sections import Selection
 from ....model.present.inspection.summaries import assumptions_line, job_summary, scenario_title
 from ..callouts import MAX_CALLOUTS
@@ -69,9 +70,9 @@ class FigureOptions:
 
 
 def default_title(report: Report, options: FigureOptions) -> str:
+    if options.before:
+        return pair_title(options.before, report)
     title = scenario_title(report)
-    if options.before and (earlier := scenario_title(options.before)) != title:
-        return f"From {earlier} to {title}"
     return f"{options.chart.title}: {title}" if options.chart else title
 
 
@@ -90,7 +91,8 @@ def _footnote(report: Report, options: FigureOptions) -> str:
     reports = [each for each in (options.before, report) if each and each.scenario.model and options.assumptions]
     lines = [assumptions_line(each) for each in reports]
     if len(reports) == 2 and job_summary(reports[0]) != job_summary(reports[1]):
-        lines[0] = f"Before: {job_summary(reports[0])}. After:"
+        first, second = pair_names(*reports)
+        lines[0] = f"{first}: {job_summary(reports[0])}. {second}:"
     else:
         lines = lines[-1:]
     if (left_out := len(report.scenario.notes) - MAX_CALLOUTS) > 0 and options.shows_topology:

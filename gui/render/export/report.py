@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ....model import Report, ShardscopeError, compare
+from ....model import Report, ShardscopeError, budget, compare
 from ....model.engine.explain import explain, figures_of
 from ....model.formats.atomic import write_atomically
 from ....model.formats.tables import markdown_escaped, markdown_text, plain_line
 from ....model.present.charts.chart_menu import ChartRequest, chart_of
 from ....model.present.charts.marks import Chart
 from ....model.present.inspection.headline import key_figures, verdict_sentence
+from ....model.present.inspection.pairs import pair_title
 from ....model.present.inspection.sections import Section, Table
 from ....model.present.inspection.spec_sheet import overview, sources_section
 from ....model.present.inspection.step_facts import memory_section, time_section
@@ -80,6 +81,9 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
             yield from _section(section, level, columns)
             for name in charts:
                 yield from _picture(report, chart_of(name, ChartRequest(report)))
+    if report.scenario.budget.tokens and report.runnable:
+        study = budget(report.scenario)
+        yield from (Heading(level, "Budget"), study.summary, study.table)
     if report.scenario.model:
         notes = [
             note
@@ -95,7 +99,7 @@ def _scenario_blocks(report: Report, level: int) -> Iterator[Block]:
 
 
 def _title(reports: Sequence[Report]) -> str:
-    return " against ".join(map(scenario_title, reports))
+    return pair_title(*reports) if len(reports) == 2 else scenario_title(reports[0])
 
 
 def _blocks(reports: Sequence[Report]) -> Iterator[Block]:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from ....model import Report
-from ....model.present.inspection.headline import changes_between, key_figures
+from ....model.present.inspection.headline import change_of, key_figures
+from ....model.present.inspection.pairs import pair_figures
 from ..ink import Ink
 from ..lettering import elided, text_width, wrapped
 
@@ -42,12 +43,12 @@ def paint_paragraph(
 
 def paint_key_figures(ink: Ink, report: Report, before: Report | None, y: float, width: float, sizes: Type) -> float:
     """In as many rows as they need. Against an earlier report, each has what it was and its change."""
-    earlier = {figure.key: figure for figure in key_figures(before)} if before else {}
-    changes = changes_between(report, before) if before else {}
-    x, row_px, figures = 0.0, 1.25 * sizes.figure + 1.3 * sizes.small + 4, key_figures(report)
+    earlier_figures, figures = pair_figures(before, report) if before else ([], key_figures(report))
+    earlier = {figure.key: figure for figure in earlier_figures}
+    x, row_px = 0.0, 1.25 * sizes.figure + 1.3 * sizes.small + 4
     for i, figure in enumerate(figures):
         runs = [(figure.text, sizes.figure, figure.mood, True)]
-        if (was := earlier.get(figure.key)) and (change := changes[figure.key]).mood != "muted":
+        if (was := earlier.get(figure.key)) and (change := change_of(figure, was)).mood != "muted":
             old = was.text.removesuffix(figure.text[figure.text.find(" of ") :]) if " of " in was.text else was.text
             runs = [(f"{old} →", sizes.figure, "muted", False), *runs, (change.text, sizes.body, change.mood, True)]
         label = elided(figure.label, width, sizes.small)

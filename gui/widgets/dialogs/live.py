@@ -15,7 +15,7 @@ from ....model import (
     load,
     placement_table,
 )
-from ....model.formats.frameworks.targets import TARGETS, usual_target
+from ....model.formats.frameworks.targets import TARGETS, nearest_target
 from ....model.formats.tables import csv_text
 from ....model.present.inspection.sections import Table
 from ....model.present.inspection.summaries import scenario_title
@@ -124,7 +124,7 @@ class TakeAwayDialog(Page):
             [*((name, target.title) for name, target in TARGETS.items()), ("placement", "Rank, host and GPU table")],
             self._refresh,
         )
-        self.target.set_value(usual_target(document.scenario))
+        self.target.set_value(nearest_target(document.scenario))
         self.text = configured(QPlainTextEdit(), readOnly=True, accessibleName="Settings", tabChangesFocus=True)
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self._table = TableView("Placement")

@@ -47,6 +47,16 @@ def usual_target(scenario: Scenario) -> str:
     return "vllm" if scenario.job.is_serving else "megatron"
 
 
+def nearest_target(scenario: Scenario) -> str:
+    """The job's own framework. DeepSpeed serves the Transformers trainer too, and any job that trains adapters."""
+    job = scenario.job
+    if job.framework in TARGETS and TARGETS[job.framework].kind == job.kind:
+        return job.framework
+    if not job.is_serving and (job.framework == "transformers" or job.finetune != "full"):
+        return "deepspeed"
+    return usual_target(scenario)
+
+
 def _comments(report: Report, title: str, export: Export) -> Iterator[str]:
     limits = export.limits
     yield f"{scenario_title(report)}, on {report.gpus:,} ranks"

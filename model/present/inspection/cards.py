@@ -6,6 +6,7 @@ from ...analysis.drop_map import Drop, Verdict, pace_noun, pace_s
 from ...core.arrays import Ints
 from ...core.units import GIB, gib_text, number_text, plural, ranges_text, seconds_text, share_text
 from ...engine.report import Report
+from ...scenario.pools import gpus_that_leave
 from ...workload.shards import Shards
 from .headline import Change, bandwidth_figures, change_of, relative_change, traffic_name, used_text
 from .summaries import copies_text
@@ -85,7 +86,7 @@ def drop_heading(report: Report, verb: str, targets: Ints) -> Line:
 def pool_heading(report: Report, ranks: Ints) -> Line:
     assert report.shards
     other = "decode" if ranks[0] >= report.shards.layout.ranks else "prefill"
-    return [(f"Give {plural(len(np.unique(report.placement[ranks])), 'GPU')} to the {other} pool", "text")]
+    return [(f"Give {plural(gpus_that_leave(report.shards, ranks), 'GPU')} to the {other} pool", "text")]
 
 
 def _change_line(label: str, before: str, after: str, change: Change) -> Line:
@@ -125,6 +126,8 @@ def _service_lines(before: Report, after: Report) -> list[Line]:
     ]
     if after.shards is not before.shards:
         lines.append([("Prefill + decode", "muted"), (f"{_pools_text(before)} → {_pools_text(after)} GPUs", "text")])
+        if (idle := before.gpus - after.gpus) > 0:
+            lines.append([("Left idle", "muted"), (f"{plural(idle, 'GPU')}, too few for a whole replica", "warning")])
     return lines
 
 

@@ -108,7 +108,7 @@ def key_figures(report: Report) -> list[Figure]:
         pace = _time_figure("tpot_s", f"per token{band}", report.tpot_s)
         if report.scenario.job.has_load:
             mood = "danger" if report.overloaded else ""
-            rest = [_time_figure("ttft_p50_s", "to first token", report.ttft_p50_s, mood), per_gpu]
+            rest = [_time_figure("ttft_p50_s", "to first token, median", report.ttft_p50_s, mood), per_gpu]
         else:
             rest = [
                 _time_figure("ttft_s", "to first token", report.ttft_s),

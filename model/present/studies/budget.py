@@ -9,7 +9,7 @@ from ...analysis.bill import Bill, bill, cost_and_energy, cost_per_million_token
 from ...analysis.footprint import days_for, footprint
 from ...analysis.goodput import checkpoint_bytes, days_with_failures, goodput
 from ...core.errors import ShardscopeError
-from ...core.units import GB, bytes_text, count_text, number_text, seconds_text, share_text
+from ...core.units import GB, bytes_text, count_text, money_text, number_text, seconds_text, share_text
 from ...engine.evaluator import evaluate
 from ...engine.report import Report
 from ...scenario.records import Scenario
@@ -18,12 +18,6 @@ from .study import Study
 
 BILL_COLUMNS = ("Days", "Cost", "Energy")
 _HOUR_S = 3600
-
-
-def money_text(amount: float) -> str:
-    if amount >= 1000:
-        return f"{amount:,.0f}"
-    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.2g}"
 
 
 def _with_unit(unit: str) -> Callable[[float], str]:

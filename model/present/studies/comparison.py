@@ -8,17 +8,19 @@ import numpy as np
 from ...analysis.attribution import seconds_per_million_tokens
 from ...analysis.bill import bill, bill_figures, cost_per_million_tokens
 from ...analysis.footprint import footprint
-from ...core.units import gib_text, number_text, seconds_text, share_text
+from ...analysis.goodput import goodput
+from ...core.units import count_text, gib_text, money_text, number_text, seconds_text, share_text
 from ...engine.evaluator import evaluate
 from ...engine.report import Report
 from ...engine.titles import CAUSE_TITLES, PART_TITLES
 from ...scenario.records import Scenario
 from ..charts.marks import Chart, empty_chart
 from ..charts.row_chart import Segment, row_chart
-from ..inspection.headline import bandwidth_figures, key_figures, sign_of
+from ..inspection.headline import bandwidth_figures, key_figures, relative_change
+from ..inspection.pairs import are_the_same_run
 from ..inspection.sections import Table
 from ..inspection.summaries import job_summary, scenario_title
-from .budget import BILL_COLUMNS, bill_cells, money_text
+from .budget import BILL_COLUMNS, bill_cells
 from .study import Study
 
 _MIN_NOTED_SHARE = 5e-4
@@ -88,26 +90,46 @@ def _speed_cells(report: Report) -> dict[str, _Cell]:
     return cells
 
 
+def _run_cells(report: Report) -> dict[str, _Cell]:
+    if not (billed := bill(report)):
+        return {}
+    values = billed.days, billed.cost, billed.energy_mwh
+    cells = dict(zip(BILL_COLUMNS, map(_Cell, bill_cells(billed), values), strict=True))
+    if not report.scenario.job.is_serving:
+        share = goodput(report).share
+        cells["Goodput"] = _Cell(share_text(share), share)
+    return cells
+
+
+def _run_sentence(a: Report, b: Report) -> str:
+    first, second = bill(a), bill(b)
+    assert first and second
+    text = (
+        f"With failures, {count_text(a.scenario.budget.tokens or 0)} tokens take {number_text(first.days)} days "
+        f"on A's {first.gpus:,} GPUs and {number_text(second.days)} on B's {second.gpus:,}."
+    )
+    if first.cost and second.cost:
+        text += f" They cost {money_text(first.cost)} on A and {money_text(second.cost)} on B."
+    return text
+
+
 def _cells(report: Report) -> dict[str, _Cell]:
     """One scenario's column, by the name of each row."""
     cells = {
         "System": _Cell(report.cluster.wiring.title),
         "Model": _Cell(report.scenario.model.title if report.scenario.model else "none"),
-        "Job": _Cell(job_summary(report)),
         "GPUs": _Cell(f"{report.gpus:,}", report.gpus),
+        **_run_cells(report),
     }
     if report.runnable:
         taken = footprint(report)
         cells["Racks"] = _Cell(f"{taken.racks:,}", taken.racks)
         if taken.power_kw:
             cells["Rated power"] = _Cell(f"{number_text(taken.power_kw)} kW", taken.power_kw)
+    cells["Job"] = _Cell(job_summary(report))
     cells |= {figure.name: _Cell(figure.text, figure.value) for figure in key_figures(report) if not figure.cause}
     cells |= {figure.name: _Cell(figure.text, figure.value) for figure in bandwidth_figures(report)}
     cells |= _speed_cells(report)
-    if billed := bill(report):
-        values = billed.days, billed.cost, billed.energy_mwh
-        for name, text, value in zip(BILL_COLUMNS, bill_cells(billed), values, strict=True):
-            cells[name] = _Cell(text, value)
     if report.memory:
         for part, title in PART_TITLES.items():
             if size_bytes := report.memory[part]:
@@ -117,8 +139,10 @@ def _cells(report: Report) -> dict[str, _Cell]:
 
 
 def _change_text(before: float | None, after: float | None) -> str:
-    growth = after / before - 1 if before and after else 0
-    return sign_of(growth) + share_text(abs(growth)) if abs(growth) >= _MIN_NOTED_SHARE else ""
+    if not (before and after):
+        return ""
+    change = relative_change(after, before)
+    return change.text if change.is_noted else ""
 
 
 def _table(a: Report, b: Report) -> Table:
@@ -155,6 +179,8 @@ def _conclusion(a: Report, b: Report) -> tuple[str, dict[str, float] | None]:
         summary = f"{_per_gpu_sentence(a, b)} {summary}"
     elif len(a.gpus_in_use) != len(b.gpus_in_use):
         summary = f"{summary} {_per_gpu_sentence(a, b)}"
+    if are_the_same_run(a, b):
+        summary = f"{_run_sentence(a, b)} While it runs, {summary}"
     return summary, saved
 
 

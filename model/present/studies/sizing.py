@@ -12,7 +12,7 @@ from ...analysis.planning.serving_search import at_the_rate_asked
 from ...analysis.sizing import Sized, least_count
 from ...core.errors import ShardscopeError
 from ...core.progress import Progress, part_of, unwatched
-from ...core.units import count_text, number_text, plural, seconds_text
+from ...core.units import count_text, money_text, number_text, plural, seconds_text
 from ...engine.report import Report
 from ...hardware.machine import machine_id
 from ...hardware.system import System
@@ -22,7 +22,7 @@ from ..charts.marks import Chart, empty_chart
 from ..charts.row_chart import Segment, row_chart
 from ..inspection.sections import Table
 from ..inspection.summaries import layout_summary
-from .budget import BILL_COLUMNS, bill_cells, money_text
+from .budget import BILL_COLUMNS, bill_cells
 from .study import Study
 
 _USUAL_BATCH_TOKENS = 16 * 2**20  # Llama 3 405B's (arXiv:2407.21783, section 3.4.1)

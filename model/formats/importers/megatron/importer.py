@@ -181,6 +181,7 @@ def _read_log(text: str, _name: str) -> ImportResult:
     )
     facts = job.facts | {"step_time_s": step_time_s, "max_reserved_mib": reserved_mib}
     summary = "A Megatron-LM log"
+    job.assumptions.append("The log does not name its hardware, so the run is taken to be on the open system.")
     return replace(
         job, format="megatron-log", summary=summary, facts=facts, lay_over=apply, understood=rows + job.understood
     )
