@@ -235,6 +235,7 @@ class Monkey:
             case QTableWidget() if control.rowCount():
                 self.click_row(control)
             case QPushButton() if control.menu():  # a click would wait for the menu to close
+                control.menu().aboutToShow.emit()  # some are filled only then
                 self.pick.choice(control.menu().actions()).trigger()
             case QAbstractButton():
                 control.click()
