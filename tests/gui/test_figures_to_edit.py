@@ -216,7 +216,7 @@ def test_compare_draws_two_different_systems_in_any_format(scenario_of, tmp_path
     files, output = sorted(map(str, tmp_path.glob("*.shardscope"))), tmp_path / f"f.{kind}"
     assert main(["compare", *files, "--scale", "1", "-o", str(output)]) == 0
     assert output.stat().st_size > 5000
-    assert kind in ("png", "pdf") or "After: DGX H100" in output.read_text()
+    assert kind in ("png", "pdf") or "against DGX H100" in output.read_text()
 
 
 def test_the_schematic_on_the_canvas_is_exported_as_it_is_unfolded(open_window, scenario_of):

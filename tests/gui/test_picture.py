@@ -171,7 +171,7 @@ def test_every_job_is_drawn_and_keyed(scenario_of):
     scenario = scenario_of(tp=2, pp=2, tables={"jobs": [NEIGHBOUR]})
     scene, view = shown(scenario)
     assert words_of(shapes_of(scene, view)).count("neighbour") == 4
-    assert "neighbour" in legend_words(scene, view)
+    assert "J2: neighbour" in legend_words(scene, view)
     assert scene.pair_load.sum() > shown(scenario_of(tp=2, pp=2))[0].pair_load.sum()
     words = words_of(shapes_of(*shown(scenario.selecting(1))))
     assert (words.count("Job 1"), words.count("neighbour"), words.count("D4/4")) == (4, 0, 1)

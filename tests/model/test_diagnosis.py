@@ -92,7 +92,7 @@ def test_nccl_tests_is_predicted_with_each_cause(changes, verdict, where, job):
 def test_a_matrix_names_the_slow_gpu(job):
     found = diagnose(job, 2 * evaluate(job).step_time_s, evidence=[INPUTS / "p2p.txt"])
     assert found.verdicts[0].startswith("GPU 2 is slow on NVLink, at 3")  # 120 GB/s of about 370
-    assert (found.causes[0].kind, "u0/gpu2" in found.causes[0].text) == ("straggler", True)
+    assert (found.causes[0].kind, "such as GPU 2," in found.causes[0].text) == ("straggler", True)
 
 
 def test_memory_is_a_cause_only_where_it_is_nearly_full(job):
