@@ -28,8 +28,10 @@ class MainWindow(Workspace):
             document.typing_changed,
             document.history.indexChanged,
             document.history.cleanChanged,
+            self.panels_changed,
             self.state.look_changed,
             self.state.selection_changed,
+            self.state.theme_changed,
         ):
             signal.connect(self._refresh)
         document.noticed.connect(self.canvas.show_notice)

@@ -38,7 +38,7 @@ def take_in(
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
     document = window.document
     try:
-        reading = wait_for("ImportResult", lambda _: read())
+        reading = wait_for("Reading", lambda _: read())
         if path:
             note_recent(path)
         if reading.lesson:
@@ -54,6 +54,7 @@ def take_in(
         document.commit("Import", scenario)
         document.noticed.emit(f"{reading.summary}. {notice}".strip())
         if reading.format == "nccl-tests":
+            window.show_panel(window.charts)
             window.charts.show_measured()
         if reading.format in _DIAGNOSED_FORMATS:
             open_diagnosis(window)
@@ -91,7 +92,7 @@ def open_paths(window: Workspace, paths: list[Path]) -> None:
         open_path(window, paths[0])
         return
     try:
-        readings = wait_for("ImportResult", lambda _: sorted(map(read_file, paths), key=place_in_order))
+        readings = wait_for("Reading", lambda _: sorted(map(read_file, paths), key=place_in_order))
     except ShardscopeError as error:
         show_error(window, "Cannot open", str(error))
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QByteArray, QEvent, QObject, Qt
+from PySide6.QtCore import QByteArray, QEvent, QObject, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
@@ -38,6 +38,8 @@ _PANELS = ("setup", "charts", "side")
 
 
 class Workspace(QMainWindow):
+    panels_changed = Signal()  # one has been shown or hidden
+
     def __init__(
         self, scenario: Scenario, theme: Theme, build_actions: Callable[["Workspace"], dict[str, QAction]]
     ) -> None:
@@ -124,6 +126,7 @@ class Workspace(QMainWindow):
         self.share_out_width()
         self._share_out_height()
         self.presenter.show_keys()
+        self.panels_changed.emit()
 
     def share_out_width(self) -> None:
         scale, width = self.state.scale, self.width()
@@ -165,13 +168,17 @@ class Workspace(QMainWindow):
             self.toggle_panel(self.side)
             self.canvas.setFocus()
 
+    def show_panel(self, panel: QWidget, is_shown: bool = True) -> None:
+        if panel.isHidden() == is_shown:
+            self.toggle_panel(panel)
+
     def toggle_panel(self, panel: QWidget) -> None:
         panel.setVisible(panel.isHidden())
         if panel is self.side:
             self._is_side_lent = False
         if self.columns.indexOf(panel) >= 0:
             self.share_out_width()
-        self.commands["show_side"].setChecked(not self.side.isHidden())
+        self.panels_changed.emit()
 
     def _point_to_details(self) -> None:
         """Opening the panel unasked would shift the canvas under the pointer."""
@@ -196,12 +203,12 @@ class Workspace(QMainWindow):
         if scale := next((scale for scale in SCALES[1:] if str(scale) == stored.value("scale")), None):
             self.state.set_scale(scale)
             self.share_out_width()
+        if stored.contains("hidden"):
+            for name in _PANELS:
+                self.show_panel(getattr(self, name), name not in str(stored.value("hidden")))
         for key, restore in (("geometry", self.restoreGeometry), ("columns", self.columns.restoreState)):
             if isinstance(state := stored.value(key), QByteArray):
                 restore(state)
         for title, fold in self.setup.folds.items():
             if title in str(stored.value("unfolded")):
                 fold.set_open(True)
-        if stored.contains("hidden"):
-            for name in _PANELS:
-                getattr(self, name).setVisible(name not in str(stored.value("hidden")))

@@ -55,3 +55,21 @@ def test_an_import_waits_for_what_it_has_to_ask(text, open_window, scenario_of):
     dialog = window.findChild(ImportDialog)
     next(button for button in dialog.buttons.buttons() if button.text() == "Import").click()
     assert (dialog.isVisible(), window.document.scenario) == (True, before)
+
+
+def test_forgetting_the_run_keeps_an_edit_made_just_before(open_window, scenario_of):
+    app = open_window(scenario_of(dp=8, tables={"observed": {"step_time_s": 60}}))
+    app.run("diagnose")
+    app.type_in(app.window.setup.editors["seq_len"], "768")
+    next(each for each in app.dialog.buttons.buttons() if "Forget" in each.text()).click()
+    assert app.document.scenario == scenario_of(dp=8, seq_len=768)
+
+
+def test_a_cause_is_not_shown_over_a_value_that_was_being_typed(open_window, scenario_of, qtbot):
+    slow = {"observed": {"step_time_s": 3 * evaluate(scenario_of()).step_time_s}}
+    app = open_window(scenario_of(tables=slow))
+    app.run("diagnose")
+    qtbot.waitUntil(lambda: bool(app.dialog.show_buttons), timeout=20_000)
+    app.type_in(app.window.setup.editors["seq_len"], "768")
+    app.dialog.show_buttons[0].click()
+    assert app.document.scenario == scenario_of(tables=slow, seq_len=768)

@@ -67,3 +67,12 @@ def test_a_closed_fold_sums_up_what_it_hides(open_window, scenario_of):
     folds = open_window(job, is_plain=True).window.setup.folds
     assert folds["Batch"].summary.text() == "16 × 2,048 tokens"
     assert folds["Memory"].summary.text() == "bf16, QLoRA, ZeRO-3"
+
+
+def test_the_menu_ticks_the_panels_that_were_restored(app, open_window):
+    for command in ("show_side", "show_charts"):
+        app.run(command)
+    app.window.store_layout()
+    again = open_window(example_scenario(), is_plain=True).window
+    again.restore_layout()
+    assert [again.commands[name].isChecked() for name in ("show_side", "show_charts")] == [True, False]

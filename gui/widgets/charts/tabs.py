@@ -65,7 +65,6 @@ class ChartTabs(QWidget):
     def show_measured(self) -> None:
         """The curve and the GPUs that the scenario's measured points belong to."""
         if measured := self._document.scenario.measured:
-            self.show()
             self.operation.set_value(measured.op)
             self._state.select(Selection(devices=tuple(measured_devices(self._document.scenario))))
             self.show_chart("collective")

@@ -6,18 +6,19 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QGuiApplication
-from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
+from PySide6.QtWidgets import QLabel, QLayout, QScrollArea, QToolButton, QWidget
 
 from ....model import Scenario
 from ....model.analysis.diagnosis import Cause, Diagnosis, diagnosis_of
 from ....model.core.units import seconds_text
 from ....model.present.inspection.sections import Selection
+from ....model.scenario.tables import Observed
 from ...state.background import Background
 from ...state.document import Document
 from ...state.qt_objects import configured, timer
 from ...state.view_state import ViewState
 from ..panels.fields import DocumentForm, Field
-from ..panels.widgets import button, column, holding, label, row
+from ..panels.widgets import button, column, label, replace_content, row
 from .base import Page
 
 _STEP_TIME = Field("step_time_s", "Measured step", most=1e6, least=0, decimals=3, suffix=" s")
@@ -44,7 +45,7 @@ class DiagnosisDialog(Page):
         self._diagnosed = document.scenario
         self.step_time = DocumentForm(document, [_STEP_TIME], _with_step_time)
         self.summary = _selectable("")
-        self.show_buttons: list[Any] = []
+        self.show_buttons: list[QToolButton] = []
         self._cards = configured(QScrollArea(), widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
         self._cards.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.add_button("Add evidence…", open_file, closes=False)
@@ -55,6 +56,7 @@ class DiagnosisDialog(Page):
         self.work.failed.connect(self.summary.setText)
         self.finished.connect(self.work.cancel)
         document.changed.connect(self._follow_document)
+        self._start_over()
         self._run()
 
     def _follow_document(self) -> None:
@@ -62,17 +64,23 @@ class DiagnosisDialog(Page):
         scenario, causes = self._document.scenario, self.diagnosis.causes if self.diagnosis else []
         if causes and scenario in (self._diagnosed, *(cause.scenario for cause in causes)):
             for pressed, cause in zip(self.show_buttons, causes, strict=True):
-                pressed.setText("Hide" if scenario == cause.scenario != self._diagnosed else "Show")
+                pressed.setText("Hide" if self._is_shown(cause) else "Show")
         else:
-            self.work.cancel()
-            self._show(None)
+            self._start_over()
             self._rest.start()
 
-    def _run(self) -> None:
-        self._diagnosed = scenario = self._document.scenario
+    def _is_shown(self, cause: Cause) -> bool:
+        return self._document.scenario == cause.scenario and cause.scenario != self._diagnosed
+
+    def _start_over(self) -> None:
+        self.work.cancel()
+        self._diagnosed = self._document.scenario
         self._show(None)
-        self.step_time.show_values({_STEP_TIME.key: scenario.observed.step_time_s or 0})
-        if scenario.measured or scenario.observed != type(scenario.observed)(hosts=scenario.observed.hosts):
+        self.step_time.show_values({_STEP_TIME.key: self._diagnosed.observed.step_time_s or 0})
+
+    def _run(self) -> None:
+        scenario = self._diagnosed
+        if scenario.measured or scenario.observed != Observed(hosts=scenario.observed.hosts):  # more than a host list
             self.work.start(partial(diagnosis_of, scenario))
         else:
             self.summary.setText(_INVITATION)
@@ -80,7 +88,7 @@ class DiagnosisDialog(Page):
     def _show(self, diagnosis: Diagnosis | None) -> None:
         self.diagnosis, self.show_buttons = diagnosis, []
         self.summary.setText(diagnosis.summary if diagnosis else "Trying each cause…")
-        parts: list[Any] = []
+        parts: list[QWidget | QLayout] = []
         if diagnosis:
             parts += [_selectable(text, "muted") for text in diagnosis.verdicts]
             parts += map(self._card, diagnosis.causes)
@@ -90,9 +98,9 @@ class DiagnosisDialog(Page):
             ]
         cards = column(*parts, spacing=12)
         cards.addStretch()
-        self._cards.setWidget(holding(cards))
+        replace_content(self._cards, cards)
 
-    def _card(self, cause: Cause) -> Any:
+    def _card(self, cause: Cause) -> QLayout:
         show = button("Show", partial(self._toggle, cause), role="small")
         copy = button("Copy the check", partial(QGuiApplication.clipboard().setText, cause.check), role="small")
         show.setAccessibleName(f"Show on the canvas: {cause.title}")
@@ -107,12 +115,15 @@ class DiagnosisDialog(Page):
         return column(heading, _selectable(cause.text), *evidence, check, spacing=3)
 
     def _toggle(self, cause: Cause) -> None:
-        is_shown = self._document.scenario == cause.scenario != self._diagnosed
-        self._document.commit(
-            "Hide a cause" if is_shown else "Show a cause", self._diagnosed if is_shown else cause.scenario
-        )
-        self._state.select(Selection(elements=(cause.part,)) if cause.part and not is_shown else Selection())
-        self._document.noticed.emit("" if is_shown else cause.text)
+        if self.diagnosis is None:  # the click has committed typed text, and so outdated the cause
+            return
+        if self._is_shown(cause):
+            self._document.commit("Hide a cause", self._diagnosed)
+            self._state.select(Selection())
+        else:
+            self._document.commit("Show a cause", cause.scenario)
+            self._state.select(Selection(elements=(cause.part,)) if cause.part else Selection())
+            self._document.noticed.emit(cause.text)
 
     def _forget(self) -> None:
         self._document.commit("Forget the run", self._diagnosed.changed({"observed": None, "measured": None}))

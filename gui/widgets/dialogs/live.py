@@ -71,7 +71,7 @@ class CompareDialog(Page):
             self, "Open a scenario to compare with", "", "Scenarios (*.shardscope *.svg *.png)"
         )
         if name:
-            self._document.set_baseline(wait_for("ImportResult", lambda _: evaluate(load(name))))
+            self._document.set_baseline(wait_for("Reading", lambda _: evaluate(load(name))))
 
     def _refresh(self) -> None:
         first, second = self._reports()
@@ -109,7 +109,7 @@ class BudgetDialog(Page):
             study = budget(self._document.scenario)
         except ShardscopeError as error:
             self.summary.setText(str(error))
-            self.table.setRowCount(0)
+            self.table.show_table(Table("Budget", [], []))
             return
         self.summary.setText(study.summary)
         self.table.show_table(study.table)

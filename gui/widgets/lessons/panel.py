@@ -15,7 +15,7 @@ from ...state.preferences import note_finished
 from ...state.qt_objects import configured
 from ...state.view_state import ViewState
 from ..panels.prose import Prose
-from ..panels.widgets import action_button, button, column, holding, label, row
+from ..panels.widgets import action_button, button, column, label, replace_content, row
 from .pages import GoalPage, PredictionPage
 
 
@@ -109,9 +109,7 @@ class LessonPanel(QWidget):
         has_text = kind != "end" and not (self.goal and step.prediction)
         parts: list[QWidget | QLayout] = [Prose(step.text(step.table.text))] if has_text and step.table.text else []
         parts += self._ending(attempt) if kind == "end" else filter(None, [self.prediction, self.goal])
-        if earlier := self._scroll.takeWidget():
-            earlier.deleteLater()  # a click on it may still be under way
-        self._scroll.setWidget(holding(column(*parts, None, margins=(12, 2, 10, 4), spacing=8)))
+        replace_content(self._scroll, column(*parts, None, margins=(12, 2, 10, 4), spacing=8))
         self._title.setText(attempt.lesson.title)
         self.place.setText(f"Page {attempt.place + 1} of {len(attempt.pages)}")
         for key in self._keys:

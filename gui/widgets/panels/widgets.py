@@ -5,7 +5,17 @@ from typing import Any
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QWheelEvent
-from PySide6.QtWidgets import QBoxLayout, QComboBox, QHBoxLayout, QLabel, QLayout, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QScrollArea,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from ...state.entry import commit_typing, outermost
 from ...state.qt_objects import configured
@@ -139,6 +149,12 @@ def holding(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     return widget
+
+
+def replace_content(area: QScrollArea, layout: QLayout) -> None:
+    if earlier := area.takeWidget():
+        earlier.deleteLater()  # a click on it may still be under way
+    area.setWidget(holding(layout))
 
 
 class Fold(QWidget):
