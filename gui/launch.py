@@ -14,6 +14,7 @@ from .commands.saving import offer_recovery
 from .render.application import application
 from .state.preferences import stored_theme
 from .widgets.dialogs.crash import report_crashes
+from .widgets.stored_layout import restore_layout
 from .window import MainWindow
 
 
@@ -24,7 +25,7 @@ def run_window(path: Path | None) -> int:
     window = MainWindow(example_scenario(), stored_theme())
     if window.height() >= window.screen().availableSize().height():  # its title bar would push it off the screen
         window.setWindowState(Qt.WindowState.WindowMaximized)
-    window.restore_layout()
+    restore_layout(window)
     report_crashes(window)
     if path:
         open_path(window, path)

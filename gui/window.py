@@ -6,10 +6,11 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 
 from ..model import Scenario
 from .commands import deciding, editing, opening, saving, teaching, viewing
-from .commands.table import build_actions, refresh_actions
+from .commands.actions import build_actions, refresh_actions
 from .render.theme import DARK, Theme
 from .state.background import Background
 from .state.entry import commit_typing
+from .widgets.stored_layout import store_layout
 from .widgets.workspace import Workspace
 
 
@@ -58,7 +59,8 @@ class MainWindow(Workspace):
 
     def _refresh(self) -> None:
         path = self.document.path
-        self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]') if path else 'Untitled'}[*] – Shardscope")
+        name = path.name.replace("[*]", "[*][*]") if path else "Untitled"  # [*] is where Qt marks unsaved changes
+        self.setWindowTitle(f"{name}[*] – Shardscope")
         self.setWindowModified(not self.document.history.isClean() or self.document.typing is not None)
         refresh_actions(self)
 
@@ -76,5 +78,5 @@ class MainWindow(Workspace):
                 leave()
             for work in self.findChildren(Background):
                 work.cancel()
-            self.store_layout()
+            store_layout(self)
             self.document.history.blockSignals(True)  # it clears itself as it dies, after the window is gone

@@ -49,22 +49,15 @@ def move_to(window: Workspace) -> None:
         if not targets:
             raise ShardscopeError("Shards can only stand on GPUs.")
         first = int(document.report.placement[ranks].min())
-        document.commit(
-            f"Move {what}",
-            dropped(
-                document.scenario,
-                ranks,
-                carry_of(document.scenario, ranks, first).landing(targets[0]),
-                share.isChecked(),
-            ),
-        )
+        landing = carry_of(document.scenario, ranks, first).landing(targets[0])
+        document.commit(f"Move {what}", dropped(document.scenario, ranks, landing, share.isChecked()))
 
     ask_text(window, "Move", f"Move {what} to: a GPU's number, or rank 5, box 2, rack 7", move, extra=share)
 
 
 def set_health(window: Workspace, health: float) -> None:
     elements = selected_elements(window)
-    verb = "Fail" if health == 0 else "Repair" if health == 1 else "Slow"
+    verb = {0.0: "Fail", 1.0: "Repair"}.get(health, "Slow")
     document = window.document
     wiring = document.report.cluster.wiring
     what = element_place(wiring, elements[0]) if len(elements) == 1 else plural(len(elements), "part")
@@ -129,7 +122,8 @@ def _add_splits(menu: QMenu, window: Workspace, gpu: int) -> None:
     for profiles in ((), *full_splits(cluster.wiring.unit(cluster.unit_of[gpu]).gpu)):
         title = " + ".join(f"{profiles.count(name)} × {name}" for name in dict.fromkeys(profiles)) or "Whole GPU"
         split = partial(document.edit, "Split with MIG", partial(with_mig, gpu=gpu, profiles=profiles))
-        (mixed if len(set(profiles)) > 1 else menu).addAction(title, split)
+        parent = mixed if len(set(profiles)) > 1 else menu
+        parent.addAction(title, split)
     menu.addMenu(mixed)
 
 
@@ -156,12 +150,8 @@ def selection_menu(window: Workspace) -> QMenu:
     for share in _SLOW_SHARES:
         slow.addAction(f"{share:.0%}", partial(set_health, window, share))
     menu.addActions([actions[name] for name in ("repair", "rescue") if actions[name].isEnabled()])
-    if (
-        len(elements) == 1
-        and kind == "part"
-        and index < cluster.wiring.unit(owner).gpus
-        and cluster.wiring.unit(owner).gpu.mig
-    ):
+    is_one_gpu = len(elements) == 1 and kind == "part" and index < cluster.wiring.unit(owner).gpus
+    if is_one_gpu and cluster.wiring.unit(owner).gpu.mig:
         _add_splits(menu.addMenu("Split with MIG"), window, int(cluster.wiring.first_gpu[owner]) + index)
     menu.addSeparator()
     menu.addAction(actions["note"])

@@ -45,9 +45,8 @@ def export_report(window: Workspace) -> None:
 
 
 def export_graphml(window: Workspace) -> None:
-    name, _ = ask_where_to_save(
-        window, "Export the topology", f"{suggested_stem(window)}.graphml", "GraphML (*.graphml)"
-    )
+    suggestion = f"{suggested_stem(window)}.graphml"
+    name, _ = ask_where_to_save(window, "Export the topology", suggestion, "GraphML (*.graphml)")
     try:
         if name:
             write_when_made(name, partial(graphml_bytes, window.document.scenario))

@@ -9,7 +9,7 @@ from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QFileDialog
 
-from ...model import ShardscopeError
+from ...model import Scenario, ShardscopeError
 from ...model.core.catalog import data_folder
 from ...model.formats.importers.nvidia_smi import detect_this_machine
 from ...model.formats.importers.reading import Answers, ImportResult
@@ -36,7 +36,6 @@ def take_in(
     then: Callable[[], Any] = lambda: None,
 ) -> None:
     """A whole scenario replaces the open one. Anything else is laid over it, as an edit that can be undone."""
-    document = window.document
     try:
         reading = wait_for("Reading", lambda _: read())
         if path:
@@ -47,6 +46,32 @@ def take_in(
     except ShardscopeError as error:
         show_error(window, "Cannot open", str(error))
         return
+
+    if reading.scenario is None:
+        _lay_over(window, reading, then)
+        return
+    digest = window.document.digest
+    if not may_discard(window):
+        return
+    if path and window.document.digest != digest:  # the answer was Save, perhaps to this very file
+        take_in(window, read, path, then)
+        return
+    _start_over(window, reading.scenario, path if reading.format == "scenario" else None)
+    then()
+
+
+def _start_over(window: Workspace, scenario: Scenario, path: Path | None) -> None:
+    document = window.document
+    document.start_over(scenario, path)
+    if scenario.hand_in:
+        resume(window, scenario)
+    elif document.baseline:
+        document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
+
+
+def _lay_over(window: Workspace, reading: ImportResult, then: Callable[[], Any]) -> None:
+    """At once, unless there is something to ask or to warn of."""
+    document = window.document
 
     def apply(answers: Answers) -> None:
         scenario, notice = reading.apply(document.scenario, answers)
@@ -60,26 +85,13 @@ def take_in(
             open_diagnosis(window)
         then()
 
-    if reading.scenario:
-        digest = document.digest
-        if not may_discard(window):
-            return
-        if path and document.digest != digest:  # the answer was Save, perhaps to this very file
-            take_in(window, read, path, then)
-            return
-        document.start_over(reading.scenario, path if reading.format == "scenario" else None)
-        if reading.scenario.hand_in:
-            resume(window, reading.scenario)
-        elif document.baseline:
-            document.noticed.emit(f"Changes are from the baseline, {scenario_title(document.baseline)}.")
-        then()
-    elif reading.questions or reading.assumptions or reading.warnings:
+    if reading.questions or reading.assumptions or reading.warnings:
         ImportDialog(window, reading, document.scenario, window.state.theme, apply).open()
-    else:
-        try:
-            apply({})
-        except ShardscopeError as error:
-            show_error(window, "Cannot open", str(error))
+        return
+    try:
+        apply({})
+    except ShardscopeError as error:
+        show_error(window, "Cannot open", str(error))
 
 
 def open_path(window: Workspace, path: Path) -> None:

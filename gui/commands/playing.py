@@ -8,9 +8,9 @@ from ...model.present.playback.step import play_step
 from ..widgets.workspace import Workspace
 
 
-def play_the_step(window: Workspace, runs: bool = True) -> None:
+def play_the_step(window: Workspace) -> None:
     window.charts.show_chart("timeline")
-    window.player.play(lambda _: play_step(window.canvas.scene.diagram, window.document.report), runs=runs)
+    window.player.play(lambda _: play_step(window.canvas.scene.diagram, window.document.report))
 
 
 def play(window: Workspace, operation: Operation | None, algorithm: Algorithm | None, runs: bool = True) -> None:
@@ -24,4 +24,7 @@ def play(window: Workspace, operation: Operation | None, algorithm: Algorithm | 
 
 def play_a_collective(window: Workspace) -> None:
     """The job's own, unless the Collective chart is on show, under which another is chosen."""
-    play(window, *(window.state.collective if window.state.collective and window.charts.isVisible() else (None, None)))
+    if window.state.collective and window.charts.isVisible():
+        play(window, *window.state.collective)
+    else:
+        play(window, operation=None, algorithm=None)

@@ -4,9 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMenu
-
 from ...model import across_generations, lock_in, scaling
 from ...model.analysis.adapt import filling_the_system, rescued
 from ...model.analysis.new_job import with_new_job
@@ -16,15 +13,16 @@ from ...model.present.inspection.spec_sheet import spec_sheet
 from ...model.present.lessons.library import lesson_source
 from ...model.scenario.edits import with_default_placement, without_job
 from ..render.theme import DARK, LIGHT
-from ..state.entry import commit_typing
 from ..state.preferences import recent_files
 from ..widgets.dialogs.base import sections_page
+from ..widgets.dialogs.budget import BudgetDialog
 from ..widgets.dialogs.builder import BuilderDialog
 from ..widgets.dialogs.choosers import Gallery
-from ..widgets.dialogs.live import BudgetDialog, CompareDialog, TakeAwayDialog
+from ..widgets.dialogs.compare import CompareDialog
 from ..widgets.dialogs.manual import show_manual
 from ..widgets.dialogs.planner import PlannerDialog, SizeDialog
 from ..widgets.dialogs.shape import ShapeDialog
+from ..widgets.dialogs.take_away import TakeAwayDialog
 from ..widgets.dialogs.validation import ValidationDialog
 from ..widgets.workspace import Workspace
 from . import deciding, editing, exporting, opening, playing, saving, teaching, viewing
@@ -34,12 +32,12 @@ OfWindow = Callable[[Workspace], Any]
 
 class Command(NamedTuple):
     name: str
-    text: str
+    text: str  # in its menu
     run: OfWindow
     keys: str = ""  # alternatives are separated by "; "
     is_enabled: OfWindow | None = None
     is_checked: OfWindow | None = None
-    button_text: str = ""
+    button_text: str = ""  # where a button has room for less
 
 
 class Listing(NamedTuple):
@@ -117,8 +115,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "take_away",
             "Framework &flags and placement…",
             lambda w: w.open_page(TakeAwayDialog(w, w.document)),
-            "",
-            _has_shards,
+            is_enabled=_has_shards,
         ),
         Command("graphml", "Export &GraphML…", exporting.export_graphml),
         Command("copy_image", "&Copy as image", exporting.copy_image, "Ctrl+Shift+C"),
@@ -149,8 +146,7 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "fill",
             "F&ill the system with replicas",
             lambda w: w.document.edit("Fill", filling_the_system),
-            "",
-            _has_model,
+            is_enabled=_has_model,
             button_text="Use all",
         ),
         None,
@@ -166,27 +162,24 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "repair_all",
             "Repair &everything",
             lambda w: w.document.edit("Repair everything", lambda s: s.changed({"faults": None})),
-            "",
-            _has_faults,
+            is_enabled=_has_faults,
         ),
         Command(
             "rescue",
             "Move stranded shards to &spares",
             lambda w: w.document.edit("Move to spares", rescued),
-            "",
-            lambda w: w.document.report.is_stranded.any(),
+            is_enabled=lambda w: w.document.report.is_stranded.any(),
             button_text="Move to spares",
         ),
         None,
         Command("add_job", "Add a &job", lambda w: w.document.edit("Add a job", with_new_job), "Ctrl+J", _has_model),
         Command("next_job", "Select the ne&xt job", editing.select_next_job, "J", _has_several_jobs),
-        Command("rename_job", "Name the jo&b…", editing.rename_job, "", _has_model, button_text="Name…"),
+        Command("rename_job", "Name the jo&b…", editing.rename_job, is_enabled=_has_model, button_text="Name…"),
         Command(
             "remove_job",
             "Remo&ve the job",
             lambda w: w.document.edit(f"Remove {w.document.report.name}", without_job),
-            "",
-            _has_several_jobs,
+            is_enabled=_has_several_jobs,
             button_text="Remove",
         ),
         None,
@@ -257,15 +250,19 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             "generations",
             "Across the &generations…",
             deciding.open_study("Generations", across_generations),
-            "",
-            _has_model,
+            is_enabled=_has_model,
         ),
-        Command("scaling", "Sc&aling over GPU count…", deciding.open_study("Scaling", scaling), "", _has_model),
+        Command("scaling", "Sc&aling over GPU count…", deciding.open_study("Scaling", scaling), is_enabled=_has_model),
         Command(
-            "lock_in", "&Lock-in: the NVLink domain needed…", deciding.open_study("Lock-in", lock_in), "", _has_model
+            "lock_in",
+            "&Lock-in: the NVLink domain needed…",
+            deciding.open_study("Lock-in", lock_in),
+            is_enabled=_has_model,
         ),
-        Command("size", "&How many GPUs…", lambda w: w.open_page(SizeDialog(w, w.document, w.state)), "", _has_model),
-        Command("budget", "B&udget…", lambda w: w.open_page(BudgetDialog(w, w.document)), "", _has_model),
+        Command(
+            "size", "&How many GPUs…", lambda w: w.open_page(SizeDialog(w, w.document, w.state)), is_enabled=_has_model
+        ),
+        Command("budget", "B&udget…", lambda w: w.open_page(BudgetDialog(w, w.document)), is_enabled=_has_model),
         Command("diagnose", "&Why is the real run slow…", opening.open_diagnosis),
         None,
         Command("working", "Show the &working", lambda w: viewing.follow(w, Explain("step_time_s")), "W", _has_shards),
@@ -303,21 +300,21 @@ MENUS: dict[str, list[Command | Listing | None]] = {
             _can_go_back,
             button_text="‹ Back",
         ),
-        Command("hand_in", "&Hand in…", teaching.hand_in, "", lambda w: w.lesson.attempt, button_text="Hand in…"),
+        Command(
+            "hand_in", "&Hand in…", teaching.hand_in, is_enabled=lambda w: w.lesson.attempt, button_text="Hand in…"
+        ),
         None,
         Command(
             "make_lesson",
             "M&ake a lesson from this scenario…",
             teaching.make_lesson,
-            "",
-            lambda w: not w.lesson.attempt,
+            is_enabled=lambda w: not w.lesson.attempt,
         ),
         Command(
             "copy_lesson",
             "Copy this lesson to &my catalog",
             teaching.copy_lesson,
-            "",
-            lambda w: w.lesson.attempt and lesson_source(w.lesson_id),
+            is_enabled=lambda w: w.lesson.attempt and lesson_source(w.lesson_id),
         ),
         None,
         Command("play_step", "Play a &step", playing.play_the_step, "S", lambda w: w.document.report.runnable),
@@ -338,66 +335,9 @@ MENUS: dict[str, list[Command | Listing | None]] = {
 }
 COMMANDS = [command for commands in MENUS.values() for command in commands if isinstance(command, Command)]
 # A lesson keeps its secret. Only these work before its prediction is made, and the solvers rest while its goal is open.
-_TELL_NOTHING = {
+TELL_NOTHING = {
     *("open", "paste", "data_folder", "quit", "escape", "fit", "zoom_in", "zoom_out", "present", "larger", "smaller"),
     *("show_model_view", "theme", "examples", "lessons", "next_lesson", "page_on", "page_back", "hand_in"),
     *("copy_lesson", "manual", "tour", "palette"),
 }
-_SOLVERS = {"plan", "tidy", "size", "generations", "scaling", "lock_in"}
-
-
-def _is_enabled(command: Command, window: Workspace) -> bool:
-    if window.state.is_sealed and command.name not in _TELL_NOTHING:
-        return False
-    if window.lesson.has_open_goal and command.name in _SOLVERS:
-        return False
-    return command.is_enabled is None or bool(command.is_enabled(window))
-
-
-def _trigger(command: Command, window: Workspace, *_: Any) -> None:
-    # What was typed may take away what the command needs, such as the selection.
-    if commit_typing(window) and _is_enabled(command, window):
-        command.run(window)
-    refresh_actions(window)
-
-
-def _fill(menu: QMenu, listing: Listing, window: Workspace) -> None:
-    menu.clear()
-    for title, act in listing.entries(window).items():
-        menu.addAction(title.replace("&", "&&"), lambda act=act: commit_typing(window) and act())
-    if menu.isEmpty():
-        menu.addAction("None yet").setEnabled(False)
-
-
-def build_actions(window: Workspace) -> dict[str, QAction]:
-    actions = {}
-    for title, commands in MENUS.items():
-        menu = window.menuBar().addMenu(title)
-        for command in commands:
-            if command is None:
-                menu.addSeparator()
-                continue
-            if isinstance(command, Listing):
-                submenu = menu.addMenu(command.text)
-                submenu.aboutToShow.connect(partial(_fill, submenu, command, window))
-                continue
-            action = actions[command.name] = QAction(command.text, window, checkable=command.is_checked is not None)
-            action.setShortcuts([QKeySequence(keys) for keys in command.keys.split("; ") if keys])
-            action.setObjectName(command.name)
-            # Or macOS would guess from a caption such as "Setup panel" that it belongs in the application's menu.
-            action.setMenuRole(QAction.MenuRole.QuitRole if command.name == "quit" else QAction.MenuRole.NoRole)
-            action.setIconText(command.button_text)
-            action.triggered.connect(partial(_trigger, command, window))
-            menu.addAction(action)
-            window.addAction(action)  # so that its keys work while the menu bar is hidden
-    return actions
-
-
-def refresh_actions(window: Workspace) -> None:
-    for command in COMMANDS:
-        action = window.commands[command.name]
-        action.setEnabled(_is_enabled(command, window))
-        action.setChecked(command.is_checked is not None and bool(command.is_checked(window)))
-    history = window.document.history
-    window.commands["undo"].setText(f"&Undo: {history.undoText().replace('&', '&&')}".removesuffix(": "))
-    window.commands["redo"].setText(f"&Redo: {history.redoText().replace('&', '&&')}".removesuffix(": "))
+SOLVERS = {"plan", "tidy", "size", "generations", "scaling", "lock_in"}

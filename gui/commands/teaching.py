@@ -8,6 +8,7 @@ from typing import Any
 from ...model import Scenario, ShardscopeError, save
 from ...model.formats.examples import example_scenario
 from ...model.formats.own_catalog import new_own_file
+from ...model.formats.scenario_file import SUFFIX
 from ...model.present.lessons.attempt import Attempt
 from ...model.present.lessons.lesson import Lesson
 from ...model.present.lessons.library import find_lesson, lesson_id_titled, lesson_ids, lesson_source, lesson_titles
@@ -21,7 +22,7 @@ from ..widgets.lessons.maker import LessonMaker
 from ..widgets.lessons.pages import fields_of
 from ..widgets.workspace import Workspace
 from . import playing
-from .saving import SUFFIX, may_discard, open_untitled, scenario_stem
+from .saving import may_discard, open_untitled, scenario_stem
 
 
 def _begin(window: Workspace, attempt: Attempt, lesson_id: str) -> None:
@@ -76,11 +77,12 @@ def resume(window: Workspace, scenario: Scenario) -> None:
 
 def lesson_entries(window: Workspace) -> dict[str, Callable[[], Any]]:
     """Finished ones are ticked."""
-    finished = finished_lessons()
-    return {
-        title + "  ✓" * (title in finished or title.partition(". ")[2] in finished): partial(open_lesson, window, name)
-        for name, title in lesson_titles().items()
-    }
+    finished, entries = finished_lessons(), {}
+    for name, title in lesson_titles().items():
+        _number, _, bare_title = title.partition(". ")
+        is_finished = title in finished or bare_title in finished
+        entries[f"{title}  ✓" if is_finished else title] = partial(open_lesson, window, name)
+    return entries
 
 
 def choose_lesson(window: Workspace) -> None:
@@ -89,7 +91,8 @@ def choose_lesson(window: Workspace) -> None:
 
 def next_lesson(window: Workspace) -> None:
     ids = lesson_ids()
-    open_lesson(window, ids[(ids.index(window.lesson_id) + 1) % len(ids)] if window.lesson_id in ids else ids[0])
+    following = ids.index(window.lesson_id) + 1 if window.lesson_id in ids else 0
+    open_lesson(window, ids[following % len(ids)])
 
 
 def show_page(window: Workspace) -> None:

@@ -66,16 +66,18 @@ def go_to_bottleneck(window: Workspace) -> None:
 def follow(window: Workspace, target: Selection | Explain | OtherJob) -> None:
     if isinstance(target, OtherJob):
         window.document.select_job(target.number)
-        return
-    if isinstance(target, Selection):
-        _show(window, target) if target.elements else window.state.select(target)
-        return
-    window.open_page(WorkingDialog(window, window.document, window.state, target))
+    elif isinstance(target, Explain):
+        window.open_page(WorkingDialog(window, window.document, window.state, target))
+    elif target.elements:
+        _show(window, target)
+    else:
+        window.state.select(target)
 
 
 def escape(window: Workspace) -> None:
     """Backs out of one thing at a time."""
-    if window.model_view.cancel_gesture() | window.canvas.cancel_gesture() | window.stages.cancel_gesture():
+    cancelled = [widget.cancel_gesture() for widget in (window.model_view, window.canvas, window.stages)]
+    if any(cancelled):
         return
     window.canvas.clear_notice()
     if not (window.tidying.cancel() or window.player.stop() or window.state.selection or window.side.close_page()):

@@ -50,11 +50,16 @@ class _Run(threading.Thread):
 
 
 class _Wait(QEventLoop):
-    depth = 0
+    depth = 0  # how many commands are waiting
 
     def until_done(self, run: _Run, on_poll: Callable[[], Any], flags: QEventLoop.ProcessEventsFlag) -> None:
         """Or until `on_poll` returns True."""
-        poll = timer(self, 10, lambda: (on_poll() or not run.is_alive()) and self.quit())
+
+        def check() -> None:
+            if on_poll() or not run.is_alive():
+                self.quit()
+
+        poll = timer(self, 10, check)
         poll.start()
         _Wait.depth += 1
         try:
@@ -87,9 +92,9 @@ def _wait_with_progress(run: _Run, title: str) -> None:
     dialog = QProgressDialog(f"{title}…", "Cancel", 0, 0, QApplication.activeWindow())
     dialog.setWindowTitle("Shardscope")
     dialog.setWindowModality(Qt.WindowModality.ApplicationModal)
-    dialog.findChild(QLabel).setTextFormat(Qt.TextFormat.PlainText)  # pyright: ignore[reportOptionalMemberAccess]
-    bar = dialog.findChild(QProgressBar)
-    assert bar
+    text, bar = dialog.findChild(QLabel), dialog.findChild(QProgressBar)
+    assert text and bar
+    text.setTextFormat(Qt.TextFormat.PlainText)
     dialog.show()
 
     def on_poll() -> bool:

@@ -139,16 +139,17 @@ class Document(QObject):
 
     def apply(self, label: str, change: Edit) -> None:
         """Applies a pure edit, or raises ShardscopeError and changes nothing."""
-        before = self.report
+        before = self.scenario
 
         def work(_progress: object) -> tuple[tuple[Report, Evaluator] | None, str]:
-            scenario, notice = edited(before.scenario, change)
-            return None if scenario == before.scenario else _ready_to_show(scenario), notice
+            scenario, notice = edited(before, change)
+            ready = None if scenario == before else _ready_to_show(scenario)
+            return ready, notice
 
         ready, notice = wait_for(label, work)
         if ready:
             self.shown, self._evaluator = ready
-        self.commit(label, (ready[0] if ready else before).scenario)
+        self.commit(label, self.shown.scenario if ready else before)
         if notice:
             self.noticed.emit(notice)
 

@@ -108,3 +108,9 @@ def outermost(widget: QWidget) -> QWidget:
     while parent := widget.parentWidget():
         widget = parent
     return widget
+
+
+def after_typing(widget: QWidget, act: Callable[[], Any]) -> None:
+    """Acts once all that was typed in the widget's main window has been taken."""
+    if commit_typing(outermost(widget)):
+        act()

@@ -11,6 +11,10 @@ from ..render.theme import Theme, apply_theme
 from .document import Document
 
 
+def holds(selection: Selection, part: Selection) -> bool:
+    return all(set(inner) <= set(outer) for outer, inner in zip(selection, part, strict=True))
+
+
 class ViewState(QObject):
     look_changed = Signal()
     selection_changed = Signal()
@@ -75,11 +79,10 @@ class ViewState(QObject):
     def toggle(self, extra: Selection) -> None:
         """Adds to the selection, or takes away what is in it already. Links and GPUs are not mixed."""
         held = self.selection if bool(self.selection.elements) == bool(extra.elements) else Selection()
-        is_held = all(set(new) <= set(old) for old, new in zip(held, extra, strict=True))
-        parts: Any = (
-            [x for x in old if x not in new] if is_held else dict.fromkeys(old + new)
-            for old, new in zip(held, extra, strict=True)
-        )
+        if holds(held, extra):
+            parts: Any = [[each for each in old if each not in new] for old, new in zip(held, extra, strict=True)]
+        else:
+            parts = [dict.fromkeys(old + new) for old, new in zip(held, extra, strict=True)]
         self.select(Selection(*map(tuple, parts)))
 
     def show_collective(self, collective: tuple[Operation, Algorithm | None] | None) -> None:
@@ -90,10 +93,11 @@ class ViewState(QObject):
     def _drop_stale_selection(self) -> None:
         self.point_at(())
         report, (ranks, devices, _) = self._document.report, self.selection
-        is_stale = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
-        is_stale |= report.cluster.wiring is not self._wiring or (bool(ranks) and report.number != self._job)
-        if report.cluster.wiring is not self._wiring:
+        is_gone = max(ranks, default=-1) >= len(report.placement) or max(devices, default=-1) >= report.cluster.devices
+        is_other_system = report.cluster.wiring is not self._wiring
+        is_other_jobs = bool(ranks) and report.number != self._job
+        if is_other_system:
             self.unfolded = frozenset()
         self._wiring, self._job = report.cluster.wiring, report.number
-        if is_stale:
+        if is_gone or is_other_system or is_other_jobs:
             self.select(Selection())

@@ -51,6 +51,7 @@ class SidePanel(QTabWidget):
 
     def _fit_pages(self) -> None:
         """The width holds while tabs are switched."""
-        if self.is_wide != (is_wide := any(page.is_wide for page in self.pages)):
+        is_wide = any(page.is_wide for page in self.pages)
+        if is_wide != self.is_wide:
             self.is_wide = is_wide
             self.wanted_width_changed.emit()

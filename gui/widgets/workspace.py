@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QByteArray, QEvent, QObject, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
@@ -10,7 +10,6 @@ from ...model import Scenario
 from ..render.theme import Theme, apply_theme
 from ..state.background import Background
 from ..state.document import Document
-from ..state.preferences import SCALES, preferences
 from ..state.recovery import Recovery
 from ..state.view_state import ViewState
 from .canvas.canvas import Canvas
@@ -31,10 +30,9 @@ from .side_panel import SidePanel
 
 _SETUP_PX, _LESSON_PX, _DETAILS_PX, _STUDY_PX = 226, 264, 270, 540
 _MAX_LEFT_SHARE, _MAX_SIDE_SHARE, _MAX_CHART_SHARE = 0.33, 0.4, 0.34  # of the window, however large the interface
-_PRESENTED_CHART_SHARE, _MOST_STRETCH = 0.46, 1.5
+_PRESENTED_CHART_SHARE, _MAX_CHART_STRETCH = 0.46, 1.5
 _ABOVE_CHARTS_PX = 265  # for the key figures and a small canvas
 _MIN_CHARTS_PX = 118  # for the tabs and two bars, since a drag adds one
-_PANELS = ("setup", "charts", "side")
 
 
 class Workspace(QMainWindow):
@@ -69,7 +67,7 @@ class Workspace(QMainWindow):
         self._set_aside: dict[QWidget, bool] = {}  # whether each was on show before a lesson or the presenter took over
         self._is_side_lent = False  # it was opened for a study, and closes with the last one
         self._lay_out()
-        self.side.emptied.connect(self._take_back_side)
+        self.side.emptied.connect(self.take_back_side)
         state.selection_changed.connect(self._point_to_details)
         self.canvas.setFocus()
 
@@ -80,15 +78,15 @@ class Workspace(QMainWindow):
         for view in (self.model_view, self.canvas):
             self.views.addWidget(view)
         self.views.setSizes([2000, 3000])  # in proportion
-        middle = column(self.headline, self.canvas_bar, self.tour, self.views, self.stages, self.player, spacing=0)
-        middle.setStretchFactor(self.views, 1)
+        strips_and_views = self.headline, self.canvas_bar, self.tour, self.views, self.stages, self.player
+        middle = column(*strips_and_views, spacing=0, grows=self.views)
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         self.rows.addWidget(holding(middle))
         self.rows.addWidget(self.charts)
         self.rows.setStretchFactor(0, 1)
         self._wanted_chart_px = 0
         self.charts.installEventFilter(self)
-        self.player.opened_or_closed.connect(lambda: self.presenter.is_on and self.arrange())
+        self.player.opened_or_closed.connect(self._follow_player)
         self.columns = QSplitter(childrenCollapsible=False, handleWidth=1)
         for panel in (self.setup, self.lesson, self.rows, self.side):
             self.columns.addWidget(panel)
@@ -96,9 +94,7 @@ class Workspace(QMainWindow):
         self.side.hide()
         self.side.wanted_width_changed.connect(self.share_out_width)
         self.share_out_width()
-        whole = column(self.columns, self.presenter.foot, spacing=0)
-        whole.setStretchFactor(self.columns, 1)
-        self.setCentralWidget(holding(whole))
+        self.setCentralWidget(holding(column(self.columns, self.presenter.foot, spacing=0, grows=self.columns)))
 
     def _taken_over(self) -> dict[QWidget, bool]:
         """The panels that a lesson or the presenter shows or hides."""
@@ -118,7 +114,12 @@ class Workspace(QMainWindow):
                 panels[self.side] = False
         return panels
 
+    def _follow_player(self) -> None:
+        if self.presenter.is_on:
+            self.arrange()
+
     def arrange(self) -> None:
+        """Shows the panels that a lesson or the presenter wants, and puts back those that they have let go."""
         usual, taken = self._set_aside, self._taken_over()
         self._set_aside = {panel: usual.get(panel, not panel.isHidden()) for panel in taken}
         for panel, is_shown in (usual | taken).items():
@@ -140,15 +141,16 @@ class Workspace(QMainWindow):
 
     def _share_out_height(self) -> None:
         """The charts get the height that the one on show asks for. Beside a presenter's answer, they get most."""
-        least_px, most_px = round(_MIN_CHARTS_PX * self.state.scale), round(_MAX_CHART_SHARE * self.height())
-        least_px -= self.charts.tabs.sizeHint().height() * self.charts.tabs.isHidden()
-        wanted_px = max(min(self.charts.sizeHint().height(), most_px), least_px)
+        min_px, max_px = round(_MIN_CHARTS_PX * self.state.scale), round(_MAX_CHART_SHARE * self.height())
+        if self.charts.tabs.isHidden():
+            min_px -= self.charts.tabs.sizeHint().height()
+        wanted_px = max(min(self.charts.sizeHint().height(), max_px), min_px)
         if self.presenter.is_on and self.lesson.attempt and not (self.lesson.goal or self.player.playback):
-            wanted_px = round(min(_PRESENTED_CHART_SHARE * self.height(), _MOST_STRETCH * wanted_px))
-            wanted_px = max(min(wanted_px, self.height() - round(_ABOVE_CHARTS_PX * self.state.scale)), least_px)
+            wanted_px = round(min(_PRESENTED_CHART_SHARE * self.height(), _MAX_CHART_STRETCH * wanted_px))
+            wanted_px = max(min(wanted_px, self.height() - round(_ABOVE_CHARTS_PX * self.state.scale)), min_px)
         if wanted_px != self._wanted_chart_px:
             self._wanted_chart_px = wanted_px
-            self.charts.setMinimumHeight(least_px)
+            self.charts.setMinimumHeight(min_px)
             self.rows.setSizes([self.columns.height() - wanted_px, wanted_px])
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -159,11 +161,12 @@ class Workspace(QMainWindow):
 
     def open_page(self, page: Page) -> None:
         if self.side.isHidden():
-            self.toggle_panel(self.side)
+            self.show_panel(self.side)
             self._is_side_lent = True
         self.side.open_page(page)
 
-    def _take_back_side(self) -> None:
+    def take_back_side(self) -> None:
+        """Closes the side panel, if only a study had opened it."""
         if self._is_side_lent and not self.side.isHidden():
             self.toggle_panel(self.side)
             self.canvas.setFocus()
@@ -185,30 +188,3 @@ class Workspace(QMainWindow):
         if self.state.selection and self.side.isHidden() and self.canvas_bar.isVisible() and not self.canvas.gesture:
             self.state.selection_changed.disconnect(self._point_to_details)
             self.canvas.show_notice("Details, above, has the figures of whatever you select.")
-
-    def store_layout(self) -> None:
-        self._take_back_side()
-        values = {"theme": self.state.theme.name, "scale": str(self.state.scale), "geometry": self.saveGeometry()}
-        values["hidden"] = " ".join(name for name in _PANELS if getattr(self, name).isHidden())
-        values["unfolded"] = ",".join(title for title, fold in self.setup.folds.items() if fold.is_open)
-        if not self.side.is_wide:  # no study is open at the next start
-            values["columns"] = self.columns.saveState()
-        stored = preferences()
-        for key, value in values.items():
-            stored.setValue(key, value)
-
-    def restore_layout(self) -> None:
-        """Whatever cannot be read stays at its default."""
-        stored = preferences()
-        if scale := next((scale for scale in SCALES[1:] if str(scale) == stored.value("scale")), None):
-            self.state.set_scale(scale)
-            self.share_out_width()
-        if stored.contains("hidden"):
-            for name in _PANELS:
-                self.show_panel(getattr(self, name), name not in str(stored.value("hidden")))
-        for key, restore in (("geometry", self.restoreGeometry), ("columns", self.columns.restoreState)):
-            if isinstance(state := stored.value(key), QByteArray):
-                restore(state)
-        for title, fold in self.setup.folds.items():
-            if title in str(stored.value("unfolded")):
-                fold.set_open(True)

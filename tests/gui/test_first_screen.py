@@ -2,6 +2,7 @@
 
 import pytest
 from PySide6.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QWidget
+from shardscope.gui.widgets.stored_layout import restore_layout, store_layout
 from shardscope.model import evaluate
 from shardscope.model.formats.examples import example_scenario
 from shardscope.model.present.inspection.layout_words import layout_sentence
@@ -48,9 +49,9 @@ def test_suggestions_unfold_when_the_job_stops_fitting(app):
 def test_what_was_unfolded_is_so_at_the_next_start(app, open_window):
     app.window.setup.folds["Batch"].set_open(True)
     app.run("budget")
-    app.window.store_layout()
+    store_layout(app.window)
     again = open_window(example_scenario(), is_plain=True).window
-    again.restore_layout()
+    restore_layout(again)
     assert [title for title, fold in again.setup.folds.items() if fold.is_open] == ["Batch"]
     assert again.side.isHidden()
 
@@ -72,7 +73,7 @@ def test_a_closed_fold_sums_up_what_it_hides(open_window, scenario_of):
 def test_the_menu_ticks_the_panels_that_were_restored(app, open_window):
     for command in ("show_side", "show_charts"):
         app.run(command)
-    app.window.store_layout()
+    store_layout(app.window)
     again = open_window(example_scenario(), is_plain=True).window
-    again.restore_layout()
+    restore_layout(again)
     assert [again.commands[name].isChecked() for name in ("show_side", "show_charts")] == [True, False]

@@ -11,6 +11,7 @@ from shardscope.gui.render.theme import LIGHT
 from shardscope.gui.state.preferences import recent_files, stored_theme
 from shardscope.gui.widgets.dialogs.crash import report_crashes
 from shardscope.gui.widgets.dialogs.questions import Answer
+from shardscope.gui.widgets.stored_layout import restore_layout
 from shardscope.model import load, save
 
 EDIT_AND_DIE = """
@@ -151,7 +152,7 @@ def test_the_theme_layout_and_recent_files_persist(open_window, scenario_of, sto
         app.run(command)
     app.window.close()
     window = open_window(scenario_of()).window
-    window.restore_layout()
+    restore_layout(window)
     assert (stored_theme(), recent_files(), window.charts.isHidden(), window.state.scale) == (
         LIGHT,
         [stored],

@@ -11,7 +11,7 @@ from shardscope.gui.widgets.panels.number_box import read_number
 from shardscope.model import ShardscopeError, load
 from shardscope.model.formats.examples import example_titles
 
-WHOLE, FRACTION = Field("n", "N"), Field("x", "X", least=0, most=64, decimals=2)
+WHOLE, FRACTION = Field("n", "N"), Field("x", "X", minimum=0, maximum=64, decimals=2)
 
 
 @pytest.fixture

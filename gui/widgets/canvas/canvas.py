@@ -1,5 +1,7 @@
 """The canvas widget: it turns presses into selections and gestures."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import (
@@ -26,13 +28,26 @@ from ...render.cards import paint_card
 from ...render.ink import Ink
 from ...state.document import Document
 from ...state.qt_objects import timer
-from ...state.view_state import ViewState
+from ...state.view_state import ViewState, holds
 from .gestures import CalloutDrag, Gesture, MinimapPan, Modifiers, Pan, RubberBand
 from .shard_drag import ShardDrag
 from .viewport import Viewport
 
 _EDGE_PX, _EDGE_STEP_PX = 26, 14
 _ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
+
+
+class _Shard(NamedTuple):
+    job: int
+    rank: int
+
+
+class _Press(NamedTuple):
+    """It becomes a click or a gesture."""
+
+    position: QPointF
+    hit: Hit
+    modifiers: Modifiers
 
 
 class Canvas(Viewport):
@@ -47,7 +62,7 @@ class Canvas(Viewport):
             "Arrow keys choose a GPU, M moves its shard, and the menu key offers faults and notes."
         )
         self.tip: tuple[list[Line], QPointF] | None = None
-        self._press: tuple[QPointF, Hit, Modifiers] | None = None
+        self._press: _Press | None = None
         self._modifiers = Modifiers.NoModifier
         self._space_is_down = False
         self._has_just_folded = False  # then something else lies under the second click of a double one
@@ -61,20 +76,19 @@ class Canvas(Viewport):
     def _callout_at(self, position: QPointF) -> Callout | None:
         return callout_at(self.drawing_at_rest.callouts(self.view), position.x(), position.y())
 
-    def _shard_at(self, hit: Hit, position: QPointF) -> tuple[int, int] | None:
-        """Its job and its rank."""
+    def _shard_at(self, hit: Hit, position: QPointF) -> _Shard | None:
         if hit.device is None or not (shards := shards_on(self.document.report, hit.device)):
             return None
         x, _, width, _ = self.drawing.chip_areas_px(self.view, np.array([hit.device]))[0]
-        return shards[int(np.clip((position.x() - x) / width, 0, 0.999) * len(shards))]
+        return _Shard(*shards[int(np.clip((position.x() - x) / width, 0, 0.999) * len(shards))])
 
     def _choose_at(self, hit: Hit, position: QPointF) -> Selection:
         """What lies under the pointer. If that is another job's, that job is selected first."""
         if callout := self._callout_at(position):
             return find_place(self.document.report, self.document.scenario.notes[callout.note].at)
         if shard := self._shard_at(hit, position):
-            self.document.select_job(shard[0])
-            return Selection((shard[1],))
+            self.document.select_job(shard.job)
+            return Selection((shard.rank,))
         if hit.device is not None:
             return Selection(devices=(hit.device,))
         devices = np.flatnonzero(np.isin(self.document.report.cluster.gpu_of, hit.carries or ()))
@@ -90,13 +104,15 @@ class Canvas(Viewport):
                 return ShardDrag(self, start, block_carry_of(scenario, np.array(ranks), hit.carries or range(0)), False)
             ranks = selected if ranks[0] in selected else ranks
             return ShardDrag(self, start, carry_of(scenario, np.array(ranks), hit.device), len(ranks) == 1)
-        return (RubberBand if modifiers & (Modifiers.ShiftModifier | Modifiers.ControlModifier) else Pan)(self, start)
+        if modifiers & (Modifiers.ShiftModifier | Modifiers.ControlModifier):
+            return RubberBand(self, start)
+        return Pan(self, start)
 
     def _show_tip(self, position: QPointF) -> None:
         if self.gesture or self.state.is_sealed or self._callout_at(position):
             return
         if shard := self._shard_at(self._hit(position), position):
-            self.tip = chip_lines(self.document.report.jobs[shard[0]], shard[1]), position
+            self.tip = chip_lines(self.document.report.jobs[shard.job], shard.rank), position
         elif text := self.drawing.tip(self.view, position.x(), position.y()):
             self.tip = [[(line, "text")] for line in text.splitlines()], position
         self.update()
@@ -159,9 +175,9 @@ class Canvas(Viewport):
         assert self.gesture
         position, size = np.array(self.gesture.position.toTuple()), np.array([self.view.width_px, self.view.height_px])
         hall = self.view.rects_px(self.drawing.bounds)
-        step = ((position < _EDGE_PX) & (hall[:2] < 0)).astype(int) - (
-            (position > size - _EDGE_PX) & (hall[:2] + hall[2:] > size)
-        )
+        goes_back = (position < _EDGE_PX) & (hall[:2] < 0)  # along x and y, while there is more to see that way
+        goes_on = (position > size - _EDGE_PX) & (hall[:2] + hall[2:] > size)
+        step = goes_back.astype(int) - goes_on.astype(int)
         if step.any():
             self.set_view(self.view.panned(*(step * _EDGE_STEP_PX).tolist()))
             self.gesture.move(self.gesture.position, self._modifiers)
@@ -176,30 +192,34 @@ class Canvas(Viewport):
             self._begin(MinimapPan(self, position, minimap[1]))
             self.mouseMoveEvent(event)
         else:
-            self._press = position, self._hit(position), event.modifiers()
+            self._press = _Press(position, self._hit(position), event.modifiers())
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         position, self._modifiers = event.position() / self.magnification, event.modifiers()
         if not event.buttons():  # a dialog that opened after the press has taken the release
             self._press = None
-        if self._press and (position - self._press[0]).manhattanLength() >= QApplication.startDragDistance() / 2:
+        if self._press and (position - self._press.position).manhattanLength() >= QApplication.startDragDistance() / 2:
             self._begin(self._gesture_from(*self._press))
         if self.gesture:
             self.gesture.move(position, self._modifiers)
             self.update()
         elif not self._press and not self._space_is_down:
-            hit = self._hit(position)
-            if self.tip:  # once one is up, the next chip's follows at once
-                self._hide_tip()
-                self._show_tip(position)
-            shard = self._shard_at(hit, position)
-            self.state.point_at((shard[1],) if shard and shard[0] == self.document.report.number else ())
-            under = hit.device if hit.device is not None else hit.carries or []
-            holds = self.document.report.memory_use.device_bytes[under].any() or self._callout_at(position)
-            shapes = Qt.CursorShape
-            self.setCursor(
-                shapes.OpenHandCursor if holds else shapes.PointingHandCursor if hit != Hit() else shapes.ArrowCursor
-            )
+            self._hover(position)
+
+    def _hover(self, position: QPointF) -> None:
+        hit = self._hit(position)
+        if self.tip:  # once one is up, the next chip's follows at once
+            self._hide_tip()
+            self._show_tip(position)
+        shard = self._shard_at(hit, position)
+        self.state.point_at((shard.rank,) if shard and shard.job == self.document.report.number else ())
+        under = hit.device if hit.device is not None else hit.carries or []
+        if self.document.report.memory_use.device_bytes[under].any() or self._callout_at(position):
+            self.setCursor(Qt.CursorShape.OpenHandCursor)
+        elif hit != Hit():
+            self.setCursor(Qt.CursorShape.PointingHandCursor)
+        else:
+            self.setCursor(Qt.CursorShape.ArrowCursor)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         press = self._press
@@ -215,8 +235,10 @@ class Canvas(Viewport):
         self._has_just_folded = unfolded is not None
         if unfolded is not None:
             self.state.unfold(unfolded)
+        elif adds:
+            self.state.toggle(self._choose_at(hit, position))
         else:
-            (self.state.toggle if adds else self.state.select)(self._choose_at(hit, position))
+            self.state.select(self._choose_at(hit, position))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """On a chip it selects the chip's nearest group, on a callout it edits the note, and from afar it zooms in."""
@@ -238,10 +260,7 @@ class Canvas(Viewport):
         if event.reason() == QContextMenuEvent.Reason.Mouse:
             position = QPointF(event.pos()) / self.magnification
             under = self._choose_at(self._hit(position), position)
-            if (
-                not all(set(part) <= set(held) for part, held in zip(under, self.state.selection, strict=True))
-                or not under
-            ):
+            if not (under and holds(self.state.selection, under)):
                 self.state.select(under)
         if not self.state.is_sealed:
             self.menu_requested.emit(event.globalPos())
@@ -275,17 +294,22 @@ class Canvas(Viewport):
         else:
             event.ignore()
 
+    def _choose_neighbour(self, direction: tuple[int, int], adds: bool) -> None:
+        chosen = selected_devices(self.document.report, self.state.selection)
+        device = self.drawing.neighbour(chosen[-1], direction) if chosen else 0
+        selection = selection_of(self.document.report, np.array([device]))
+        if adds:
+            self.state.toggle(selection)
+        else:
+            self.state.select(selection)
+        x, y, _, _ = self.drawing.device_rects_px(self.view)[device]
+        is_in_sight = 8 < x < self.view.width_px - 8 and 8 < y < self.view.height_px - 8
+        if not is_in_sight:
+            self.set_view(self.view.panned(self.view.width_px / 2 - x, self.view.height_px / 2 - y))
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if direction := _ARROWS.get(Qt.Key(event.key())):
-            chosen = selected_devices(self.document.report, self.state.selection)
-            device = self.drawing.neighbour(chosen[-1], direction) if chosen else 0
-            (self.state.toggle if event.modifiers() & Modifiers.ShiftModifier else self.state.select)(
-                selection_of(self.document.report, np.array([device]))
-            )
-            x, y, _, _ = self.drawing.device_rects_px(self.view)[device]
-            is_in_sight = 8 < x < self.view.width_px - 8 and 8 < y < self.view.height_px - 8
-            if not is_in_sight:
-                self.set_view(self.view.panned(self.view.width_px / 2 - x, self.view.height_px / 2 - y))
+            self._choose_neighbour(direction, adds=bool(event.modifiers() & Modifiers.ShiftModifier))
         else:
             self._key_changed(event, is_down=True)
 

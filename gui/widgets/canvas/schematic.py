@@ -111,6 +111,9 @@ class SchematicDrawing(Drawing):
         """The schematic keys its own links and marks."""
         scene, areas = self.scene, self._schematic.chip_areas[self._schematic.is_in_full] * view.scale
         fit = chip_form(scene, *areas[0, 2:].tolist()) if len(areas) else None
-        alarms = [Entry("box", "Over memory", "danger")] * bool(len(scene.overflowing))
-        gauge = [Entry("gauge", "Memory used")] * bool(len(scene.placement))
-        return [*chip_entries(scene, fit[0] if fit else None), *alarms, *gauge]
+        entries = list(chip_entries(scene, fit[0] if fit else None))
+        if len(scene.overflowing):
+            entries.append(Entry("box", "Over memory", "danger"))
+        if len(scene.placement):
+            entries.append(Entry("gauge", "Memory used"))
+        return entries

@@ -74,7 +74,9 @@ class ShardDrag(Gesture):
             self.drop_map = self._map_for(shares)
             self._redraw_map()
         aim, is_beside_chip = canvas.drawing.aim(canvas.view, position.x(), position.y(), self._is_one_chip)
-        aim, shares = aim if aim is not None and self._carry.shift_to[aim] else None, shares or is_beside_chip
+        shares = shares or is_beside_chip
+        if aim is not None and not self._carry.shift_to[aim]:  # a drop there would move nothing
+            aim = None
         if self._key_of(aim, shares) != self._key_of(self._aim, self._shares):
             self._aim, self._shares, self.is_previewed = aim, shares, False
             self._targets = None if aim is None else self._carry.landing(aim)

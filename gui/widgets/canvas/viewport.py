@@ -5,12 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
-from PySide6.QtGui import (
-    QPainter,
-    QPaintEvent,
-    QPixmap,
-    QResizeEvent,
-)
+from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ....model.core.arrays import Floats
@@ -151,9 +146,9 @@ class Viewport(QWidget):
         self._redraw()
 
     def show_playback(self, playback: Playback | None) -> None:
-        areas = {each and each.area for each in (self.playback, playback)}
+        area_before, area = (each.area if each else None for each in (self.playback, playback))
         self.playback = playback
-        if len(areas) > 1 and (self.is_fitted or (playback and playback.area)):
+        if area != area_before and (self.is_fitted or area):
             self.fit()
         self.redraw_marks()
 
@@ -162,8 +157,8 @@ class Viewport(QWidget):
         self._redraw()
 
     def zoom(self, factor: float, at: QPointF | None = None) -> None:
-        least = self.drawing.fitting(*self._size_px()).scale * 0.6
-        factor = float(np.clip(self.view.scale * factor, least, _MAX_SCALE)) / self.view.scale
+        min_scale = self.drawing.fitting(*self._size_px()).scale * 0.6
+        factor = float(np.clip(self.view.scale * factor, min_scale, _MAX_SCALE)) / self.view.scale
         x, y = (self.view.width_px / 2, self.view.height_px / 2) if at is None else (at.x(), at.y())
         self.set_view(self.view.zoomed(factor, x, y))
 
@@ -222,7 +217,9 @@ class Viewport(QWidget):
 
     def uncover(self, ink: Ink, rects_px: Floats) -> None:
         """Shows the scene there without its marks."""
-        for rect in rects_px if self._pictured_view == self.view else ():
+        if self._pictured_view != self.view:
+            return
+        for rect in rects_px:
             source = QRectF(*(rect * self._picture.devicePixelRatio()).tolist()).toAlignedRect()
             ink.painter.drawPixmap(QPointF(source.topLeft()) / self._picture.devicePixelRatio(), self._picture, source)
 
@@ -243,8 +240,9 @@ class Viewport(QWidget):
         entries += self.drawing.legend(self._pictured_view, self.playback)
 
         def paint(ink: Ink) -> None:
-            taken = bool(self.gesture and self.gesture.paint_key(ink, 12, LEGEND_HEIGHT / 2, width))
-            paint_entries(ink, entries, 12, (0.5 + taken) * LEGEND_HEIGHT, width, _LEGEND_ROWS - taken)
+            has_own_key = self.gesture and self.gesture.paint_key(ink, 12, LEGEND_HEIGHT / 2, width)
+            rows_taken = 1 if has_own_key else 0
+            paint_entries(ink, entries, 12, (0.5 + rows_taken) * LEGEND_HEIGHT, width, _LEGEND_ROWS - rows_taken)
 
         size = QSize(self.width(), round(_LEGEND_ROWS * LEGEND_HEIGHT * self.magnification) + 2)
         return self._legend.of(entries, self._surface(size), paint)

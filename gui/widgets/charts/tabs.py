@@ -76,15 +76,13 @@ class ChartTabs(QWidget):
 
     def request(self) -> ChartRequest:
         document = self._document
-        before = document.report if document.is_previewing else document.baseline
         devices = selected_devices(document.shown, self._state.selection)
         if not devices and document.scenario.measured:
             devices = measured_devices(document.scenario)
         elif len(devices) < 2 and self.name == "collective":
             devices = dominant_collective(document.shown).devices
-        return ChartRequest(
-            document.shown, before, document.is_previewing, devices, self.operation.value(), self.algorithm.value()
-        )
+        operation, algorithm = self.operation.value(), self.algorithm.value()
+        return ChartRequest(document.shown, document.reference, document.is_previewing, devices, operation, algorithm)
 
     def showEvent(self, event: object) -> None:
         self._refresh()

@@ -1,20 +1,19 @@
 """Dialogs never block: each shows itself, calls back, and deletes itself when closed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QLineEdit, QMenu, QMessageBox, QPushButton, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QMenu, QMessageBox, QPushButton, QWidget
 
 from ....model import ShardscopeError
 from ....model.present.inspection.sections import Section
 from ...render.theme import Theme
-from ...state.entry import Entry, commit_typing, outermost
+from ...state.entry import Entry, after_typing, commit_typing, outermost
 from ...state.qt_objects import configured
 from ..panels.sections_view import SectionsView
-from ..panels.widgets import column, label
-
-Buttons = QDialogButtonBox.StandardButton
+from ..panels.widgets import Item, column, label
 
 
 class Dialog(QDialog):
@@ -27,22 +26,20 @@ class Dialog(QDialog):
         self.buttons = configured(QDialogButtonBox(), rejected=self.reject)
 
     def lay_out(
-        self, *items: QWidget | QLayout | None, size: tuple[int, int] | None = None, close_text: str = "Close"
+        self, *items: Item, size: tuple[int, int] | None = None, close_text: str = "Close", grows: Item = None
     ) -> None:
         if self.isWindow():
             self.buttons.addButton(close_text, QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
-        self.setLayout(column(*items, self.error, self.buttons, margins=(12, 12, 12, 12), spacing=8))
+        self.setLayout(column(*items, self.error, self.buttons, margins=(12, 12, 12, 12), spacing=8, grows=grows))
         for entry in self.findChildren(Entry):
             entry.refused.connect(self.show_refusal)
             entry.textEdited.connect(self.error.hide)
         if size and self.isWindow():
-            self.resize(
-                min(size[0], self.screen().availableSize().width() - 20),
-                min(size[1], self.screen().availableSize().height() - 40),
-            )
+            room = self.screen().availableSize()
+            self.resize(min(size[0], room.width() - 20), min(size[1], room.height() - 40))
 
     def add_button(self, text: str, act: Callable[[], Any], closes: bool = True) -> QPushButton:
-        """A ShardscopeError from `act` is shown in the dialog, which stays open. So it does if `act` returns False."""
+        """A ShardscopeError from `act` is shown in the dialog, which stays open. It also stays if `act` gives False."""
 
         def clicked() -> None:
             if commit_typing(outermost(self), keeps_mistakes=True) and self.attempt(act) and closes:
@@ -89,7 +86,7 @@ class Page(Dialog):
         """Behind one button, so that the page can be narrow."""
         self.saves = QMenu(self)
         for text, act in acts.items():
-            self.saves.addAction(text, lambda act=act: commit_typing(outermost(self)) and self.attempt(act))
+            self.saves.addAction(text, partial(after_typing, self, partial(self.attempt, act)))
         pressed = self.buttons.addButton("Save", QDialogButtonBox.ButtonRole.ActionRole)
         configured(pressed, menu=self.saves, autoDefault=False)
 
@@ -109,7 +106,7 @@ def ask_text(
 
 def sections_page(parent: QWidget, title: str, sections: Sequence[Section], theme: Theme) -> Page:
     page, view = Page(parent, title), SectionsView(title)
-    view.show_sections(sections, theme, 34)
+    view.show_sections(sections, theme, label_percent=34)
     page.lay_out(view)
     return page
 

@@ -19,23 +19,24 @@ from ...render.export.figure import FigureOptions, figure_of
 from ...render.theme import Theme
 from ...state.document import Document
 from ...state.qt_objects import configured
-from ..panels.fields import Field, Form
+from ..panels.fields import Field
+from ..panels.forms import Form
 from ..panels.widgets import Choice, column, holding, label, row
 from .base import Dialog
 
 _BOX_FIELDS = [
-    Field("gpus", "GPUs in a box", most=MAX_PARTS_OF_A_KIND),
+    Field("gpus", "GPUs in a box", maximum=MAX_PARTS_OF_A_KIND),
     Field("style", "Wiring", list(STYLE_TITLES.items())),
-    Field("nics", "NICs", most=MAX_PARTS_OF_A_KIND),
-    Field("nic_gbps", "NIC rate", most=12800, suffix=" Gb/s"),
-    Field("count", "How many boxes", most=131072),
+    Field("nics", "NICs", maximum=MAX_PARTS_OF_A_KIND),
+    Field("nic_gbps", "NIC rate", maximum=12800, suffix=" Gb/s"),
+    Field("count", "How many boxes", maximum=131072),
 ]
 _PEAKS = ("fp32", "fp16", "bf16", "fp8", "fp4", "int8")
 _GPU_FIELDS = [
     Field("memory_mib", "Memory", suffix=" MiB"),
-    Field("memory_GBps", "Memory bandwidth", most=1e6, decimals=1, suffix=" GB/s"),
-    *(Field(name, f"Dense {name}", least=0, most=1e6, decimals=2, suffix=" TFLOPS") for name in _PEAKS),
-    Field("link_GBps", "One link, each way", most=1e4, decimals=2, suffix=" GB/s"),
+    Field("memory_GBps", "Memory bandwidth", maximum=1e6, decimals=1, suffix=" GB/s"),
+    *(Field(name, f"Dense {name}", minimum=0, maximum=1e6, decimals=2, suffix=" TFLOPS") for name in _PEAKS),
+    Field("link_GBps", "One link, each way", maximum=1e4, decimals=2, suffix=" GB/s"),
 ]
 _PREVIEW_PX = 620, 330
 
@@ -83,7 +84,9 @@ class BuilderDialog(Dialog):
 
     def _start_from(self, machine: Machine) -> None:
         options: list[tuple[Any, str]] = [(gpu, find_gpu(gpu).name) for gpu in gpu_ids()]
-        self.gpu.set_options(options + ([] if isinstance(machine.gpu, str) else [(machine.gpu, machine.gpu.name)]))
+        if isinstance(machine.gpu, Gpu):  # not from the catalog
+            options.append((machine.gpu, machine.gpu.name))
+        self.gpu.set_options(options)
         self.gpu.set_value(machine.gpu)
         self.name.setText(f"My {machine.name.removeprefix('My ')}")
         self.box.show_values(choices_of(machine)._asdict() | {"count": 1})
@@ -137,23 +140,16 @@ class BuilderDialog(Dialog):
     def _show_preview(self) -> None:
         def draw() -> None:
             report = evaluate(Scenario.from_dict({"system": self._units() | {"count": 1}}))
-            picture, ratio = (
-                figure_of(report, FigureOptions(title="", legend=False, theme=self._theme.name)),
-                self.devicePixelRatioF(),
-            )
-            pixmap = QPixmap.fromImage(
-                render_image(
-                    picture, ratio * min(_PREVIEW_PX[0] / picture.width_px, _PREVIEW_PX[1] / picture.height_px)
-                )
-            )
-            pixmap.setDevicePixelRatio(ratio)
+            picture = figure_of(report, FigureOptions(title="", legend=False, theme=self._theme.name))
+            scale = min(_PREVIEW_PX[0] / picture.width_px, _PREVIEW_PX[1] / picture.height_px)
+            pixmap = QPixmap.fromImage(render_image(picture, scale * self.devicePixelRatioF()))
+            pixmap.setDevicePixelRatio(self.devicePixelRatioF())
             self._preview.setPixmap(pixmap)
 
         self.attempt(draw)
 
     def _commit(self, system: dict[str, Any]) -> None:
-        adapted = with_system(self._document.scenario, system)
-        self._document.edit("Build a system", lambda _: adapted)
+        self._document.apply("Build a system", lambda scenario: with_system(scenario, system))
 
     def use(self) -> None:
         self._commit(self._units())

@@ -39,12 +39,8 @@ class Palette(Dialog):
     def _filter(self, text: str) -> None:
         words = text.lower().split()
         self.found.clear()
-        self.found.addItems(
-            sorted(
-                (title for title in self._entries if all(word in title.lower() for word in words)),
-                key=lambda title: len(title) * bool(words),
-            )
-        )
+        matches = [title for title in self._entries if all(word in title.lower() for word in words)]
+        self.found.addItems(sorted(matches, key=len) if words else matches)
         self.found.setCurrentRow(0)
         self.nothing.setVisible(not self.found.count())
 
@@ -83,9 +79,8 @@ class Gallery(Dialog):
         for title in titles.values():
             QListWidgetItem(QIcon(blank), title, self.examples)
         self.examples.setCurrentRow(0)
-        self.examples.itemDoubleClicked.connect(
-            self.add_button("Open", lambda: open_example(self._names[self.examples.currentRow()])).click
-        )
+        open_button = self.add_button("Open", lambda: open_example(self._names[self.examples.currentRow()]))
+        self.examples.itemDoubleClicked.connect(open_button.click)
         self.lay_out(self.examples, size=(930, 680))
         self._timer = timer(self, 10, self._draw_next)  # one at a time, so that the dialog opens at once
         self._timer.start()

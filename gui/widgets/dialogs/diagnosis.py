@@ -17,11 +17,12 @@ from ...state.background import Background
 from ...state.document import Document
 from ...state.qt_objects import configured, timer
 from ...state.view_state import ViewState
-from ..panels.fields import DocumentForm, Field
+from ..panels.fields import Field
+from ..panels.forms import DocumentForm
 from ..panels.widgets import button, column, label, replace_content, row
 from .base import Page
 
-_STEP_TIME = Field("step_time_s", "Measured step", most=1e6, least=0, decimals=3, suffix=" s")
+_STEP_TIME = Field("step_time_s", "Measured step", maximum=1e6, minimum=0, decimals=3, suffix=" s")
 _REST_MS = 300
 _INVITATION = (
     "Type the step time of the real run, or paste its Megatron-LM log. "

@@ -19,7 +19,8 @@ from ...render.export.options import FIGURE_FORMATS, LAYERS, MAX_WIDTH_MM, MIN_W
 from ...render.export.picture import Picture
 from ...state.background import Background, wait_for
 from ...state.qt_objects import configured
-from ..panels.fields import Field, Form
+from ..panels.fields import Field
+from ..panels.forms import Form
 from ..panels.widgets import column, holding, label, row
 from .base import Dialog
 from .files import ask_where_to_save, write_when_made
@@ -69,11 +70,11 @@ class ExportDialog(Dialog):
             Field("subject", "Show", [(title, title) for title in subjects]),
             Field("view", "View", list(_VIEW_TITLES.items())),
             Field("size", "Size", [(name, size.title) for name, size in SIZES.items()]),
-            Field("width_mm", "Width", least=MIN_WIDTH_MM, most=MAX_WIDTH_MM, decimals=1, suffix=" mm"),
+            Field("width_mm", "Width", minimum=MIN_WIDTH_MM, maximum=MAX_WIDTH_MM, decimals=1, suffix=" mm"),
             Field("theme", "Theme", list(_THEME_TITLES.items())),
             Field("format", "Format", list(_FORMAT_TITLES.items())),
-            Field("scale", "PNG scale", least=0.25, most=12, decimals=2, suffix=" ×"),
-            *(Field(key, title, most=True) for key, title in _TICKS.items()),
+            Field("scale", "PNG scale", minimum=0.25, maximum=12, decimals=2, suffix=" ×"),
+            *(Field(key, title, is_tick_box=True) for key, title in _TICKS.items()),
         ]
         self.form = Form(fields, lambda field, value: self.choose(**{field.key: value}))
         self.title = configured(
@@ -92,8 +93,7 @@ class ExportDialog(Dialog):
         controls.setFixedWidth(self.fontMetrics().averageCharWidth() * 38)
         self.add_button("Copy as image", lambda: copy_figure(report, self.options()), closes=False)
         self.add_button("Save…", self._ask_and_save)
-        page = column(self.preview, self._measures)
-        page.setStretch(0, 1)
+        page = column(self.preview, self._measures, grows=self.preview)
         self.lay_out(row(controls, page, spacing=14), size=(1120, 660))
         self._default_title = ""
         self.work = Background(self)

@@ -14,7 +14,8 @@ from ...state.document import Document
 from ...state.qt_objects import configured
 from ...state.view_state import ViewState
 from ..panels.budget_inputs import BudgetInputs, price_key
-from ..panels.fields import DocumentForm, Field
+from ..panels.fields import Field
+from ..panels.forms import DocumentForm
 from ..panels.widgets import Ticks, holding, label, row
 from .studies import StudyDialog
 
@@ -30,10 +31,10 @@ _TRAINING_PINS = _DEGREE_PINS | {
 }
 _SERVING_PINS = _DEGREE_PINS | {"batch": "Load", "prefill": "Pools"}
 _DEADLINE_KEYS = ("tokens", "days", "max_global_batch")
-_RATE_FIELD = Field("request_rate", "Requests a second", least=0, most=1e9, decimals=2)
+_RATE_FIELD = Field("request_rate", "Requests a second", minimum=0, maximum=1e9, decimals=2)
 
 
-def _system_ticks(name: str, none_title: str) -> Any:
+def _system_ticks(name: str, none_title: str) -> Ticks:
     ticks = Ticks(name, [(preset, find_machine(preset).title) for preset in machine_ids()], none_title)
     ticks.set_value(())
     return ticks.shrinkable()
@@ -42,6 +43,10 @@ def _system_ticks(name: str, none_title: str) -> Any:
 def _planned(scenario: Scenario, progress: Progress, **arguments: Any) -> Study:
     found = plan(scenario, progress=progress, **arguments)
     return Study(found.summary, {}, found.table(), plan_chart(found), [report.scenario for report in found.rows])
+
+
+def _offered_pins(scenario: Scenario) -> list[str]:
+    return [*(_SERVING_PINS if scenario.job.is_serving else _TRAINING_PINS), "gpus_per_unit"]
 
 
 class PlannerDialog(StudyDialog):
@@ -53,8 +58,7 @@ class PlannerDialog(StudyDialog):
         self.megatron_only = QCheckBox("Only what Megatron-LM runs")
         self.batch_range = BudgetInputs(document, ("min_global_batch", "max_global_batch"))
         self.systems = _system_ticks("Other systems", "no other system")
-        self._beside = holding(row(label("Beside"), self.systems))
-        self._beside.layout().setStretchFactor(self.systems, 1)  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
+        self._beside = holding(row(label("Beside"), self.systems, grows=self.systems))
         self._grid = QGridLayout()
         self._grid.addWidget(label("Keep:"), 0, 0)
         controls = self._grid, row(self.batch_range, self.megatron_only), self._beside
@@ -63,9 +67,8 @@ class PlannerDialog(StudyDialog):
             box.clicked.connect(self.run)
         self.systems.activated.connect(self.run)
 
-    def arguments(self, scenario: Scenario) -> dict[str, Any]:
-        is_serving = scenario.job.is_serving
-        offered = [*(_SERVING_PINS if is_serving else _TRAINING_PINS), "gpus_per_unit"]
+    def show_controls(self, scenario: Scenario) -> None:
+        is_serving, offered = scenario.job.is_serving, _offered_pins(scenario)
         for key, box in self.pins.items():
             self._grid.removeWidget(box)
             if key in offered:
@@ -75,13 +78,17 @@ class PlannerDialog(StudyDialog):
         for widget in (self.megatron_only, self.batch_range):
             widget.setVisible(not is_serving)
         self._beside.setVisible(is_serving)
-        pins = [key for key in offered if self.pins[key].isChecked()]
-        systems = self.systems.value() if is_serving else ()
+
+    def arguments(self, scenario: Scenario) -> dict[str, Any]:
+        pins = [key for key in _offered_pins(scenario) if self.pins[key].isChecked()]
+        systems = self.systems.value() if scenario.job.is_serving else ()
         return {"pin": pins, "megatron_only": self.megatron_only.isChecked(), "systems": systems}
 
 
 def _with_rate(key: str, rate: float, scenario: Scenario) -> Scenario:
-    return scenario.changed({"job": {key: rate or None} | ({"concurrency": None, "requests": None} if rate else {})})
+    if not rate:
+        return scenario.changed({"job": {key: None}})
+    return scenario.changed({"job": {key: rate, "concurrency": None, "requests": None}})  # a job has one kind of load
 
 
 class SizeDialog(StudyDialog):
@@ -90,15 +97,19 @@ class SizeDialog(StudyDialog):
         self.systems.set_value([document.scenario.system.preset])
         self.inputs = BudgetInputs(document, [*_DEADLINE_KEYS, *map(price_key, machine_ids())])
         self.rate = DocumentForm(document, [_RATE_FIELD], _with_rate)
-        systems = row(label("Systems"), self.systems)
-        systems.setStretchFactor(self.systems, 1)
+        systems = row(label("Systems"), self.systems, grows=self.systems)
         super().__init__(parent, document, state, "Size", size, systems, self.inputs, self.rate)
         self.systems.activated.connect(self.run)
 
-    def arguments(self, scenario: Scenario) -> dict[str, Any]:
-        is_serving, systems = scenario.job.is_serving, self.systems.value()
-        prices = [price_key(system) for system in systems]
+    def _request_rate(self, scenario: Scenario) -> float | None:
+        if not scenario.job.is_serving:
+            return None
+        return scenario.job.request_rate or served_rate(self._document.report)
+
+    def show_controls(self, scenario: Scenario) -> None:
+        is_serving, prices = scenario.job.is_serving, [price_key(system) for system in self.systems.value()]
         self.inputs.show_only(prices if is_serving else [*_DEADLINE_KEYS, *prices])
-        rate = (scenario.job.request_rate or served_rate(self._document.report)) if is_serving else None
-        self.rate.show_values({"request_rate": rate or 0} if is_serving else {})
-        return {"systems": systems, "request_rate": rate}
+        self.rate.show_values({"request_rate": self._request_rate(scenario) or 0} if is_serving else {})
+
+    def arguments(self, scenario: Scenario) -> dict[str, Any]:
+        return {"systems": self.systems.value(), "request_rate": self._request_rate(scenario)}

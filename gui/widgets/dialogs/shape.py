@@ -10,29 +10,30 @@ from ....model.present.inspection.model_facts import model_line
 from ....model.workload.model_config import MAX_LAYERS, ModelConfig, read_shape, write_shape
 from ...state.document import Document
 from ...state.qt_objects import configured
-from ..panels.fields import Field, Form, named
+from ..panels.fields import Field, named
+from ..panels.forms import Form
 from ..panels.widgets import Choice, column, holding, label, row
 from .base import Dialog
 
 _DENSE_FIELDS = [
-    Field("layers", "Layers", most=MAX_LAYERS),
+    Field("layers", "Layers", maximum=MAX_LAYERS),
     Field("hidden", "Hidden size"),
     Field("ffn", "MLP width"),
     Field("heads", "Heads"),
     Field("kv_heads", "KV heads"),
     Field("head_dim", "Head size"),
     Field("vocab", "Vocabulary"),
-    Field("context", "Context", least=0),
-    Field("learned_positions", "Learned positions", least=0),
+    Field("context", "Context", minimum=0),
+    Field("learned_positions", "Learned positions", minimum=0),
     Field("biases", "Biases", named("none", "qkv", "attention", "mlp", "all")),
-    Field("gated_mlp", "Gated MLP", most=True),
-    Field("tied_embeddings", "Tied embeddings", most=True),
-    Field("qk_norm", "QK norms", most=True),
+    Field("gated_mlp", "Gated MLP", is_tick_box=True),
+    Field("tied_embeddings", "Tied embeddings", is_tick_box=True),
+    Field("qk_norm", "QK norms", is_tick_box=True),
 ]
 
 
 def _sizes(**titles: str) -> list[Field]:
-    return [Field(key, title, least=0) for key, title in titles.items()]
+    return [Field(key, title, minimum=0) for key, title in titles.items()]
 
 
 # Each page has the key by which a model shows that it has that part. The dialog opens at the last page that it has.
@@ -73,7 +74,7 @@ _PAGES = {
         [
             *_sizes(linear_heads="Value heads", linear_value_dim="Value size"),
             *_sizes(linear_key_heads="Key heads", linear_key_dim="Key size"),
-            Field("attention_gate", "Attention has an output gate", most=True),
+            Field("attention_gate", "Attention has an output gate", is_tick_box=True),
         ],
     ),
     "Mamba layers": (
@@ -124,7 +125,7 @@ class ShapeDialog(Dialog):
 
     @staticmethod
     def _use(document: Document, shape: ModelConfig) -> None:
-        document.edit("Change the model", lambda scenario: with_model(scenario, shape))
+        document.apply("Change the model", lambda scenario: with_model(scenario, shape))
 
     def _save(self, document: Document) -> None:
         self._size.setText(f"Saved as {save_own('models', self.shape())}")

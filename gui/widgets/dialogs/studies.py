@@ -19,17 +19,19 @@ from ...state.entry import commit_typing, outermost
 from ...state.qt_objects import configured, timer
 from ...state.view_state import ViewState
 from ..charts.plot import ChartView
-from ..panels.fields import DocumentForm, Field
+from ..panels.fields import Field
+from ..panels.forms import DocumentForm
 from ..panels.table_view import TableView
 from ..panels.widgets import button, label, row
 from .base import Page
 from .export import export_chart
 
 _LIMIT_FIELDS = [
-    Field("max_tpot_ms", "Each token within", decimals=1, least=0.1, most=1e6, suffix=" ms"),
-    Field("max_ttft_ms", "The first within", most=1e7, suffix=" ms"),
+    Field("max_tpot_ms", "Each token within", decimals=1, minimum=0.1, maximum=1e6, suffix=" ms"),
+    Field("max_ttft_ms", "The first within", maximum=1e7, suffix=" ms"),
 ]
 _OUT_OF_DATE = "Out of date: the scenario has changed."
+_HOW_TO_APPLY = "Click a row to apply it; Undo goes back."
 _REST_MS = 600
 
 
@@ -43,7 +45,6 @@ class StudyDialog(Page):
     """
 
     is_billed = True  # whether prices and failures are part of its question
-
     is_a_search = True
 
     def __init__(
@@ -63,10 +64,8 @@ class StudyDialog(Page):
         self.work = Background(self)
         self.summary, self.chart, self.table = label(wraps=True), ChartView(state.theme), TableView(title, sorts=True)
         self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._progress, self._cancel = (
-            configured(QProgressBar(), textVisible=False, accessibleName="Progress"),
-            button("Cancel", self._stop),
-        )
+        self._progress = configured(QProgressBar(), textVisible=False, accessibleName="Progress")
+        self._cancel = button("Cancel", self._stop)
         self.limits = [DocumentForm(document, [field], _with_limit) for field in _LIMIT_FIELDS]
         for form in self.limits:
             form.applied.connect(self.run)
@@ -84,8 +83,8 @@ class StudyDialog(Page):
             self._out_of_date,
             self.summary,
             panes,
+            grows=panes,
         )
-        self.layout().setStretchFactor(panes, 1)  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
         self.work.progressed.connect(lambda share: self._progress.setValue(round(100 * share)))
         self.work.busy_changed.connect(self._show_busy)
         self.work.finished.connect(self._show_result)
@@ -97,11 +96,16 @@ class StudyDialog(Page):
         document.changed.connect(self._follow_document)
         self.run()
 
+    def show_controls(self, scenario: Scenario) -> None:
+        """A study that has controls of its own shows those that apply to the scenario."""
+
     def arguments(self, scenario: Scenario) -> dict[str, Any]:
+        """What those controls ask of the study."""
         return {}
 
     def run(self) -> None:
         scenario, study = with_usual_limits(self._document.scenario), self._study
+        self.show_controls(scenario)
         arguments = self.arguments(scenario)
         self.study, self._answered = None, [question_of(scenario, self.is_billed)]
         self.table.show_table(Table(self.windowTitle(), [], []))
@@ -144,7 +148,7 @@ class StudyDialog(Page):
 
     def _show_result(self, study: Study) -> None:
         self.study = study
-        self.summary.setText(study.summary + " Click a row to apply it; Undo goes back." * any(study.scenarios))
+        self.summary.setText(f"{study.summary} {_HOW_TO_APPLY}" if any(study.scenarios) else study.summary)
         self.table.show_table(study.table)
         self._restyle()
 

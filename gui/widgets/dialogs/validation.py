@@ -25,8 +25,8 @@ class ValidationDialog(Page):
         super().__init__(parent, "Validation")
         self._theme = theme
         self.figure = Choice("Figure", on_choice=self._plot)
-        self.chart, self.errors, self._verdicts = ChartView(theme, key_rows=2), TableView("Errors"), label(role="muted")
-        self._verdicts.setWordWrap(True)
+        self.chart, self.errors = ChartView(theme, key_rows=2), TableView("Errors")
+        self._verdicts = label(role="muted", wraps=True)
         self.errors.setMaximumHeight(230)
         self.chart.clicked.connect(lambda run: open_run(run.scenario))
         self._predictions: list[Prediction] = []

@@ -44,9 +44,8 @@ class WorkingDialog(Page):
         if not figures:
             self.text.setPlainText(report.problems[0])
             return
-        found = explain(
-            report, self._asked.figure if self._asked.figure in figures else next(iter(figures)), self._asked.device
-        )
+        figure = self._asked.figure if self._asked.figure in figures else next(iter(figures))
+        found = explain(report, figure, self._asked.device)
         self.figure.set_value(found.figure)
         steps = [
             f"<p><b>{escape(step.name[0].upper() + step.name[1:])}</b> = {escape(step.formula)}<br>"

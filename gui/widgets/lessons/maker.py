@@ -15,6 +15,11 @@ from ..dialogs.base import Page
 from ..panels.job_fields import JOB_FIELDS
 from ..panels.widgets import Choice, Ticks, label
 
+_INSTRUCTIONS = (
+    "The lesson starts from the scenario as it was when this page opened. "
+    "Now solve it in the window: what is there when you save is the solution."
+)
+
 
 class LessonMaker(Page):
     def __init__(self, parent: QWidget, document: Document, on_made: Callable[[Path], Any]) -> None:
@@ -29,17 +34,13 @@ class LessonMaker(Page):
         self.controls.set_value([])
         form = QFormLayout()
         editors = {"Title": self.title, "Text": self.text, "Question": self.question, "Answers": self.options}
-        for title, editor in (
-            editors | {"Goal": self.aim, "Controls": self.controls.shrinkable(), "Hint": self.hint}
-        ).items():
+        editors |= {"Goal": self.aim, "Controls": self.controls.shrinkable(), "Hint": self.hint}
+        for title, editor in editors.items():
             form.addRow(title, configured(editor, accessibleName=title))
         for editor in (self.text, self.options):
             editor.setTabChangesFocus(True)
         self.add_button("Save and try it", self._save)
-        steps = "The lesson starts from the scenario as it was when this page opened. Now solve it in the window: "
-        self.lay_out(
-            label(steps + "what is there when you save is the solution.", wraps=True), form, close_text="Cancel"
-        )
+        self.lay_out(label(_INSTRUCTIONS, wraps=True), form, close_text="Cancel")
 
     def _save(self) -> None:
         draft = Draft(

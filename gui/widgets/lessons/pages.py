@@ -17,7 +17,8 @@ from ...render.ink import Ink
 from ...render.theme import Theme
 from ...state.document import Document
 from ...state.qt_objects import configured
-from ..panels.fields import DocumentForm, Field
+from ..panels.fields import Field
+from ..panels.forms import DocumentForm
 from ..panels.job_fields import JOB_FIELDS, with_job_setting
 from ..panels.prose import Prose
 from ..panels.widgets import button, column, label, row, set_role
@@ -39,20 +40,31 @@ class Option(QAbstractButton):
         self._theme, self.role = theme, role
         sign = label({"good": "✓", "danger": "×"}.get(role, str(number)), role or "accent")
         sign.setFixedWidth(self.fontMetrics().height())
-        layout = row(sign, label(text, role, wraps=True), margins=(8, 4, 6, 4), spacing=2)
-        layout.setStretch(1, 1)
-        self.setLayout(layout)
+        words = label(text, role, wraps=True)
+        self.setLayout(row(sign, words, margins=(8, 4, 6, 4), spacing=2, grows=words))
 
     def keyPressEvent(self, e: QKeyEvent) -> None:
-        self.click() if e.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) else super().keyPressEvent(e)
+        if e.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.click()
+        else:
+            super().keyPressEvent(e)
 
     def paintEvent(self, e: QPaintEvent) -> None:
-        is_judged, is_aimed_at = self.role in ("good", "danger"), self.hasFocus() or self.underMouse()
-        fill = self._theme.faded(self.role, 0.14) if is_judged else None if self.role else "field"
-        outline = self.role if is_judged else "accent" if is_aimed_at else "border"
+        is_judged = self.role in ("good", "danger")
+        if is_judged:
+            fill, outline = self._theme.faded(self.role, 0.14), self.role
+        else:
+            fill = None if self.role else "field"
+            outline = "accent" if self.hasFocus() or self.underMouse() else "border"
         with QPainter(self) as painter:
             rect = 1, 1, self.width() - 2, self.height() - 2
             Ink(painter, self._theme).boxes(rect, fill, outline, 5, 2 if is_judged or self.hasFocus() else 1)
+
+
+def _role_once_answered(is_right: bool, is_chosen: bool) -> str:
+    if is_right:
+        return "good"
+    return "danger" if is_chosen else "muted"
 
 
 class PredictionPage(QWidget):
@@ -62,12 +74,14 @@ class PredictionPage(QWidget):
         assert step.prediction
         self.options = []
         for i, (option, is_right) in enumerate(zip(step.prediction.options, step.right_options(), strict=True)):
-            role = "" if attempt.is_asking else "good" if is_right else "danger" if i == chosen else "muted"
+            role = "" if attempt.is_asking else _role_once_answered(is_right, is_chosen=i == chosen)
             self.options.append(Option(i + 1, step.text(option.text), theme, role))
             self.options[-1].clicked.connect(lambda _=False, i=i: on_answer(i))
         parts: list[QWidget] = [label("PREDICT", "heading"), Prose(step.text(step.prediction.question)), *self.options]
         if not attempt.is_asking:
-            verdict = "" if chosen is None else "**Right.** " if self.options[chosen].role == "good" else "**No.** "
+            verdict = ""
+            if chosen is not None:
+                verdict = "**Right.** " if self.options[chosen].role == "good" else "**No.** "
             self.verdict = Prose(verdict + step.text(step.prediction.answer))
             parts.append(self.verdict)
         self.setLayout(column(*parts, spacing=5))
@@ -88,7 +102,8 @@ class GoalPage(QWidget):
         ]
         helps = [button("Hint", self.show_hint)] if step.goal.hint else []
         helps.append(button("Reset", partial(document.commit, "Reset the lesson", step.start)))
-        helps += [button("Show me", self.show_solution)] if step.has_solution else []
+        if step.has_solution:
+            helps.append(button("Show me", self.show_solution))
         goal = label("GOAL", "heading"), Prose(step.text(step.goal.text))
         self.setLayout(column(*goal, self.controls, *extras, self._warning, self.status, row(*helps, None), self.hint))
         self.hint.setVisible(attempt.marks[attempt.page.step].used_hint)
@@ -109,7 +124,7 @@ class GoalPage(QWidget):
             standing = self._attempt.step.standing(document.shown)
         except ShardscopeError as error:  # a teacher's expression that names a GPU which is no longer there
             standing = Standing(False, str(error))
-        self.status.show_text("**✓** " * standing.is_met + standing.text)
+        self.status.show_text(f"**✓** {standing.text}" if standing.is_met else standing.text)
         set_role(self.status, "good" if standing.is_met else "status")
         self._warning.setText(" ".join(document.shown.format_warnings))
         self._warning.setVisible(bool(self._warning.text()))

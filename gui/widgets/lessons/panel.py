@@ -108,7 +108,10 @@ class LessonPanel(QWidget):
         self.goal = GoalPage(attempt, self._document) if kind == "goal" else None
         has_text = kind != "end" and not (self.goal and step.prediction)
         parts: list[QWidget | QLayout] = [Prose(step.text(step.table.text))] if has_text and step.table.text else []
-        parts += self._ending(attempt) if kind == "end" else filter(None, [self.prediction, self.goal])
+        if kind == "end":
+            parts += self._ending(attempt)
+        elif task := self.prediction or self.goal:
+            parts.append(task)
         replace_content(self._scroll, column(*parts, None, margins=(12, 2, 10, 4), spacing=8))
         self._title.setText(attempt.lesson.title)
         self.place.setText(f"Page {attempt.place + 1} of {len(attempt.pages)}")

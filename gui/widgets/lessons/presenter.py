@@ -22,9 +22,8 @@ class Presenter:
         self._before: tuple[Theme, float, QByteArray] | None = None
         self.keys = label(role="muted")
         self.keys.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        foot = row(self.keys, label("Esc leaves presenter mode", "muted"), margins=(12, 2, 12, 3))
-        foot.setStretch(0, 1)
-        self.foot = holding(foot)
+        way_out = label("Esc leaves presenter mode", "muted")
+        self.foot = holding(row(self.keys, way_out, margins=(12, 2, 12, 3), grows=self.keys))
         self.foot.hide()
 
     @property
@@ -43,12 +42,13 @@ class Presenter:
             text = f"1 to {len(attempt.step.prediction.options)} answer  ·  PageDown shows the answer"
         elif self.is_about_to_solve:
             text = "PageDown shows the solution  ·  PageUp goes back"
+        elif attempt.page.kind == "end":
+            text = "PageDown opens the next lesson  ·  PageUp goes back"
         else:
-            text = (
-                f"PageDown {'opens the next lesson' if attempt.page.kind == 'end' else 'goes on'}  ·  PageUp goes back"
-            )
-        ids, own = lesson_ids() if attempt and self.is_on else [], self._window.lesson_id
-        self.keys.setText(f"Lesson {ids.index(own) + 1} of {len(ids)}  ·  {text}" if own in ids else text)
+            text = "PageDown goes on  ·  PageUp goes back"
+        if attempt and self.is_on and self._window.lesson_id in (ids := lesson_ids()):
+            text = f"Lesson {ids.index(self._window.lesson_id) + 1} of {len(ids)}  ·  {text}"
+        self.keys.setText(text)
 
     @property
     def is_about_to_solve(self) -> bool:

@@ -33,11 +33,8 @@ class Tour(QFrame):
         self.text = label(wraps=True)
         self.onward = button("Next", lambda: self._show(self._place + 1))
         self._links = [action_button(actions[name]) for name in ("lessons", "examples", "manual")]
-        layout = row(
-            self.text, self.onward, *self._links, button("×", self.end, "End the tour", "flat"), margins=(8, 3, 4, 3)
-        )
-        layout.setStretch(0, 1)
-        self.setLayout(layout)
+        close = button("×", self.end, "End the tour", "flat")
+        self.setLayout(row(self.text, self.onward, *self._links, close, margins=(8, 3, 4, 3), grows=self.text))
         self.hide()
         self._is_on = False
         document.changed.connect(self._follow)

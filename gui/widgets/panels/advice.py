@@ -1,8 +1,9 @@
 """Up to three suggestions, worked out while they are on show and the scenario is at rest."""
 
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QToolButton, QWidget
 
 from ....model import advise
 from ....model.analysis.advice import Advice
@@ -13,6 +14,12 @@ from .widgets import button, label
 
 _REST_MS = 350
 _ROWS = 3
+
+
+class _Row(NamedTuple):
+    text: QLabel
+    gain: QLabel
+    apply: QToolButton
 
 
 class AdvicePanel(QWidget):
@@ -29,18 +36,21 @@ class AdvicePanel(QWidget):
         grid.setColumnStretch(0, 1)
         self._status = label(role="muted", wraps=True)
         grid.addWidget(self._status, 0, 0, 1, 2)
-        self.rows = [
-            (label(wraps=True), label(role="good"), button("Apply", partial(self._apply, i), role="small"))
-            for i in range(_ROWS)
-        ]
+        self.rows = [self._row(index) for index in range(_ROWS)]
         for index, (text, gain, apply) in enumerate(self.rows):
             grid.addWidget(text, 2 * index + 1, 0)
             grid.addWidget(gain, 2 * index + 2, 0)
             grid.addWidget(apply, 2 * index + 1, 1, 2, 1)
         self.work.finished.connect(self._show)
+        self.work.failed.connect(self._status.setText)
         document.changed.connect(self._forget)
         document.shown_changed.connect(self._wait_for_rest)
         self._forget()
+
+    def _row(self, index: int) -> _Row:
+        gain = label(role="good")
+        gain.setToolTip("The change in the time that the same tokens take")
+        return _Row(label(wraps=True), gain, button("Apply", partial(self._apply, index), role="small"))
 
     def showEvent(self, event: object) -> None:
         self._wait_for_rest()
@@ -59,7 +69,10 @@ class AdvicePanel(QWidget):
         """A drag gets the whole processor, and the advice, which is not about the drop, steps aside."""
         self.setHidden(self._document.is_previewing or self._is_off)
         self.work.cancel()
-        self._timer.start() if self._is_stale and not self.isHidden() else self._timer.stop()
+        if self._is_stale and not self.isHidden():
+            self._timer.start()
+        else:
+            self._timer.stop()
 
     def _start(self) -> None:
         if self.isVisible():
@@ -74,7 +87,6 @@ class AdvicePanel(QWidget):
             each = advice[index] if index < len(advice) else None
             text.setText(each.text if each else "")
             gain.setText(each.gain_text if each else "")
-            gain.setToolTip("The change in the time that the same tokens take")
             apply.setAccessibleName(f"Apply: {text.text()}")
             for widget in (text, gain, apply):
                 widget.setVisible(each is not None)

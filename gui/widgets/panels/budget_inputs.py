@@ -1,6 +1,6 @@
 """Text fields for keys of [budget]. An empty one leaves its key at the default."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtWidgets import QGridLayout, QWidget
@@ -44,12 +44,14 @@ def _with_input(key: str, text: str, scenario: Scenario) -> Scenario:
 
 def _text_of(key: str, scenario: Scenario) -> str:
     if key.startswith(_PRICE_OF):
-        prices: Mapping[str, float | None] = dict(scenario.budget.other_prices)
-        prices = {**prices, gpu_name(scenario.system): scenario.budget.price_per_gpu_hour}
+        budget = scenario.budget
+        prices = {**dict(budget.other_prices), gpu_name(scenario.system): budget.price_per_gpu_hour}
         value = prices.get(gpu_name(System(key.removeprefix(_PRICE_OF))))
     else:
         value = getattr(scenario.budget, key)
-    return "" if value is None else f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}"
+    if value is None:
+        return ""
+    return f"{value / 1e12:.12g}T" if value >= 1e11 else f"{value:.12g}"
 
 
 class BudgetInputs(QWidget):

@@ -15,6 +15,7 @@ from ..canvas.canvas import Canvas
 from .widgets import action_button, row
 
 _COLOURINGS = ("stage", "group", "replica", "memory", "time")
+_MIN_PLACE_PX = 34
 
 
 class CanvasBar(QWidget):
@@ -35,8 +36,7 @@ class CanvasBar(QWidget):
             action_button(actions[name]) for name in ("fit", "rescue", "reset", "tidy")
         ]
         lasting = self.look_button, action_button(actions["plan"]), action_button(actions["show_side"])
-        layout = row(self.breadcrumb, *passing, *lasting, margins=(12, 2, 8, 3), spacing=4)
-        layout.setStretch(0, 1)
+        layout = row(self.breadcrumb, *passing, *lasting, margins=(12, 2, 8, 3), spacing=4, grows=self.breadcrumb)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)  # it never sets the canvas's width
         self.setLayout(layout)
         canvas.view_changed.connect(self._show_place)
@@ -85,13 +85,10 @@ class CanvasBar(QWidget):
         self._places = self._canvas.drawing.places_around(self._canvas.view)
         theme, metrics = self._canvas.state.theme, self.breadcrumb.fontMetrics()
         titles = [title for title, _ in self._places]
-        for i in range(len(titles)):  # the outer places give way first
-            spare = self.breadcrumb.width() - metrics.horizontalAdvance(" › ".join(titles)) - 4
-            titles[i] = metrics.elidedText(
-                titles[i],
-                Qt.TextElideMode.ElideRight,
-                max(metrics.horizontalAdvance(titles[i]) + min(spare, 0) + 2, 34),
-            )
+        for i, title in enumerate(titles):  # the outer places give way first
+            excess_px = max(metrics.horizontalAdvance(" › ".join(titles)) + 4 - self.breadcrumb.width(), 0)
+            room_px = max(metrics.horizontalAdvance(title) + 2 - excess_px, _MIN_PLACE_PX)
+            titles[i] = metrics.elidedText(title, Qt.TextElideMode.ElideRight, room_px)
         links = (
             f"<a href='{i}' style='color: {theme.muted}; text-decoration: none'>{escape(title)}</a>"
             for i, title in enumerate(titles)

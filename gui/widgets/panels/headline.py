@@ -65,20 +65,30 @@ class Headline(QWidget):
         with QPainter(self) as painter:
             painter.scale(self._scale, self._scale)
             ink = Ink(painter, self._state.theme)
-            self._places, is_sealed = [], self._state.is_sealed
-            if not is_sealed:
+            self._places = []
+            if not self._state.is_sealed:
                 self._places = paint_figures(ink, document.shown, document.reference, 12, 2, width, document.report)
             if not self._places:
                 ink.text(elided(scenario_title(document.shown), width, 20, True), 12, 22, 20, bold=True)
-            sentence, mood = (_SEALED, "muted") if is_sealed else job_verdict(document.shown)
-            if text_width(sentence, 11) > width and not is_sealed:  # the tooltip has the rest
-                sentence, _ = job_verdict(document.shown, is_brief=True)
-            size = next((size for size in (13, 12) if text_width(sentence, size) <= width), 11)
-            lines = wrapped(sentence, width, size)
-            for i, line in enumerate([lines[0], elided(" ".join(lines[1:]), width, size)] if len(lines) > 1 else lines):
-                ink.text(line, 12, 58 if len(lines) == 1 else 52 + 13 * i, size, mood)
+            self._paint_verdict(ink, width)
             if self.hasFocus():
                 ink.boxes((2, 2, width + 20, _HEIGHT - 4), None, "accent", 4)
+
+    def _paint_verdict(self, ink: Ink, width: float) -> None:
+        """On one line as large as fits, or else small on two."""
+        if self._state.is_sealed:
+            sentence, mood = _SEALED, "muted"
+        else:
+            sentence, mood = job_verdict(self._document.shown)
+            if text_width(sentence, 11) > width:  # the tooltip has the rest
+                sentence, _ = job_verdict(self._document.shown, is_brief=True)
+        size = next((size for size in (13, 12) if text_width(sentence, size) <= width), 11)
+        lines = wrapped(sentence, width, size)
+        if len(lines) > 1:
+            ink.text(lines[0], 12, 52, size, mood)
+            ink.text(elided(" ".join(lines[1:]), width, size), 12, 65, size, mood)
+        else:
+            ink.text("".join(lines), 12, 58, size, mood)
 
     def _figure_at(self, x: float, y: float) -> Figure | None:
         x, y = x / self._scale, y / self._scale

@@ -37,4 +37,4 @@ class Inspector(SectionsView):
             self._show(facts_about(report, selection, baseline))
 
     def _show(self, sections: list[Section]) -> None:
-        self.show_sections(sections, self._state.theme, 46)
+        self.show_sections(sections, self._state.theme, label_percent=46)

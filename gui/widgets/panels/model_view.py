@@ -1,5 +1,7 @@
 """The model beside the cluster. A piece and its GPU light each other, and a piece can be dragged onto a GPU."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
@@ -18,13 +20,18 @@ from ..canvas.canvas import Canvas
 _MARGIN_PX = 8
 
 
+class _Held(NamedTuple):
+    ranks: tuple[int, ...]
+    taken_at: QPointF
+
+
 class ModelView(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(accessibleName="Model view", mouseTracking=True, minimumWidth=160)
         self._canvas, self._document, self._state = canvas, canvas.document, canvas.state
         self._kept: tuple[tuple, Pieces] | None = None
         self._focus = -1  # a rank whose replica is to be on show
-        self._held: tuple[tuple[int, ...], QPointF] | None = None  # with where they were taken
+        self._held: _Held | None = None
         self._carried_to: QPointF | None = None
         self.hide()
         canvas.layers.append(self._light_the_gpus)
@@ -90,7 +97,7 @@ class ModelView(QWidget):
                 ink.boxes(grown(rects, -1.5), None, "canvas", 2, 2)
                 ink.boxes(grown(rects, 0.5), None, colour, 3, 2.5)
             if self._held and self._carried_to is not None:
-                role = chip_role(scene, int(scene.colour_of_rank[self._held[0][0]]))
+                role = chip_role(scene, int(scene.colour_of_rank[self._held.ranks[0]]))
                 ink.boxes((self._carried_to.x() - 16, self._carried_to.y() - 11, 32, 22), role, "text", 3)
 
     def cancel_gesture(self) -> bool:
@@ -103,7 +110,8 @@ class ModelView(QWidget):
         self._canvas.cancel_gesture()
         place = self._place_of(event)
         if event.button() == Qt.MouseButton.LeftButton and not self._state.is_sealed:
-            self._held = (ranks, place) if (ranks := self._ranks_at(place)) else None
+            ranks = self._ranks_at(place)
+            self._held = _Held(ranks, place) if ranks else None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         place = self._place_of(event)
@@ -112,10 +120,10 @@ class ModelView(QWidget):
             self.setCursor(Qt.CursorShape.OpenHandCursor if self._state.pointed else Qt.CursorShape.ArrowCursor)
         elif (
             self._carried_to is not None
-            or (place - self._held[1]).manhattanLength() >= QApplication.startDragDistance() / 2
+            or (place - self._held.taken_at).manhattanLength() >= QApplication.startDragDistance() / 2
         ):
             self._carried_to = place
-            self._canvas.carry_in(self._held[0], event)
+            self._canvas.carry_in(self._held.ranks, event)
             self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -123,7 +131,7 @@ class ModelView(QWidget):
         if self.cancel_gesture():
             self._canvas.finish_gesture()
         elif held:
-            self._state.select(Selection(held[0]))
+            self._state.select(Selection(held.ranks))
 
     def leaveEvent(self, event: QEvent) -> None:
         self._state.point_at(())

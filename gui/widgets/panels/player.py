@@ -47,9 +47,7 @@ class Player(QWidget):
             pageStep=100,
             accessibleName="Position",
         )
-        self.slider.valueChanged.connect(
-            lambda value: self.playback and self.seek(value / _SLIDER_STEPS * self.playback.duration_s)
-        )
+        self.slider.valueChanged.connect(self._follow_slider)
         self.ways = Choice("Algorithm and ring", on_choice=self._choose_way)
         self.ways.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self.speed = Choice("Speed", [(speed, f"{speed:g}×") for speed in SPEEDS])
@@ -79,8 +77,9 @@ class Player(QWidget):
         """`make` is called again whenever the scenario changes, so the playback follows a drop."""
         if self._canvas.is_schematic:  # data travel along the links of the detailed view
             self._canvas.state.set_look(view=None)
+        way = Way(algorithm)
         try:
-            self._take(make(way := Way(algorithm)), 0.0)
+            self._take(make(way), 0.0)
         except ShardscopeError as error:
             self._document.refused.emit(str(error))
             return
@@ -122,7 +121,10 @@ class Player(QWidget):
                 self.stop()
 
     def _set_running(self, is_running: bool) -> None:
-        self._timer.start() if is_running else self._timer.stop()
+        if is_running:
+            self._timer.start()
+        else:
+            self._timer.stop()
         self._clock.start()
         self._toggle.setText("Pause" if is_running else "Play")
 
@@ -134,6 +136,10 @@ class Player(QWidget):
             self._set_running(False)
             self._show_time(min(max(time_s, 0.0), self.playback.duration_s))
 
+    def _follow_slider(self, position: int) -> None:
+        if self.playback:
+            self.seek(position / _SLIDER_STEPS * self.playback.duration_s)
+
     def step(self, direction: int) -> bool:
         """Returns whether there was a step left to take."""
         before_s = self.time_s
@@ -144,9 +150,8 @@ class Player(QWidget):
     def _advance(self) -> None:
         elapsed_s = self._clock.restart() / 1000 * self.speed.value()
         if self.playback and not self._document.is_previewing:
-            self._show_time(
-                (self.time_s + elapsed_s / self.playback.screen_s * self.playback.duration_s) % self.playback.duration_s
-            )
+            played_s = elapsed_s / self.playback.screen_s * self.playback.duration_s
+            self._show_time((self.time_s + played_s) % self.playback.duration_s)
 
     def _show_time(self, time_s: float) -> None:
         assert self.playback
@@ -174,7 +179,6 @@ class Player(QWidget):
             theme=canvas.state.theme.name,
             area=None if canvas.is_fitted else canvas.view.world,
         )
-
         speed = self.speed.value()
 
         def make(progress: Progress) -> bytes:

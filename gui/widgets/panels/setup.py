@@ -22,7 +22,8 @@ from ....model.workload.model_config import model_ids, preset_shape
 from ...state.document import Document
 from ...state.qt_objects import configured
 from .advice import AdvicePanel
-from .fields import DocumentForm, Field, named
+from .fields import Field, named
+from .forms import DocumentForm
 from .job_fields import FOLDED_FIELDS, MAIN_FIELDS, RANK_ORDERS, with_job_setting
 from .widgets import Choice, Fold, action_button, column, holding, label, row
 
@@ -30,9 +31,9 @@ _OWN = "\0"  # stands for a system or model that is not a preset
 _MORE = "\1"  # the last entry of a list, which leads on to more
 _FABRIC_FIELDS = [
     Field("kind", "Kind", [("infiniband", "InfiniBand"), ("spectrum-x", "Spectrum-X"), ("tcp", "Plain TCP")]),
-    Field("nic_gbps", "NIC rate", most=12800, least=1, suffix=" Gb/s"),
-    Field("nics", "NICs a host", most=16),
-    Field("oversubscription", "Oversubscribed", most=64, decimals=2, suffix=" : 1"),
+    Field("nic_gbps", "NIC rate", maximum=12800, suffix=" Gb/s"),
+    Field("nics", "NICs a host", maximum=16),
+    Field("oversubscription", "Oversubscribed", maximum=64, decimals=2, suffix=" : 1"),
 ]
 
 
@@ -75,9 +76,9 @@ class SetupPanel(QScrollArea):
     def _system_part(self) -> QLayout:
         self.system = Choice("System", on_choice=self.choose_system).shrinkable()
         fields = [
-            Field("count", "Count", most=131072),
+            Field("count", "Count", maximum=131072),
             Field("gpu", "Card", [(name, find_gpu(name).name) for name in gpu_ids()]),
-            Field("cards", "Cards", most=MAX_CARDS),
+            Field("cards", "Cards", maximum=MAX_CARDS),
         ]
         self.count = DocumentForm(self._document, fields, _with_count)
         self.fabric = DocumentForm(self._document, _FABRIC_FIELDS, _with_fabric_setting)
@@ -100,18 +101,9 @@ class SetupPanel(QScrollArea):
         self._job_forms = [main, *folded.values()]
         self.editors = {key: editor for form in self._job_forms for key, editor in form.editors.items()}
         self._layout_line, self._usage = label(role="muted", wraps=True), label(role="muted", wraps=True)
-        usage = row(self._usage, self._link("fill"))
-        usage.setStretch(0, 1)
-        self._job = holding(
-            column(
-                self._heading("JOB"),
-                main,
-                self._layout_line,
-                usage,
-                *(Fold(title, form) for title, form in folded.items()),
-                spacing=4,
-            )
-        )
+        usage = row(self._usage, self._link("fill"), grows=self._usage)
+        folds = [Fold(title, form) for title, form in folded.items()]
+        self._job = holding(column(self._heading("JOB"), main, self._layout_line, usage, *folds, spacing=4))
         return self._job
 
     def refresh(self) -> None:

@@ -48,10 +48,11 @@ class StageStrip(QWidget):
         self._refresh()
 
     def _ends(self, shown: bool = False) -> np.ndarray:
+        """The layer at which each stage begins, and then the number of layers."""
         report = self._document.shown if shown else self._document.report
-        return (
-            np.cumsum((0, *report.shards.layers_per_stage)) if report.shards and len(report.placement) else np.zeros(1)
-        )
+        if not (report.shards and len(report.placement)):
+            return np.zeros(1)
+        return np.cumsum((0, *report.shards.layers_per_stage))
 
     @property
     def _layer_px(self) -> float:
@@ -84,9 +85,8 @@ class StageStrip(QWidget):
                 ink.boxes((self.x_of(end) - 1.5, 1, 3, 24), "accent" if is_chosen else "text", None, 2)
 
     def _layer_at(self, event: QMouseEvent) -> float:
-        return float(
-            np.clip((event.position().x() / self._state.scale - _LEFT_PX) / self._layer_px, 0, self._ends()[-1] - 1e-6)
-        )
+        layer = (event.position().x() / self._state.scale - _LEFT_PX) / self._layer_px
+        return float(np.clip(layer, 0, self._ends()[-1] - 1e-6))
 
     def _handle_at(self, layer: float) -> int | None:
         distances = np.abs(self._ends()[1:-1] - layer) * self._layer_px
@@ -110,10 +110,10 @@ class StageStrip(QWidget):
             self._document.preview(with_boundary(scenario, self._boundary, round(layer)))
         elif over == stage:
             self._document.preview(None)
-        else:  # the grabbed layer goes over, with those between it and the neighbour
-            self._document.preview(
-                with_boundary(scenario, stage - (over < stage), int(self._pressed_at) + (over < stage))
-            )
+        elif over < stage:  # the grabbed layer goes over, with those between it and the neighbour
+            self._document.preview(with_boundary(scenario, stage - 1, int(self._pressed_at) + 1))
+        else:
+            self._document.preview(with_boundary(scenario, stage, int(self._pressed_at)))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed_at, self._pressed_at, shards = self._pressed_at, None, self._document.report.shards
@@ -135,12 +135,11 @@ class StageStrip(QWidget):
         if step is None or len(ends) < 3:
             super().keyPressEvent(event)
             return
-        moves = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        boundary = self._keyboard_boundary = int(
-            np.clip(self._keyboard_boundary + step * (not moves), 0, len(ends) - 3)
-        )
-        if moves:
-            self._document.edit(
-                "Move layers", lambda scenario: with_boundary(scenario, boundary, ends[boundary + 1] + step)
-            )
+        boundary = min(self._keyboard_boundary, len(ends) - 3)
+        if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            layer = ends[boundary + 1] + step
+            self._document.edit("Move layers", lambda scenario: with_boundary(scenario, boundary, layer))
+        else:
+            boundary = int(np.clip(self._keyboard_boundary + step, 0, len(ends) - 3))
+        self._keyboard_boundary = boundary
         self.update()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QGuiApplication
-from PySide6.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QTableWidget, QTableWidgetItem
+from PySide6.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 from ....model import ShardscopeError
 from ....model.formats.atomic import write_atomically
@@ -19,11 +19,20 @@ _SCALES = {"ms": 1e-3, "µs": 1e-6}
 
 def _sort_key(text: str) -> tuple[float, str]:
     match = re.match(r"([+−-]?[\d,]*\.?\d+) ?(\S*)", text)
-    return (
-        (float(match[1].replace(",", "").replace("−", "-")) * _SCALES.get(match[2], 1), text)
-        if match
-        else (float("inf"), text)
-    )
+    if not match:
+        return float("inf"), text
+    return float(match[1].replace(",", "").replace("−", "-")) * _SCALES.get(match[2], 1), text
+
+
+def save_table(parent: QWidget, table: Table) -> None:
+    name, kind = QFileDialog.getSaveFileName(parent, "Save the table", "table.csv", "CSV (*.csv);;Markdown (*.md)")
+    if not name:
+        return
+    is_markdown = Path(name).suffix.lower() == ".md" or (not Path(name).suffix and "md" in kind)
+    try:
+        write_atomically(name, markdown_text(table).encode() if is_markdown else csv_text(table).encode("utf-8-sig"))
+    except ShardscopeError as error:
+        show_error(parent, "Cannot save", str(error))
 
 
 class _Cell(QTableWidgetItem):
@@ -77,13 +86,4 @@ class TableView(QTableWidget):
         QGuiApplication.clipboard().setText(markdown_text(self.table))
 
     def save(self) -> None:
-        name, kind = QFileDialog.getSaveFileName(self, "Save the table", "table.csv", "CSV (*.csv);;Markdown (*.md)")
-        if name:
-            is_markdown = Path(name).suffix.lower() == ".md" or (not Path(name).suffix and "md" in kind)
-            try:
-                write_atomically(
-                    name,
-                    markdown_text(self.table).encode() if is_markdown else csv_text(self.table).encode("utf-8-sig"),
-                )
-            except ShardscopeError as error:
-                show_error(self, "Cannot save", str(error))
+        save_table(self, self.table)

@@ -1,7 +1,7 @@
 """Small widgets and layouts that the panels and dialogs share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QWheelEvent
@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from ...state.entry import commit_typing, outermost
+from ...state.entry import after_typing
 from ...state.qt_objects import configured
 
 
@@ -37,12 +37,11 @@ def set_role(widget: QWidget, role: str) -> None:
 
 
 def button(text: str, on_click: Callable[[], Any], tip: str = "", role: str = "") -> QToolButton:
-    widget = configured(
-        QToolButton(), text=text.replace("&", "&&"), toolTip=tip, accessibleName=text if len(text) > 2 else tip
-    )
+    name = text if len(text) > 2 else tip  # a screen reader cannot make much of × or ›
+    widget = configured(QToolButton(), text=text.replace("&", "&&"), toolTip=tip, accessibleName=name)
     widget.setProperty("role", role)
     # A click on a tool button leaves the focus, and so the typed text, where it is.
-    widget.clicked.connect(lambda: commit_typing(outermost(widget)) and on_click())
+    widget.clicked.connect(lambda: after_typing(widget, on_click))
     return widget
 
 
@@ -79,14 +78,17 @@ class Choice(QComboBox):
     def set_value(self, value: Any) -> None:
         self.setCurrentIndex(self._values.index(value) if value in self._values else -1)
 
-    def shrinkable(self) -> "Choice":
+    def shrinkable(self) -> Self:
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(4)
         return self
 
     def wheelEvent(self, e: QWheelEvent) -> None:
         """Scrolling a panel must not change whatever passes under the pointer."""
-        super().wheelEvent(e) if self.hasFocus() else e.ignore()
+        if self.hasFocus():
+            super().wheelEvent(e)
+        else:
+            e.ignore()
 
 
 class Ticks(Choice):
@@ -115,34 +117,41 @@ class Ticks(Choice):
 
     def keyPressEvent(self, e: QKeyEvent) -> None:
         """A key would tick an option unseen."""
-        self.showPopup() if e.key() in (Qt.Key.Key_Space, Qt.Key.Key_Up, Qt.Key.Key_Down) else e.ignore()
+        if e.key() in (Qt.Key.Key_Space, Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.showPopup()
+        else:
+            e.ignore()
 
     def wheelEvent(self, e: QWheelEvent) -> None:
         e.ignore()
 
 
-def _filled(
-    layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margins: tuple[int, ...], spacing: int
-) -> Any:
+Item = QWidget | QLayout | None  # None is a stretch
+_Box = TypeVar("_Box", bound=QBoxLayout)
+_NO_MARGINS = 0, 0, 0, 0
+
+
+def _filled(layout: _Box, items: Iterable[Item], margins: tuple[int, ...], spacing: int, grows: Item) -> _Box:
     layout.setContentsMargins(*margins)
     layout.setSpacing(spacing)
     for item in items:
+        stretch = 1 if item is grows else 0
         if item is None:
             layout.addStretch(1)
         elif isinstance(item, QLayout):
-            layout.addLayout(item)
+            layout.addLayout(item, stretch)
         else:
-            layout.addWidget(item)
+            layout.addWidget(item, stretch)
     return layout
 
 
-def row(*items: QWidget | QLayout | None, margins: tuple[int, ...] = (0, 0, 0, 0), spacing: int = 6) -> QHBoxLayout:
-    """None is a stretch."""
-    return _filled(QHBoxLayout(), items, margins, spacing)
+def row(*items: Item, margins: tuple[int, ...] = _NO_MARGINS, spacing: int = 6, grows: Item = None) -> QHBoxLayout:
+    """`grows` is the item that takes the spare room."""
+    return _filled(QHBoxLayout(), items, margins, spacing, grows)
 
 
-def column(*items: QWidget | QLayout | None, margins: tuple[int, ...] = (0, 0, 0, 0), spacing: int = 6) -> QVBoxLayout:
-    return _filled(QVBoxLayout(), items, margins, spacing)
+def column(*items: Item, margins: tuple[int, ...] = _NO_MARGINS, spacing: int = 6, grows: Item = None) -> QVBoxLayout:
+    return _filled(QVBoxLayout(), items, margins, spacing, grows)
 
 
 def holding(layout: QLayout) -> QWidget:
@@ -167,8 +176,7 @@ class Fold(QWidget):
         configured(self._handle, toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon, iconSize=QSize(9, 9))
         self.summary = label(wraps=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        heading = row(self._handle, self.summary)
-        heading.setStretch(1, 1)
+        heading = row(self._handle, self.summary, grows=self.summary)
         heading.setAlignment(self._handle, Qt.AlignmentFlag.AlignLeft)
         self.setLayout(column(heading, content, spacing=2))
         self.set_open(False)
