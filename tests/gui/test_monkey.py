@@ -14,6 +14,7 @@ from shardscope.model.formats.examples import example_scenario
 Monkey = runpy.run_path(str(Path(__file__).with_name("monkey.py")))["Monkey"]
 WARM_UP_ACTIONS = 5000  # caches are still filling until then
 MAX_GROWTH = 1.15
+ENOUGH_FOR_EVERY_ACTION = 5000
 
 
 @pytest.mark.timeout(3600)
@@ -33,5 +34,8 @@ def test_the_window_survives_a_monkey(open_window, monkeypatch, tmp_path, qtbot,
             sizes_mb.append(round(psutil.Process().memory_info().rss / 1e6))
             print(f"{action + 1:,} actions, {sizes_mb[-1]} MB", flush=True)
     QGuiApplication.clipboard().clear()
+    print(monkey.tally())
+    if pytestconfig.getoption("actions") >= ENOUGH_FOR_EVERY_ACTION:
+        assert not monkey.idle_actions
     if len(settled := sorted(sizes_mb[WARM_UP_ACTIONS // 500 :][:10])) == 10:
         assert sorted(sizes_mb[-10:])[5] < MAX_GROWTH * settled[5]
