@@ -15,7 +15,11 @@ analysis = Analysis(
         *copy_metadata("shardscope"),
     ],
     hiddenimports=["shardscope.resources", "font_source_sans_pro"],
-    excludes=["tkinter", "scipy", "pytest", "setuptools", "matplotlib", "pandas", "readline", "PySide6.QtNetwork"],
+    excludes=[
+        *("tkinter", "scipy", "pytest", "setuptools", "matplotlib", "pandas", "readline"),
+        *("PIL._avif", "PIL._webp", "PIL._imagingcms"),  # the app needs Pillow only for PNG and GIF
+        *("PySide6.QtNetwork", "_ssl", "_hashlib"),  # it uses no network, and hashlib works without OpenSSL
+    ],
     hookspath=[os.path.join(SPECPATH, "hooks")],
 )
 program = EXE(
