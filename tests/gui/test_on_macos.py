@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QAction, QNativeGestureEvent, QPointingDevice, QWheelEvent
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.render import key_names
@@ -49,4 +49,5 @@ def test_the_manual_names_the_systems_own_key(app, monkeypatch, platform, key):
     monkeypatch.setattr(key_names, "sys", SimpleNamespace(platform=platform))
     assert key_names.with_native_keys("Ctrl+Shift+Z, or Ctrl-click") == f"{key}+Shift+Z, or {key}-click"
     app.run("manual")
+    app.dialog.follow(QUrl("guide.md"))
     assert f"{key}+K" in app.dialog.reader.toPlainText()
