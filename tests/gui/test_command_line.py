@@ -258,3 +258,10 @@ def test_no_control_byte_reaches_the_terminal(printed, scenario_of, tmp_path, li
 
 def test_an_error_passes_on_no_control_byte(capsys):
     assert (main(["eval", "a\x1b[2J.shardscope"]), "\x1b" in capsys.readouterr().err) == (2, False)
+
+
+def test_a_note_says_when_count_overrules_the_size_that_a_file_needs(capsys, tmp_path):
+    (hosts := tmp_path / "hosts.txt").write_text("SLURM_JOB_NODELIST=node[01-04]\n")
+    for count, is_noted in (("8", True), ("4", False)):
+        assert main(["eval", str(hosts), "--system", "dgx-h100", "--count", count]) == 0
+        assert (f"--count {count} overrules" in capsys.readouterr().err) == is_noted
