@@ -62,14 +62,16 @@ class ViewState(QObject):
         self.unfolded = hosts
         self.look_changed.emit()
 
-    def set_theme(self, theme: Theme) -> None:
-        self.theme = theme
-        apply_theme(theme, self.scale)
+    def restyle(self, theme: Theme, scale: float) -> None:
+        self.theme, self.scale = theme, scale
+        apply_theme(theme, scale)
         self.theme_changed.emit()
 
+    def set_theme(self, theme: Theme) -> None:
+        self.restyle(theme, self.scale)
+
     def set_scale(self, scale: float) -> None:
-        self.scale = scale
-        self.set_theme(self.theme)
+        self.restyle(self.theme, scale)
 
     def select(self, selection: Selection) -> None:
         if selection != self.selection and not self.is_sealed:

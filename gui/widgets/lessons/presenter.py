@@ -61,8 +61,7 @@ class Presenter:
     def _enter(self) -> None:
         window = self._window
         self._before = window.state.theme, window.state.scale, window.saveGeometry()
-        window.state.set_theme(LIGHT)
-        window.state.set_scale(max(window.screen().size().height() / _SCREEN_LINES_PX, window.state.scale))
+        window.state.restyle(LIGHT, max(window.screen().size().height() / _SCREEN_LINES_PX, window.state.scale))
         window.setGeometry(window.screen().geometry())  # where no window manager answers the request below
         window.showFullScreen()
         window.arrange()
@@ -72,8 +71,7 @@ class Presenter:
         before, self._before, window = self._before, None, self._window
         if before:
             theme, scale, geometry = before
-            window.state.set_theme(theme)
-            window.state.set_scale(scale)
+            window.state.restyle(theme, scale)
             window.showNormal()
             window.restoreGeometry(geometry)
             window.arrange()
