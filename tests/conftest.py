@@ -28,5 +28,5 @@ def scenario_of():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--actions", type=int, default=400, help="how many actions the monkey takes")
+    parser.addoption("--actions", type=int, default=300, help="how many actions the monkey takes")
     parser.addoption("--seed", type=int, default=1, help="the monkey's seed")

@@ -31,6 +31,7 @@ from PySide6.QtWidgets import (
 from shardscope.gui.commands import opening, teaching
 from shardscope.gui.state.entry import commit_typing
 from shardscope.gui.widgets.canvas.shard_drag import ShardDrag
+from shardscope.gui.widgets.dialogs.choosers import Palette
 from shardscope.gui.widgets.dialogs.diagnosis import DiagnosisDialog
 from shardscope.gui.widgets.dialogs.importing import ImportDialog
 from shardscope.gui.widgets.dialogs.studies import StudyDialog
@@ -57,7 +58,7 @@ CONTROLS = QAbstractButton | QAbstractSpinBox | QComboBox | QLineEdit | QListWid
 MAX_SEARCHED_GPUS = 72  # a search on more would outlast the monkey's patience
 PATIENCE_MS = 4000
 ACTIONS = {}  # each name with its weight
-OFTEN, SELDOM = 5, 0.4  # an action is seldom if it waits for a search, or restyles the whole window
+OFTEN, SELDOM = 5, 0.4  # the slow actions are taken seldom
 
 
 def action(weight=1):
@@ -242,7 +243,7 @@ class Monkey:
                     QTest.keyClick(control, Qt.Key.Key_Return)
             case QTableWidget() if control.rowCount():
                 self.click_row(control)
-            case QListWidget() if control.count():
+            case QListWidget() if control.count() and not isinstance(control.window(), Palette):  # which lists Quit
                 control.setCurrentRow(self.pick.randrange(control.count()))
             case QPushButton() if control.menu():  # a click would wait for the menu to close
                 control.menu().aboutToShow.emit()  # some are filled only then
@@ -425,6 +426,18 @@ class Monkey:
         return self.run(min(self.pick.sample(names, min(len(names), 10)), key=self.commands_run.__getitem__))
 
     @action()
+    def use_the_palette(self):
+        if not (commit_typing(self.window) and self.run("palette")):
+            return False
+        line = self.app.dialog.line
+        line.setText(
+            self.pick.choice(["system: dgx", "model: llama", "chart: time", "lesson: pipe", "zoom", "no such"])
+        )
+        before = self.document.scenario, self.canvas.view, self.window.charts.name
+        QTest.keyClick(line, Qt.Key.Key_Return)
+        return (self.document.scenario, self.canvas.view, self.window.charts.name) != before
+
+    @action()
     def undo(self):
         return self.changes_the_scenario(self.run, "undo", "undo", "redo")
 
@@ -480,6 +493,13 @@ class Monkey:
         key = min(self.pick.sample(keys, len(keys)), key=self.fields_edited.__getitem__)
         self.fields_edited[key] += 1
         return self.changes_the_scenario(self.work, editors[key])
+
+    @action(2)
+    def edit_a_serving_field(self):
+        """A model with experts, served by two pools, has the most fields."""
+        if not self.document.scenario.job.prefill_pool:
+            teaching.open_example(self.window, "two-pools")
+        return self.edit_a_field() and self.document.scenario.job.is_serving
 
     @action()
     def change_the_work(self):
@@ -593,9 +613,9 @@ class Monkey:
 
     @action()
     def click_a_figure(self):
-        """A key figure, or a mark in the chart."""
-        widgets = [each for each in (self.window.headline, self.window.charts.view.viewport()) if each.isVisible()]
-        widget = self.pick.choice(widgets)
+        """A key figure, a mark in the chart, or a row of the details."""
+        widgets = self.window.headline, self.window.charts.view.viewport(), self.window.inspector.viewport()
+        widget = self.pick.choice([each for each in widgets if each.isVisible()])
         left, point = Qt.MouseButton.LeftButton, self.point_in(widget)
         return self.changes_the_sight(QTest.mouseClick, widget, left, KEYS.NoModifier, point)
 
@@ -657,7 +677,7 @@ class Monkey:
     def diagnose_page(self):
         return (self.dialogs(DiagnosisDialog) or [self.open_page("diagnose")])[0]
 
-    @action()
+    @action(SELDOM)
     def type_a_measured_step(self):
         if not self.take_a_small_job():
             return False
@@ -672,7 +692,7 @@ class Monkey:
         assert self.document.scenario.observed.step_time_s == measured_s
         return True
 
-    @action(SELDOM)
+    @action()
     def show_a_cause(self):
         """Show gives the step that its card promises, and Hide takes the cause out again."""
         if not self.type_a_measured_step():
@@ -792,6 +812,8 @@ class Monkey:
             if lesson.attempt and not QApplication.activeModalWidget():
                 lesson.answer(self.pick.choice([0, 1, None]))
                 self.run("page_on", "page_on", "page_on", "page_back")
+        if self.pick.random() < 0.3 and not QApplication.activeModalWidget():
+            self.run("hand_in", "copy_lesson")
         return self.sight() != before
 
     @action(SELDOM)

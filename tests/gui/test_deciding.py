@@ -101,3 +101,12 @@ def test_a_lesson_drops_the_baseline_and_an_import_ends_the_lesson(open_window, 
     config = INPUTS / "config.json"
     take_in(app.window, lambda: read_file(config))
     assert (app.window.lesson.attempt, app.window.setup.isVisible()) == (None, True)
+
+
+def test_the_budget_of_a_job_that_cannot_run_leaves_no_old_table_to_save(open_window, scenario_of):
+    app = open_window(scenario_of(dp=8, tables={"budget": {"tokens": 1e9}}))
+    app.run("budget")
+    assert app.dialog.table.table.rows
+    app.document.edit("Fail", lambda scenario: scenario.changed({"faults": {"failed": ["u0/gpu0"]}}))
+    assert app.dialog.summary.text().startswith("A budget needs a job that runs.")
+    assert app.dialog.table.table.rows == []
