@@ -15,7 +15,8 @@ from shardscope.model.formats.examples import example_scenario
 from shardscope.model.hardware.constants import Stack
 from shardscope.model.present.inspection.headline import key_figures
 from shardscope.model.workload.job import Job
-from shardscope.model.workload.model_config import ModelConfig, preset_shape
+from shardscope.model.workload.model_config import ModelConfig
+from shardscope.model.workload.model_table import preset_shape
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from shardscope.gui.cli.main import main
-from shardscope.model.workload.model_config import preset_shape
+from shardscope.model.workload.model_table import preset_shape
 from shardscope.model.workload.totals import total_parameters, training_flops_per_token
 
 PAGE = (Path(__file__).parents[1] / "docs/model.md").read_text(encoding="utf-8")

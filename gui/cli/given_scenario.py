@@ -19,7 +19,7 @@ from ...model.hardware.workstation import WORKSTATION
 from ...model.scenario.tables import with_current_names
 from ...model.workload.hub_names import format_named, preset_named
 from ...model.workload.job_keys import JOB_KEYS, SERVING_ONLY, TRAINING_ONLY
-from ...model.workload.model_config import every_model_id, preset_shape
+from ...model.workload.model_table import every_model_id, preset_shape
 from .inputs import FILE_SUFFIXES, Imports, names_file, reading_of
 from .output import print_note
 from .scenario_flags import JOB_FLAGS, flag, key_and_value, listed

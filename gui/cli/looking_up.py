@@ -18,7 +18,7 @@ from ...model.present.inspection.sections import Row, Section, Table
 from ...model.present.inspection.spec_sheet import spec_sheet, system_counts
 from ...model.present.lessons.library import lesson_titles
 from ...model.scenario.records import cluster_of
-from ...model.workload.model_config import every_model_id, model_ids, preset_shape
+from ...model.workload.model_table import every_model_id, model_ids, preset_shape
 from .inputs import Imports, names_file, reading_of
 from .output import print_json, print_note, print_sections, print_table
 from .scenario_flags import add_answer_flags, add_size_flags

@@ -13,7 +13,7 @@ from ...model.hardware.machine import find_machine, machine_ids
 from ...model.present.charts.chart_menu import CHART_TITLES
 from ...model.present.inspection.places import PLACE_HINT, find_place
 from ...model.present.inspection.sections import Explain, OtherJob, Row, Section, Selection
-from ...model.workload.model_config import is_popular, model_ids, preset_shape
+from ...model.workload.model_table import is_popular, model_ids, preset_shape
 from ..render.key_names import with_native_keys
 from ..state.preferences import SCALE_STEP, SCALES
 from ..widgets.dialogs.base import ask_text, sections_page

@@ -15,8 +15,9 @@ from ...model.present.diagram.wires import NO_RAIL
 from ...model.present.playback.collective import CollectivePlayback
 from ...model.present.playback.playback import Playback
 from ...model.present.playback.step import StepPlayback
+from ...model.present.schematic.schematic import Schematic
 from .cells import Bands, Cells, band_role
-from .chips import chip_role
+from .chips import chip_form, chip_role
 from .devices import Devices
 from .legend_drawing import Entry
 from .lettering import shortened
@@ -184,3 +185,16 @@ def legend_entries(scene: Scene, view: View, playback: Playback | None = None) -
         chips += [passes, Entry("gpu", "Waiting"), Entry("dot", "A micro-batch on its way", "text")]
     entries = *chips, *_alarm_entries(marks), *_load_entries(marks), *_link_entries(marks), *_part_entries(marks)
     return list(dict.fromkeys(entries))
+
+
+def schematic_entries(schematic: Schematic, scale: float = 1.0) -> list[Entry]:
+    """A schematic keys its own links and marks."""
+    scene = schematic.scene
+    devices = np.flatnonzero(schematic.is_in_full & (scene.count_on > 0))
+    fit = chip_form(scene, *(scale * schematic.chip_areas[devices[0], 2:]).tolist()) if len(devices) else None
+    entries = chip_entries(scene, fit.form if fit else None)
+    if len(devices):
+        entries.append(Entry("gauge", "Memory used"))
+    if len(scene.overflowing):
+        entries.append(Entry("box", "Over memory", "danger"))
+    return entries

@@ -10,12 +10,14 @@ from ..core.records import merged
 from ..engine.evaluator import evaluate
 from ..hardware.machine import Machine, find_machine
 from ..network.wiring import MAX_GPUS
-from ..scenario.edits import blocks_moved_to_spares, free_slots, moved_to_spares, without_job, without_moves
+from ..scenario.edits import without_job, without_moves
 from ..scenario.pools import growth_step, resized, with_pools, within
 from ..scenario.prices import gpu_name, repriced
 from ..scenario.records import Scenario, cluster_of, shards_of
+from ..scenario.spares import blocks_moved_to_spares, free_slots, moved_to_spares
 from ..workload.job import Job, Placement, Pool
-from ..workload.model_config import ModelConfig, write_shape
+from ..workload.model_config import ModelConfig
+from ..workload.model_table import write_shape
 from ..workload.rules import divisors, job_problems, valid_tensor_degrees
 from ..workload.shards import Shards
 

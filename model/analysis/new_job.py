@@ -2,10 +2,11 @@
 
 from ..core.errors import ShardscopeError
 from ..core.units import plural
-from ..scenario.edits import free_slots, with_job_added
+from ..scenario.edits import with_job_added
 from ..scenario.records import Scenario
+from ..scenario.spares import free_slots
 from ..workload.job import Job
-from ..workload.model_config import preset_shape
+from ..workload.model_table import preset_shape
 from .adapt import Adapted, with_free_leaves, with_starting_job, with_system
 
 _MODEL = "llama3.1-8b"

@@ -15,9 +15,9 @@ from ..core.units import plural, seconds_text, share_text
 from ..engine.evaluator import Evaluator
 from ..engine.report import Report
 from ..network.parts import find_element
-from ..scenario.edits import blocks_moved_to_spares, held_by_others, moved_to_spares
 from ..scenario.records import Scenario, placed_shards, placement_of, with_placement
 from ..scenario.seating import NO_PLACE
+from ..scenario.spares import blocks_moved_to_spares, held_by_others, moved_to_spares
 
 _MAX_SMALL_SYSTEM = 16
 _EVALUATIONS_ON_A_SMALL_SYSTEM = 1500

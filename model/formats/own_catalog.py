@@ -11,7 +11,8 @@ from ..core.toml import toml_text
 from ..hardware.gpu import every_gpu_id, find_gpu, gpu_ids
 from ..hardware.machine import Machine, every_machine_id, find_machine, machine_ids
 from ..present.lessons.library import every_lesson_id, find_lesson, lesson_ids
-from ..workload.model_config import ModelConfig, every_model_id, model_ids, preset_shape
+from ..workload.model_config import ModelConfig
+from ..workload.model_table import every_model_id, model_ids, preset_shape
 from .atomic import write_atomically
 
 

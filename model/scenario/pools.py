@@ -9,8 +9,8 @@ from ..core.arrays import Ints
 from ..core.errors import ShardscopeError
 from ..workload.job import Job, Pool
 from ..workload.shards import Shards
-from .edits import free_slots, held_by_others
 from .records import Scenario, placed_shards, with_placement
+from .spares import free_slots, held_by_others
 
 _FIRST_PREFILL_SHARE = 1 / 3
 

@@ -12,7 +12,8 @@ from ..hardware.constants import STACK_ALIASES, StackChanges
 from ..hardware.system import Faults, System, resolved
 from ..network.algorithms import Operation
 from ..workload.job import Job, Placement
-from ..workload.model_config import ModelConfig, read_shape, write_shape
+from ..workload.model_config import ModelConfig
+from ..workload.model_table import read_shape, write_shape
 
 MAX_JOBS = 256
 _JOB_TABLES = ("job_name", "model", "job", "stack", "placement")

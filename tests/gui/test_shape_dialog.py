@@ -1,7 +1,7 @@
 """The Model shape dialog, with models that have further kinds of layer."""
 
 import pytest
-from shardscope.model.workload.model_config import preset_shape
+from shardscope.model.workload.model_table import preset_shape
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from shardscope.model.scenario.records import cluster_of
 from shardscope.model.workload.job import ParallelConfig
 from shardscope.model.workload.layers import blocks_of
 from shardscope.model.workload.layers.attention import Attention
-from shardscope.model.workload.model_config import read_shape
+from shardscope.model.workload.model_table import read_shape
 from shardscope.model.workload.totals import total_parameters, training_flops_per_token
 
 SMALL = {"layers": 2, "hidden": 64, "heads": 4, "vocab": 1000, "ffn": 100}

@@ -19,7 +19,7 @@ from shardscope.model.workload.layers.indexer import Indexer
 from shardscope.model.workload.layers.mamba import Mamba
 from shardscope.model.workload.layers.norms import Norms
 from shardscope.model.workload.layers.sparse_attention import SparseAttention
-from shardscope.model.workload.model_config import read_shape, write_shape
+from shardscope.model.workload.model_table import read_shape, write_shape
 from shardscope.model.workload.operations import DotProductAttention, KeySelection, MicroBatch
 from shardscope.model.workload.rules import valid_tensor_degrees
 from shardscope.model.workload.traits import unusual_layers

@@ -5,7 +5,7 @@ import json
 import pytest
 from shardscope.model import ShardscopeError
 from shardscope.model.formats.opening import blank_scenario, read_file, recognise
-from shardscope.model.workload.model_config import preset_shape
+from shardscope.model.workload.model_table import preset_shape
 from shardscope.model.workload.totals import total_parameters
 
 LLAMA = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4, "num_key_value_heads": 2}

@@ -14,8 +14,8 @@ from shardscope.model.network.pairs import find_route
 from shardscope.model.network.relays import Relays
 from shardscope.model.present.inspection.facts import facts_about
 from shardscope.model.present.inspection.sections import Selection
-from shardscope.model.scenario.edits import moved_to_spares
 from shardscope.model.scenario.records import cluster_of
+from shardscope.model.scenario.spares import moved_to_spares
 
 GIB = 2**30
 

@@ -7,7 +7,7 @@ from shardscope.model.analysis.adapt import with_count, with_model, with_system_
 from shardscope.model.scenario.carrying import block_carry_of, carry_of
 from shardscope.model.scenario.edits import dropped, with_boundary, with_default_placement
 from shardscope.model.scenario.records import placed_shards
-from shardscope.model.workload.model_config import read_shape
+from shardscope.model.workload.model_table import read_shape
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 from shardscope.model import evaluate
 from shardscope.model.engine.explain import explain
-from shardscope.model.workload.model_config import read_shape
+from shardscope.model.workload.model_table import read_shape
 from shardscope.model.workload.totals import total_parameters
 
 

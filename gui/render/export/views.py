@@ -14,10 +14,8 @@ from ....model.present.inspection.sections import Selection
 from ....model.present.schematic.schematic import Schematic, schematic_of
 from ....model.present.schematic.sheet import Page
 from ..callouts import detailed_anchor
-from ..chips import chip_form
 from ..highlights import paint_selection
-from ..legend import chip_entries, legend_entries
-from ..legend_drawing import Entry
+from ..legend import legend_entries, schematic_entries
 from ..lettering import MIN_TEXT_PX, text_width
 from ..painter import is_legible, paint_scene
 from ..recording import Recorder
@@ -95,19 +93,6 @@ def _detailed_panel(scene: Scene, framing: Framing) -> Panel:
     return panel.moved((framing.width_px - view.width_px) / 2, 0)
 
 
-def _schematic_legend(schematic: Schematic) -> list[Entry]:
-    """It keys its own links and marks."""
-    scene = schematic.scene
-    devices = np.flatnonzero(schematic.is_in_full & (scene.count_on > 0))
-    fit = chip_form(scene, *schematic.chip_areas[devices[0], 2:].tolist()) if len(devices) else None
-    entries = chip_entries(scene, fit.form if fit else None)
-    if len(devices):
-        entries.append(Entry("gauge", "Memory used"))
-    if len(scene.overflowing):
-        entries.append(Entry("box", "Over memory", "danger"))
-    return entries
-
-
 def _schematic_panel(schematic: Schematic, framing: Framing) -> Panel:
     ink, (x, y, width, height), wiring = Recorder(framing.theme), schematic.bounds, schematic.cluster.wiring
     view = View(0, 0, 1, x + width, y + height)
@@ -118,7 +103,7 @@ def _schematic_panel(schematic: Schematic, framing: Framing) -> Panel:
         Part(element_name(wiring, part.elements[0]) if len(part.elements) == 1 else part.title, part.rect)
         for part in schematic.parts
     ]
-    legend = _schematic_legend(schematic)
+    legend = schematic_entries(schematic)
     panel = Panel(schematic.scene, ink.shapes, parts, schematic.device_rects, schematic.element_rect, legend, None)
     return panel.moved((framing.width_px - width) / 2 - x, 0)
 

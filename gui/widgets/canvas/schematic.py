@@ -13,10 +13,9 @@ from ....model.present.playback.playback import Playback
 from ....model.present.schematic.schematic import Schematic, schematic_of
 from ....model.present.schematic.sheet import Page
 from ...render.callouts import Callout, screen_callouts
-from ...render.chips import chip_form
 from ...render.geometry import grown
 from ...render.ink import Ink
-from ...render.legend import chip_entries
+from ...render.legend import schematic_entries
 from ...render.legend_drawing import Entry
 from ...render.lettering import text_width
 from ...render.schematic import SchematicPainter, paint_schematic
@@ -108,12 +107,4 @@ class SchematicDrawing(Drawing):
         )
 
     def legend(self, view: View, playback: Playback | None) -> list[Entry]:
-        """The schematic keys its own links and marks."""
-        scene, areas = self.scene, self._schematic.chip_areas[self._schematic.is_in_full] * view.scale
-        fit = chip_form(scene, *areas[0, 2:].tolist()) if len(areas) else None
-        entries = list(chip_entries(scene, fit[0] if fit else None))
-        if len(scene.overflowing):
-            entries.append(Entry("box", "Over memory", "danger"))
-        if len(scene.placement):
-            entries.append(Entry("gauge", "Memory used"))
-        return entries
+        return schematic_entries(self._schematic, view.scale)

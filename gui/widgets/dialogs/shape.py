@@ -7,7 +7,8 @@ from ....model.analysis.adapt import with_model
 from ....model.core.toml import typed_value
 from ....model.formats.own_catalog import save_own
 from ....model.present.inspection.model_facts import model_line
-from ....model.workload.model_config import MAX_LAYERS, ModelConfig, read_shape, write_shape
+from ....model.workload.model_config import MAX_LAYERS, ModelConfig
+from ....model.workload.model_table import read_shape, write_shape
 from ...state.document import Document
 from ...state.qt_objects import configured
 from ..panels.fields import Field, named

@@ -18,7 +18,7 @@ from ....model.present.inspection.layout_words import batch_words, layout_senten
 from ....model.present.inspection.model_facts import model_line
 from ....model.present.inspection.model_list import listed_models
 from ....model.present.inspection.settings import fabric_settings, job_settings
-from ....model.workload.model_config import model_ids, preset_shape
+from ....model.workload.model_table import model_ids, preset_shape
 from ...state.document import Document
 from ...state.qt_objects import configured
 from .advice import AdvicePanel

@@ -16,8 +16,8 @@ import numpy as np
 from ...core.arrays import Floats, Ints, expand_ranges, starts_of
 from ...core.caching import cached_on_owner
 from ...network.cluster import Cluster
-from ...scenario.edits import free_slots
 from ...scenario.records import Scenario
+from ...scenario.spares import free_slots
 from ...workload.defaults import default_expert_tp
 from ...workload.frameworks import FRAMEWORK_NAMES, framework
 from ...workload.job import FrameworkName, Job, ParallelConfig, Placement, ScheduleName

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from ...core.arrays import Floats, Ints
 from ...hardware.machine import find_machine, machine_id
 from ...hardware.system import FabricChoice
-from ...scenario.edits import off_failed_gpus
 from ...scenario.records import Scenario
+from ...scenario.spares import off_failed_gpus
 from ..trials import alone_on, system_of
 from .candidates import Space
 from .planner import space_of

@@ -12,8 +12,8 @@ from ...core.progress import Progress, part_of
 from ...core.records import choose
 from ...engine.evaluator import Evaluator
 from ...engine.report import Report
-from ...scenario.edits import off_failed_gpus
 from ...scenario.records import Scenario, shards_of
+from ...scenario.spares import off_failed_gpus
 from ...workload.frameworks import frameworks_that_run
 from ...workload.job import FrameworkName, ParallelConfig
 from .candidates import PINNABLE, Space

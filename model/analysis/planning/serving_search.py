@@ -10,7 +10,7 @@ from ...core.progress import Progress
 from ...cost.queueing import NEAR_CAPACITY
 from ...engine.evaluator import Evaluator, evaluate
 from ...engine.report import Report
-from ...scenario.edits import off_failed_gpus
+from ...scenario.spares import off_failed_gpus
 from ...workload.job import Job
 from .replicas import BATCH_STEP
 from .serving_survey import LAYOUT_KEYS, Limits, ServingSurvey

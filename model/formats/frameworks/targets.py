@@ -14,7 +14,7 @@ from ...engine.evaluator import evaluate
 from ...engine.report import Report
 from ...present.inspection.summaries import scenario_title
 from ...scenario.records import Scenario
-from ...workload.model_config import write_shape
+from ...workload.model_table import write_shape
 from ...workload.shards import Shards
 from ..importers.own_remark import REMARK_KEY, with_remark
 from ..opening import recognise

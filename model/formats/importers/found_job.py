@@ -10,7 +10,7 @@ from ...core.records import read_record
 from ...scenario.records import Scenario
 from ...workload.hub_names import model_name, preset_named
 from ...workload.job import Job
-from ...workload.model_config import is_popular, model_ids, preset_shape
+from ...workload.model_table import is_popular, model_ids, preset_shape
 from .reading import Answers, Question, joined_notices, stated
 
 OPEN_MODEL = "open"

@@ -1,7 +1,7 @@
 """The models that the window offers: a short list first, and the rest of the catalog on request."""
 
 from ...core.catalog import resource_table
-from ...workload.model_config import is_popular, model_ids
+from ...workload.model_table import is_popular, model_ids
 
 _LEADING = (
     "llama3.1-8b",

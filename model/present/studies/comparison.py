@@ -94,7 +94,7 @@ def _run_cells(report: Report) -> dict[str, _Cell]:
     if not (billed := bill(report)):
         return {}
     values = billed.days, billed.cost, billed.energy_mwh
-    cells = dict(zip(BILL_COLUMNS, map(_Cell, bill_cells(billed), values), strict=True))
+    cells: dict[str, _Cell] = dict(zip(BILL_COLUMNS, map(_Cell, bill_cells(billed), values), strict=True))
     if not report.scenario.job.is_serving:
         share = goodput(report).share
         cells["Goodput"] = _Cell(share_text(share), share)

@@ -4,7 +4,8 @@ import json
 from typing import Any, NamedTuple
 
 from ....core.errors import ShardscopeError, quoted
-from ....workload.model_config import ModelConfig, read_shape
+from ....workload.model_config import ModelConfig
+from ....workload.model_table import read_shape
 from .families import FAMILIES, family_of, spellings
 from .keys import Config, Keys, full_attention
 from .quantization import Quantization, read_quantization

@@ -8,7 +8,7 @@ from ....core.errors import ShardscopeError
 from ....core.units import seconds_text
 from ....present.inspection.model_facts import model_counts, model_rows
 from ....scenario.records import Scenario
-from ....workload.model_config import read_shape
+from ....workload.model_table import read_shape
 from ..found_job import degrees_text, with_job
 from ..reading import Answers, Importer, ImportResult, Question, joined_notices, rows_of
 from ..settings import Settings

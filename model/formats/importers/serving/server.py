@@ -12,7 +12,8 @@ from ....scenario.records import Scenario
 from ....workload.frameworks import engine_name
 from ....workload.hub_names import format_named, model_name
 from ....workload.job import EngineName
-from ....workload.model_config import ModelConfig, read_shape
+from ....workload.model_config import ModelConfig
+from ....workload.model_table import read_shape
 from ..found_job import model_table, with_job
 from ..reading import Answers, joined_notices, stated
 from ..settings import Settings, is_harmless

@@ -8,7 +8,8 @@ from ....core.errors import ShardscopeError
 from ....core.units import plural
 from ....scenario.records import Scenario
 from ....workload.hub_names import model_name
-from ....workload.model_config import ModelConfig, read_shape
+from ....workload.model_config import ModelConfig
+from ....workload.model_table import read_shape
 from ..found_job import degrees_text, model_assumptions, model_questions, model_table, with_job
 from ..reading import Answers, ImportResult, Question, rows_of, stated
 from ..settings import Settings
