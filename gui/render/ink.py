@@ -158,6 +158,8 @@ class Ink:
         if is_stamped:
             fill_rgba, outline_rgba = (None if each is None else self._colour(each).rgba() for each in (fill, outline))
             for x, y, width, height in rects.round().astype(int).tolist():
+                if width < 0 or height < 0:  # what is left inside the margins of a tiny part
+                    continue
                 stamp = _stamp(width, height, fill_rgba, outline_rgba, round(radius_px), width_px, self.ratio)
                 self.painter.drawPixmap(x - _STAMP_MARGIN_PX, y - _STAMP_MARGIN_PX, stamp)
             return

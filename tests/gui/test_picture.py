@@ -7,9 +7,10 @@ import re
 import numpy as np
 import pytest
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QImage
+from PySide6.QtGui import QImage, QPainter
 from shardscope.gui.render.cached_scene import CachedScene
 from shardscope.gui.render.highlights import paint_selection
+from shardscope.gui.render.ink import Ink
 from shardscope.gui.render.legend import legend_entries
 from shardscope.gui.render.legend_drawing import paint_entries
 from shardscope.gui.render.painter import is_legible, marks_of, paint_scene
@@ -231,3 +232,10 @@ def test_a_patched_picture_equals_a_fresh_one(scenario_of, system, count, ratio)
         assert np.abs(pixels(picture) - pixels(fresh)).max() <= 4
     assert 0 < max(shares) < 0.8
     assert marks_of(scene, view).changes_from(marks_of(scene, view)).size == 0
+
+
+def test_a_box_with_no_room_is_left_out_without_a_warning(qtlog):
+    image = QImage(20, 20, QImage.Format.Format_RGB32)
+    with QPainter(image) as painter:
+        Ink(painter, LIGHT).boxes((8, 8, 6, -5), "danger", None, 3)
+    assert qtlog.records == []
