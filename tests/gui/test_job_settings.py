@@ -1,6 +1,7 @@
 """Every key of a job can be set in the window, and shows only where it applies."""
 
 from shardscope.gui.widgets.panels.job_fields import JOB_FIELDS
+from shardscope.model.present.inspection.settings import job_settings
 from shardscope.model.present.inspection.summaries import job_summary
 from shardscope.model.workload.job_keys import JOB_KEYS
 
@@ -44,3 +45,9 @@ def test_the_host_s_memory_shows_once_something_is_offloaded(open_window, scenar
     assert "15.0 GiB" in app.window.inspector.toPlainText()
     app.run("undo")
     assert app.window.setup.editors["offload"].currentText() == "nothing"
+
+
+def test_a_field_shows_a_value_larger_than_can_be_typed(open_window, scenario_of):
+    app = open_window(scenario_of(dp=8, micro_batch=2**30))
+    field = app.window.setup.editors["global_batch"]
+    assert int(field.text()) == job_settings(app.document.report)["global_batch"] >= 2**33

@@ -60,7 +60,8 @@ class NumberBox(QAbstractSpinBox):
         return read_number(self.entry.text().strip().removesuffix(self._suffix.strip()).strip(), self._field)
 
     def show_value(self, value: float) -> None:
-        value = self._within_range(value)
+        """The maximum limits what can be typed. A larger value that a file or a default gives is shown as it is."""
+        value = max(value, self._field.minimum)
         self._value = value if self._field.decimals else round(value)
         self.entry.show_value(self._text_of(self._value))
 
