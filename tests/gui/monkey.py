@@ -126,14 +126,11 @@ class Monkey:
         for key, editor in self.window.setup.editors.items():
             if key not in settings:
                 assert not editor.isVisible(), key
-            elif isinstance(editor, QCheckBox):
-                assert editor.isChecked() == settings[key], key
-            elif isinstance(editor, NumberBox):
-                assert editor.value() == pytest.approx(settings[key]), key
-            elif isinstance(editor.value(), list):
-                assert set(editor.value()) == set(settings[key]), key
-            else:
-                assert editor.value() == settings[key], key
+                continue
+            shown, wanted = editor.isChecked() if isinstance(editor, QCheckBox) else editor.value(), settings[key]
+            if isinstance(shown, list):
+                shown, wanted = set(shown), set(wanted)
+            assert shown == wanted, f"{key} shows {shown} for {wanted} in {self.document.scenario.to_dict()}"
 
     def tally(self):
         lines = [f"{'Action':<24}{'tried':>7}{'worked':>7}{'s':>7}"]
