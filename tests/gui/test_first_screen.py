@@ -77,3 +77,10 @@ def test_the_menu_ticks_the_panels_that_were_restored(app, open_window):
     again = open_window(example_scenario(), is_plain=True).window
     restore_layout(again)
     assert [again.commands[name].isChecked() for name in ("show_side", "show_charts")] == [True, False]
+
+
+def test_a_drag_from_the_gap_between_two_gpus_takes_a_chip(app):
+    gap = (app.gpu(2) + app.gpu(3)) / 2
+    assert app.canvas.drawing.hit(app.canvas.view, gap.x(), gap.y()).device is None
+    app.drag(gap, app.gpu(13))
+    assert (13 in app.placement, app.canvas.is_fitted) == (True, True)

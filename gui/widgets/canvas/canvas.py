@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QFocusEvent,
@@ -34,6 +34,7 @@ from .shard_drag import ShardDrag
 from .viewport import Viewport
 
 _EDGE_PX, _EDGE_STEP_PX = 26, 14
+_NEAR_MISS_PX = 4
 _ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 
 
@@ -106,7 +107,18 @@ class Canvas(Viewport):
             return ShardDrag(self, start, carry_of(scenario, np.array(ranks), hit.device), len(ranks) == 1)
         if modifiers & (Modifiers.ShiftModifier | Modifiers.ControlModifier):
             return RubberBand(self, start)
+        if hit.device is None and (chip := self._chip_beside(start)):
+            return self._gesture_from(chip, self._hit(chip), modifiers)
         return Pan(self, start)
+
+    def _chip_beside(self, position: QPointF) -> QPointF | None:
+        """Its middle. A drag that starts in the thin gap between two GPUs is meant for one of them."""
+        device = self.drawing.nearest_device(self.view, position.x(), position.y())
+        if device is None or self.drawing.is_far(self.view):
+            return None
+        rect = QRectF(*self.drawing.device_rects_px(self.view)[device])
+        is_beside = rect.adjusted(-_NEAR_MISS_PX, 0, _NEAR_MISS_PX, 0).contains(position)
+        return rect.center() if is_beside and self._hit(rect.center()).device == device else None
 
     def _show_tip(self, position: QPointF) -> None:
         if self.gesture or self.state.is_sealed or self._callout_at(position):

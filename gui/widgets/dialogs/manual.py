@@ -15,7 +15,10 @@ from ..panels.prose import open_in_browser, set_markdown
 from ..panels.widgets import column, row
 from .base import Dialog
 
-_FIRST_PAGES = "tutorial", "guide", "figures", "training", "serving", "imports", "diagnosing", "teaching", "model"
+_FIRST_PAGES = (
+    *("tutorial", "guide", "figures", "training", "serving", "imports", "diagnosing", "teaching"),
+    *("model", "hardware", "gallery", "scenarios", "commands", "python"),
+)
 _PICTURE_PX = 680
 
 
