@@ -15,6 +15,7 @@ from shardscope.model.present.diagram.scene import Look, Scene
 from shardscope.model.present.diagram.wires import middle
 from shardscope.model.present.schematic.schematic import schematic_of
 from shardscope.model.present.schematic.sheet import Page
+from shardscope.model.present.schematic.unit import UnitBlock
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -218,3 +219,10 @@ def test_what_differs_is_never_folded_away(seed):
     schematic = drawn(scenario, page)
     check_nothing_is_folded_away(schematic)
     assert flaws(schematic, page) == []
+
+
+def test_a_rack_shows_its_trays_beside_a_labelled_one_that_has_no_room_for_them(monkeypatch):
+    open_trays = UnitBlock._open_trays
+    monkeypatch.setattr(UnitBlock, "_open_trays", lambda rack, room: open_trays(rack, 0 if rack.is_labelled else room))
+    schematic = drawn(system("gb200-nvl72", 2), SCREEN, unfolded=frozenset({0, 18}))
+    assert ("Tray 0" in words(schematic), "Compute tray 0" in words(schematic)) == (True, False)

@@ -48,6 +48,7 @@ class UnitBlock:
         self.is_labelled = like is None
         self._hosts: list[Host] = []
         self._trays: list[int] = []
+        self.trays_top = 0.0  # from its own top; it stays 0 if there is no room for trays
         self._fold: Fold | None = None
         self.gutter = pad + (title_gutter(draft, self._title) if like else draft.gutter)
         if unit.hosts == 1:
