@@ -306,9 +306,13 @@ class Monkey:
     @action()
     def drag_a_title(self):
         """That of a tray, box or rack, with all that it holds."""
-        held = self.document.report.placement.tolist()
-        title = self.title_over(self.pick.choice(held)) if held else None
-        return title is not None and self.changes_the_scenario(self.app.drag, title, self.point())
+        if self.document.report.cluster.devices <= 8:  # a lone box has nowhere to go
+            teaching.open_example(self.window, "welcome")
+        self.run("fit")
+        report = self.document.report
+        title = self.title_over(self.pick.choice(report.placement.tolist() or [0]))
+        target = self.app.gpu(self.pick.randrange(report.cluster.devices))
+        return title is not None and self.changes_the_scenario(self.app.drag, title, target)
 
     @action()
     def drag_between_pools(self):
