@@ -121,9 +121,13 @@ class Workspace(QMainWindow):
     def arrange(self) -> None:
         """Shows the panels that a lesson or the presenter wants, and puts back those that they have let go."""
         usual, taken = self._set_aside, self._taken_over()
+        if self.side in usual | taken:
+            self.take_back_side()  # so that what is set aside is the user's own choice
         self._set_aside = {panel: usual.get(panel, not panel.isHidden()) for panel in taken}
         for panel, is_shown in (usual | taken).items():
             panel.setVisible(is_shown)
+        if self.side in usual and self.side not in taken and self.side.pages:
+            self._lend_side()
         self.share_out_width()
         self._share_out_height()
         self.presenter.show_keys()
@@ -160,10 +164,13 @@ class Workspace(QMainWindow):
         return False
 
     def open_page(self, page: Page) -> None:
+        self._lend_side()
+        self.side.open_page(page)
+
+    def _lend_side(self) -> None:
         if self.side.isHidden():
             self.show_panel(self.side)
             self._is_side_lent = True
-        self.side.open_page(page)
 
     def take_back_side(self) -> None:
         """Closes the side panel, if only a study had opened it."""

@@ -597,7 +597,7 @@ class Monkey:
         for page in self.pick.sample(side.pages, len(side.pages)):
             side.setCurrentWidget(page)
             self.run("close_page")
-        assert (side.pages, side.isVisible()) == ([], was_shown)
+        assert (side.pages, side.isVisible()) == ([], was_shown), (side.pages, was_shown)
         return not was_shown
 
     @action()

@@ -84,3 +84,22 @@ def test_a_drag_from_the_gap_between_two_gpus_takes_a_chip(app):
     assert app.canvas.drawing.hit(app.canvas.view, gap.x(), gap.y()).device is None
     app.drag(gap, app.gpu(13))
     assert (13 in app.placement, app.canvas.is_fitted) == (True, True)
+
+
+@pytest.mark.parametrize("had_details", [False, True])
+@pytest.mark.parametrize("commands", ["budget present present", "present budget present"])
+def test_presenting_does_not_change_whose_the_side_panel_is(app, had_details, commands):
+    app.window.show_panel(app.window.side, had_details)
+    for command in commands.split():
+        app.run(command)
+    assert app.window.side.currentWidget().isVisible()
+    app.run("close_page")
+    assert app.window.side.isVisible() == had_details
+
+
+def test_a_study_that_ends_while_presenting_leaves_no_empty_panel(app):
+    app.run("budget")
+    app.run("present")
+    app.window.side.pages[0].reject()
+    app.run("present")
+    assert not app.window.side.isVisible()
