@@ -95,6 +95,8 @@ def job_warnings(model: ModelConfig, job: Job, layout: ParallelConfig) -> Iterat
     if model.layers % (layout.pp * layout.vpp) and not job.layers_per_stage:
         parts = f"{layout.pp} stages" + (f" × {layout.vpp} chunks" if layout.vpp > 1 else "")
         yield f"{model.layers} layers do not divide evenly over {parts}; the fullest stage sets the pace."
+    if job.flash_attention and not layout.flash_attention:
+        yield "This GPU has no flash attention, so attention is unfused."
     tokens = layout.input_len + layout.output_len if job.is_serving else layout.seq_len
     context = model.context or model.learned_positions
     if context and tokens > context:

@@ -51,3 +51,12 @@ def test_a_field_shows_a_value_larger_than_can_be_typed(open_window, scenario_of
     app = open_window(scenario_of(dp=8, micro_batch=2**30))
     field = app.window.setup.editors["global_batch"]
     assert int(field.text()) == job_settings(app.document.report)["global_batch"] >= 2**33
+
+
+def test_a_tick_that_the_gpu_cannot_honour_does_not_stay_and_is_explained(open_window, scenario_of):
+    app = open_window(scenario_of("dgx-1v", model="gpt2", dp=8))
+    tick = app.window.setup.editors["flash_attention"]
+    for _ in range(2):  # the second click changes nothing in the scenario
+        tick.click()
+        assert not tick.isChecked()
+    assert "This GPU has no flash attention, so attention is unfused." in app.document.report.warnings

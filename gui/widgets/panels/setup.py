@@ -63,6 +63,8 @@ class SetupPanel(QScrollArea):
         self.folds = {fold.title: fold for fold in self.findChildren(Fold)}
         document.changed.connect(self.refresh)
         document.refused.connect(self.refresh)
+        for form in self._job_forms:  # an edit that changes nothing must not stay on show
+            form.applied.connect(self.refresh)
         self.refresh()
 
     def _heading(self, title: str, *commands: str) -> QLayout:
