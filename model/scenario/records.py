@@ -203,3 +203,8 @@ def _normalised(scenario: Any) -> Any:
             raise ShardscopeError(f"In {quoted(name)}: {error}" if scenario.jobs else str(error)) from error
     checked = with_entries(with_parts_spelt(cluster, scenario), entries, scenario.selected)
     return with_placements(checked, [seats.devices for seats in checked.seating])  # drops the moves that change nothing
+
+
+def forget_caches(scenario: Scenario) -> None:
+    """For one that is put by: its cluster would keep alive every route and drawing that was ever made of it."""
+    vars(scenario).clear()

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtTest import QTest
@@ -208,3 +211,14 @@ def test_the_model_view_exports_as_a_figure(app):
     drawn = figure_bytes(app.document.report, FigureOptions(shows_model=True), "svg").decode()
     assert all(text in drawn for text in ("L16-31", "T4/4", "GPU 7", "2 stages × 4 tensor slices"))
     assert "NVSwitch" not in drawn
+
+
+def test_a_lesson_that_was_left_keeps_no_system_alive(open_window, scenario_of):
+    app = open_window(scenario_of("workstation", model="gpt2"))
+    open_lesson(app.window, "04-will-it-fit")
+    attempt = app.window.lesson.attempt
+    report = weakref.ref(attempt.lesson._report_of(attempt.step.solution))
+    app.window.lesson.leave()
+    gc.collect()
+    assert report() is None
+    assert not any("cluster" in vars(each) for each in (*attempt.work, attempt.step.solution))

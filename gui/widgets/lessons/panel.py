@@ -65,6 +65,7 @@ class LessonPanel(QWidget):
     def leave(self) -> None:
         if self.attempt:
             self.attempt.keep(self._document.scenario)
+            self.attempt.put_by()
             self.left[self.attempt.lesson.title] = self.attempt
             self.attempt = self.prediction = self.goal = None
             self._scroll.setWidget(QWidget())

@@ -5,6 +5,7 @@ from functools import cache
 from msgspec import inspect as kinds
 
 from ...core.catalog import resource_table
+from ...scenario.records import forget_caches
 from ...workload.job_keys import JOB_KEYS
 from .compare import Prediction, predict
 from .measurement import Measurement, measurements_of
@@ -30,4 +31,7 @@ def published_measurements() -> list[Measurement]:
 @cache
 def published_predictions() -> list[Prediction]:
     """They take some seconds, and depend on nothing that can change."""
-    return predict(published_measurements())
+    predictions = predict(published_measurements())
+    for run in published_measurements():
+        forget_caches(run.scenario)
+    return predictions

@@ -79,6 +79,11 @@ class Attempt:
     def keep(self, scenario: Scenario) -> None:
         self.work[self._step_on_canvas] = scenario.selecting(0)
 
+    def put_by(self) -> None:
+        """Keeps the answers and the work, and lets go of the rest."""
+        self.lesson.put_by()
+        self.work = [replace(scenario) for scenario in self.work]  # a copy has none of the caches
+
     @property
     def is_sealed(self) -> bool:
         """Whether the figures are hidden: on an unanswered prediction, and on the plain texts that lead up to it."""

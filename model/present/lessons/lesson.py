@@ -10,7 +10,7 @@ from ...core.expressions import Lookup, value_of
 from ...core.records import choose
 from ...engine.evaluator import evaluate
 from ...engine.report import Report
-from ...scenario.records import Scenario
+from ...scenario.records import Scenario, forget_caches
 from ..charts.chart_menu import CHART_TITLES
 from .expressions import filled
 from .figures import figure_of
@@ -50,7 +50,7 @@ class Step:
         self.solution = self.start.changed(solution)
         self.has_solution = "solution" in table
         self.sets_the_canvas = bool(start or self.prediction or self.goal)
-        self._scenarios = {"start": self.start, "solution": self.solution} | variants
+        self.scenarios = {"start": self.start, "solution": self.solution} | variants
         self._report_of = report_of
         touched = {name for changes in (solution, *self.buttons.values()) for name in changes}
         self._circumstances = [name for name in _CIRCUMSTANCES if solution and name not in touched]
@@ -60,8 +60,8 @@ class Step:
 
         def lookup(name: str) -> Any:
             head, _, rest = name.partition(".")
-            if head in self._scenarios:
-                return figure_of(self._report_of(self._scenarios[head]), rest)
+            if head in self.scenarios:
+                return figure_of(self._report_of(self.scenarios[head]), rest)
             return figure_of(report or self._report_of(self.start), name)
 
         return lookup
@@ -114,14 +114,22 @@ class Lesson:
         """Each step starts from the solution of the one before it."""
         self.table = table
         self.title, scenario, variants, steps = read_lesson(table)
-        before, report_of = Scenario.from_dict(scenario), cache(evaluate)
+        before = Scenario.from_dict(scenario)
+        self._report_of = cache(evaluate)
         named = {name: before.changed(changes) for name, changes in variants.items()}
         self.steps: list[Step] = []
         for number, step in enumerate(steps, 1):
             with _in_step(number, len(steps)):
-                self.steps.append(Step(step, before, named, report_of))
+                self.steps.append(Step(step, before, named, self._report_of))
             before = self.steps[-1].solution
         self.scenario = self.steps[0].start
+
+    def put_by(self) -> None:
+        """Lets go of what it has worked out."""
+        self._report_of.cache_clear()
+        for step in self.steps:
+            for scenario in step.scenarios.values():
+                forget_caches(scenario)
 
     def checked(self) -> "Lesson":
         """Works out every text once, so that a mistake shows when the lesson opens and not in front of a class."""
