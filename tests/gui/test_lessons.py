@@ -2,7 +2,8 @@ import gc
 import weakref
 
 import pytest
-from PySide6.QtCore import QPoint, Qt, QUrl
+from PySide6.QtCore import QEvent, QPoint, Qt, QUrl
+from PySide6.QtGui import QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from shardscope.gui.commands.opening import open_path
@@ -222,3 +223,13 @@ def test_a_lesson_that_was_left_keeps_no_system_alive(open_window, scenario_of):
     gc.collect()
     assert report() is None
     assert not any("cluster" in vars(each) for each in (*attempt.work, attempt.step.solution))
+
+
+def test_measuring_a_text_leaves_no_copy_of_it(qtbot):
+    prose = Prose("Some words that take more lines where there is less room for them.")
+    qtbot.addWidget(prose)
+    own = len(prose.findChildren(QTextDocument))
+    assert prose.heightForWidth(80) > prose.heightForWidth(800)
+    assert len(prose.findChildren(QTextDocument)) > own  # a copy without a parent could never be freed
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert len(prose.findChildren(QTextDocument)) == own

@@ -56,7 +56,8 @@ class Prose(QTextBrowser):
         return None
 
     def heightForWidth(self, width: int) -> int:
-        document = self.document().clone()
+        document = self.document().clone(self)
+        document.deleteLater()  # PySide never frees a clone by itself
         document.setTextWidth(width)
         return 0 if document.isEmpty() else round(document.size().height()) + 1
 
