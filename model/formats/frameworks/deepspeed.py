@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
+from ...core.phrases import applying
 from ...engine.report import Report
 from ...workload.frameworks import framework
 from ...workload.shards import Shards
-from ..importers.reading import applying
 from .export import Export, recomputation, torchrun
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ...core.phrases import applying
 from ...engine.report import Report
 from ...workload.frameworks import has_a_short_round
 from ...workload.hub_names import names_for
@@ -11,7 +12,6 @@ from ...workload.megatron_rules import megatron_objections
 from ...workload.shards import Shards
 from ...workload.traits import unusual_layers
 from ..importers.megatron.options import option_flags, options_without_flags
-from ..importers.reading import applying
 from ..importers.training.bridge import BRIDGE_KEYS
 from .export import Export, flag_lines, recomputation, torchrun
 

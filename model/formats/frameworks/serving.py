@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
+from ...core.phrases import applying
 from ...cost.precision import Formats
 from ...engine.report import Report
 from ...workload.hub_names import names_for
 from ...workload.job import Job, axis_order
 from ...workload.shards import Shards
-from ..importers.reading import applying
 from .export import Export, flag_lines
 
 _VLLM_CACHES = {"fp8": "fp8", "fp4": "nvfp4", "int8": "int8_per_token_head", "int4": "int4_per_token_head"}

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from ...core.phrases import applying
 from ...core.toml import toml_text
 from ...engine.report import Report
 from ...workload.hub_names import names_for
 from ...workload.job import AXES, axis_order
 from ...workload.shards import Shards
-from ..importers.reading import applying
 from .export import Export, recomputation, torchrun
 
 _SCHEDULES = {"gpipe": "GPipe", "zb-v": "ZBVZeroBubble"}

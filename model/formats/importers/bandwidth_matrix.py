@@ -7,11 +7,12 @@ from typing import NamedTuple
 from ...analysis.adapt import Adapted
 from ...analysis.verdicts import matrix_verdicts
 from ...core.errors import ShardscopeError
+from ...core.phrases import applying
 from ...core.units import plural
 from ...hardware.gpu import find_gpu
 from ...scenario.records import Scenario
 from .gpu_names import gpu_named
-from .reading import Answers, Importer, ImportResult, applying, joined_notices, rows_of
+from .reading import Answers, Importer, ImportResult, joined_notices, rows_of
 
 _MAX_GPUS = 144
 _TITLE = re.compile(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ...analysis.adapt import Adapted, with_system
 from ...core.errors import ShardscopeError
+from ...core.phrases import applying
 from ...core.records import write_record
 from ...core.units import plural, ranges_text
 from ...hardware.builder import (
@@ -27,7 +28,7 @@ from ...hardware.machine import MAX_PARTS_OF_A_KIND, Machine, Parts, Wiring
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
 from .gpu_names import gpu_question
-from .reading import Answers, ImportResult, Question, applying
+from .reading import Answers, ImportResult, Question
 
 MAX_LINKS_OF_ANY_GPU = 18  # of those that these formats have been seen from
 _MAX_GPUS = 72

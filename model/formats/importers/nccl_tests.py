@@ -9,12 +9,13 @@ from ...analysis.adapt import Adapted, with_room_for
 from ...analysis.calibration import calibrated
 from ...analysis.verdicts import collective_verdicts
 from ...core.errors import ShardscopeError
+from ...core.phrases import applying
 from ...core.units import bytes_text, plural
 from ...hardware.gpu import find_gpu
 from ...present.inspection.sections import Row
 from ...scenario.records import Scenario
 from .gpu_names import gpu_named
-from .reading import Answers, Importer, ImportResult, Question, applying, joined_notices
+from .reading import Answers, Importer, ImportResult, Question, joined_notices
 
 # As nccl-tests spells them: the operation here, if there is one, and the factor k in busbw = algbw × k × (n − 1) / n
 # for n ranks. It is 0 where the two bandwidths are equal.

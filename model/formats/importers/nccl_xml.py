@@ -5,9 +5,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from ...core.errors import ShardscopeError
+from ...core.phrases import applying
 from ...core.units import plural
 from .found_machine import FoundMachine, HostLink
-from .reading import Importer, ImportResult, applying
+from .reading import Importer, ImportResult
 from .xml_tree import Node, parse_xml
 
 _GPUS_BY_DEVICE_ID = {

@@ -85,11 +85,6 @@ def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def applying(texts: Mapping[str, Any]) -> list[str]:
-    """Of a table of texts and their conditions, the texts whose condition holds."""
-    return [text for text, applies in texts.items() if applies]
-
-
 def rows_of(values: Mapping[str, Any]) -> list[Row]:
     """Of those that the file states."""
     return [

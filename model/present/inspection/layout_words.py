@@ -1,5 +1,6 @@
 """A job's settings in a few words, for someone who does not know the names of the parallelisms."""
 
+from ...core.phrases import applying
 from ...cost.optimizer import OPTIMIZERS
 from ...engine.report import Report
 from ...workload.shards import Shards
@@ -53,4 +54,4 @@ def memory_words(report: Report) -> str:
         OPTIMIZERS[job.optimizer].title: job.optimizer != "adam",
         "offload": job.offload,
     }
-    return ", ".join([report.program.formats[0].weights, *(name for name, is_on in savings.items() if is_on)])
+    return ", ".join([report.program.formats[0].weights, *applying(savings)])

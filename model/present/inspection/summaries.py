@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...core.phrases import applying
 from ...core.units import number_text, plural, share_text
 from ...cost.optimizer import OPTIMIZERS
 from ...engine.program import Program
@@ -13,10 +14,6 @@ from ...workload.shards import Shards
 _MAX_NAMED_FAULTS = 4
 
 Phrases = dict[str, Any]  # each is shown if its value is true
-
-
-def _shown(phrases: Phrases) -> list[str]:
-    return [text for text, applies in phrases.items() if applies]
 
 
 def scenario_title(report: Report) -> str:
@@ -89,7 +86,7 @@ def job_summary(report: Report) -> str:
         "hand-set stages": job.layers_per_stage,
         f"{gpus_per_unit} GPUs a {report.cluster.wiring.machine.unit_noun}": gpus_per_unit,
     }
-    return ", ".join([f"{job.kind.capitalize()} in {program.formats[0].weights}", shards.summary(), *_shown(phrases)])
+    return ", ".join([f"{job.kind.capitalize()} in {program.formats[0].weights}", shards.summary(), *applying(phrases)])
 
 
 def layout_summary(report: Report) -> str:
@@ -105,7 +102,7 @@ def layout_summary(report: Report) -> str:
             f"micro-batch {job.micro_batch}": job.micro_batch > 1,
             f"{job.recompute} recompute": job.recompute != "none",
         }
-    return ", ".join([report.shards.summary(), *_shown(phrases)])
+    return ", ".join([report.shards.summary(), *applying(phrases)])
 
 
 def assumptions_line(report: Report) -> str:

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from ..reading import Importer, ImportResult, applying
+from ....core.phrases import applying
+from ..reading import Importer, ImportResult
 from ..settings import Settings, keys_of
 from ..yaml_tree import yaml_table
 from .config import TrainingConfig, reading_of, wide_format

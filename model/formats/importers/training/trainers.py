@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from ....core.errors import ShardscopeError, quoted
+from ....core.phrases import applying
 from ....workload.hub_names import format_named, model_name
-from ..reading import Importer, ImportResult, applying
+from ..reading import Importer, ImportResult
 from ..settings import Settings, flags_of, keys_of
 from ..shell import Script
 from ..yaml_tree import yaml_table
